@@ -1,0 +1,7 @@
+# Where does start-up time go?
+protocol: coldstart
+rounds: 6
+hydra:
+  sweeper:
+    params:
+      coldstart.cache: cold,warm

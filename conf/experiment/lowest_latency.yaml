@@ -1,0 +1,20 @@
+# What is the fastest way to the device and back? Every cell serves the same request.
+protocol: pingpong
+sweep:
+  cases:
+    - access: copy
+      sync: finish,poll
+    - access: map
+      memory: host
+    - access: direct
+      dispatch: enqueue,gated,recorded
+      sync: finish,event,poll,callback,spin
+    - access: direct
+      sync: finish,spin
+      sync.sleep_us: 20
+    - sync: spin
+      queue.priority: high
+    - sync: spin
+      queue.throttle: high
+    - dispatch: resident
+      affinity: [null, 0]

@@ -1,0 +1,23 @@
+# What does a round trip of one integer cost?
+kernel: increment
+samples: 2000
+sweep:
+  cases:
+    - when: {backend: opencl}
+      protocol: pingpong
+      memory: device,host
+      access: map,copy
+    - when: {backend: sycl}
+      protocol: pingpong
+      memory: device,host,shared
+      access: copy
+    - when: {backend: sycl}
+      protocol: pingpong
+      memory: host,shared
+      access: direct
+    # The references: launch and finish, with no host access.
+    - protocol: launch
+      memory: device,host
+    - when: {backend: sycl}
+      protocol: launch
+      memory: shared

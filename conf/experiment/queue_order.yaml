@@ -1,0 +1,6 @@
+# Do my kernels overlap? The graph is graph/three_kernels.yaml.
+protocol: graph
+sweep:
+  cases:
+    - queue: in_order,out_of_order
+    - queue.count: 3

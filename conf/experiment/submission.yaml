@@ -1,0 +1,12 @@
+# Why does a 2 µs kernel take 37 µs?
+protocol: launch
+sweep:
+  cases:
+    - sync: finish,flush,event,poll
+      batch: 1,4,16,64
+    - idle_us: 100,1000,20000
+      idle_mode: sleep,spin
+    # Profiling has a cost of its own, so the timelines come from cells of their own.
+    - queue.profiling: true
+      sync: finish,poll
+      idle_us: 0,20000

@@ -1,0 +1,7 @@
+# Its length is proportional to kernel.loops.
+file: ../../kernels/busy.cl
+items: 1
+loops: 1000
+args:
+  steps: {type: uint, value: loops}
+  out: {type: uint, access: write, expect: "busy(i, steps)"}

@@ -1,0 +1,2 @@
+file: ../../kernels/empty.cl
+items: 1

@@ -1,0 +1,3 @@
+defaults: [ray_angles, _self_]
+
+defines: {CORDIC: 1}

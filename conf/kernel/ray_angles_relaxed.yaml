@@ -1,0 +1,3 @@
+defaults: [ray_angles, _self_]
+
+options: -cl-fast-relaxed-math

@@ -1,0 +1,2 @@
+name: slurm
+mode: share

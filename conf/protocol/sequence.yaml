@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /sequence: write_launch_read
+
+protocol: {name: sequence}

@@ -1,0 +1,1 @@
+name: out_of_order

@@ -1,0 +1,8 @@
+steps:
+  - write: a
+  - write: b
+  - flush
+  - mark: written
+  - launch
+  - mark: launched
+  - read: out

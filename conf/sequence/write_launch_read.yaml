@@ -1,0 +1,7 @@
+steps:
+  - write: a
+  - write: b
+  - mark: written
+  - launch
+  - mark: launched
+  - read: out

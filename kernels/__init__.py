@@ -1,0 +1,1 @@
+"""The built-in kernels, installed as runner.kernels."""

@@ -1,0 +1,172 @@
+"""Plain trees to the schema's frozen dataclasses, and back.
+
+Scalars arrive as text and take their type from the schema. So `1e3` and `off` mean what their
+author meant, and a label `1.10` stays `1.10`.
+"""
+
+import dataclasses
+import functools
+import math
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from runner.config.schema import Config
+from runner.errors import BadKey, suggest
+
+T = TypeVar("T")
+Tree = dict[str, Any]
+
+BOOLEANS = {"true": True, "yes": True, "on": True, "1": True}
+BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
+
+
+@dataclasses.dataclass(frozen=True)
+class Field:
+    kind: Any  # a scalar type or a dataclass: of the value, or of a container's elements
+    container: type | None
+    default: Any
+    rules: Mapping[str, Any]
+
+    @functools.cached_property
+    def is_section(self) -> bool:
+        return dataclasses.is_dataclass(self.kind)
+
+
+@functools.cache
+def fields_of(section: type) -> dict[str, Field]:
+    hints = typing.get_type_hints(section)
+    fields = {}
+    for field in dataclasses.fields(section):
+        kind, parts = hints[field.name], typing.get_args(hints[field.name])
+        container = typing.get_origin(kind)
+        if container is types.UnionType:
+            kind, container = (parts[0] if len(parts) == 2 else object), None
+        elif container:
+            kind = parts[0]
+        default = field.default_factory() if callable(field.default_factory) else field.default
+        fields[field.name] = Field(kind, container, default, field.metadata)
+    return fields
+
+
+def walk_fields(section: type = Config, prefix: str = "") -> Iterator[tuple[str, Field]]:
+    """Every dotted key, without entering containers."""
+    for name, field in fields_of(section).items():
+        if field.is_section and not field.container:
+            yield from walk_fields(field.kind, f"{prefix}{name}.")
+        elif not field.rules.get("internal"):
+            yield prefix + name, field
+
+
+def find_field(key: str) -> Field | None:
+    field = Field(Config, None, None, {})
+    for part in key.split("."):
+        if field.container:
+            field = dataclasses.replace(field, container=None)
+        elif field.is_section and part in fields_of(field.kind):
+            field = fields_of(field.kind)[part]
+        else:
+            return None
+    return field
+
+
+def read(section: type[T], tree: Any, prefix: str = "") -> T:
+    if not isinstance(tree, dict):
+        raise BadKey(prefix[:-1], f"{tree!r} stands where `key: value` pairs belong.")
+    fields = fields_of(typing.cast(type, section))
+    values = {}
+    for name, value in tree.items():
+        if name not in fields:
+            raise unknown_key(prefix, name, fields)
+        if value is not None:
+            values[name] = read_value(fields[name], value, prefix + name)
+    for name, field in fields.items():
+        if field.default is dataclasses.MISSING and name not in values:
+            raise BadKey(prefix + name, f"is missing. Add it: {field.rules['doc']}.")
+    return section(**values)
+
+
+def unknown_key(prefix: str, name: str, fields: Mapping[str, Field]) -> BadKey:
+    known = [other for other, field in fields.items() if not field.rules.get("internal")]
+    if not prefix:
+        nested = [key for key, _ in walk_fields()]
+        known = [key for key in nested if key.endswith(f".{name}")] or known + nested
+        if len(known) == 1:
+            return BadKey(name, f"unknown key. Did you mean {known[0]}?")
+    return BadKey(prefix + name, f"unknown key. {suggest(name, known)}")
+
+
+def read_value(field: Field, value: Any, key: str) -> Any:
+    if field.container is dict:
+        if not isinstance(value, dict):
+            raise BadKey(key, f"{value!r} stands where `NAME: value` pairs belong.")
+        named = ((name, item) for name, item in value.items() if item is not None)
+        return {name: _read_element(field, item, f"{key}.{name}") for name, item in named}
+    if field.container is tuple:
+        items = value if isinstance(value, list) else [value]
+        places = (_place(item, index) for index, item in enumerate(items))
+        return tuple(
+            _read_element(field, item, f"{key}.{place}")
+            for place, item in zip(places, items, strict=True)
+        )
+    return _read_element(field, value, key)
+
+
+def _place(item: Any, index: int) -> str:
+    return str(item.get("name", index) if isinstance(item, dict) else index)
+
+
+def _read_element(field: Field, value: Any, key: str) -> Any:
+    if field.is_section:
+        return read(field.kind, value, key + ".")
+    if value is None or isinstance(value, dict | list):
+        remedy = "To sweep it, write a,b on the command line or list it under sweep.cases."
+        raise BadKey(key, f"takes one value, not {value!r}. {remedy}")
+    if field.kind is bool:
+        if str(value).lower() not in BOOLEANS:
+            raise BadKey(key, f"{value!r} is neither true nor false. Write one of those.")
+        return BOOLEANS[str(value).lower()]
+    if field.kind is not str:
+        return _read_number(field, value, key)
+    text = str(value)
+    choices = field.rules.get("choices")
+    if choices and text not in choices:
+        raise BadKey(key, f"unknown value {text!r}. {suggest(text, choices)}")
+    if "\0" in text or any("\ud800" <= letter <= "\udfff" for letter in text):
+        raise BadKey(key, "holds bytes that are not text. Type it again, in UTF-8.")
+    return text
+
+
+def to_number(value: Any) -> int | float | None:
+    for kind in (int, float):
+        try:
+            number: int | float = kind(str(value))
+        except ValueError:
+            continue
+        return number if abs(number) < math.inf else None
+    return None
+
+
+def _read_number(field: Field, value: Any, key: str) -> int | float:
+    number = to_number(value)
+    if number is None:
+        raise BadKey(key, f"{value!r} is not a number. Write digits with no unit, as in 8 or 1e3.")
+    low, high = field.rules.get("low", -math.inf), field.rules.get("high", 1e308)
+    if number < low:
+        raise BadKey(key, f"{value} is too small. Use {low} or more.")
+    if number > high:
+        raise BadKey(key, f"{value} is past the limit. Use {high:,} or less.")
+    if field.kind is int and number != int(number):
+        raise BadKey(key, f"{value} is not a whole number. Use {int(number)} or {int(number) + 1}.")
+    return field.kind(number) if field.kind in (int, float) else number
+
+
+def to_plain(value: Any) -> Any:
+    """The inverse of `read`. What is unset or empty is left out."""
+    if isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple):
+        return [to_plain(item) for item in value]
+    items = value if isinstance(value, dict) else vars(value)
+    return {name: to_plain(item) for name, item in items.items() if item not in (None, (), {})}

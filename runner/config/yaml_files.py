@@ -1,0 +1,71 @@
+"""Reads a YAML file into a tree whose scalars are still text."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from runner.config.typed import Tree
+from runner.errors import UsageError
+
+MAX_FILE_BYTES = 256 * 1024
+MAX_NODES = 200_000
+
+
+def read_yaml(path: Path) -> tuple[Tree, str]:
+    """The file's tree and its text."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise UsageError(f"{path}: is larger than 256 KiB. Use range(), repeat or a data file.")
+        text = path.read_text(encoding="utf-8-sig")
+        root = yaml.compose(text, yaml.SafeLoader)
+        tree = {} if root is None else _convert(root, path, itertools.count())
+    except UnicodeDecodeError:
+        raise UsageError(f"{path}: is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}. Check the file's permissions.") from None
+    except RecursionError:
+        raise UsageError(f"{path}: is nested too deeply. Remove aliases that loop.") from None
+    except yaml.YAMLError as error:
+        raise UsageError(f"{path}{_explain(error, text)}") from None
+    if not isinstance(tree, dict | None):
+        raise UsageError(f"{path}: holds no `key: value` pairs. Put a space after each colon.")
+    return tree or {}, text
+
+
+def _explain(error: yaml.YAMLError, text: str) -> str:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return ": holds control characters. Save it as plain UTF-8 text."
+    line = text.split("\n")[error.problem_mark.line]
+    remedy = "Check the indentation, brackets and quotes there and just above."
+    if "\t" in line:
+        remedy = "Replace its tabs with spaces."
+    elif "\u00a0" in line:
+        remedy = "Replace its no-break spaces with plain ones."
+    problem = ", ".join(filter(None, [error.context, error.problem]))
+    return f", line {error.problem_mark.line + 1}: broken YAML ({problem}). {remedy}"
+
+
+def _convert(node: yaml.Node, path: Path, seen: Iterator[int]) -> Any:
+    if next(seen) > MAX_NODES:
+        raise UsageError(f"{path}: expands to over {MAX_NODES:,} values. Use fewer aliases.")
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.tag.endswith(":null") else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_convert(item, path, seen) for item in node.value]
+    own: Tree = {}
+    for name, value in node.value:
+        where = f"{path}, line {name.start_mark.line + 1}"
+        if not isinstance(name.value, str):
+            raise UsageError(f"{where}: a key must be a plain name. Quote text with braces in it.")
+        if name.value in own:
+            raise UsageError(f"{where}: {name.value} is set twice. Keep one.")
+        own[name.value] = _convert(value, path, seen)
+    inherited = own.pop("<<", [])
+    for parent in inherited if isinstance(inherited, list) else [inherited]:
+        if not isinstance(parent, dict):
+            raise UsageError(f"{path}: << takes `key: value` pairs. Point it at a mapping.")
+        own = parent | own
+    return own
