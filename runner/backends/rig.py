@@ -1,0 +1,114 @@
+"""The queues, buffers and kernel objects of one cell."""
+
+import numpy as np
+
+from runner.backends.base import (
+    Backend,
+    BoundKernel,
+    Handle,
+    Memory,
+    Operands,
+    as_words,
+    page_aligned,
+)
+from runner.config.schema import Kernel, Queue
+from runner.errors import Overrun, Unsupported
+from runner.script.data import initial_data
+from runner.script.steps import Array, Buffer, Call, Op, Script, Step
+
+GUARD = np.tile(np.frombuffer(b"\xc3\x5a\x96\x7f", np.uint8), 64)
+
+
+class Rig:
+    def __init__(
+        self, backend: Backend, script: Script, queue: Queue, check_signatures: bool
+    ) -> None:
+        self.backend = backend
+        self.check_signatures = check_signatures
+        self.turn = 0  # the last value that passed between host and kernel
+        self.relaunches = 0
+        for step in (*script.prologue, *script.before, *script.timed):
+            if step.op in backend.lacks:
+                raise Unsupported(backend.lacks[step.op])
+        self.queues = [backend.queue(queue) for _ in range(script.queues)]
+        self.buffers: dict[str, Buffer] = {}
+        self.memories: dict[str, Memory] = {}
+        self._kernels: dict[Call, BoundKernel] = {}
+        self._checked: set[int] = set()
+        self._recordings: list[Handle] = []
+        for name, buffer in script.buffers.items():
+            self.add(name, buffer)
+        for step in (*script.before, *script.timed):
+            for call in step.calls:
+                self.kernel(call)
+
+    def add(self, name: str, buffer: Buffer) -> None:
+        size, limit = buffer.nbytes + GUARD.size, self.backend.info.max_buffer_bytes
+        if limit and size > limit:
+            raise Unsupported(f"{name} needs {size:,} bytes; this device allows {limit:,} a buffer")
+        memory = self.backend.allocate(buffer, size + -size % 4)
+        self.buffers[name], self.memories[name] = buffer, memory
+        if buffer.mirrored:
+            memory.source, memory.landing = (as_words(page_aligned(buffer.nbytes)) for _ in "sl")
+        self.backend.upload(memory, GUARD, buffer.nbytes)
+        self.reset(name)
+
+    def reset(self, name: str) -> None:
+        data, source = (
+            initial_data(self.buffers[name], self.backend.inputs),
+            self.memories[name].source,
+        )
+        if source is not None:
+            source[:] = data.view(source.dtype)
+        self.write(name, data)
+
+    def write(self, name: str, data: Array) -> None:
+        self.backend.upload(self.memories[name], data.view(np.uint8), 0)
+
+    def read(self, name: str) -> Array:
+        buffer = self.buffers[name]
+        data = np.empty(buffer.nbytes, np.uint8)
+        self.backend.download(self.memories[name], data, 0)
+        return data.view(buffer.dtype)
+
+    def landing(self, name: str) -> Array:
+        landing = self.memories[name].landing
+        assert landing is not None
+        return landing.view(self.buffers[name].dtype)
+
+    def check_guards(self) -> None:
+        found = np.empty_like(GUARD)
+        for name, memory in self.memories.items():
+            self.backend.download(memory, found, memory.nbytes)
+            if not np.array_equal(found, GUARD):
+                length = self.buffers[name].argument.length
+                raise Overrun(f"the kernel wrote past the {length} elements of buffer {name}")
+
+    def kernel(self, call: Call) -> BoundKernel:
+        if call not in self._kernels:
+            self._check(call.kernel)
+            memories = {argument: self.memories[name] for argument, name in call.buffers.items()}
+            self._kernels[call] = self.backend.bind(call.kernel, memories)
+        return self._kernels[call]
+
+    def _check(self, kernel: Kernel) -> None:
+        if id(kernel) in self._checked:
+            return
+        self._checked.add(id(kernel))
+        if any(argument.type == "double" for argument in kernel.args):
+            self.backend.require("double", "double precision")
+        group, limit = int(np.prod(kernel.local_size)), self.backend.info.max_work_group_size
+        if limit and group > limit:
+            raise Unsupported(f"a work-group of {group} is past this device's {limit}")
+        if self.check_signatures and kernel.source in self.backend.inputs:
+            self.backend.check_signature(kernel)
+
+    def recording(self, step: Step) -> int:
+        """A new one for each step, since one recording may not be pending twice."""
+        kernels = [self.kernel(call) for call in step.calls]
+        self._recordings.append(self.backend.record(self.queues[step.queue], kernels))
+        return self._recordings[-1].handle
+
+    def operands(self, step: Step) -> Operands:
+        kernel = self.kernel(step.calls[0]) if step.op is Op.LAUNCH else None
+        return Operands(self.queues[step.queue].binding, kernel, self.memories.get(step.buffer))

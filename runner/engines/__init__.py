@@ -1,0 +1,1 @@
+"""Replay a script and read the clock."""

@@ -1,0 +1,1 @@
+"""The process that loads a driver and measures cells."""

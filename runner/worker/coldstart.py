@@ -1,0 +1,51 @@
+"""Times the way from a fresh process to a steady launch. Its phases take milliseconds."""
+
+import time
+
+import numpy as np
+
+from runner import backends
+from runner.backends.rig import Rig
+from runner.config.cells import Task
+from runner.engines.native import NativeEngine
+from runner.errors import Unsupported
+from runner.protocols import launch
+from runner.script.data import Inputs
+from runner.script.layout import lay_out
+from runner.worker.expectations import Prediction, poison
+from runner.worker.measure import durations
+from runner.worker.records import Record, pack
+
+STEADY_NS, STEADY_SAMPLES = 2 * 10**7, 200
+
+
+def measure_cold_start(task: Task, slot: str, inputs: Inputs, check_signatures: bool) -> Record:
+    config = task.config
+    if config.backend == "numpy":
+        raise Unsupported("backend=numpy is a baseline for protocol=launch only")
+    readings = [time.perf_counter_ns()]
+    module = backends.load(config.backend)
+    module.list_devices()
+    readings.append(time.perf_counter_ns())
+    backend = module.open_device(slot, inputs)
+    readings.append(time.perf_counter_ns())
+    backend.program(config.kernel)
+    readings.append(time.perf_counter_ns())
+
+    script = launch.script(config, backend.info.device_type == "gpu")
+    rig, layout = Rig(backend, script, config.queue, check_signatures), lay_out(script)
+    prediction = Prediction(script, rig)
+    for name in prediction.outputs:
+        poison(rig, name)
+    engine = NativeEngine(rig, layout)
+    first = int(durations(engine.run(1), layout)["total_ns"][0])
+    rig.check_guards()
+    verified = prediction.compare() or None
+    second = int(durations(engine.run(1), layout)["total_ns"][0])
+    steady = durations(engine.run(min(STEADY_NS // second + 1, STEADY_SAMPLES)), layout)["total_ns"]
+
+    phases = dict(zip(("driver_ns", "context_ns", "build_ns"), np.diff(readings), strict=True))
+    phases["first_launch_ns"] = first
+    phases |= {"total_ns": sum(phases.values()), "steady_ns": np.median(steady)}
+    samples = {name: pack(np.array([value])) for name, value in phases.items()}
+    return {"verified": verified, "launches": 1, "warmup": 0, "samples": samples}

@@ -1,0 +1,144 @@
+"""Compares what kernels left in their buffers with what NumPy says they should have."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.backends.rig import Rig
+from runner.config.schema import Argument
+from runner.errors import WrongResult
+from runner.script import data
+from runner.script.steps import Array, Call, Op, Script
+
+
+@dataclass(frozen=True)
+class Expected:
+    argument: Argument
+    values: Array  # at the argument's checked positions
+
+
+class Prediction:
+    """Follows one sample through NumPy, from the buffers' initial data."""
+
+    def __init__(self, script: Script, rig: Rig) -> None:
+        self.rig = rig
+        self.final: dict[str, Expected] = {}
+        self.landed: dict[str, Expected] = {}
+        self.outputs: set[str] = set()  # overwritten before anything reads them
+        self._contents: dict[str, Array | None] = {}
+        self._evaluated: dict[tuple[int, ...], tuple[Array, object]] = {}
+        for step in (*script.before, *script.timed):
+            for call in dict.fromkeys(call for call in step.calls if not call.helper):
+                self._launch(call)
+            if step.op is Op.WRITE:
+                self._contents[step.buffer] = self._initial(step.buffer)
+                self.final.pop(step.buffer, None)
+            elif step.op is Op.READ:
+                self._current(step.buffer)
+                self.landed.pop(step.buffer, None)
+                if step.buffer in self.final:
+                    self.landed[step.buffer] = self.final[step.buffer]
+
+    def _initial(self, name: str) -> Array:
+        return data.initial_data(self.rig.buffers[name], self.rig.backend.inputs)
+
+    def _current(self, name: str) -> Array | None:
+        if name not in self._contents:
+            self._contents[name] = self._initial(name)
+        return self._contents[name]
+
+    def _launch(self, call: Call) -> None:
+        arguments = [argument for argument in call.kernel.args if argument.kind == "buffer"]
+        inputs = {
+            a.name: self._current(call.buffers[a.name]) for a in arguments if a.access != "write"
+        }
+        for argument in (a for a in arguments if a.access != "read"):
+            name = call.buffers[argument.name]
+            if name not in self._contents:
+                self.outputs.add(name)
+            values = self._evaluate(call, argument, inputs)
+            self.final.pop(name, None)
+            if values is not None:
+                self.final[name] = Expected(argument, values)
+            self._contents[name] = values if data.checked_positions(argument) is None else None
+
+    def _evaluate(
+        self, call: Call, argument: Argument, inputs: dict[str, Array | None]
+    ) -> Array | None:
+        if argument.expect is None:
+            return None
+        used = {
+            name: array for name, array in inputs.items() if name in data.names_in(argument.expect)
+        }
+        arrays = {name: array for name, array in used.items() if array is not None}
+        if len(arrays) < len(used):
+            return None
+        key = id(argument), *map(id, arrays.values())
+        if key not in self._evaluated:
+            blank = {
+                a.name: np.zeros(a.length, self.rig.buffers[call.buffers[a.name]].dtype)
+                for a in call.kernel.args
+                if a.kind == "buffer" and a.name not in inputs
+            }
+            values = data.expected_data(
+                call.kernel, argument, blank | arrays, self.rig.backend.inputs
+            )
+            self._evaluated[key] = values, arrays  # the arrays stay, so that no id is reused
+        return self._evaluated[key][0]
+
+    def compare(self) -> bool:
+        """Whether there was anything to compare."""
+        for name, expected in self.final.items():
+            _compare(f"buffer {name}", self.rig.read(name), expected)
+        for name, expected in self.landed.items():
+            _compare(f"the host's copy of {name}", self.rig.landing(name), expected)
+        return bool(self.final or self.landed)
+
+
+def is_repeatable(script: Script) -> bool:
+    """Whether every sample leaves the same results, so that the timed ones can be checked."""
+    read_first: set[str] = set()
+    written: set[str] = set()
+    for step in (*script.before, *script.timed):
+        if step.op is Op.WRITE:
+            written.add(step.buffer)
+        elif step.op is Op.READ:
+            read_first |= {step.buffer} - written
+        for call in dict.fromkeys(call for call in step.calls if not call.helper):
+            uses = [
+                (call.buffers[a.name], a.access) for a in call.kernel.args if a.kind == "buffer"
+            ]
+            if any(access == "read_write" for _, access in uses):
+                return False
+            read_first |= {name for name, access in uses if access == "read"} - written
+            written |= {name for name, access in uses if access == "write"}
+    return not read_first & written
+
+
+def poison(rig: Rig, name: str) -> None:
+    buffer = rig.buffers[name]
+    filled = np.full(buffer.nbytes, 0xFF if buffer.dtype.kind == "f" else 0xA5, np.uint8)  # NaN
+    rig.write(name, filled)
+    if buffer.mirrored:
+        rig.landing(name).view(np.uint8)[:] = filled
+
+
+def _compare(what: str, found: Array, expected: Expected) -> None:
+    argument, positions = expected.argument, data.checked_positions(expected.argument)
+    checked = found if positions is None else found[positions]
+    if found.dtype.kind == "f":
+        if positions is not None and np.isnan(found).any() and not np.isnan(expected.values).any():
+            raise WrongResult(
+                f"{what}: element {np.isnan(found).argmax()} is NaN or was not written"
+            )
+        right = np.isclose(checked, expected.values, argument.rtol, argument.atol, equal_nan=True)
+    else:
+        distance = np.maximum(checked, expected.values) - np.minimum(checked, expected.values)
+        right = distance.view(f"u{found.itemsize}") <= argument.atol
+    if not right.all():
+        first = int(right.argmin())
+        raise WrongResult(
+            f"{what}: {right.size - right.sum()} of {right.size} elements are wrong; element "
+            f"{first if positions is None else positions[first]} is {checked[first]}, "
+            f"not {expected.values[first]}"
+        )

@@ -1,0 +1,80 @@
+"""How long to warm up, how many samples to take, and the CPU time that they cost."""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.config.cells import Task
+from runner.config.schema import MAX_SAMPLES
+from runner.engines.engine import Engine
+from runner.errors import Unsupported
+from runner.script.steps import Array
+
+FEWEST_SAMPLES, SLOW_NS = 5, 10**8
+LEAD_IN_NS, LEAD_IN_SAMPLES = 10**6, 100
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: Array
+    lead_in: int
+    wall_ns: int
+    cpu_ns: int
+    thread_cpu_ns: int
+
+
+def warm_up(engine: Engine, task: Task) -> tuple[Array, float]:
+    """The warm-up's rows, and the wall time of one sample. The first, which may compile, is extra."""
+    blocks, spent, count = [engine.run(1)], 0, 1
+    most = _most_samples(engine) // 4
+    while True:
+        began = time.perf_counter_ns()
+        blocks.append(rows := engine.run(count))
+        elapsed = time.perf_counter_ns() - began
+        spent += elapsed
+        starts = rows[:, engine.layout.columns["start"]]
+        period = float(np.diff(starts).mean()) if count > 1 else elapsed
+        left = task.warmup_ms * 1e6 - spent
+        if left < period or engine.samples >= most:
+            return np.concatenate(blocks), period
+        count = int(min(8 * count, left // period, most))
+
+
+def _most_samples(engine: Engine) -> int:
+    return max(MAX_SAMPLES // max(len(engine.layout.profiled), 1), 1)
+
+
+def sample(engine: Engine, task: Task, period_ns: float, affinity: int | None) -> Block:
+    fewest = min(FEWEST_SAMPLES, math.ceil(SLOW_NS / period_ns))
+    budgeted = max(int(task.budget_ms * 1e6 / period_ns), fewest)
+    count = task.samples or min(budgeted, _most_samples(engine))
+    # Poisoning and telemetry have just disturbed the caches, so a few more samples are warm-up.
+    lead_in = min(int(LEAD_IN_NS / period_ns), LEAD_IN_SAMPLES)
+    rows = engine.blank_rows(lead_in + count)
+    clocks = time.perf_counter_ns, time.process_time_ns, time.thread_time_ns
+    with pinned(affinity):
+        before = [clock() for clock in clocks]
+        engine.fill(rows)
+        spent = [clock() - began for clock, began in zip(clocks, before, strict=True)]
+    return Block(rows, lead_in, *spent)
+
+
+@contextlib.contextmanager
+def pinned(cpu: int | None) -> Iterator[None]:
+    """Pins this thread alone. The driver's threads exist by now, and stay free."""
+    if cpu is None:
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    if cpu not in allowed:
+        raise Unsupported(f"CPU {cpu} is not among those allowed here: {sorted(allowed)}")
+    os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
