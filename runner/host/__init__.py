@@ -1,0 +1,1 @@
+"""Runs one job on one machine, in a series of fresh workers."""

@@ -1,0 +1,56 @@
+"""Runs a job for a remote parent: from standard input over SSH, or from a file under Slurm."""
+
+import contextlib
+import json
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+from runner.errors import RunError
+from runner.host import provenance
+from runner.host.job import Job, run_job
+from runner.host.signals import stoppable
+from runner.worker.records import Record, to_line
+
+
+def _stop_with_the_connection() -> None:
+    while os.read(0, 4096):
+        pass
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+def _read_job() -> Record:
+    if len(sys.argv) > 1:
+        array = json.loads(Path(sys.argv[1]).read_bytes())
+        job: Record = array["shared"] | array["jobs"][int(os.environ["SLURM_ARRAY_TASK_ID"])]
+    else:
+        job = json.loads(sys.stdin.buffer.readline())
+        threading.Thread(target=_stop_with_the_connection, daemon=True).start()
+    return job
+
+
+def _send(record: Record) -> None:
+    # The newline ends whatever a login script may have printed.
+    sys.stdout.buffer.write(b"\n" + to_line(record))
+    sys.stdout.buffer.flush()
+
+
+def main() -> int:
+    job = _read_job()
+    if job["version"] != provenance.version():
+        print(f"it has launchlab {provenance.version()}, not {job['version']}", file=sys.stderr)
+        return 3
+    try:
+        with stoppable(), contextlib.closing(run_job(Job.from_record(job))) as records:
+            for record in records:
+                _send(record)
+    except (KeyboardInterrupt, OSError, RunError) as error:
+        print(f"stopped: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,124 @@
+"""A worker, as its host sees it."""
+
+import contextlib
+import json
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from typing import Self
+
+from runner.worker.records import Record, to_line
+
+START_LIMIT_S = 120
+OUTPUT_TAIL = 2000
+# BLAS threads would spin beside the timed loop, and the NumPy baseline is single-threaded.
+QUIET = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+class WorkerLost(Exception):
+    def __init__(self, status: str, reason: str) -> None:
+        super().__init__(reason)
+        self.result = {"status": status, "reason": reason}
+
+
+class Worker:
+    def __init__(self, env: dict[str, str]) -> None:
+        self._replies, write_end = os.pipe()
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "runner.worker", str(write_end), str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=[write_end],
+            env=os.environ | QUIET | env,
+            start_new_session=True,  # Ctrl-C must not look like a crash
+        )
+        os.close(write_end)
+        assert self._process.stdin and self._process.stdout
+        self._requests, self._printed = self._process.stdin, self._process.stdout
+        self._tail = b""
+        self._selector = selectors.DefaultSelector()
+        for descriptor in (self._replies, self._printed.fileno()):
+            self._selector.register(descriptor, selectors.EVENT_READ)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._process.returncode is None:
+            os.killpg(self._process.pid, signal.SIGKILL)
+        with contextlib.suppress(subprocess.TimeoutExpired):  # a hung driver may hold it for good
+            self._process.wait(10)
+        self._selector.close()
+        os.close(self._replies)
+        self._printed.close()
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.close()
+
+    def ask(self, request: Record, timeout_s: float = START_LIMIT_S) -> Record:
+        with contextlib.suppress(BrokenPipeError):  # its exit status says more
+            self._requests.write(to_line(request))
+            self._requests.flush()
+        line = self._read_line(timeout_s)
+        if not line.endswith(b"\n"):
+            raise self._crash(self._exit_status(timeout_s))
+        reply: Record = json.loads(line)
+        return reply
+
+    def close(self) -> None:
+        """Raises unless it exits cleanly: damaged memory often shows only now."""
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.close()
+        self._read_line(30)
+        if status := self._exit_status(30):
+            raise self._crash(status)
+
+    def _read_line(self, timeout_s: float) -> bytes:
+        """What it replies, up to a newline or the end. Meanwhile, keeps the end of its printing."""
+        deadline, chunks = time.monotonic() + timeout_s, []
+        while (left := deadline - time.monotonic()) > 0:
+            for key, _ in self._selector.select(left):
+                chunk = os.read(key.fd, 2**20)
+                if key.fd != self._replies:
+                    self._keep(key.fd, chunk)
+                    continue
+                chunks.append(chunk)
+                if not chunk or chunk.endswith(b"\n"):
+                    return b"".join(chunks)
+        raise self._timeout(timeout_s)
+
+    def _keep(self, descriptor: int, chunk: bytes) -> None:
+        self._tail = (self._tail + chunk)[-OUTPUT_TAIL:]
+        if not chunk:
+            self._selector.unregister(descriptor)
+
+    def _exit_status(self, timeout_s: float) -> int:
+        with contextlib.suppress(KeyError):
+            self._selector.unregister(self._replies)
+        deadline = time.monotonic() + timeout_s
+        while time.monotonic() < deadline:
+            status = self._process.poll()
+            ready = self._selector.select(0.002 if status is None else 0)
+            for key, _ in ready:
+                self._keep(key.fd, os.read(key.fd, 2**20))
+            if status is not None and not ready:
+                return status
+        raise self._timeout(timeout_s)
+
+    def _timeout(self, timeout_s: float) -> WorkerLost:
+        remedy = "raise timeout_s if the work is meant to take that long"
+        return self._lost("timeout", f"no answer within {timeout_s:g} s: {remedy}")
+
+    def _crash(self, status: int) -> WorkerLost:
+        if status >= 0:
+            return self._lost("crashed", f"the worker exited with status {status}")
+        name = signal.Signals(-status).name if -status < signal.SIGRTMIN else f"signal {-status}"
+        hint = ", as the OS does when memory runs out" if name == "SIGKILL" else ""
+        return self._lost("crashed", f"the worker was killed by {name}{hint}")
+
+    def _lost(self, status: str, reason: str) -> WorkerLost:
+        printed = self._tail.decode(errors="replace").strip()
+        return WorkerLost(status, f"{reason}. Its last output:\n{printed}" if printed else reason)

@@ -1,0 +1,1 @@
+"""Hands a sweep's rounds to hosts, and keeps what comes back."""

@@ -1,0 +1,30 @@
+"""Measures on this machine. Workers stand still while their results are stored."""
+
+import contextlib
+import socket
+
+from runner.errors import UsageError
+from runner.host.job import run_job
+from runner.schedule.collector import Collector
+
+
+def launch(collector: Collector) -> None:
+    host = socket.gethostname()
+    for other in collector.folder.hosts.keys() - {host}:
+        raise UsageError(
+            f"this run measured on {other}, not on {host}. Resume it there, or start a new run."
+        )
+    collector.absorb_leftovers()
+    if not (work := collector.ledger.missing(host)):
+        return
+    journal = collector.new_journal()
+    with contextlib.closing(run_job(collector.ledger.job(host, work))) as records:
+        try:
+            for record in records:
+                journal.append(record)
+                collector.absorb(journal)
+                if not journal.pending:
+                    journal.clear()
+        except UsageError:
+            journal.clear()
+            raise

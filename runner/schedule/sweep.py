@@ -1,0 +1,84 @@
+"""Starts or resumes a sweep, and leaves its folder in order however it ends."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from runner.config.cells import Plan
+from runner.errors import RunError
+from runner.host.signals import stoppable
+from runner.schedule import local, slurm, ssh
+from runner.schedule.collector import Collector, Progress
+from runner.schedule.ledger import size_of
+from runner.store.folder import RunFolder, create_folder, reopen_folder
+
+LAUNCHERS = {"local": local.launch, "ssh": ssh.launch, "slurm": slurm.launch}
+
+
+@dataclasses.dataclass(frozen=True)
+class Ending:
+    path: Path
+    missing: int  # rounds of cells
+    is_detached: bool  # jobs are still queued, as was asked
+
+
+def start(plan: Plan, progress: Progress) -> Ending:
+    if plan.launcher.name != "local":
+        {"ssh": ssh.require_client, "slurm": slurm.require_client}[plan.launcher.name]()
+    with stoppable(), _explained(plan.output), create_folder(plan) as folder:
+        return _measure(folder, progress, plan.launcher.wait)
+
+
+def resume(path: Path, progress: Progress, retry_failed: bool, timeout_s: float | None) -> Ending:
+    with stoppable(), _explained(path), reopen_folder(path) as folder:
+        if retry_failed:
+            folder.forget_failures()
+        if timeout_s:
+            folder.plan.tasks[:] = [
+                dataclasses.replace(t, timeout_s=timeout_s) for t in folder.plan.tasks
+            ]
+        return _measure(folder, progress, wait=True)
+
+
+def _measure(folder: RunFolder, progress: Progress, wait: bool) -> Ending:
+    launcher = folder.plan.launcher
+    folder.plan = dataclasses.replace(
+        folder.plan, launcher=dataclasses.replace(launcher, wait=wait)
+    )
+    collector = Collector(folder, progress)
+    with _explained(folder.path):
+        try:
+            LAUNCHERS[launcher.name](collector)
+        except BaseException as error:
+            with contextlib.suppress(OSError):  # the first failure is the one to report
+                _tidy(folder)
+            if isinstance(error, KeyboardInterrupt):
+                progress.say(f"stopped. Continue with: python -m runner resume {folder.path}")
+            raise
+        folder.write_provenance()
+        folder.write_summary()
+    hosts = launcher.hosts or slurm.hosts(launcher) or folder.hosts
+    places = [None] if collector.ledger.is_shared else list(hosts)
+    missing = sum(size_of(collector.ledger.missing(place)) for place in places)
+    return Ending(folder.path, missing, is_detached=not wait)
+
+
+def _tidy(folder: RunFolder) -> None:
+    folder.drop_strays()
+    folder.write_provenance()
+    folder.write_summary()
+
+
+@contextlib.contextmanager
+def _explained(path: Path | str | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        has_plan = path and Path(path, "plan.json").exists()
+        remedy = f"run `python -m runner resume {path}`" if has_plan else "start again"
+        raise RunError(
+            f"cannot write the results: {cause}. Make room or mend that, then {remedy}."
+        ) from None

@@ -1,0 +1,165 @@
+"""Every result column, with its type and meaning. Schemas and docs/columns.md are made from this."""
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+TEXT, INT, REAL, FLAG, STAMP = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.uint64()
+
+
+def column(name: str, kind: pa.DataType, description: str, role: str = "result") -> pa.Field:
+    return pa.field(name, kind, metadata={"description": description, "role": role})
+
+
+def schema_of(*fields: pa.Field) -> pa.Schema:
+    return pa.schema(fields, metadata={"format_version": str(FORMAT_VERSION)})
+
+
+KEYS = (
+    column("run_id", TEXT, "The run"),
+    column("cell_id", TEXT, "Hash of `settings`"),
+    column("host", TEXT, "The machine; in a summary of shared-out rounds, several joined by `+`"),
+    column("device_id", TEXT, "UUID or PCI address, else platform and index"),
+    column("placement", TEXT, "Equal for rows that may be pooled; with `cell_id`, one summary row"),
+)
+DEVICE = (
+    column("platform_name", TEXT, "The driver's platform"),
+    column("device_name", TEXT, "The device's name"),
+    column("driver_version", TEXT, "The driver's version"),
+    column("device_type", TEXT, "`gpu`, `cpu` or `other`"),
+    column("device_slot", TEXT, "Platform and index: the same on like hosts"),
+    column("compute_units", INT, "As the driver counts them"),
+    column("max_work_group_size", INT, "Work-items that one compute unit takes in a group"),
+)
+STATUS = (
+    column("status", TEXT, "`ok`, `unsupported`, `wrong_result`, `error`, `crashed` or `timeout`"),
+    column("reason", TEXT, "Why it is not `ok`, or what is missing"),
+    column("verified", FLAG, "Whether the output was right; null if there is none to check"),
+    column("allocation", TEXT, "What the memory kinds became on this driver"),
+)
+ROUND = column("round", INT, "The round, from 0")
+SAMPLE = column("sample", INT, "Position within the round, from 0, warm-up included")
+WARMUP = column("warmup", FLAG, "Left out of every figure but `first_us`")
+LAUNCHES = column("launches", INT, "Launches in a sample")
+
+# A round has the median over its samples, and the summary the median over the rounds.
+FIGURES = (
+    column("sample_median_us", REAL, "A whole sample"),
+    column("submit_us", REAL, "Its part until the last non-blocking call returned"),
+    column("untimed_us", REAL, "Arming, draining and releasing, outside the sample"),
+    column("first_us", REAL, "The round's first sample, which may include compiling"),
+    column("cpu_us", REAL, "The process's CPU time for each sample, with untimed parts and pauses"),
+    column(
+        "cpu_percent", REAL, "That over wall time; 100 is one core; includes a CPU device's work"
+    ),
+    column("thread_cpu_percent", REAL, "The same for the timing thread alone"),
+    column("floor_ns", REAL, "What a sample with no work in it measures; never subtracted"),
+    column(
+        "concurrency", REAL, "`graph`: summed kernel time over the time in which any kernel ran"
+    ),
+    column("enqueue_us", REAL, "Profiled launches: the enqueue call"),
+    column("queued_to_submitted_us", REAL, "Profiled launches: waiting on the host"),
+    column("submitted_to_started_us", REAL, "Profiled launches: waiting for the device"),
+    column("queued_to_started_us", REAL, "Profiled launches: both of those"),
+    column("execution_us", REAL, "Profiled launches: running"),
+    column("wake_min_us", REAL, "From the last command's end until the host knew: lower bound"),
+    column("wake_max_us", REAL, "The same: upper bound"),
+    column("clock_before_mhz", REAL, "The device's clock just before the samples"),
+    column("clock_mhz", REAL, "The device's clock just after them"),
+    column("power_w", REAL, "The device's power draw just after them"),
+    column("rc6_percent", REAL, "Share of their time that an Intel GPU slept"),
+)
+# The summary has their sums.
+COUNTS = (
+    column("samples", INT, "Samples, without warm-up"),
+    column("profiled_commands", INT, "Commands with timestamps, without warm-up"),
+    column("invalid_stamps", INT, "Those whose stamps are zero, reversed or impossible"),
+    column("relaunches", INT, "Times that a resident kernel had left and was started again"),
+)
+POWER_STATE = column("power_state", TEXT, "As the driver names it; in the summary, each one seen")
+PHASES = {
+    "driver": "`coldstart`: importing the bindings and listing devices",
+    "context": "`coldstart`: creating the context",
+    "build": "`coldstart`: building the program",
+    "first_launch": "`coldstart`: the first launch and wait",
+    "steady": "`coldstart`: a later launch and wait; not part of the total",
+}
+
+ROUNDS = (
+    *KEYS,
+    *DEVICE,
+    ROUND,
+    column("task", INT, "Position in `plan.json`"),
+    column("finished_unix_s", REAL, "When it ended, on the host's clock"),
+    *STATUS,
+    LAUNCHES,
+    *FIGURES,
+    *COUNTS,
+    POWER_STATE,
+    column("setup_ns", INT, "Creating queues, buffers and kernels"),
+    column("sampling_ns", INT, "Warm-up and samples"),
+    column("elapsed_ns", INT, "Those two, the checks and the reply"),
+)
+SAMPLES = (
+    *KEYS,
+    ROUND,
+    SAMPLE,
+    WARMUP,
+    LAUNCHES,
+    column("submit_ns", INT, "Until the last non-blocking call returned"),
+    column("total_ns", INT, "Until the host knew that the work was complete"),
+    column("untimed_ns", INT, "The sample's own work outside that, without `idle_us`"),
+)
+EVENTS = (
+    *KEYS,
+    ROUND,
+    SAMPLE,
+    WARMUP,
+    column("command", INT, "Position within the sample, from 0"),
+    column("kind", TEXT, "`launch`, `replay`, `write`, `read`, `map` or `unmap`"),
+    column("name", TEXT, "The kernel, graph node or buffer"),
+    column("queue_index", INT, "Its queue, from 0"),
+    column("iteration", INT, "`graph`: the iteration, from 0"),
+    column("queued_ns", STAMP, "Raw, on the device's clock; SYCL has none"),
+    column("submitted_ns", STAMP, "Raw, on the device's clock"),
+    column("started_ns", STAMP, "Raw, on the device's clock"),
+    column("ended_ns", STAMP, "Raw, on the device's clock"),
+    column("valid", FLAG, "Whether the stamps can be true; if not, their intervals are null"),
+    column("problem", TEXT, "`zero`, `reversed` or `impossible`"),
+    column("call_ns", INT, "The enqueue call began; host clock, from the sample's start"),
+    column("return_ns", INT, "It returned; the same clock"),
+    column("known_ns", INT, "The host knew that the sample was complete; the same clock"),
+    column("enqueue_ns", INT, "The enqueue call's length"),
+    column("queued_to_submitted_ns", INT, "Waiting on the host"),
+    column("submitted_to_started_ns", INT, "Waiting for the device"),
+    column("queued_to_started_ns", INT, "Both of those"),
+    column("execution_ns", INT, "Running"),
+    column("wake_min_ns", INT, "Last command only: from its end to `known_ns`, at least"),
+    column("wake_max_ns", INT, "The same, at most"),
+)
+SUMMARY = (
+    *KEYS,
+    *DEVICE,
+    *STATUS,
+    column(
+        "median_us", REAL, "Median of the rounds' medians: per launch for `launch`, else per sample"
+    ),
+    column("ci_low_us", REAL, "Its 95% interval; null with fewer than 6 rounds"),
+    column("ci_high_us", REAL, "Its 95% interval"),
+    column("launches_per_wait", INT, "Launches in a sample"),
+    column("p99_us", REAL, "Whole samples, of all rounds together"),
+    column("p999_us", REAL, "The 99.9th percentile of those"),
+    column("max_us", REAL, "The longest of those"),
+    column("bandwidth_gb_s", REAL, "`transfer`: bytes over the median, in 10⁹ bytes a second"),
+    column("rounds", INT, "Rounds measured"),
+    column("rounds_missing", INT, "Rounds that `resume` would measure"),
+    *FIGURES,
+    *COUNTS,
+    POWER_STATE,
+    column("settings", TEXT, "The settings that apply to the cell, as canonical JSON"),
+)
+PROVENANCE = (
+    KEYS[0],
+    column("host", TEXT, "The machine; null for what concerns the whole run"),
+    column("key", TEXT, "Such as `cpu`, `versions.pyopencl` or `git.commit`"),
+    column("value", TEXT, "Its value"),
+)

@@ -1,0 +1,206 @@
+"""A run's folder, open for writing."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import os
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from runner.config import trees
+from runner.config.cells import Plan, canonical
+from runner.errors import UsageError
+from runner.host.lock import try_lock
+from runner.store import columns, description, summary
+from runner.store.columns import INT, REAL, column, schema_of
+from runner.store.files import Parts, write_bytes, write_tables
+from runner.store.rows import Result
+from runner.store.settings import settings_table, timed_parts
+from runner.worker.records import Record
+
+ENTRIES = (
+    *(description.PLAN, "summary.parquet", "samples", "events", "rounds", "journal"),
+    *("provenance.json", "provenance.parquet", "config.yaml", "overrides.txt"),
+)
+ROUND_KEY = ["cell_id", "host", "device_id", "round"]
+
+
+class RunFolder:
+    def __init__(self, path: Path, plan: Plan, run: Record) -> None:
+        self.path = path
+        self.plan = plan
+        self.run = run
+        self.journals = path / "journal"
+        self.journals.mkdir(exist_ok=True)
+        self.hosts: dict[str, Record] = {}
+        if (path / "provenance.json").exists():
+            self.hosts = json.loads((path / "provenance.json").read_bytes())["hosts"]
+        self._settings = settings_table(plan)
+        parts = timed_parts(plan)
+        self._parts_us = [column(f"{name}_us", REAL, text) for name, text in parts.items()]
+        parts_ns = [column(f"{name}_ns", INT, text) for name, text in parts.items()]
+        self.samples = Parts(
+            path / "samples", schema_of(*columns.SAMPLES, *parts_ns, *self._settings.schema)
+        )
+        self.events = Parts(path / "events", schema_of(*columns.EVENTS))
+        self.rounds = Parts(path / "rounds", schema_of(*columns.ROUNDS, *self._parts_us), 5000)
+
+    def keep(self, records: list[Record]) -> None:
+        """`rounds/` is written last, and says what the folder holds."""
+        results = [Result(record, self._keys(record)) for record in records]
+        if any("samples" in record for record in records):
+            settings = self._settings.take([record["task"] for record in records]).to_pylist()
+            pairs = zip(results, settings, strict=True)
+            self.samples.append(
+                t for r, s in pairs for t in r.sample_tables(self.samples.schema, s)
+            )
+        if any("events" in record for record in records):
+            self.events.append(table for result in results for table in result.event_tables())
+        rows = [result.round_row() for result in results]
+        self.rounds.append([pa.Table.from_pylist(rows, self.rounds.schema)])
+
+    def _keys(self, record: Record) -> Record:
+        host, device = record["host"], record["device"]
+        placement = f"{host}/{device['device_id']}"
+        if self.plan.launcher.mode == "share":
+            hardware = [device[key] for key in ("device_name", "driver_version", "compute_units")]
+            hardware += [self.hosts[host]["provenance"][key] for key in ("cpu", "os_kernel")]
+            digest = hashlib.sha256(canonical(hardware).encode()).hexdigest()[:8]
+            placement = f"{digest}/{device['device_slot']}"
+        cell = self.plan.tasks[record["task"]].cell_id
+        keys = self.run["run_id"], cell, host, device["device_id"], placement
+        return {field.name: value for field, value in zip(columns.KEYS, keys, strict=True)}
+
+    def drop_strays(self) -> None:
+        """Removes rows that an interrupted `keep` wrote before it reached `rounds/`."""
+        rounds = self.rounds.read([*ROUND_KEY, "status"])
+        kept = _round_keys(rounds.filter(pc.equal(rounds["status"], "ok")))
+
+        def is_kept(table: pa.Table) -> pa.Array:
+            return pc.is_in(_round_keys(table), kept)
+
+        for parts in (self.samples, self.events):
+            last = parts.files()[-1]
+            with pq.ParquetFile(last) as file:
+                batches = file.iter_batches(columns=ROUND_KEY)
+                is_clean = all(pc.all(is_kept(batch)).as_py() for batch in batches)
+            if not is_clean:
+                parts.keep(last, is_kept)
+
+    def forget_failures(self) -> None:
+        for path in self.rounds.files():
+            self.rounds.keep(path, lambda table: pc.equal(table["status"], "ok"))
+        for host in self.hosts.values():
+            host["selections"] = {key: s for key, s in host["selections"].items() if s["devices"]}
+
+    def host(self, name: str) -> Record:
+        blank: Record = {"provenance": {}, "selections": {}, "problem": None, "notes": []}
+        return self.hosts.setdefault(name, blank)
+
+    def write_provenance(self) -> None:
+        text = json.dumps(self.run | {"hosts": self.hosts}, indent=1)
+        write_bytes(self.path / "provenance.json", text.encode())
+        sections: dict[str | None, Record] = {None: self.run}
+        for name, host in self.hosts.items():
+            devices = {
+                device["device_slot"]: {
+                    key: device[key] for key in ("device_name", "driver_version")
+                }
+                for selection in host["selections"].values()
+                for device in selection["devices"]
+            }
+            incidents = {"problem": host["problem"], "notes": "\n".join(host["notes"]) or None}
+            sections[name] = host["provenance"] | {"devices": devices} | incidents
+        rows = [
+            {"run_id": self.run["run_id"], "host": name, "key": key, "value": str(value)}
+            for name, section in sections.items()
+            for key, value in trees.leaves(section)
+            if value is not None
+        ]
+        schema = schema_of(*columns.PROVENANCE)
+        write_tables(self.path / "provenance.parquet", schema, [pa.Table.from_pylist(rows, schema)])
+
+    def summary(self) -> pa.Table:
+        rounds = self.rounds.read()
+        rows = list(summary.summary_rows(self.plan, rounds, self.samples.files()))
+        rows += summary.unmeasured_rows(self.plan, self.hosts, rows)
+        rows.sort(key=lambda row: (row["host"], row.get("device_slot") or "", row["task"]))
+        for row in rows:
+            row["run_id"] = self.run["run_id"]
+        figures = pa.Table.from_pylist(rows, pa.schema([*columns.SUMMARY, *self._parts_us]))
+        settings = self._settings.take(pa.array([row["task"] for row in rows], INT))
+        at = len(columns.KEYS) + len(columns.DEVICE)
+        fields = [*list(figures.schema)[:at], *settings.schema, *list(figures.schema)[at:]]
+        arrays = [*figures.columns[:at], *settings.columns, *figures.columns[at:]]
+        return pa.Table.from_arrays(arrays, schema=schema_of(*fields))
+
+    def write_summary(self) -> None:
+        table = self.summary()
+        write_tables(self.path / "summary.parquet", table.schema, [table])
+
+
+def _round_keys(table: pa.Table) -> pa.Array:
+    return pc.binary_join_element_wise(*(table[name].cast(pa.string()) for name in ROUND_KEY), "\0")
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    try:
+        descriptor = os.open(path / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
+    except OSError as error:
+        raise UsageError(f"cannot write to {path}: {error.strerror}. Check the path.") from None
+    try:
+        if not try_lock(descriptor):
+            raise UsageError(f"another process is writing {path}. Wait for it, or stop it.")
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _make_folder(plan: Plan) -> Path:
+    names = sorted({task.experiment or task.settings["protocol"]["name"] for task in plan.tasks})
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{'+'.join(names)[:60].replace('/', '-')}"
+    for attempt in itertools.count(1):
+        default = Path("results", stem if attempt == 1 else f"{stem}-{attempt}")
+        path = Path(plan.output).expanduser() if plan.output else default
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                path.mkdir()
+                break
+        except OSError as error:
+            raise UsageError(
+                f"output: cannot create {path} ({error.strerror}). Choose another."
+            ) from None
+        if plan.output:
+            break
+    return path
+
+
+@contextlib.contextmanager
+def create_folder(plan: Plan) -> Iterator[RunFolder]:
+    run, path = description.new_run(plan), _make_folder(plan)
+    with _locked(path):
+        if taken := [name for name in ENTRIES if (path / name).exists()]:
+            remedy = f"Choose another folder, or continue it with `python -m runner resume {path}`."
+            raise UsageError(f"output: {path} already holds a run ({taken[0]}). {remedy}")
+        description.write_description(path, plan, run)
+        folder = RunFolder(path, plan, run)
+        folder.write_provenance()
+        folder.write_summary()
+        yield folder
+
+
+@contextlib.contextmanager
+def reopen_folder(path: Path) -> Iterator[RunFolder]:
+    plan, run = description.read_description(path)
+    with _locked(path):
+        folder = RunFolder(path, plan, run)
+        folder.drop_strays()
+        yield folder

@@ -1,0 +1,117 @@
+"""The columns that depend on the plan: settings, and a sequence's marks."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from runner.config import trees
+from runner.config.cells import Plan, Task, canonical
+from runner.config.schema import EFFORT_KEYS, RUN_KEYS
+from runner.config.typed import Tree, to_number, walk_fields
+from runner.store import columns
+from runner.store.columns import FLAG, INT, REAL, TEXT, column
+
+TYPES = {str: TEXT, int: INT, float: REAL, bool: FLAG}
+RESERVED = {f.name for table in (columns.SUMMARY, columns.SAMPLES) for f in table}
+
+
+def column_name(key: str) -> str:
+    name = key.removesuffix(".name").replace(".", "_")
+    return f"{name}_setting" if name in RESERVED else name
+
+
+def built_in_keys() -> dict[str, pa.Field]:
+    keys = {
+        key: column(
+            column_name(key), TEXT if f.container else TYPES[f.kind], f.rules["doc"], "setting"
+        )
+        for key, f in walk_fields()
+        if key.partition(".")[0] not in (*EFFORT_KEYS, *RUN_KEYS)
+        and (not f.container or key.endswith("_size"))
+    }
+    keys["work_items"] = column("work_items", INT, "The global size's product", "setting")
+    keys["experiment"] = column("experiment", TEXT, "The experiment that declared it", "setting")
+    return keys
+
+
+def _described(task: Task) -> Tree:
+    """The task's settings, with lists of named things indexed as overrides index them."""
+    tree: Tree = trees.merge(task.settings, {"device": task.device}) | task.variables
+    if kernel := tree.get("kernel"):
+        arguments = {argument["name"]: argument for argument in kernel.get("args", [])}
+        tree |= {
+            "kernel": kernel | {"args": arguments},
+            "work_items": math.prod(kernel["global_size"]),
+        }
+    tree["kernels"] = {kernel["name"]: kernel for kernel in tree.get("kernels", [])}
+    return tree | {"experiment": task.experiment}
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(size, int) for size in value):
+        return "x".join(map(str, value))
+    return canonical(value) if isinstance(value, list | dict) else value
+
+
+def _swept(key: str, values: list[Any]) -> tuple[pa.Field, list[Any]]:
+    present = [value for value in values if value is not None]
+    numbers = [to_number(value) for value in present]
+    kind: type = str
+    if present and all(isinstance(value, bool) for value in present):
+        kind = bool
+    elif (
+        present
+        and not key.startswith("env.")
+        and all(n is not None and abs(n) < 2**63 for n in numbers)
+    ):
+        kind = int if all(isinstance(number, int) for number in numbers) else float
+    field = column(column_name(key), TYPES[kind], f"The setting `{key}`", "setting")
+    return field, [None if value is None else kind(value) for value in values]
+
+
+def settings_table(plan: Plan) -> pa.Table:
+    """A row for each task."""
+    described = [_described(task) for task in plan.tasks]
+    built_in = built_in_keys()
+    names = {field.name for field in built_in.values()}
+    open_ended = ("env", "kernel.defines")
+    found = [
+        f"{section}.{name}"
+        for section in open_ended
+        for t in described
+        for name in trees.get(t, section, {})
+    ]
+    further = [
+        key
+        for key in dict.fromkeys([*plan.axes, *found])
+        if column_name(key) not in names
+        and key.partition(".")[0] not in (*EFFORT_KEYS, *RUN_KEYS)
+        and key not in open_ended
+    ]
+    fields, arrays = [], []
+    for key in [*built_in, *further]:
+        values = [_cell(trees.get(tree, key)) for tree in described]
+        field, values = (built_in[key], values) if key in built_in else _swept(key, values)
+        fields.append(field)
+        arrays.append(pa.array(values, field.type))
+    return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def _marks(steps: list[Tree]) -> Iterator[str]:
+    for step in steps:
+        if step["do"] == "mark":
+            yield step["what"]
+        yield from _marks(step.get("steps", []))
+
+
+def timed_parts(plan: Plan) -> dict[str, str]:
+    """Durations that only some protocols have, without their unit, and what each means."""
+    parts = {}
+    for task in plan.tasks:
+        if task.settings["protocol"]["name"] == "coldstart":
+            parts |= columns.PHASES
+        for name in _marks(trees.get(task.settings, "sequence.steps", [])):
+            parts[f"mark_{name}"] = f"From the sample's start to the mark `{name}`"
+    return parts
