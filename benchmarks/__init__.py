@@ -1,0 +1,1 @@
+"""Speed and calibration, as ratios taken side by side. Run with `make bench`."""

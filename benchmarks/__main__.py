@@ -1,0 +1,11 @@
+"""python -m benchmarks [NAME...]; BENCH_DEVICE=TEXT keeps the devices that match."""
+
+import importlib
+import sys
+
+NAMES = ("exactness", "round_trip", "clpeak", "planning", "scale", "launchers", "calibration")
+
+if unknown := set(sys.argv[1:]) - set(NAMES):
+    sys.exit(f"unknown benchmark {', '.join(unknown)}; choose from {', '.join(NAMES)}")
+for name in sys.argv[1:] or NAMES:
+    importlib.import_module(f"benchmarks.{name}").main()

@@ -1,0 +1,1 @@
+"""From Parquet to ratios, tables and findings. Needs no driver."""

@@ -1,0 +1,90 @@
+"""Which settings tell cells apart, and which cells differ in one setting alone."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from runner.analysis.results import Results, Row
+
+PLACE = ("run", "host", "where")
+DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
+# Settings that come, go or change with another.
+FOLLOWERS = {
+    "sync": ("sync_window",),
+    "idle_us": ("idle_mode",),
+    "kernel_items": ("kernel_global_size", "work_items"),
+    "kernel_global_size": ("work_items",),
+    "kernel": (*DERIVED, "kernel_options", "kernel_defines_CORDIC"),
+}
+
+
+def varying(results: Results, rows: Sequence[Row]) -> list[str]:
+    """The columns worth showing: those that vary, less those that only follow others."""
+    values = {name: {row[name] for row in rows} for name in (*PLACE, *results.settings)}
+    names = [name for name, seen in values.items() if len(seen) > 1]
+
+    def distinct(columns: list[str]) -> int:
+        return len({tuple(row[name] for name in columns) for row in rows})
+
+    everything = distinct(names)
+    for name in names[::-1]:
+        is_minor = name in DERIVED or len(values[name] - {None}) == 1
+        if (
+            is_minor
+            and distinct(fewer := [other for other in names if other != name]) == everything
+        ):
+            names = fewer
+    return names
+
+
+def alike(results: Results, rows: Iterable[Row], *free: str) -> list[list[Row]]:
+    """Groups of two or more cells that agree in everything but the `free` settings."""
+    loose = {*free, *(follower for name in free for follower in FOLLOWERS.get(name, ()))}
+    rows = list(rows)
+    fixed = [
+        n
+        for n in (*PLACE, *results.settings)
+        if n not in loose and any(row[n] != rows[0][n] for row in rows)
+    ]
+    groups: defaultdict[tuple[Any, ...], list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[name] for name in fixed)].append(row)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def fastest(rows: Iterable[Row]) -> Row:
+    return min(rows, key=lambda row: row["median_us"])
+
+
+def heading(name: str) -> str:
+    return "device" if name == "where" else name
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def label(row: Row, names: Iterable[str]) -> str:
+    parts = (
+        shown(row[n]) if n in PLACE else f"{n}={shown(row[n])}" for n in names if row[n] is not None
+    )
+    return " ".join(parts)
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits, and no exponent."""
+    if value is None:
+        return ""
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0}f}"
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "" if low is None else f"[{figure(low)}, {figure(high)}]"
+
+
+def cost(row: Row) -> str:
+    return f"{figure(row['median_us'])} µs {interval(row['ci_low_us'], row['ci_high_us'])}".strip()

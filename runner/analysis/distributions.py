@@ -1,0 +1,39 @@
+"""Histograms of whole samples, made a batch at a time so that any number of samples fits."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from runner.analysis.results import Key, Results, Row, key_of
+from runner.script.steps import Array
+from runner.store.summary import measured_times
+
+PER_DECADE = 50
+EDGES_US = np.logspace(-2, 9, 11 * PER_DECADE + 1)
+
+
+def histograms(results: Results, rows: Iterable[Row]) -> dict[Key, Array]:
+    counts = {key_of(row): np.zeros(len(EDGES_US) - 1, np.int64) for row in rows}
+    for run_id, folder in results.folders.items():
+        for key, times in measured_times(sorted(folder.glob("samples/*.parquet"))):
+            if (histogram := counts.get((run_id, *key))) is not None:
+                bins = np.searchsorted(EDGES_US[1:-1], times / 1000)
+                histogram += np.bincount(bins, minlength=len(histogram))
+    return counts
+
+
+def two_modes(histogram: Array) -> tuple[float, float] | None:
+    """Two peaks, each with a fifth of the samples, 30% apart and with a deep valley between."""
+    total = histogram.sum()
+    if total < 200:
+        return None
+    smooth, below = np.convolve(histogram, np.ones(3), "same"), np.cumsum(histogram)
+    cuts = np.flatnonzero((below >= total / 5) & (below <= total * 4 / 5))
+    if not len(cuts):
+        return None
+    valley = cuts[smooth[cuts].argmin()]
+    low, high = smooth[: valley + 1].argmax(), valley + smooth[valley:].argmax()
+    if EDGES_US[high] < 1.3 * EDGES_US[low] or smooth[valley] * 5 > min(smooth[low], smooth[high]):
+        return None
+    centres = np.sqrt(EDGES_US[:-1] * EDGES_US[1:])
+    return float(centres[low]), float(centres[high])

@@ -1,0 +1,220 @@
+"""Plain sentences about a run. Each is made only where the data supports it."""
+
+import statistics
+from collections.abc import Callable, Iterable, Iterator
+
+from runner.analysis import sizes, studies
+from runner.analysis.contrasts import alike, cost, fastest, figure, heading, label, shown, varying
+from runner.analysis.results import Results, Row
+from runner.analysis.statistics import ALPHA, holm, verdicts
+from runner.analysis.wording import Voice, estimate
+from runner.config.schema import PROTOCOLS
+from runner.store.columns import PHASES
+
+MOST_OF_A_KIND = 3
+Pair = tuple[Row, Row]
+
+
+def _pairs(results: Results, name: str, base: object, *free: str) -> list[Pair]:
+    """Each cell with the one that has `name` at `base` and is otherwise the same."""
+    return [
+        (row, reference)
+        for group in alike(results, results.ok, name, *free)
+        for reference in [row for row in group if row[name] == base][:1]
+        for row in group
+        if row[name] not in (base, None)
+    ]
+
+
+def _effect(
+    voice: Voice, pairs: list[Pair], subject: Callable[[Row], str], *own: str
+) -> Iterator[str]:
+    """The largest effect that stands after allowing for their number, or that there is none."""
+    ratios = [voice.results.ratio(*pair) for pair in pairs]
+    clear = [
+        (r, pair) for r, pair, differs in zip(ratios, pairs, holm(ratios), strict=True) if differs
+    ]
+    if clear:
+        ratio, (row, base) = max(clear, key=lambda found: max(found[0].value, 1 / found[0].value))
+        extreme = f", the largest of {len(pairs)} comparisons" if len(pairs) > 1 else ""
+        yield f"{subject(row)} takes {ratio} the time{voice.at(row, *own)}: {cost(row)} against {cost(base)}{extreme}."
+    elif ratios and ratios[0].low is not None:
+        same = "the same within 5%" if set(verdicts(ratios)) == {"same"} else "tied"
+        yield f"{subject(pairs[0][0])} and its counterpart are {same}{voice.at(pairs[0][0], *own)}: {ratios[0]}."
+
+
+def _costs_of_settings(voice: Voice) -> Iterator[str]:
+    results = voice.results
+    for mode, verb in (("sleep", "sleeping"), ("spin", "spinning")):
+        idle = [pair for pair in _pairs(results, "idle_us", 0) if pair[0]["idle_mode"] == mode]
+        idle = [pair for pair in idle if not pair[0]["queue_profiling"]] or idle
+        yield from _effect(
+            voice,
+            idle,
+            lambda r, v=verb: f"A sample after {shown(r['idle_us'])} µs of {v}",
+            "idle_us",
+            "idle_mode",
+        )  # type: ignore[misc]
+    profiled = _pairs(results, "queue_profiling", False)
+    profiled = [pair for pair in profiled if not pair[0]["idle_us"]] or profiled
+    yield from _effect(voice, profiled, lambda _: "A profiled sample", "queue_profiling")
+    yield from _effect(voice, _pairs(results, "engine", "native"), lambda _: "Python", "engine")
+    flushed = [
+        (row, base)
+        for group in alike(results, results.of("launch"), "sync", "batch")
+        for row in group
+        if row["sync"] == "flush"
+        for base in group
+        if base["sync"] == "finish" and base["launches_per_wait"] == row["launches_per_wait"]
+    ]
+    yield from _effect(
+        voice,
+        flushed,
+        lambda r: f"At an equal {r['launches_per_wait']} launches per wait, flush",
+        "sync",
+        "batch",
+    )
+    for name in (name for name in voice.names if name.startswith("env_")):
+        base = next(row[name] for row in results.ok if name in row)
+        yield from _effect(
+            voice, _pairs(results, name, base), lambda r, n=name: f"{n[4:]}={shown(r[n])}", name
+        )  # type: ignore[misc]
+
+
+def _timeline(voice: Voice) -> Iterator[str]:
+    for row in [row for row in studies.timelines(voice.results) if not row["idle_us"]][:1]:
+        running = estimate(voice.results.rounds(row, "execution_us").values())
+        waiting = row["queued_to_started_us"] or row["submitted_to_started_us"]
+        text = f"Of a profiled launch's {cost(row)}{voice.at(row, 'queue_profiling', 'idle_us', 'batch')}, "
+        text += f"the kernel runs for {running or figure(row['execution_us']) + ' µs'}, after waiting {figure(waiting)} µs to start"
+        if row["wake_max_us"] is not None:
+            text += f"; {figure(row['wake_max_us'])} µs go to the host's call and wake-up"
+        is_bound = row["execution_us"] < row["median_us"] / 2
+        yield text + (". It is bound by dispatch." if is_bound else ". It is bound by execution.")
+
+
+def _batching(voice: Voice) -> Iterator[str]:
+    rows = [row for row in voice.results.of("launch") if row["sync"] != "flush"]
+    for group in alike(voice.results, rows, "batch")[:1]:
+        small, *_, large = sorted(group, key=lambda row: row["batch"])
+        times = [voice.results.rounds(row, "sample_median_us") for row in (small, large)]
+        rounds = sorted(times[0].keys() & times[1].keys())
+        slopes = [(times[1][n] - times[0][n]) / (large["batch"] - small["batch"]) for n in rounds]
+        fixed = [
+            times[0][n] - slope * small["batch"] for n, slope in zip(rounds, slopes, strict=True)
+        ]
+        per_launch, per_wait = estimate(slopes, positive=True), estimate(fixed, positive=True)
+        if per_launch and per_wait:
+            knee = max(round(10 * statistics.median(fixed) / statistics.median(slopes)), 1)
+            yield (
+                f"A wait costs {per_wait} and each launch {per_launch}{voice.at(small, 'batch')}. "
+                f"Past a batch of about {knee}, at most 10% is left to gain."
+            )
+
+
+def _overlap(voice: Voice) -> Iterator[str]:
+    rows = [row for row in voice.results.of("graph") if row["concurrency"]]
+    for row in [
+        row for row in rows if row["queue"] != "in_order" or row["queue_count"] > 1
+    ] or rows:
+        verdict = studies.overlap_verdict(voice.results, row)
+        degree = (
+            estimate(voice.results.rounds(row, "concurrency").values(), "")
+            or f"{row['concurrency']:.2f}"
+        )
+        text = f"The kernels {verdict}{voice.at(row)}: concurrency {degree}."
+        if verdict.startswith("overlapped"):
+            within, between = studies.overlapping_pairs(voice.results, row)
+            text += f" Within an iteration: {shown(', '.join(within[:6]))}." if within else ""
+            if between:
+                text += f" Between iterations, which their dependencies allow: {shown(', '.join(between[:6]))}."
+        yield text
+
+
+def _round_trips(voice: Voice) -> Iterator[str]:
+    for study in studies.ping_pongs(voice.results):
+        best = fastest(study.trips)
+        if study.overhead.low is not None:
+            yield (
+                f"The best round trip{voice.at(best, 'protocol')} takes {cost(best)}. Reaching the data "
+                f"adds {study.overhead_text} to launch + finish."
+            )
+
+
+def _start_up(voice: Voice) -> Iterator[str]:
+    for row in voice.results.of("coldstart"):
+        phase = max(
+            (name for name in PHASES if name != "steady"), key=lambda name: row[f"{name}_us"]
+        )
+        if longest := estimate(
+            (us / 1000 for us in voice.results.rounds(row, f"{phase}_us").values()), " ms"
+        ):
+            yield (
+                f"Of the {figure(row['median_us'] / 1000)} ms to a first result{voice.at(row)}, the longest phase is "
+                f"{phase.replace('_', ' ')}: {longest}. A steady launch takes {figure(row['steady_us'])} µs."
+            )
+
+
+def _same_work(results: Results) -> Iterator[list[Row]]:
+    """Cells that it makes sense to rank."""
+    for protocol in PROTOCOLS:
+        rows = results.of(protocol)
+        if len(rows) > 1 and all(
+            len({row[name] for row in rows} - {None}) < 2 for name in sizes.AMOUNTS
+        ):
+            yield rows
+
+
+def _ranking(voice: Voice) -> Iterator[str]:
+    for rows in _same_work(voice.results) if not studies.ping_pongs(voice.results) else ():
+        best, *others = sorted(rows, key=lambda row: row["median_us"])
+        ratios = [voice.results.ratio(row, best) for row in others]
+        if ratios[0].low is None:
+            continue
+        names = varying(voice.results, rows)
+        tied = [row for row, differs in zip(others, holm(ratios), strict=True) if not differs]
+        if len(tied) == len(others):
+            yield f"All {len(rows)} {best['protocol']} cells are tied: the slowest takes {ratios[-1]} the fastest's {cost(best)}."
+            continue
+        text = f"Fastest: {label(best, names)}, at {cost(best)}"
+        text += f", with {best['cpu_percent']:.0f}% CPU" if best["cpu_percent"] else ""
+        if tied:
+            text += f", tied with {label(tied[0], names)}" + (
+                f" and {len(tied) - 1} more" if tied[1:] else ""
+            )
+        yield f"{text}. The slowest takes {ratios[-1]} as long."
+
+
+def _greatest_setting(voice: Voice) -> Iterator[str]:
+    results = voice.results
+    spans = []
+    for name in (name for name in voice.names if name not in ("protocol", *sizes.AMOUNTS)):
+        groups = alike(results, results.ok, name)
+        for slow, quick in ((max(g, key=lambda row: row["median_us"]), fastest(g)) for g in groups):
+            spans.append((slow["median_us"] / quick["median_us"], name, slow, quick))
+    spans.sort(key=lambda span: -span[0])
+    runner_up = next((size for size, name, _, _ in spans if name != spans[0][1]), None)
+    if runner_up is None:
+        return
+    _, name, slow, quick = spans[0]
+    ratio = results.ratio(slow, quick)
+    # The pair was picked for being extreme, which its p-value must pay for.
+    if ratio.low and ratio.low > runner_up and ratio.p * len(results.ok) ** 2 / 2 < ALPHA:
+        yield (
+            f"Of the settings swept, {heading(name)} matters most: {shown(slow[name]) or 'unset'} "
+            f"takes {ratio} the time of {shown(quick[name]) or 'unset'}{voice.at(slow, name)}."
+        )
+
+
+KINDS: Iterable[Callable[[Voice], Iterator[str]]] = (
+    *(_timeline, _overlap, _round_trips, _start_up, sizes.break_even, sizes.too_small),
+    *(sizes.map_or_copy, _ranking, _batching),
+)
+
+
+def findings(results: Results) -> list[str]:
+    voice = Voice(results)
+    found = [
+        text for kind in KINDS for text, _ in zip(kind(voice), range(MOST_OF_A_KIND), strict=False)
+    ]
+    return [*found, *_costs_of_settings(voice), *_greatest_setting(voice)]

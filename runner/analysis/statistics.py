@@ -1,0 +1,79 @@
+"""Ratios between cells, from the logarithms of their rounds' medians."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+Rounds = Mapping[int, float]  # each round's median
+ALPHA = 0.05
+THRESHOLD = 0.05
+# How far two runs of one cell differ as wholes, which more rounds cannot average away: a floor,
+# and a share of the spread between rounds. docs/method.md shows what these achieve.
+DRIFT_FLOOR, DRIFT_SHARE = 0.01, 0.25
+
+
+@dataclass(frozen=True)
+class Ratio:
+    value: float
+    low: float | None = None
+    high: float | None = None
+    p: float = 1.0
+
+    def __str__(self) -> str:
+        digits = 2 if self.value < 10 else 1 if self.value < 100 else 0
+        bounds = f" [{self.low:.{digits}f}, {self.high:.{digits}f}]" if self.low is not None else ""
+        return f"{self.value:.{digits}f}×{bounds}"
+
+
+def _ratio(mean: float, error: float, freedom: float) -> Ratio:
+    if error == 0:  # a coarse clock: nothing is known of the spread
+        return Ratio(math.exp(mean))
+    reach = min(float(stdtrit(freedom, 1 - ALPHA / 2)) * error, 100)
+    p = 2 * float(stdtr(freedom, -abs(mean) / error))
+    return Ratio(math.exp(mean), math.exp(mean - reach), math.exp(mean + reach), p)
+
+
+def paired(top: Rounds, bottom: Rounds) -> Ratio:
+    """For two cells of one run, whose rounds share their noise."""
+    shared = sorted(top.keys() & bottom.keys())
+    if len(shared) < 2:
+        return welch(top, bottom)
+    logs = np.log([top[number] / bottom[number] for number in shared])
+    return _ratio(logs.mean(), logs.std(ddof=1) / math.sqrt(len(logs)), len(logs) - 1)
+
+
+def welch(top: Rounds, bottom: Rounds, drift: bool = False) -> Ratio:
+    """For cells whose rounds have nothing in common. `drift` allows for separate runs."""
+    logs = [np.log(list(rounds.values())) for rounds in (top, bottom)]
+    mean = logs[0].mean() - logs[1].mean()
+    if min(map(len, logs)) < 2:
+        return Ratio(math.exp(mean))
+    variances = [x.var(ddof=1) * (1 / len(x) + drift * DRIFT_SHARE**2) for x in logs]
+    total = sum(variances) + drift * 2 * DRIFT_FLOOR**2
+    weights = sum(v**2 / (len(x) - 1) for v, x in zip(variances, logs, strict=True))
+    return _ratio(mean, math.sqrt(total), total**2 / weights if weights else math.inf)
+
+
+def holm(ratios: Sequence[Ratio]) -> list[bool]:
+    """Which differ from 1, with at most a 5% chance that any of those is a false alarm."""
+    differs = [False] * len(ratios)
+    for rank, index in enumerate(sorted(range(len(ratios)), key=lambda i: ratios[i].p)):
+        if ratios[index].p > ALPHA / (len(ratios) - rank):
+            break
+        differs[index] = True
+    return differs
+
+
+def verdicts(ratios: Sequence[Ratio], threshold: float = THRESHOLD) -> list[str]:
+    def verdict(ratio: Ratio, differs: bool) -> str:
+        limit = 1 + threshold
+        if ratio.low and ratio.high and ratio.low >= 1 / limit and ratio.high <= limit:
+            return "same"
+        if differs and not 1 / limit <= ratio.value <= limit:
+            return "slower" if ratio.value > 1 else "faster"
+        return "inconclusive"
+
+    return [verdict(ratio, differs) for ratio, differs in zip(ratios, holm(ratios), strict=True)]

@@ -1,0 +1,99 @@
+"""The figures that the studies are about, for both their tables and their findings."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+
+from runner.analysis.contrasts import alike, fastest
+from runner.analysis.results import Results, Row
+from runner.analysis.statistics import Ratio
+
+OVERLAP = 1.02  # below this, the stamps' resolution could explain it
+
+
+@dataclass(frozen=True)
+class PingPong:
+    trips: list[Row]
+    references: list[Row]
+    overhead: Ratio  # best round trip over best reference
+
+    @property
+    def overhead_text(self) -> str:
+        ratio = self.overhead
+        bounds = f" [{ratio.low - 1:.0%}, {ratio.high - 1:.0%}]" if ratio.low and ratio.high else ""
+        return f"{ratio.value - 1:.0%}{bounds}"
+
+
+def ping_pongs(results: Results) -> list[PingPong]:
+    """Round trips that have launch-and-finish references of the same kernel."""
+    launches = [
+        row for row in results.of("launch") if row["launches_per_wait"] == row["queue_count"] == 1
+    ]
+    free = "protocol", "memory", "access", "batch", "queue_count"
+    found = []
+    for group in alike(results, [*results.of("pingpong"), *launches], *free):
+        trips = [row for row in group if row["protocol"] == "pingpong"]
+        references = [row for row in group if row["protocol"] == "launch"]
+        if trips and references:
+            found.append(
+                PingPong(trips, references, results.ratio(fastest(trips), fastest(references)))
+            )
+    return found
+
+
+def overlap_verdict(results: Results, row: Row) -> str:
+    rounds = results.rounds(row, "concurrency").values()
+    if not rounds:
+        return "unknown: no valid timestamps" if row["queue_profiling"] else "unknown: not profiled"
+    overlapping = sum(value > OVERLAP for value in rounds)
+    if overlapping:
+        return (
+            "overlapped"
+            if overlapping == len(rounds)
+            else f"overlapped in {overlapping} of {len(rounds)} rounds"
+        )
+    if row["queue"] == "out_of_order":
+        return "ran in order although out-of-order was asked for"
+    return "ran one at a time, on several queues" if row["queue_count"] > 1 else "ran in order"
+
+
+def overlapping_pairs(results: Results, row: Row) -> tuple[list[str], list[str]]:
+    """Within one iteration and between iterations, in a few samples of a typical round."""
+    samples: defaultdict[int, list[Row]] = defaultdict(list)
+    for event in results.events(row, 5):
+        if event["valid"]:
+            samples[event["sample"]].append(event)
+    within, between = set(), set()
+    for events in samples.values():
+        events.sort(key=lambda event: event["started_ns"])
+        for index, first in enumerate(events):
+            end = first["ended_ns"]
+            for second in itertools.takewhile(lambda e: e["started_ns"] < end, events[index + 1 :]):  # noqa: B023
+                shared = min(end, second["ended_ns"]) - second["started_ns"]
+                if shared <= (OVERLAP - 1) * min(first["execution_ns"], second["execution_ns"]):
+                    continue
+                early, late = sorted((first, second), key=lambda event: event["command"])
+                if early["iteration"] == late["iteration"]:
+                    within.add(f"{early['name']} with {late['name']}")
+                else:
+                    between.add(f"{early['name']} with a later {late['name']}")
+    return sorted(within), sorted(between)
+
+
+def timelines(results: Results) -> list[Row]:
+    """Profiled cells of a single launch, whose parts add up to the sample."""
+    return [
+        row
+        for row in results.of("launch")
+        if row["execution_us"] is not None and row["launches_per_wait"] == 1
+    ]
+
+
+def timeline_parts(row: Row) -> dict[str, float | None]:
+    """The enqueue call runs beside the first of these, so it is not a part of its own."""
+    return {
+        "queued": row["queued_to_submitted_us"],
+        "submitted": row["submitted_to_started_us"],
+        "running": row["execution_us"],
+        "host side": row["wake_max_us"],
+    }

@@ -1,0 +1,224 @@
+"""The tables that a run ends with, as text that the terminal, Markdown and HTML all can show."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from runner.analysis import studies
+from runner.analysis.contrasts import (
+    cost,
+    fastest,
+    figure,
+    heading,
+    interval,
+    label,
+    shown,
+    varying,
+)
+from runner.analysis.results import Results, Row
+from runner.analysis.statistics import holm
+from runner.config.schema import PROTOCOLS
+from runner.store.columns import PHASES
+
+Columns = dict[str, Callable[[Row], str]]
+UNITS = {"launch": "launch", "pingpong": "round trip", "coldstart": "start"}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    text_columns: int  # the first ones; the rest hold figures
+    notes: list[str] = field(default_factory=list)
+
+
+def _of(column: str) -> Callable[[Row], str]:
+    return lambda row: figure(row[column])
+
+
+def _cpu(row: Row) -> str:
+    return "" if row["cpu_percent"] is None else f"{row['cpu_percent']:.0f}%"
+
+
+def _table(results: Results, title: str, rows: Sequence[Row], columns: Columns) -> Table:
+    names = varying(results, rows)
+    body = [
+        [shown(row[name]) for name in names] + [show(row) for show in columns.values()]
+        for row in rows
+    ]
+    return Table(_titled(title, rows, names), [*map(heading, names), *columns], body, len(names))
+
+
+def _titled(title: str, rows: Sequence[Row], names: list[str]) -> str:
+    return title if "where" in names else f"{title} on {shown(rows[0]['where'])}"
+
+
+def _against_best(results: Results, rows: Sequence[Row]) -> Callable[[Row], str]:
+    best = fastest(rows)
+    others = [row for row in rows if row is not best]
+    ratios = [results.ratio(row, best) for row in others]
+    texts = {
+        id(row): str(ratio) if differs or ratio.low is None else f"tied, {ratio}"
+        for row, ratio, differs in zip(others, ratios, holm(ratios), strict=True)
+    }
+    return lambda row: texts.get(id(row), "best")
+
+
+def _costs(results: Results, protocol: str, rows: list[Row]) -> Table:
+    columns: Columns = {
+        f"µs per {UNITS.get(protocol, 'sample')}": _of("median_us"),
+        "95% interval": lambda row: interval(row["ci_low_us"], row["ci_high_us"]),
+    }
+    if protocol == "launch":
+        columns["launches per wait"] = lambda row: str(row["launches_per_wait"])
+        columns["sample µs"] = _of("sample_median_us")
+    columns["p99 µs"] = _of("p99_us")
+    if protocol == "pingpong":
+        rows = sorted(rows, key=lambda row: row["median_us"])
+        columns |= {"p99.9 µs": _of("p999_us"), "untimed µs": _of("untimed_us")}
+    elif protocol == "coldstart":
+        columns |= {f"{phase.replace('_', ' ')} µs": _of(f"{phase}_us") for phase in PHASES}
+        del columns["p99 µs"]
+    elif protocol == "transfer":
+        columns["GB/s"] = _of("bandwidth_gb_s")
+    marks = dict.fromkeys(name for row in rows for name in row if name.startswith("mark_"))
+    columns |= {f"{name[5:-3]} µs": _of(name) for name in marks}
+    columns["to best"] = _against_best(results, rows)
+    if protocol != "coldstart":
+        columns["CPU"] = _cpu
+    table = _table(results, f"Cost of a {UNITS.get(protocol, protocol)}", rows, columns)
+    if any(cell.startswith("tied") for line in table.rows for cell in line[table.text_columns :]):
+        table.notes.append(f"Tied: not told apart from the best, allowing for {len(rows)} cells.")
+    return table
+
+
+def _pivot(
+    results: Results, title: str, rows: list[Row], across: list[str], show: Callable[[Row], str]
+) -> Table:
+    names = [name for name in varying(results, rows) if name not in across]
+    columns = list(dict.fromkeys(" ".join(shown(row[name]) for name in across) for row in rows))
+    cells: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for row in rows:
+        column = " ".join(shown(row[name]) for name in across)
+        cells[tuple(shown(row[name]) for name in names)][column] = show(row)
+    body = [[*key, *(found.get(column, "") for column in columns)] for key, found in cells.items()]
+    return Table(
+        _titled(title, rows, [*names, *across]), [*map(heading, names), *columns], body, len(names)
+    )
+
+
+def _ping_pong(results: Results, study: studies.PingPong, names: list[str]) -> Table:
+    cells = {(row["memory"], row["access"] or ""): row for row in (*study.trips, *study.references)}
+    accesses = [*dict.fromkeys(row["access"] for row in study.trips), ""]
+    body = [
+        [
+            memory,
+            *(
+                cost(cells[memory, access]) if (memory, access) in cells else ""
+                for access in accesses
+            ),
+        ]
+        for memory in dict.fromkeys(memory for memory, _ in cells)
+    ]
+    passed = sum(bool(row["verified"]) for row in cells.values())
+    notes = [
+        f"Checks: {passed} of {len(cells)} cells passed.",
+        f"Host overhead, (best round trip − best reference) / best reference: {study.overhead_text}",
+    ]
+    title = f"Ping-pong on {shown(study.trips[0]['where'])} {label(study.trips[0], names)}".strip()
+    return Table(title, ["memory", *accesses[:-1], "reference: launch + finish"], body, 1, notes)
+
+
+def _timeline(results: Results, rows: list[Row]) -> Table:
+    columns: Columns = {
+        "enqueue call": _of("enqueue_us"),
+        "queued to submitted": _of("queued_to_submitted_us"),
+        "submitted to started": _of("submitted_to_started_us"),
+        "running": _of("execution_us"),
+        "wake-up": lambda r: (
+            f"{figure(r['wake_min_us'])} to {figure(r['wake_max_us'])}" if r["wake_max_us"] else ""
+        ),
+        "whole sample": _of("sample_median_us"),
+        "invalid stamps": lambda row: f"{row['invalid_stamps']} of {row['profiled_commands']}",
+    }
+    if any(row["clock_mhz"] is not None for row in rows):
+        columns["clock"] = lambda row: f"{figure(row['clock_mhz'])} MHz {row['power_state'] or ''}"
+    return _table(results, "Where a profiled launch's time goes, in µs,", rows, columns)
+
+
+def _graph(results: Results, rows: list[Row]) -> Table:
+    def order(row: Row) -> str:
+        return "kept" if row["concurrency"] else "unknown"
+
+    columns: Columns = {
+        "first pass µs": _of("first_us"),
+        "steady pass": cost,
+        "concurrency": lambda row: f"{row['concurrency']:.2f}" if row["concurrency"] else "",
+        "dependencies": order,
+        "verdict": lambda row: studies.overlap_verdict(results, row),
+    }
+    return _table(results, "Do the kernels overlap", rows, columns)
+
+
+def _by_protocol(results: Results, protocol: str, rows: list[Row]) -> Iterator[Table]:
+    if protocol == "graph":
+        yield _graph(results, rows)
+    elif protocol == "transfer" and 1 < len({row["transfer_bytes"] for row in rows}) <= 8:
+        rows = sorted(rows, key=lambda row: row["transfer_bytes"])
+
+        def show(row: Row) -> str:
+            return f"{figure(row['median_us'])} ({row['bandwidth_gb_s']:.3g})"
+
+        yield _pivot(
+            results, "Transfers by size in bytes, in µs (GB/s),", rows, ["transfer_bytes"], show
+        )
+    elif (
+        1
+        < len(places := {(row["run"], row["host"], row["where"]) for row in rows})
+        <= min(len(rows) / 4, 6)
+    ):
+        across = [
+            name
+            for i, name in enumerate(("run", "host", "where"))
+            if len({p[i] for p in places}) > 1
+        ]
+        # The host baseline has no queue or sync, and must not stand in a row of its own for that.
+        has_host = {row["backend"] == "numpy" for row in rows} == {True, False}
+        if has_host and len({row["backend"] for row in rows}) == 2:
+            rows = [type(row)(row | {"backend": None}) for row in rows]
+        yield _pivot(
+            results, f"Cost of a {UNITS.get(protocol, protocol)}, side by side", rows, across, cost
+        )
+    else:
+        yield _costs(results, protocol, rows)
+
+
+def result_tables(results: Results) -> list[Table]:
+    pairs = studies.ping_pongs(results)
+    covered = {id(row) for study in pairs for row in (*study.trips, *study.references)}
+    tables: list[Table] = []
+    for protocol in PROTOCOLS:
+        if rows := [row for row in results.of(protocol) if id(row) not in covered]:
+            tables += _by_protocol(results, protocol, rows)
+    if profiled := [
+        row for row in results.ok if row["profiled_commands"] and row["protocol"] != "graph"
+    ]:
+        tables.append(_timeline(results, profiled))
+    apart = ("where", "memory", "access")
+    names = [
+        name for name in varying(results, [study.trips[0] for study in pairs]) if name not in apart
+    ]
+    return tables + [_ping_pong(results, study, names) for study in pairs[:8]]
+
+
+def unmeasured(results: Results) -> list[tuple[str, str, list[str]]]:
+    """Status, reason and the cells that it applies to, failures first."""
+    names = varying(results, results.rows)
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for row in results.rows:
+        if row["reason"]:
+            status = "incomplete" if row["status"] == "ok" else row["status"]
+            groups[status, row["reason"]].append(label(row, names) or "the cell")
+    ordered = sorted(groups.items(), key=lambda group: group[0][0] == "unsupported")
+    return [(status, reason, cells) for (status, reason), cells in ordered]

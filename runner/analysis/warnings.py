@@ -1,0 +1,111 @@
+"""Reasons to distrust a figure, each with a remedy that fits the settings in use."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from runner.analysis.contrasts import figure
+from runner.analysis.distributions import histograms, two_modes
+from runner.analysis.results import Results, Row, key_of
+from runner.analysis.wording import Voice
+
+NOISY, DRIFTING = 0.25, 0.1
+MOST_HISTOGRAMS = 2000
+
+
+def _others(count: int) -> str:
+    return f", and likewise in {count - 1} more" if count > 1 else ""
+
+
+def _steadier(row: Row) -> str:
+    remedies = [f"rounds={2 * row['rounds']}", "a quieter host"]
+    if row["device_type"] == "cpu" and row["backend"] != "numpy":
+        remedies[1] += ", since a CPU device shares its cores with everything else"
+    elif row["affinity"] is None and row["protocol"] != "coldstart":
+        remedies.insert(1, "affinity=1 to pin the timing thread")
+    return ", or ".join(remedies)
+
+
+def _few_rounds(voice: Voice) -> Iterator[str]:
+    if any(row["ci_low_us"] is None for row in voice.results.ok):
+        is_cut = any(row["rounds_missing"] for row in voice.results.ok)
+        yield f"A median's interval needs 6 rounds: {'resume the run' if is_cut else 'use rounds=6 or more'}."
+
+
+def _noise(voice: Voice) -> Iterator[str]:
+    def spread(row: Row) -> float:
+        low, high = np.percentile(list(voice.results.rounds(row).values()), [25, 75])
+        return float((high - low) / row["median_us"])
+
+    suspects = [
+        r
+        for r in voice.results.ok
+        if r["ci_low_us"] and r["ci_high_us"] > (1 + NOISY) * r["ci_low_us"]
+    ]
+    if noisy := [row for row in suspects if spread(row) > NOISY]:
+        worst = max(noisy, key=spread)
+        yield (
+            f"The middle half of the rounds differ by {spread(worst):.0%}{voice.at(worst)}{_others(len(noisy))}: "
+            f"the host is noisy. Try {_steadier(worst)}."
+        )
+
+
+def _clocks(voice: Voice) -> Iterator[str]:
+    drifting = []
+    for row in (row for row in voice.results.ok if row["clock_mhz"]):
+        columns = "clock_before_mhz", "clock_mhz"
+        seen = [mhz for name in columns for mhz in voice.results.rounds(row, name).values() if mhz]
+        if max(seen) > (1 + DRIFTING) * min(seen):
+            drifting.append((row, min(seen), max(seen)))
+    for row, low, high in drifting[:1]:
+        can_pin = "Intel" in row["platform_name"] and row["device_clock_mhz"] is None
+        remedy = f"device.clock_mhz={high:.0f}" if can_pin else "a longer warmup_ms, such as 500"
+        yield (
+            f"The device's clock moved between {low:.0f} and {high:.0f} MHz{voice.at(row)}"
+            f"{_others(len(drifting))}. Try {remedy}."
+        )
+
+
+def _modes(voice: Voice) -> Iterator[str]:
+    rows = voice.results.ok[:MOST_HISTOGRAMS]
+    counts = histograms(voice.results, rows)
+    split = [(row, modes) for row in rows if (modes := two_modes(counts[key_of(row)]))]
+    for row, (low, high) in split[:1]:
+        sleeps = row["sync"] in ("finish", "event", "callback")
+        remedy = "sync=poll, which does not sleep, or " if sleeps else ""
+        yield (
+            f"Samples fall into two modes, near {figure(low)} and {figure(high)} µs{voice.at(row)}{_others(len(split))}, "
+            f"and a median shows only one. Try {remedy}{_steadier(row)}."
+        )
+
+
+def _stamps(voice: Voice) -> Iterator[str]:
+    if rows := [row for row in voice.results.ok if row["invalid_stamps"]]:
+        invalid, total = (
+            sum(row[name] for row in rows) for name in ("invalid_stamps", "profiled_commands")
+        )
+        yield (
+            f"{invalid:,} of {total:,} commands have zero, reversed or impossible timestamps{voice.at(rows[0])}"
+            f"{_others(len(rows))}. They are flagged in events/ and left out; host times are unaffected."
+        )
+
+
+def _floor(voice: Voice) -> Iterator[str]:
+    close = [
+        row for row in voice.results.ok if (row["floor_ns"] or 0) > 100 * row["sample_median_us"]
+    ]
+    for row in close[:1]:
+        remedy = "Try engine=native" if row["engine"] == "python" else "Read it as an upper bound"
+        yield (
+            f"Reading the clock takes {row['floor_ns']:.0f} ns of a {figure(row['sample_median_us'])} µs "
+            f"sample{voice.at(row)}{_others(len(close))}. {remedy}."
+        )
+
+
+def warnings(results: Results) -> list[str]:
+    voice = Voice(results)
+    return [
+        text
+        for kind in (_few_rounds, _noise, _clocks, _modes, _stamps, _floor)
+        for text in kind(voice)
+    ]

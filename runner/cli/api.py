@@ -1,0 +1,48 @@
+"""What `runner.run` and `runner.load` do."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from runner.analysis.results import TABLES, read_table
+from runner.cli import arguments
+from runner.cli.progress import progress_display
+from runner.config.plan import make_plan
+from runner.errors import UsageError, suggest
+from runner.schedule import sweep
+from runner.store.settings import settings_table
+
+
+def run(overrides: Sequence[str], config_dir: str | PathLike[str] | None) -> pd.DataFrame:
+    if isinstance(overrides, str):
+        raise UsageError(f"overrides is a list of words. Write {overrides.split()}.")
+    given = arguments.parse(list(overrides))
+    plan = make_plan(
+        given.overrides, Path(config_dir) if config_dir else given.config_dir, multirun=True
+    )
+    with progress_display() as progress:
+        for note in plan.notes:
+            progress.say(f"note: {note}")
+        if plan.dry_run:
+            return (
+                settings_table(plan)
+                .to_pandas()
+                .assign(cell_id=[task.cell_id for task in plan.tasks])
+            )
+        ending = sweep.start(plan, progress)
+    summary = load([ending.path], "summary")
+    summary.attrs["folder"] = str(ending.path.resolve())
+    return summary
+
+
+def load(folders: Sequence[str | PathLike[str]], table: str) -> pd.DataFrame:
+    if table not in TABLES:
+        raise UsageError(f"there is no table {table!r}. {suggest(table, TABLES)}")
+    if not folders or (folders[-1] in TABLES and not Path(folders[-1]).exists()):
+        raise UsageError(
+            'Name one or more folders, and the table by keyword: load(DIR, table="samples").'
+        )
+    frames = [read_table(Path(folder).expanduser(), table).to_pandas() for folder in folders]
+    return pd.concat(frames, ignore_index=True)

@@ -1,0 +1,94 @@
+"""python -m runner compare OLD NEW"""
+
+from collections import Counter
+from pathlib import Path
+
+from runner.analysis.compare import Change, compare, provenance_changes
+from runner.analysis.contrasts import cost, heading, shown, varying
+from runner.analysis.results import Results, Row
+from runner.analysis.tables import Table
+from runner.cli.arguments import Parser
+from runner.cli.output import show_table
+from runner.config.typed import to_number
+from runner.errors import UsageError, suggest
+
+REGRESSIONS = ("slower", "newly fails")
+DOUBTS = ("inconclusive", "missing", "still fails")
+
+
+def _threshold(text: str) -> float:
+    percent = to_number(text.removesuffix("%"))
+    if percent is None or percent < 0 or (0 < percent < 1 and not text.endswith("%")):
+        raise UsageError(f"--threshold: {text!r} is not clearly a percentage. Write it as in 5%.")
+    return percent / 100
+
+
+def _read(folder: Path, host: str | None) -> Results:
+    results = Results([folder])
+    hosts = {row["host"] for row in results.rows}
+    if host and host not in hosts:
+        raise UsageError(f"{folder} has no host {host}. {suggest(host, hosts)}")
+    results.rows = [row for row in results.rows if host in (None, row["host"])]
+    return results
+
+
+def _side(row: Row | None) -> str:
+    return "" if row is None else cost(row) if row["status"] == "ok" else str(row["status"])
+
+
+def _table(old: Results, new: Results, changes: list[Change]) -> Table:
+    rows = [change.new or change.old or {} for change in changes]
+    old.settings += [name for name in new.settings if name not in old.settings]
+    names = [name for name in varying(old, rows) if name != "run"]
+    earlier = [
+        n
+        for n in ("host", "where")
+        if len({c.old[n] for c in changes if c.old}) > 1 and n not in names
+    ]
+    body = [
+        [shown(row[name]) for name in names]
+        + [shown(change.old and change.old[name]) for name in earlier]
+        + [_side(change.old), _side(change.new), str(change.ratio or ""), change.verdict]
+        for change, row in zip(changes, rows, strict=True)
+    ]
+    header = [*map(heading, names), *(f"old {heading(name)}" for name in earlier)]
+    return Table("Cells", [*header, "old", "new", "new over old", "verdict"], body, len(header))
+
+
+def main(words: list[str]) -> int:
+    parser = Parser(
+        "python -m runner compare", description="Exits with 1 if a cell is slower or newly fails."
+    )
+    parser.add_argument("old", type=Path, metavar="OLD")
+    parser.add_argument("new", type=Path, metavar="NEW")
+    parser.add_argument(
+        "--threshold", default="5%", help="the smallest change that matters (default 5%%)"
+    )
+    parser.add_argument(
+        "--strict", action="store_true", help="also fail on inconclusive or missing cells"
+    )
+    parser.add_argument("--old-host", metavar="HOST", help="take only this host from OLD")
+    parser.add_argument("--new-host", metavar="HOST", help="take only this host from NEW")
+    given = parser.parse_args(words)
+    threshold = _threshold(given.threshold)
+    old, new = _read(given.old, given.old_host), _read(given.new, given.new_host)
+    if differences := provenance_changes(old, new):
+        body = [[shown(text) for text in difference] for difference in differences]
+        show_table(Table("What changed", ["", "old", "new"], body, 3), most=None)
+    else:
+        print("Nothing changed in the provenance.")
+    changes = compare(old, new, threshold)
+    show_table(_table(old, new, changes), most=None)
+    counts = Counter(change.verdict for change in changes)
+    print(
+        f"\nAt a threshold of {threshold * 100:g}%:",
+        ", ".join(f"{n} {verdict}" for verdict, n in counts.items()),
+    )
+    if counts["inconclusive"]:
+        print(
+            "Inconclusive: noise, or drift between the runs, could explain it. Use more rounds, a quieter host or a wider threshold."
+        )
+    if not any(change.ratio for change in changes):
+        print("No cell was measured in both runs, so nothing was compared.")
+        return 1
+    return int(any(counts[verdict] for verdict in REGRESSIONS + DOUBTS * given.strict))

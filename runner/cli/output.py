@@ -1,0 +1,106 @@
+"""What a command prints when it ends."""
+
+import shlex
+import sys
+import textwrap
+from datetime import timedelta
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from runner.analysis.contrasts import shown
+from runner.analysis.findings import findings
+from runner.analysis.results import Results
+from runner.analysis.tables import Table, result_tables, unmeasured
+from runner.analysis.warnings import warnings
+from runner.config.cells import Plan
+from runner.schedule.estimate import sweep_seconds
+from runner.schedule.sweep import Ending
+from runner.store.settings import column_name, settings_table
+
+MOST_ROWS, MOST_REASONS = 60, 12
+
+
+def console() -> Console:
+    return Console(
+        width=None if sys.stdout.isatty() else 1000, highlight=False, markup=False, emoji=False
+    )
+
+
+def show_table(table: Table, most: int | None = MOST_ROWS) -> None:
+    out = console()
+    grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    rows = table.rows[:most]
+    for index, name in enumerate(table.header):
+        # A long heading wraps, so that no figure has to.
+        width = max(len(text) for text in (*name.split(), "", *(row[index] for row in rows)))
+        heading = "\n".join(textwrap.wrap(name, max(width, 1))) if out.is_terminal else name
+        grid.add_column(
+            Text(heading),
+            justify="left" if index < table.text_columns else "right",
+            overflow="fold",
+        )
+    for row in rows:
+        grid.add_row(*map(Text, row))
+    out.print(Text(f"\n{table.title}", "bold"))
+    out.print(grid)
+    if len(rows) < len(table.rows):
+        out.print(f"... and {len(table.rows) - len(rows):,} more rows, which the report has.")
+    for note in table.notes:
+        out.print(note)
+
+
+def _show_list(title: str, items: list[str]) -> None:
+    if items:
+        out = console()
+        out.print(Text(f"\n{title}", "bold"))
+        for item in items:
+            lines = (textwrap.fill(line, out.width - 2) for line in item.splitlines())
+            out.print("- " + "\n".join(lines).replace("\n", "\n  "), soft_wrap=True)
+
+
+def show_ending(ending: Ending) -> int:
+    resume = shlex.join(["python", "-m", "runner", "resume", str(ending.path)])
+    if ending.is_detached:
+        print(f"Submitted. Collect the results with: {resume}")
+        return 0
+    results = Results([ending.path])
+    for table in result_tables(results):
+        show_table(table)
+    problems = unmeasured(results)
+    lines = [_problem(*problem) for problem in problems[:MOST_REASONS]]
+    _show_list(
+        "Not measured", lines + ["... and more, in summary.parquet"] * (len(problems) > len(lines))
+    )
+    _show_list("Findings", findings(results))
+    _show_list("Warnings", warnings(results))
+    if ending.missing:
+        print(f"\n{ending.missing:,} rounds of cells are missing. Complete them with: {resume}")
+    print(f"\nResults: {ending.path}")
+    has_failed = any(row["status"] not in ("ok", "unsupported") for row in results.rows)
+    return 1 if has_failed or ending.missing or not results.ok else 0
+
+
+def _problem(status: str, reason: str, cells: list[str]) -> str:
+    listed = "; ".join(cells[:3]) + (f"; and {len(cells) - 3} more" if cells[3:] else "")
+    return f"{status}: " + "\n".join(map(shown, reason.expandtabs().splitlines())) + f"\n[{listed}]"
+
+
+def show_plan(plan: Plan) -> None:
+    table = settings_table(plan)
+    axes = {*map(column_name, plan.axes), "experiment"}
+    names = [
+        name for name in table.column_names if name in axes and table[name].null_count < len(table)
+    ]
+    for task, row in zip(plan.tasks, table.select(names).to_pylist() or [{}], strict=False):
+        print(
+            task.cell_id,
+            *(f"{name}={shown(value)}" for name, value in row.items() if value is not None),
+        )
+    time = timedelta(seconds=round(sweep_seconds(plan)))
+    rounds = max(task.rounds for task in plan.tasks)
+    print(
+        f"{len(plan.tasks):,} cells, all valid, {rounds} rounds: estimated time {time} on one device, plus the kernels' own."
+    )

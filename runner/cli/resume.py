@@ -1,0 +1,26 @@
+"""python -m runner resume DIR"""
+
+from pathlib import Path
+
+from runner.cli import output
+from runner.cli.arguments import Parser
+from runner.cli.progress import progress_display
+from runner.config.schema import Config
+from runner.config.typed import fields_of, read_value
+from runner.schedule import sweep
+
+
+def main(words: list[str]) -> int:
+    parser = Parser("python -m runner resume", description="Measure what a run still lacks.")
+    parser.add_argument("folder", type=Path, metavar="DIR")
+    parser.add_argument(
+        "--retry-failed", action="store_true", help="also try again each cell that is not ok"
+    )
+    parser.add_argument("--timeout-s", metavar="SECONDS", help="in place of the run's timeout_s")
+    given = parser.parse_args(words)
+    timeout_s = given.timeout_s and read_value(
+        fields_of(Config)["timeout_s"], given.timeout_s, "--timeout-s"
+    )
+    with progress_display() as progress:
+        ending = sweep.resume(given.folder, progress, given.retry_failed, timeout_s)
+    return output.show_ending(ending)
