@@ -3,27 +3,40 @@
 #define REQUEST 0
 #define REPLY 32
 #define ALIVE 33
+#define SINK 34
 #define QUIT 0
-#define WARP 32
 #define MOST_REQUESTS 100000
 
 // It leaves after `patience` polls without a request, so it never outlives its host for long, and
 // after MOST_REQUESTS, to stay clear of display watchdogs.
-kernel void resident(global volatile uint *box, uint patience) {
-    uint served = box[REQUEST];
+//
+// A poll across PCIe takes about a microsecond. One sent straight after a reply arrives before the
+// host has written again, and the next request waits for it to return. So the kernel holds off after
+// each reply, for up to `most_holdoff` steps: longer after a near miss, and slowly shorter otherwise.
+kernel void resident(global volatile uint *box, uint patience, uint most_holdoff) {
+    uint served = box[REQUEST], holdoff = 0, sink = served;
     mem_fence(CLK_GLOBAL_MEM_FENCE);
     box[ALIVE] = 1;
-    for (uint quiet = 0, count = 0; quiet < patience && count < MOST_REQUESTS; quiet++) {
+    for (uint misses = 0, count = 0; misses < patience && count < MOST_REQUESTS;) {
         uint request = box[REQUEST];
-        if (request == served)
+        if (request == served) {
+            misses++;
             continue;
+        }
         if (request == QUIT)
             break;
         box[REPLY] = request + 1;
         served = request;
-        quiet = 0;
         count++;
+        if (misses == 1)
+            holdoff = min(holdoff + 16, most_holdoff);
+        else if (holdoff && (misses || count % 32 == 0))
+            holdoff--;
+        misses = 0;
+        for (uint step = 0; step < holdoff; step++)
+            sink = sink * sink + 1;
     }
+    box[SINK] = sink;
     mem_fence(CLK_GLOBAL_MEM_FENCE);
     box[ALIVE] = 0;
 }

@@ -2,12 +2,12 @@
 protocol: launch
 device: all
 kernel: ray_angles
-kernel.loops: 16
+kernel.loops: 8
 rounds: 6
 hydra:
   sweeper:
     params:
-      kernel.items: 16,1024,16384
+      kernel.items: 16,1024,65536
       kernel.defines.REAL: float,double
 sweep:
   cases:

@@ -18,3 +18,5 @@ sweep:
       queue.throttle: high
     - dispatch: resident
       affinity: [null, 0]
+    - dispatch: resident
+      resident.holdoff: 0

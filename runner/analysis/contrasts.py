@@ -9,6 +9,7 @@ from runner.analysis.results import Results, Row
 
 PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
+SWITCHES = ("idle_us", "queue_profiling", "sync_sleep_us")
 # Settings that come, go or change with another.
 FOLLOWERS = {
     "sync": ("sync_window",),
@@ -68,11 +69,12 @@ def shown(value: Any) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
-def label(row: Row, names: Iterable[str]) -> str:
-    parts = (
-        shown(row[n]) if n in PLACE else f"{n}={shown(row[n])}" for n in names if row[n] is not None
-    )
-    return " ".join(parts)
+def label(row: Row, names: Iterable[str], brief: bool = False) -> str:
+    """Settings that are switched off are named only if nothing else is, and never in `brief`."""
+    present = [name for name in names if row[name] is not None]
+    notable = [name for name in present if row[name] or name not in SWITCHES]
+    named = notable if notable or brief else present
+    return " ".join(shown(row[n]) if n in PLACE else f"{n}={shown(row[n])}" for n in named)
 
 
 def figure(value: float | None) -> str:

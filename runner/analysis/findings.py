@@ -1,5 +1,6 @@
 """Plain sentences about a run. Each is made only where the data supports it."""
 
+import math
 import statistics
 from collections.abc import Callable, Iterable, Iterator
 
@@ -15,32 +16,36 @@ MOST_OF_A_KIND = 3
 Pair = tuple[Row, Row]
 
 
-def _pairs(results: Results, name: str, base: object, *free: str) -> list[Pair]:
+def _pairs(results: Results, name: str, base: object) -> list[Pair]:
     """Each cell with the one that has `name` at `base` and is otherwise the same."""
     return [
         (row, reference)
-        for group in alike(results, results.ok, name, *free)
+        for group in alike(results, results.ok, name)
         for reference in [row for row in group if row[name] == base][:1]
         for row in group
         if row[name] not in (base, None)
     ]
 
 
-def _effect(
-    voice: Voice, pairs: list[Pair], subject: Callable[[Row], str], *own: str
-) -> Iterator[str]:
-    """The largest effect that stands after allowing for their number, or that there is none."""
+def _effect(voice: Voice, pairs: list[Pair], subject: str, *own: str) -> Iterator[str]:
+    """The largest effect that stands after allowing for their number, or that there is none.
+
+    `own` are the columns that `subject` speaks of. The value of the first takes the place of {}.
+    """
     ratios = [voice.results.ratio(*pair) for pair in pairs]
-    clear = [
-        (r, pair) for r, pair, differs in zip(ratios, pairs, holm(ratios), strict=True) if differs
-    ]
+    if not ratios or ratios[0].low is None:
+        return
+    clear = [index for index, differs in enumerate(holm(ratios)) if differs]
+    index = max(clear, key=lambda i: abs(math.log(ratios[i].value)), default=0)
+    (row, base), ratio = pairs[index], ratios[index]
+    subject = subject.replace("{}", shown(row[own[0]])) + voice.at(row, *own)
     if clear:
-        ratio, (row, base) = max(clear, key=lambda found: max(found[0].value, 1 / found[0].value))
         extreme = f", the largest of {len(pairs)} comparisons" if len(pairs) > 1 else ""
-        yield f"{subject(row)} takes {ratio} the time{voice.at(row, *own)}: {cost(row)} against {cost(base)}{extreme}."
-    elif ratios and ratios[0].low is not None:
-        same = "the same within 5%" if set(verdicts(ratios)) == {"same"} else "tied"
-        yield f"{subject(pairs[0][0])} and its counterpart are {same}{voice.at(pairs[0][0], *own)}: {ratios[0]}."
+        yield f"{subject} takes {ratio} the time: {cost(row)} against {cost(base)}{extreme}."
+    elif set(verdicts(ratios)) == {"same"}:
+        yield f"{subject} takes the same time, within 5%: {ratio}."
+    else:
+        yield f"{subject} is tied with its counterpart: {ratio}."
 
 
 def _costs_of_settings(voice: Voice) -> Iterator[str]:
@@ -48,37 +53,24 @@ def _costs_of_settings(voice: Voice) -> Iterator[str]:
     for mode, verb in (("sleep", "sleeping"), ("spin", "spinning")):
         idle = [pair for pair in _pairs(results, "idle_us", 0) if pair[0]["idle_mode"] == mode]
         idle = [pair for pair in idle if not pair[0]["queue_profiling"]] or idle
-        yield from _effect(
-            voice,
-            idle,
-            lambda r, v=verb: f"A sample after {shown(r['idle_us'])} µs of {v}",
-            "idle_us",
-            "idle_mode",
-        )  # type: ignore[misc]
+        yield from _effect(voice, idle, f"A sample after {{}} µs of {verb}", "idle_us")
     profiled = _pairs(results, "queue_profiling", False)
     profiled = [pair for pair in profiled if not pair[0]["idle_us"]] or profiled
-    yield from _effect(voice, profiled, lambda _: "A profiled sample", "queue_profiling")
-    yield from _effect(voice, _pairs(results, "engine", "native"), lambda _: "Python", "engine")
+    yield from _effect(voice, profiled, "A profiled sample", "queue_profiling")
+    yield from _effect(voice, _pairs(results, "engine", "native"), "Python", "engine")
     flushed = [
         (row, base)
         for group in alike(results, results.of("launch"), "sync", "batch")
+        for finished in [{r["launches_per_wait"]: r for r in group if r["sync"] == "finish"}]
         for row in group
-        if row["sync"] == "flush"
-        for base in group
-        if base["sync"] == "finish" and base["launches_per_wait"] == row["launches_per_wait"]
+        if row["sync"] == "flush" and (base := finished.get(row["launches_per_wait"]))
     ]
-    yield from _effect(
-        voice,
-        flushed,
-        lambda r: f"At an equal {r['launches_per_wait']} launches per wait, flush",
-        "sync",
-        "batch",
-    )
+    subject = "Against finish at an equal {} launches per wait, flush"
+    yield from _effect(voice, flushed, subject, "launches_per_wait", "sync", "batch")
     for name in (name for name in voice.names if name.startswith("env_")):
-        base = next(row[name] for row in results.ok if name in row)
-        yield from _effect(
-            voice, _pairs(results, name, base), lambda r, n=name: f"{n[4:]}={shown(r[n])}", name
-        )  # type: ignore[misc]
+        first = next(row[name] for row in results.ok if name in row)
+        subject = f"Against {shown(first)}, {shown(name[4:])}={{}}"
+        yield from _effect(voice, _pairs(results, name, first), subject, name)
 
 
 def _timeline(voice: Voice) -> Iterator[str]:

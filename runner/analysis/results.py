@@ -53,6 +53,7 @@ class Results:
     def __init__(self, folders: Sequence[Path]) -> None:
         self.folders: dict[str, Path] = {}
         self.rows: list[Row] = []
+        self.columns = ["run"]
         self.settings: list[str] = []
         self.provenance: list[Row] = []
         names = [folder.resolve().name for folder in folders]
@@ -70,6 +71,7 @@ class Results:
             self.settings += [
                 name for name in settings if name not in (*self.settings, *NOT_COMPARED)
             ]
+            self.columns += [n for n in table.column_names if n not in (*self.columns, "settings")]
             for batch in table.to_batches(1000):
                 self.rows += [_Row(_present(row) | run) for row in batch.to_pylist()]
         _name_devices(self.rows)

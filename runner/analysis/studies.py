@@ -97,3 +97,17 @@ def timeline_parts(row: Row) -> dict[str, float | None]:
         "running": row["execution_us"],
         "host side": row["wake_max_us"],
     }
+
+
+def lanes(events: list[Row]) -> list[tuple[int, int]]:
+    """For each command its queue, and a lane in it in which nothing else runs at that time."""
+    ends: defaultdict[int, list[int]] = defaultdict(list)
+    found = {}
+    for index, event in sorted(enumerate(events), key=lambda pair: pair[1]["started_ns"]):
+        busy_until = ends[event["queue_index"]]
+        lane = next(
+            (n for n, end in enumerate(busy_until) if end <= event["started_ns"]), len(busy_until)
+        )
+        busy_until[lane : lane + 1] = [event["ended_ns"]]
+        found[index] = event["queue_index"], lane
+    return [found[index] for index in range(len(events))]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from runner.analysis import studies
 from runner.analysis.contrasts import (
+    PLACE,
     cost,
     fastest,
     figure,
@@ -161,37 +162,34 @@ def _graph(results: Results, rows: list[Row]) -> Table:
     return _table(results, "Do the kernels overlap", rows, columns)
 
 
-def _by_protocol(results: Results, protocol: str, rows: list[Row]) -> Iterator[Table]:
+def _transfers(results: Results, rows: list[Row]) -> Table:
+    def show(row: Row) -> str:
+        return f"{figure(row['median_us'])} ({row['bandwidth_gb_s']:.2f})"
+
+    rows = sorted(rows, key=lambda row: row["transfer_bytes"])
+    return _pivot(results, "Transfers by bytes, in µs (GB/s),", rows, ["transfer_bytes"], show)
+
+
+def _side_by_side(results: Results, protocol: str, rows: list[Row]) -> Iterator[Table]:
+    across = [name for name in PLACE if len({row[name] for row in rows}) > 1]
+    if not 1 < len({tuple(row[name] for name in PLACE) for row in rows}) <= min(len(rows) / 2, 6):
+        return
+    if len({row["backend"] for row in rows} - {"numpy"}) == 1:  # the host is one more column
+        rows = [type(row)(row | {"backend": None}) for row in rows]
+    yield _pivot(
+        results, f"Cost of a {UNITS.get(protocol, protocol)}, side by side", rows, across, cost
+    )
+
+
+def _by_protocol(results: Results, protocol: str, rows: list[Row]) -> list[Table]:
     if protocol == "graph":
-        yield _graph(results, rows)
-    elif protocol == "transfer" and 1 < len({row["transfer_bytes"] for row in rows}) <= 8:
-        rows = sorted(rows, key=lambda row: row["transfer_bytes"])
-
-        def show(row: Row) -> str:
-            return f"{figure(row['median_us'])} ({row['bandwidth_gb_s']:.3g})"
-
-        yield _pivot(
-            results, "Transfers by size in bytes, in µs (GB/s),", rows, ["transfer_bytes"], show
-        )
-    elif (
-        1
-        < len(places := {(row["run"], row["host"], row["where"]) for row in rows})
-        <= min(len(rows) / 4, 6)
-    ):
-        across = [
-            name
-            for i, name in enumerate(("run", "host", "where"))
-            if len({p[i] for p in places}) > 1
-        ]
-        # The host baseline has no queue or sync, and must not stand in a row of its own for that.
-        has_host = {row["backend"] == "numpy" for row in rows} == {True, False}
-        if has_host and len({row["backend"] for row in rows}) == 2:
-            rows = [type(row)(row | {"backend": None}) for row in rows]
-        yield _pivot(
-            results, f"Cost of a {UNITS.get(protocol, protocol)}, side by side", rows, across, cost
-        )
-    else:
-        yield _costs(results, protocol, rows)
+        return [_graph(results, rows)]
+    if protocol == "transfer" and 1 < len({row["transfer_bytes"] for row in rows}) <= 8:
+        return [_transfers(results, rows)]
+    places = list(_side_by_side(results, protocol, rows))
+    if places and len({row["work_items"] for row in rows}) > 1:  # a ratio to the best says nothing
+        return places
+    return [_costs(results, protocol, rows), *places]
 
 
 def result_tables(results: Results) -> list[Table]:

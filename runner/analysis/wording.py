@@ -16,7 +16,7 @@ class Voice:
     def at(self, row: Row, *mentioned: str) -> str:
         """Which cell is meant, without the settings that the sentence already names."""
         skipped = {*mentioned, *(other for name in mentioned for other in FOLLOWERS.get(name, ()))}
-        text = label(row, (n for n in self.names if n not in skipped and row[n] not in (0, False)))
+        text = label(row, (name for name in self.names if name not in skipped), brief=True)
         return f" ({text})" if text else ""
 
 

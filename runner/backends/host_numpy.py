@@ -24,7 +24,13 @@ from runner.script.steps import Array, Buffer
 def list_devices() -> list[DeviceInfo]:
     return [
         DeviceInfo(
-            "NumPy", "host", np.__version__, "cpu", "NumPy:0", "NumPy:0", features=["double"]
+            "NumPy",
+            "NumPy on the host",
+            np.__version__,
+            "cpu",
+            "NumPy:0",
+            "NumPy:0",
+            features=["double"],
         )
     ]
 

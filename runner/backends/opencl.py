@@ -1,6 +1,7 @@
 """OpenCL, through pyopencl."""
 
 import functools
+import re
 import tempfile
 import warnings
 from typing import Any
@@ -154,7 +155,7 @@ class OpenCL(Backend):
             with warnings.catch_warnings(action="ignore"):
                 return cl.Program(self.context, source).build(options, cache_dir=cache_dir)
         except cl.Error as error:
-            log = str(error).partition("\n(options:")[0].strip()
+            log = re.sub(r"(?s)^.*?Build on <.*?>:|\n\(options:.*", "", str(error)).strip()
             raise KernelError(f"{kernel.file} does not build:\n{log}") from None
 
     def _entry(self, program: Any, kernel: Kernel) -> Any:
@@ -168,7 +169,9 @@ class OpenCL(Backend):
             signatures.check_module(kernel, spirv.module_for(kernel, self.inputs))
             return
         key = *spirv.program_key(kernel), kernel.entry
-        if key not in self._signatures:
+        if not self._entry(self.program(kernel), kernel).num_args:
+            self._signatures[key] = []  # NVIDIA cannot build argument information for none
+        elif key not in self._signatures:
             # A program from pyopencl's cache has lost its argument information.
             with tempfile.TemporaryDirectory(prefix="launchlab-") as empty:
                 entry = self._entry(self._build(kernel, "-cl-kernel-arg-info ", empty), kernel)

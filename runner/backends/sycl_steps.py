@@ -35,12 +35,9 @@ def python_actions(slotted: Slotted, on: Operands, table: EventTable) -> list[Ac
         submit = partial(on.queue.submit_async, kernel.binding, list(kernel.arguments), *sizes)
         return launches(submit, slotted, table, "dEvents")
     if memory:
-        ends = (
-            (memory.binding, memory.source)
-            if step.op is Op.WRITE
-            else (memory.landing, memory.binding)
-        )
-        ends = tuple(end if end is memory.binding else end.view("u1") for end in ends)
+        assert memory.source is not None and memory.landing is not None
+        source, landing = memory.source.view("u1"), memory.landing.view("u1")
+        ends = (memory.binding, source) if step.op is Op.WRITE else (landing, memory.binding)
         copy = partial(on.queue.memcpy_async, *ends, memory.nbytes)
 
         def copy_and_wait(**after: Any) -> Any:

@@ -23,13 +23,14 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from runner.config import trees
-from runner.config.typed import Tree
+from runner.config.typed import Tree, find_field
 from runner.config.yaml_files import read_yaml
 from runner.errors import BadKey, UsageError, suggest
 
 GROUPS = ("device", "protocol", "kernel", "sync", "queue", "graph", "sequence", "launcher")
 
 
+@functools.cache
 def built_in_folder() -> Path:
     return Path(str(resources.files("runner.conf")))
 
@@ -138,8 +139,12 @@ class Folders:
 
     @staticmethod
     def _named(group: str, option: str, tree: Tree) -> Tree:
-        # The other groups' names select a behaviour, which a file inherits from its defaults.
-        return {"name": option} | tree if group in ("kernel", "graph", "sequence") else tree
+        # In the other groups the name selects a behaviour, which a new option must state or inherit.
+        is_free = group in ("kernel", "graph", "sequence")
+        is_known = option in (
+            field.rules.get("choices", ()) if (field := find_field(f"{group}.name")) else ()
+        )
+        return {"name": option} | tree if is_free or is_known else tree
 
     def _bad_defaults(self, problem: str) -> UsageError:
         files = ", ".join(map(str, self.user_files())) or "the built-in configs"

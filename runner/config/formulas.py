@@ -16,7 +16,7 @@ FUNCTIONS = (
 )
 REFERENCES = ("busy", "ray_angles")
 SYNTAX = (
-    *(ast.Expression, ast.Name, ast.Load, ast.Constant, ast.BinOp, ast.UnaryOp, ast.Compare),
+    *(ast.Expression, ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.Compare),
     *(ast.Call, ast.Subscript, ast.Slice, ast.Tuple, ast.operator, ast.unaryop, ast.cmpop),
 )
 
@@ -26,16 +26,11 @@ def compiled(formula: str, in_floats: bool = False) -> CodeType:
     """Admits numbers, names, operators, indexing and calls: no attribute, string or lambda."""
     tree = ast.parse(formula.strip(), mode="eval")
     for node in ast.walk(tree):
-        is_constant = isinstance(node, ast.Constant)
-        if not isinstance(node, SYNTAX) or (is_constant and not _is_number(node)):
+        if isinstance(node, ast.Constant) and isinstance(node.value, int | float):
+            node.value = float(node.value) if in_floats else node.value  # so 9**9**9 fails at once
+        elif not isinstance(node, SYNTAX):
             raise SyntaxError("only arithmetic is allowed")
-        if in_floats and is_constant:
-            node.value = float(node.value)  # type: ignore[attr-defined]  # 9**9**9 fails at once
     return compile(tree, "formula", "eval")
-
-
-def _is_number(node: Any) -> bool:
-    return isinstance(node.value, int | float)
 
 
 def check_formula(formula: str, names: Collection[str], key: str) -> None:

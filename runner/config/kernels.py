@@ -41,7 +41,7 @@ def resolve_kernel(tree: Any, key: str, locate: Locate, inputs: Inputs) -> tuple
         tree.get("args"), f"{key}.args", head, math.prod(global_size), locate, inputs
     )
     mentioned = re.findall(r"\w+", str([sizes, _values(tree.get("args"))]))
-    unused = {name for name in ("items", "loops") if name in names and name not in mentioned}
+    unused = (names.keys() & {"items", "loops"}) - set(mentioned)
     resolved = {name: value for name, value in tree.items() if name not in unused}
     resolved |= {"file": path.name, "source": source, "entry": head.entry or path.stem}
     resolved |= {"global_size": global_size, "local_size": local_size, "args": arguments}

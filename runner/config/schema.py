@@ -151,7 +151,7 @@ class Coldstart:
 
 @dataclass(frozen=True)
 class Resident:
-    pollers: int = key(1, "GPU warps that watch the mailbox in turn", low=1, high=8)
+    holdoff: int = key(512, "Most idle steps between a reply and the next poll", low=0, high=4096)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ def script(config: Config, is_gpu: bool) -> Script:
     box = words("box", 64)
 
     def serve(patience: int) -> Step:
-        kernel = helper_kernel("resident.cl", "resident", box, scalar("patience", patience))
+        limits = scalar("patience", patience), scalar("most_holdoff", config.resident.holdoff)
+        kernel = helper_kernel("resident.cl", "resident", box, *limits)
         return Step(Op.LAUNCH, calls=(Call(kernel, {"box": "box"}, helper=True),))
 
     def at(op: Op, word: int, value: int = 0) -> Step:

@@ -78,7 +78,7 @@ def hosts(launcher: Launcher) -> list[str]:
 
 def _node_states() -> dict[str, str]:
     lines = _slurm("sinfo", "--all", "--Node", "--noheader", "--format=%N %T")
-    return {node: state for node, state in map(str.split, lines)}
+    return dict(line.split() for line in lines)
 
 
 class _Cluster:
@@ -132,7 +132,8 @@ class _Cluster:
 
     def _submit(self, node: str | None, work: Work, shares: list[Work], options: list[str]) -> None:
         launcher, folder = self.launcher, self.folder.journals.resolve()
-        shared = self.collector.ledger.job(node, work).to_record() | {"work": []}
+        shared = self.collector.ledger.job(node, work).to_record()
+        del shared["work"]
         jobs = [{"work": list(share.items())} for share in shares]
         file = folder / f"{uuid.uuid4().hex[:8]}.job"
         write_bytes(file, json.dumps({"shared": shared, "jobs": jobs}).encode())

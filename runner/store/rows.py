@@ -32,7 +32,9 @@ class Result:
 
     def round_row(self) -> Record:
         record = self.record
-        row = record | record["device"] | self.keys | {"finished_unix_s": record["finished"]}
+        row: Record = (
+            record | record["device"] | self.keys | {"finished_unix_s": record["finished"]}
+        )
         if record["status"] != "ok":
             return row | {"verified": False if record["status"] == "wrong_result" else None}
         durations = self._durations()

@@ -108,7 +108,7 @@ def _marks(steps: list[Tree]) -> Iterator[str]:
 
 def timed_parts(plan: Plan) -> dict[str, str]:
     """Durations that only some protocols have, without their unit, and what each means."""
-    parts = {}
+    parts: dict[str, str] = {}
     for task in plan.tasks:
         if task.settings["protocol"]["name"] == "coldstart":
             parts |= columns.PHASES

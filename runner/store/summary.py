@@ -107,10 +107,8 @@ def _figures(
     row: Record = {
         name: value for name, value in zip(figures, medians, strict=True) if value == value
     }
-    for name, total, unknown in zip(
-        counts, np.nansum(counted, 0), np.isnan(counted).all(0), strict=True
-    ):
-        row[name] = None if unknown else int(total)
+    for name, values in zip(counts, counted.T, strict=True):
+        row[name] = None if np.isnan(values).all() else int(np.nansum(values))
     per = launches if task.settings["protocol"]["name"] == "launch" else 1
     row["median_us"] = row["sample_median_us"] / per
     row["ci_low_us"], row["ci_high_us"] = median_interval(

@@ -43,11 +43,8 @@ class Server:
 
     def answer(self, request: Record) -> Record:
         """`tainted` says that this process should measure nothing more."""
-        driver_errors = (
-            DriverError,
-            MemoryError,
-            *(self.bench.backend.errors if self.bench else ()),
-        )
+        driver_errors: tuple[type[Exception], ...] = DriverError, MemoryError
+        driver_errors += self.bench.backend.errors if self.bench else ()
         try:
             return {"status": "ok"} | self.serve(request)
         except Unsupported as error:

@@ -44,8 +44,8 @@ def measure_cold_start(task: Task, slot: str, inputs: Inputs, check_signatures: 
     second = int(durations(engine.run(1), layout)["total_ns"][0])
     steady = durations(engine.run(min(STEADY_NS // second + 1, STEADY_SAMPLES)), layout)["total_ns"]
 
-    phases = dict(zip(("driver_ns", "context_ns", "build_ns"), np.diff(readings), strict=True))
-    phases["first_launch_ns"] = first
+    names = "driver_ns", "context_ns", "build_ns", "first_launch_ns"
+    phases = dict(zip(names, [*np.diff(readings).tolist(), first], strict=True))
     phases |= {"total_ns": sum(phases.values()), "steady_ns": np.median(steady)}
     samples = {name: pack(np.array([value])) for name, value in phases.items()}
     return {"verified": verified, "launches": 1, "warmup": 0, "samples": samples}

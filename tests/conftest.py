@@ -1,0 +1,74 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from runner.host.devices import list_devices
+from tests import lab
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def require(reason):
+    """In CI nothing may be absent. Elsewhere the test is skipped, and says why."""
+    if reason and os.environ.get("LAUNCHLAB_REQUIRE_ALL"):
+        pytest.fail(reason)
+    if reason:
+        pytest.skip(reason)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_timing_lock(tmp_path_factory):
+    """No test depends on speed, so tests need not queue behind each other or a real run."""
+    os.environ["LAUNCHLAB_LOCK"] = str(tmp_path_factory.mktemp("lock") / "lock")
+
+
+def _device(backend, platform):
+    found = list_devices(backend, {})["devices"]
+    is_there = any(platform in d["platform_name"] and d["device_type"] == "cpu" for d in found)
+    require(None if is_there else f"no {platform} device for {backend}")
+    return [f"backend={backend}", "device=cpu", f"device.match={platform}"]
+
+
+@pytest.fixture(scope="session")
+def intel():
+    return _device("opencl", "Intel")
+
+
+@pytest.fixture(scope="session")
+def pocl():
+    return _device("opencl", "Portable")
+
+
+@pytest.fixture(scope="session")
+def sycl():
+    return _device("sycl", "Intel")
+
+
+@pytest.fixture(params=["intel", "pocl", "sycl"])
+def driver(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def chromium():
+    require(None if shutil.which("chromium") else "chromium is not installed")
+
+
+def _servers(kind):
+    require(lab.lacks(*kind.NEEDS))
+    servers = kind()
+    yield servers
+    servers.close()
+
+
+@pytest.fixture(scope="module")
+def ssh():
+    yield from _servers(lab.Ssh)
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    yield from _servers(lab.Slurm)

@@ -1,0 +1,83 @@
+"""Ways to run the product as a user would."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pandas as pd
+
+import runner
+from runner.config.plan import make_plan
+
+ROOT = Path(__file__).parent.parent
+QUICK = ["rounds=1", "samples=5", "warmup_ms=0"]
+COMMAND = [sys.executable, "-m", "runner"]
+
+
+def quickened(words):
+    given = {str(word).partition("=")[0] for word in words}
+    return [*map(str, words), *(word for word in QUICK if word.partition("=")[0] not in given)]
+
+
+def measure(tmp_path, *words):
+    number = len(list(tmp_path.glob("run*")))
+    return runner.run([*quickened(words), f"output={tmp_path / f'run{number}'}"])
+
+
+def table_of(summary, name):
+    return runner.load(summary.attrs["folder"], table=name)
+
+
+def cli(*words, env=None, **options):
+    command = [*COMMAND, *map(str, words)]
+    done = subprocess.run(
+        command, env=os.environ | (env or {}), capture_output=True, text=True, **options
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def start(*words, env=None):
+    command, pipes = (
+        [*COMMAND, *map(str, words)],
+        {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT},
+    )
+    return subprocess.Popen(command, env=os.environ | (env or {}), text=True, **pipes)
+
+
+def plan(*words, folder=None):
+    return make_plan(words, folder, multirun=True)
+
+
+def write(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(
+            content if isinstance(content, bytes) else textwrap.dedent(content).encode()
+        )
+    return folder
+
+
+def planted(tmp_path, code):
+    """An override that runs `code` in each worker, to plant a fault there."""
+    folder = write(tmp_path / f"fault{abs(hash(code))}", {"sitecustomize.py": code})
+    return f"+env.PYTHONPATH={folder}"
+
+
+def kept_rounds(folder):
+    return len(pd.read_parquet(folder / "rounds")) if (folder / "summary.parquet").exists() else 0
+
+
+def assert_complete(folder, cells, rounds, samples=5, by=("host", "cell_id")):
+    """Every round is there exactly once."""
+    rows = pd.read_parquet(folder / "samples")
+    assert not rows.duplicated([*by, "round", "sample"]).any()
+    counts = rows[~rows.warmup].groupby([*by, "round"]).size()
+    assert counts.tolist() == [samples] * (cells * rounds)
+    assert len(pd.read_parquet(folder / "rounds")) == cells * rounds
+    summary = pd.read_parquet(folder / "summary.parquet")
+    assert summary.status.tolist() == ["ok"] * cells
+    assert summary.rounds.tolist() == [rounds] * cells

@@ -1,0 +1,133 @@
+import pytest
+
+from runner.errors import UsageError
+from tests.support import cli, plan, write
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["bacth=1"], "Did you mean batch?"),
+        (["window=4"], "Did you mean sync.window?"),
+        (["queue.cuont=2"], "Did you mean count?"),
+        (["sync=flsh"], "Did you mean flush?"),
+        (["engine=pyton"], "Did you mean python?"),
+        (["experiment=pinpong"], "Did you mean pingpong?"),
+        (["batch=0"], "Use 1 or more"),
+        (["batch=1.5"], "not a whole number"),
+        (["batch=true"], "not a number"),
+        (["batch=[1,2]"], "takes one value"),
+        (["batch=1,,2"], "cannot read"),
+        (["batch=range(5,1)"], "holds no value"),
+        (["batch=range(1,1000000000)"], "limit of 100,000 cells"),
+        (["batch=range(1,9,0)"], "limit of 100,000 cells"),
+        (["batch=range(1,1000)", "idle_us=range(1000)"], "999,000 cells"),
+        (["batch=range(1,99999)"], "65,536 or less"),
+        (["batch=60000", "sync=flush", "sync.window=99"], "launches a sample"),
+        (["samples=1e9"], "2,000,000 or less"),
+        (["transfer.bytes=1e12"], "past the limit"),
+        (["kernel.items=4e9", "kernel.args.a.type=double"], "16 GiB"),
+        (["kernel.global_size=[9**9**9]"], "kernel.global_size"),
+        (["kernel.args.out.expect=a.__class__"], "cannot read"),
+        (["kernel.args.out.expect=open(a)"], "open in"),
+        (["kernel.args.otu.rtol=1"], "Did you mean out?"),
+        (["kernel.local_size=[5]"], "does not divide"),
+        (["kernel.file=absent.cl"], "there is no file"),
+        (["kernel=busy", "kernel.args.steps.value=1.5"], "is no uint"),
+        (["rounds=1,2"], "cannot be swept"),
+        (["batch=1", "batch=2"], "given twice"),
+        (["+unused=1"], "unknown key"),
+        (["hydra.run.dir=x"], "Use output="),
+        (["batch=1,2", "idle_us=1,2,3", "sweep.zip=[batch,idle_us]"], "the same number"),
+        (["sweep.exclude=[{bacth:1}]"], "is no key"),
+        (["sweep.exclude=[{batch:1}]"], "no cell is left"),
+        (["launcher=ssh"], "launcher.hosts"),
+        (["launcher=ssh", "launcher.hosts=[-oFoo]"], "leading dash"),
+        (["launcher.partition=gpu"], "no effect with launcher=local"),
+    ],
+)
+def test_bad_overrides(words, message):
+    with pytest.raises(UsageError) as refusal:
+        plan(*words)
+    assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("batch: 0", "batch (in"),
+        ("bacth: 1", "Did you mean batch?"),
+        ("batch: [1\nsync: x", "broken YAML"),
+        ("queue:\n\tcount: 2", "tabs"),
+        ("batch: 1\nbatch: 2", "set twice"),
+        ("batch:8", "space after each colon"),
+        ("label: caf\xe9".encode("latin-1"), "UTF-8"),
+        ("batch: 8".encode("utf-16"), "UTF-8"),
+        ("a: &a [*a]", "nested too deeply"),
+        ("sync: flsh", "Did you mean flush?"),
+        ("defaults: [{override /sync: flsh}]", "Did you mean flush?"),
+        ("sweep: {case: []}", "Did you mean cases?"),
+        ("sweep: {cases: [{batch: '0,1'}]}", "too small"),
+        ("hydra: {launcher: {n_jobs: 2}}", "no effect"),
+        ("batch: ${nothing}", "nothing"),
+        ("kernel: {file: absent.cl}", "there is no file"),
+        ("protocol: graph\ngraph: {nodes: [{name: a, after: [b]}]}", "not listed before"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, content, message):
+    with pytest.raises(UsageError) as refusal:
+        plan("experiment=e", folder=write(tmp_path, {"experiment/e.yaml": content}))
+    assert message in str(refusal.value)
+    assert str(tmp_path / "experiment" / "e.yaml") in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        ("[{unmap: a}]", "step 1: a is not mapped"),
+        ("[wait]", "step 1: there is nothing to wait for"),
+        ("[launch, {wait: done}]", "step 2: no earlier step"),
+        ("[{map: a}, launch]", "step 2: a is mapped"),
+        ("[{map: a}]", "step 1: a stays mapped"),
+        ("[{write: a}, launch, flush]", "step 1: nothing waits"),
+        ("[{launch: null, queue: other}, {read: out}]", "step 1: nothing waits"),
+        ("[launch, {read: otu}]", "step 2: unknown buffer 'otu'. Did you mean out?"),
+        ("[finish, {repeat: 2, steps: [flush, {map: a}]}]", "step 2.2: a is mapped"),
+        ("[{repeat: 2, steps: [{mark: m}]}]", "step 1.1: give each mark"),
+        ("[lanch]", "step 1: unknown step 'lanch'. Did you mean launch?"),
+        ("[{idle: soon}]", "step 1: cannot idle"),
+        ("[{repeat: 1e9, steps: [{repeat: 1e9, steps: [finish]}]}]", "limit of 65,536 steps"),
+    ],
+)
+def test_impossible_sequences(tmp_path, steps, message):
+    with pytest.raises(UsageError) as refusal:
+        plan(
+            "protocol=sequence",
+            "sequence=s",
+            folder=write(tmp_path, {"sequence/s.yaml": f"steps: {steps}"}),
+        )
+    assert message in str(refusal.value)
+    assert "s.yaml" in str(refusal.value)
+
+
+def test_the_root_config_cannot_be_shadowed(tmp_path):
+    with pytest.raises(UsageError, match=r"config\.yaml has the name of .*config\.yaml"):
+        plan(folder=write(tmp_path, {"config.yaml": "batch: 2"}))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["batch=1,8"], "Add -m"),
+        (["devcies"], "Did you mean devices?"),
+        (["--multirn"], "Did you mean --multirun?"),
+        (["resume", "absent"], "holds no run"),
+        (["report", "absent"], "has no summary.parquet"),
+        (["compare", "a", "b", "--threshold", "0.05"], "percentage"),
+    ],
+)
+def test_a_refusal_exits_with_2_and_writes_nothing(tmp_path, words, message):
+    done = cli(*words, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,227 @@
+import json
+import math
+
+import hydra
+import jsonschema
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from omegaconf import OmegaConf
+
+from runner.cli.hydra_app import register_defaults
+from runner.config import trees
+from runner.config.folders import built_in_folder
+from runner.config.schema import Config
+from runner.config.typed import read, to_plain
+from tests.support import ROOT, plan, write
+from tools import generate
+
+
+def values(found, key):
+    return [trees.get(task.settings, key) for task in found.tasks]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ([], "3e72adfb015367f6"),
+        (["sync=flush", "batch=8"], "95c78d64c4857bbc"),
+        (["protocol=pingpong", "dispatch=resident"], "80b57e5e80fb2a5e"),
+        (["protocol=graph", "backend=sycl"], "4c4cb8e63f8dbf62"),
+        (["protocol=sequence", "label=é", "+env.X=1"], "f97bef8caaea19e9"),
+    ],
+)
+def test_cell_ids_are_pinned(words, expected):
+    assert plan(*words).tasks[0].cell_id == expected
+
+
+def test_identity_leaves_out_where_and_how_much():
+    extra = (
+        "rounds=3",
+        "samples=7",
+        "seed=9",
+        "timeout_s=2",
+        "output=x",
+        "device=cpu",
+        "device.index=1",
+    )
+    assert plan(*extra).tasks[0].cell_id == plan().tasks[0].cell_id
+
+
+def test_identity_follows_the_source_and_its_headers_but_not_their_place(tmp_path):
+    def identity(name, header):
+        files = {
+            "kernel/k.yaml": "file: k.cl\nitems: 1",
+            "kernel/k.cl": '#include "h.h"\n',
+            "kernel/h.h": header,
+        }
+        return plan("kernel=k", folder=write(tmp_path / name, files)).tasks[0].cell_id
+
+    assert (
+        identity("a", b"int x;\n")
+        == identity("b", b"\xef\xbb\xbfint x;\r\n")
+        != identity("c", b"int y;\n")
+    )
+
+
+@pytest.mark.parametrize(
+    ("word", "key", "expected"),
+    [
+        ("batch=range(1,7,2)", "batch", [1, 3, 5]),
+        ("batch=pow2(3,16)", "batch", [4, 8, 16]),
+        ("batch=pow2(1,64,3)", "batch", [1, 8, 64]),
+        ("batch=choice(2,1e3)", "batch", [2, 1000]),
+        ("++batch=sort(3,1)", "batch", [1, 3]),
+        ("+hydra.sweeper.params.batch=4,5", "batch", [4, 5]),
+        ("idle_us=range(0.5,1.5,0.5)", "idle_us", [0.5, 1.0]),
+        ("sync=glob(f*)", "sync.name", ["finish", "flush"]),
+        ("engine=glob(*,exclude=native)", "engine", ["python"]),
+        ("kernel.global_size=[8],[4,2]", "kernel.global_size", [[8], [4, 2]]),
+        ("queue.profiling=on,off", "queue.profiling", [True, False]),
+        ("+env.X=true,1.10,007,null", "env.X", ["true", "1.10", "007", "null"]),
+        ("label=Intel(R) é,'a,b',${batch}", "label", ["Intel(R) é", "a,b", "${batch}"]),
+        ("label=range(2)", "label", ["0", "1"]),
+    ],
+)
+def test_override_grammar(word, key, expected):
+    assert values(plan(word), key) == expected
+
+
+@given(
+    st.lists(
+        st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\\"), min_size=1),
+        min_size=1,
+        unique=True,
+    )
+)
+def test_any_quoted_text_survives(labels):
+    quoted = ",".join("'" + label.replace("'", "\\'") + "'" for label in labels)
+    assert values(plan(f"label={quoted}"), "label") == labels
+
+
+@given(
+    st.sets(st.integers(1, 99), min_size=1, max_size=4),
+    st.sets(st.sampled_from(["finish", "flush", "poll"]), min_size=1),
+)
+def test_a_sweep_is_the_product_of_its_axes(batches, syncs):
+    found = plan(f"batch={','.join(map(str, batches))}", f"sync={','.join(syncs)}")
+    assert len({task.cell_id for task in found.tasks}) == math.prod(map(len, (batches, syncs)))
+    assert all(read(Config, to_plain(task.config)) == task.config for task in found.tasks)
+
+
+def test_zip_and_exclude():
+    words = "batch=1,2,3", "idle_us=10,20,30", "sync=finish,poll", "sweep.zip=[batch,idle_us]"
+    found = plan(*words, "sweep.exclude=[{sync:poll,batch:[1,2]}]")
+    cells = zip(*(values(found, key) for key in ("batch", "idle_us", "sync.name")), strict=True)
+    assert sorted(cells) == [
+        (1, 10, "finish"),
+        (2, 20, "finish"),
+        (3, 30, "finish"),
+        (3, 30, "poll"),
+    ]
+
+
+def test_an_ignored_setting_does_not_multiply_cells_and_is_reported():
+    found = plan("sync=finish,flush", "sync.window=4,8")
+    assert values(found, "sync.window") == [None, 4, 8]
+    assert any("sync.window" in note for note in found.notes)
+    assert plan("protocol=pingpong", "batch=1,8").notes[0] == "batch applies to none of these cells"
+    assert len(plan("kernel.loops=1,2").tasks) == 1
+
+
+def test_experiments_keep_their_own_axes_and_the_command_line_wins(tmp_path):
+    files = {
+        "experiment/a.yaml": """\
+            # @package _global_
+            defaults: [{override /sync: poll}]
+            device: {name: gpu}
+            hydra: {mode: MULTIRUN, sweeper: {params: {batch: "2,3"}}}
+            """,
+        "experiment/b.yaml": "sync: event\nsweep: {cases: [{idle_us: [5, 6]}]}",
+    }
+    both = plan("experiment=a,b", folder=write(tmp_path, files))
+    assert values(both, "batch") == [2, 3, 1, 1]
+    assert values(both, "idle_us") == [0, 0, 5, 6]
+    assert values(both, "sync.name") == ["poll", "poll", "event", "event"]
+    narrowed = plan("experiment=a,b", "batch=9", "device=cpu", "sync=finish", folder=tmp_path)
+    assert values(narrowed, "batch") == [9, 9, 9]
+    assert set(values(narrowed, "sync.name")) == {"finish"}
+    assert {task.device["name"] for task in narrowed.tasks} == {"cpu"}
+
+
+def test_interpolation_and_own_variables():
+    found = plan("+n=2,4", "batch=${n}", "kernel.items=${batch}")
+    assert values(found, "kernel.global_size") == [[2], [4]]
+    assert [task.variables for task in found.tasks] == [{"n": 2}, {"n": 4}]
+
+
+def test_a_users_file_beats_a_built_in_one_and_both_are_named(tmp_path):
+    found = plan("sync=flush", folder=write(tmp_path, {"sync/flush.yaml": "window: 3"}))
+    assert values(found, "sync") == [{"name": "flush", "window": 3, "sleep_us": 0}]
+    assert str(tmp_path / "sync/flush.yaml") in found.notes[0]
+    assert str(built_in_folder() / "sync/flush.yaml") in found.notes[0]
+
+
+CLEAN = "# @package _global_\nlabel: café\nbatch: 1000\nqueue:\n  profiling: true\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("1000", "1e3").replace("true", "on"),
+        CLEAN.replace("1000", "'1000'").replace("true", "Yes"),
+        "# A comment @ first\n---\n" + CLEAN.partition("\n")[2],
+        CLEAN.replace("queue:\n  profiling", "queue.profiling"),
+    ],
+)
+def test_yaml_as_people_save_it(tmp_path, saved):
+    folder = write(tmp_path / "mes études", {"experiment/é.yaml": saved.encode()})
+    expected = plan("label=café", "batch=1000", "queue.profiling=true").tasks[0].cell_id
+    assert plan("experiment=é", folder=folder).tasks[0].cell_id == expected
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["sync=flush", "batch=3"],
+        ["protocol=graph", "queue=out_of_order"],
+        ["kernel=ray_angles_cordic"],
+        ["protocol=pingpong", "kernel=busy"],
+    ],
+)
+def test_composition_agrees_with_stock_hydra(words):
+    register_defaults()
+    with hydra.initialize_config_dir(str(built_in_folder()), version_base="1.3"):
+        stock = OmegaConf.to_container(hydra.compose("launchlab", words))
+    ours = plan(*words).tasks[0].settings
+    keys = (
+        "sync.name",
+        "batch",
+        "queue",
+        "protocol",
+        "kernel.items",
+        "kernel.loops",
+        "graph.iterations",
+    )
+    compared = [(key, value) for key, value in trees.leaves(ours) if key.startswith(keys)]
+    assert len(compared) > 4
+    assert compared == [(key, trees.get(stock, key)) for key, _ in compared]
+
+
+def test_the_json_schema_accepts_the_built_in_files_and_catches_a_typo():
+    schema = json.loads((ROOT / "conf" / "schema.json").read_text())
+    for group in ("experiment", "kernel", "graph", "sequence"):
+        for path in (ROOT / "conf" / group).iterdir():
+            jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+    for wrong in ({"bacth": 1}, {"batch": 0}, {"engine": "pyton"}):
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(wrong, schema)
+
+
+def test_generated_files_are_current():
+    stale = [path.name for path, text in generate.text_files().items() if path.read_text() != text]
+    assert not stale, "run `make generated`"
+    assert {path.name for path in generate.SPIRV.iterdir()} == set(generate.built_in_programs())

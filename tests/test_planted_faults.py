@@ -1,0 +1,86 @@
+"""The checks must notice when a script does less than it claims."""
+
+import pytest
+
+from tests.support import measure, planted
+
+SPOIL = """
+import dataclasses
+from runner import protocols
+from runner.script.steps import Op
+def spoilt(config, is_gpu, honest=protocols.SCRIPTS[{protocol!r}]):
+    script = honest(config, is_gpu)
+    return dataclasses.replace(script, timed=[{change} for s in script.timed if {keep}])
+protocols.SCRIPTS[{protocol!r}] = spoilt
+"""
+
+
+def spoilt(tmp_path, protocol, change="s", keep="True"):
+    return f"protocol={protocol}", planted(
+        tmp_path, SPOIL.format(protocol=protocol, change=change, keep=keep)
+    )
+
+
+def assert_caught(summary, reason):
+    assert set(summary.status) == {"wrong_result"}
+    assert summary.reason.str.contains(reason).all(), summary.reason.tolist()
+    assert summary.median_us.isna().all()
+    assert not summary.verified.any()
+
+
+def test_a_dropped_launch(tmp_path, driver):
+    fault = spoilt(
+        tmp_path, "launch", "dataclasses.replace(s, value=s.value - 1) if s.calls else s"
+    )
+    assert_caught(
+        measure(tmp_path, *driver, *fault, "batch=8", "engine=native,python"),
+        "7 launches ran in a sample of 8",
+    )
+
+
+def test_a_missing_wait(tmp_path, driver):
+    fault = spoilt(
+        tmp_path, "launch", "dataclasses.replace(s, op=Op.FLUSH) if s.op is Op.FINISH else s"
+    )
+    summary = measure(tmp_path, *driver, *fault, "kernel=empty", "sync=finish,flush", "rounds=5")
+    assert_caught(summary, "still running")
+
+
+@pytest.mark.parametrize(
+    "skipped", ["Op.LAUNCH,", "Op.SEND,", "Op.SEND, Op.LAUNCH", "Op.SEND, Op.LAUNCH, Op.RECEIVE"]
+)
+def test_a_skipped_turn(tmp_path, intel, skipped):
+    fault = spoilt(tmp_path, "pingpong", keep=f"s.op not in ({skipped})")
+    assert_caught(measure(tmp_path, *intel, *fault, "access=copy,map"), "a turn was skipped")
+
+
+def test_a_transfer_that_moves_nothing(tmp_path, intel):
+    fault = spoilt(tmp_path, "transfer", keep="s.op not in (Op.FILL, Op.DRAIN)")
+    summary = measure(
+        tmp_path, *intel, *fault, "access=map", "transfer.direction=to_device,to_host"
+    )
+    assert_caught(summary, "damaged|skipped")
+
+
+def test_output_that_only_warm_up_wrote(tmp_path, intel):
+    fault = """
+        from runner.worker import sampling
+        sampling.sample = lambda engine, *_: sampling.Block(engine.blank_rows(5) + 1, 0, 1, 1, 1)
+        """
+    assert_caught(measure(tmp_path, *intel, planted(tmp_path, fault)), "is nan")
+
+
+def test_memory_that_is_not_coherent(tmp_path, intel):
+    fault = """
+        from runner.backends.opencl import OpenCL
+        def private_copy(self, buffer, size, honest=OpenCL.allocate):
+            memory = honest(self, buffer, size)
+            memory.view = memory.view.copy()
+            return memory
+        OpenCL.allocate = private_copy
+        """
+    summary = measure(
+        tmp_path, *intel, "protocol=pingpong", "dispatch=resident", planted(tmp_path, fault)
+    )
+    assert summary.status.tolist() == ["unsupported"]
+    assert "do not see each other's writes" in summary.reason[0]

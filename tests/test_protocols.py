@@ -1,0 +1,190 @@
+"""Every protocol on the real drivers."""
+
+import numpy as np
+import pytest
+
+from tests.support import measure, table_of, write
+
+BOTH = "engine=native,python"
+
+
+def assert_verified(summary):
+    assert set(summary.status) <= {"ok", "unsupported"}, summary.reason.dropna().tolist()
+    ok = summary[summary.status == "ok"]
+    assert len(ok)
+    assert ok.verified.all()
+    assert (ok.median_us > 0).all()
+    assert summary[summary.status == "unsupported"].reason.notna().all()
+    return ok
+
+
+def test_launch(tmp_path, driver):
+    words = (
+        "sync=glob(*)",
+        "sync.window=2",
+        "batch=3",
+        "queue=in_order,out_of_order",
+        "queue.count=1,2",
+    )
+    summary = measure(tmp_path, *driver, BOTH, *words)
+    ok = assert_verified(summary)
+    lacking = {"callback"} if "backend=sycl" in driver else set()
+    assert set(summary[summary.status != "ok"].sync) == lacking
+    assert (ok.launches_per_wait == np.where(ok.sync == "flush", 6, 3)).all()
+    samples = table_of(summary, "samples")
+    assert (samples.submit_ns <= samples.total_ns).all()
+    assert (samples[~samples.warmup].groupby("cell_id").size() == 5).all()
+
+
+def test_memory_kinds_and_kernels(tmp_path, driver):
+    summary = measure(
+        tmp_path, *driver, "memory=device,host,shared", "kernel=vector_add,busy,increment,empty"
+    )
+    assert set(summary.status) == {"ok"}
+    assert summary[summary.kernel != "empty"].verified.all()
+    assert summary[summary.kernel == "empty"].verified.isna().tolist() == [True]
+    assert summary.allocation.nunique() == 3
+
+
+def test_gated_and_recorded_launches(tmp_path, intel, pocl):
+    summary = measure(
+        tmp_path,
+        "device=all",
+        "dispatch=gated,recorded",
+        "sync=glob(*)",
+        "batch=1,3",
+        "sync.window=2",
+    )
+    ok = assert_verified(summary[summary.device_type == "cpu"])
+    assert len(ok) == 48
+    assert (ok[ok.dispatch == "gated"].untimed_us > 0).all()
+
+
+def test_pingpong(tmp_path, driver):
+    words = "memory=device,host,shared", "access=glob(*)", "sync=finish,event,poll", "queue=glob(*)"
+    ok = assert_verified(
+        measure(tmp_path, *driver, BOTH, "protocol=pingpong", *words, "samples=30")
+    )
+    assert set(ok.access) == (
+        {"copy", "direct"} if "backend=sycl" in driver else {"copy", "map", "direct"}
+    )
+    assert not ((ok.memory == "device") & (ok.access == "direct")).any()
+
+
+def test_low_latency_strategies(tmp_path, driver):
+    summary = measure(tmp_path, *driver, "experiment=lowest_latency")
+    ok = assert_verified(summary)
+    wanted = {"enqueue", "resident"} | (
+        set() if "backend=sycl" in driver else {"gated", "recorded"}
+    )
+    assert set(ok.dispatch) == wanted
+    assert "spin" in set(ok.sync)
+    assert (ok[ok.sync_sleep_us == 20].median_us >= 20).all()
+    assert summary[summary.queue_priority.notna()].status.tolist() == ["unsupported"]
+
+
+def test_a_resident_kernel_leaves_a_quiet_host_and_comes_back(tmp_path, intel):
+    summary = measure(
+        tmp_path, *intel, "protocol=pingpong", "dispatch=resident", "idle_us=600000", "samples=2"
+    )
+    assert assert_verified(summary).relaunches[0] >= 1
+
+
+def test_transfer(tmp_path, driver):
+    words = (
+        "transfer.bytes=4,70000",
+        "transfer.direction=glob(*)",
+        "memory=glob(*)",
+        "access=glob(*)",
+    )
+    ok = assert_verified(measure(tmp_path, *driver, BOTH, "protocol=transfer", *words))
+    assert np.allclose(ok.bandwidth_gb_s, ok.transfer_bytes / ok.median_us / 1000)
+    assert ("host_ptr" in set(ok.memory)) == ("backend=sycl" not in driver)
+
+
+def test_profiled_commands(tmp_path, driver):
+    summary = measure(tmp_path, *driver, BOTH, "queue.profiling=true", "batch=3")
+    assert assert_verified(summary).profiled_commands.tolist() == [15, 15]
+    events = table_of(summary, "events")
+    valid = events[events.valid]
+    assert len(valid) > len(events) / 2
+    assert (valid.execution_ns == valid.ended_ns - valid.started_ns).all()
+    assert events.queued_ns.isna().all() == ("backend=sycl" in driver)
+    assert valid[valid.command < 2].wake_max_ns.isna().all()
+    assert (valid.wake_min_ns.dropna() <= valid.wake_max_ns.dropna()).all()
+
+
+def test_graph_keeps_named_and_implied_dependencies(tmp_path, driver):
+    nodes = """\
+        iterations: 3
+        nodes:
+          - {name: first, kernel: vector_add, bind: {out: sum}}
+          - {name: second, kernel: vector_add, bind: {a: sum, out: more}}
+          - {name: third, kernel: increment, after: [second]}
+        """
+    folder = write(tmp_path, {"graph/chain.yaml": nodes})
+    words = "protocol=graph", "graph=chain", "queue=glob(*)", "queue.count=1,3"
+    summary = measure(tmp_path, *driver, *words, "--config-dir", folder)
+    assert len(assert_verified(summary)) == 4
+    in_order = summary[(summary.queue == "in_order") & (summary.queue_count == 1)]
+    assert in_order.concurrency.tolist() == pytest.approx([1], abs=0.01)
+    events = table_of(summary, "events").query("valid")
+    for _, sample in events.groupby(["cell_id", "sample"]):
+        at = sample.set_index(["name", "iteration"])
+        for earlier, later in (
+            (("first", 0), ("second", 0)),
+            (("second", 0), ("first", 1)),
+            (("second", 1), ("third", 1)),
+        ):
+            assert at.ended_ns[earlier] <= at.started_ns[later]
+
+
+def test_sequence(tmp_path, driver):
+    steps = """\
+        buffers: {spare: {type: int, length: 10, init: i}}
+        steps:
+          - {write: a, queue: upload, event: sent}
+          - {write: spare, blocking: on}
+          - mark: written
+          - repeat: 2
+            steps: [{launch: vector_add, after: sent}, flush]
+          - idle: 300
+          - mark: launched
+          - {read: out, blocking: no}
+          - wait
+        """
+    folder = write(tmp_path, {"sequence/own.yaml": steps})
+    summary = measure(
+        tmp_path, *driver, BOTH, "protocol=sequence", "sequence=own", "--config-dir", folder
+    )
+    assert assert_verified(summary).launches_per_wait.tolist() == [2, 2]
+    samples = table_of(summary, "samples")
+    assert (samples.mark_written_ns + 300_000 <= samples.mark_launched_ns).all()
+    assert (samples.mark_launched_ns < samples.total_ns).all()
+
+
+def test_coldstart(tmp_path, intel):
+    summary = measure(tmp_path, *intel, "experiment=coldstart")
+    assert assert_verified(summary).samples.tolist() == [1, 1]
+    phases = summary[["driver_us", "context_us", "build_us", "first_launch_us"]]
+    assert (phases > 0).all().all()
+    assert np.allclose(phases.sum(axis=1), summary.median_us)
+
+
+def test_ray_angles_in_every_variant(tmp_path, driver):
+    words = (
+        "kernel=glob(ray_angles*)",
+        "kernel.defines.REAL=float,double",
+        "kernel.items=40",
+        "kernel.loops=200",
+    )
+    assert len(assert_verified(measure(tmp_path, *driver, *words))) == 6
+
+
+def test_what_a_device_cannot_do_is_unsupported(tmp_path, pocl, sycl):
+    summary = measure(tmp_path, "backend=sycl", "device.match=portable,nothing")
+    assert summary.status.tolist() == ["unsupported"] * 2
+    assert summary.median_us.isna().all()
+    assert {"USM" in reason for reason in summary.reason} == {True, False}
+    summary = measure(tmp_path, *pocl, "device.clock_mhz=null,300", "affinity=9999")
+    assert [reason.split()[0] for reason in summary.reason] == ["CPU", "device.clock_mhz"]

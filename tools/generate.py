@@ -1,0 +1,215 @@
+"""Makes what follows from the source: the JSON Schema, two reference pages and the SPIR-V.
+
+Run it with `make generated`. A test fails when one of them is out of date.
+"""
+
+import dataclasses
+import json
+import re
+from pathlib import Path
+
+from runner import protocols
+from runner.backends import spirv
+from runner.config import schema
+from runner.config.folders import GROUPS
+from runner.config.plan import make_plan
+from runner.config.steps import OPTIONS
+from runner.config.typed import fields_of, walk_fields
+from runner.script.helpers import helper_kernel, source_of
+from runner.store import columns
+from runner.store.settings import built_in_keys
+
+ROOT = Path(__file__).parent.parent
+SPIRV = ROOT / "kernels" / "spirv"
+JSON_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", object: "number"}
+INTERPOLATION = {"type": "string", "pattern": r"\$\{"}
+AXES = {"type": "object", "description": "Keys, each with a value, a list, or text such as 1,8,64"}
+
+
+def _element(field):
+    if field.kind is schema.Step:
+        return {"$ref": "#/definitions/step"}
+    if field.is_section:
+        return _section(field.kind)
+    if field.kind is str and not field.rules.get("choices"):
+        return {"type": ["string", "number", "boolean", *["array"] * ("formula" in field.rules)]}
+    rules = {"enum": "choices", "minimum": "low", "maximum": "high"}
+    exact = {"type": JSON_TYPES[field.kind]}
+    exact |= {name: field.rules[rule] for name, rule in rules.items() if rule in field.rules}
+    return {"anyOf": [exact, {"type": "string"} if field.rules.get("formula") else INTERPOLATION]}
+
+
+def _property(field):
+    element = _element(field)
+    if field.container is dict or (
+        field.container and field.kind in (schema.Argument, schema.Kernel)
+    ):
+        element = {"type": "object", "additionalProperties": element}
+    elif field.container:
+        element = {"anyOf": [{"type": "array", "items": element}, element]}
+    return {"description": field.rules["doc"], "anyOf": [element, {"type": "null"}]}
+
+
+def _section(section):
+    public = {n: f for n, f in fields_of(section).items() if not f.rules.get("internal")}
+    properties = {name: _property(field) for name, field in public.items()}
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _file(section):
+    found = _section(section)
+    found["properties"]["defaults"] = {"type": "array", "description": "Hydra's defaults list"}
+    return found
+
+
+def json_schema():
+    root = _file(schema.Config)
+    keys = root["properties"]
+    for group in GROUPS:
+        choices = fields_of(fields_of(schema.Config)[group].kind)["name"].rules.get("choices", ())
+        keys[group]["anyOf"].append({"type": "string", "examples": choices})
+    keys |= {key: _property(field) for key, field in walk_fields() if "." in key}
+    axes = AXES | {
+        "properties": {key: {"description": f["description"]} for key, f in keys.items()}
+    }
+    sweep = {
+        "cases": {"type": "array", "items": {"$ref": "#/definitions/axes"}},
+        "exclude": {"type": "array", "items": {"$ref": "#/definitions/axes"}},
+        "zip": {"type": "array", "description": "Axes that move in step"},
+    }
+    keys["sweep"] = {"type": "object", "properties": sweep, "additionalProperties": False}
+    keys["hydra"] = {
+        "properties": {"sweeper": {"properties": {"params": {"$ref": "#/definitions/axes"}}}}
+    }
+    step = _section(schema.Step)
+    step["properties"] |= {
+        verb: {"description": f"Options: {', '.join(OPTIONS.get(verb, ['none']))}"}
+        for verb in schema.VERBS
+    }
+    files = {"kernel": schema.Kernel, "graph": schema.Graph, "sequence": schema.Sequence}
+    definitions = {name: _file(section) for name, section in files.items()}
+    definitions |= {"experiment": root | {"patternProperties": {r"^(env|kernel|kernels)\.": {}}}}
+    definitions |= {"axes": axes, "step": {"anyOf": [{"enum": schema.VERBS}, step]}}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "A launchlab experiment, kernel, graph or sequence",
+        "anyOf": [{"$ref": f"#/definitions/{name}"} for name in ("experiment", *files)],
+        "definitions": definitions,
+    }
+
+
+def _markdown(header, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
+
+
+def _key_table(fields):
+    def values(field):
+        rules = field.rules
+        if "choices" in rules:
+            return ", ".join(f"`{choice}`" for choice in rules["choices"])
+        if "high" in rules:
+            return f"{rules['low']:,} to {rules['high']:,}"
+        return (
+            {dict: "mapping", tuple: "list"}.get(field.container)
+            or {str: "text"}.get(field.kind)
+            or JSON_TYPES[field.kind]
+        )
+
+    def default(field):
+        if field.default in (None, (), {}, "", "custom", dataclasses.MISSING) or field.rules[
+            "doc"
+        ].count("by default"):
+            return ""
+        return f"`{json.dumps(field.default).strip(chr(34)).removesuffix('.0')}`"
+
+    public = ((key, field) for key, field in fields if not field.rules.get("internal"))
+    rows = [
+        [f"`{key.removesuffix('.name')}`", default(f), values(f), f.rules["doc"]]
+        for key, f in public
+    ]
+    return _markdown(["key", "default", "values", "meaning"], rows)
+
+
+def _column_table(fields, known=()):
+    own = [field for field in fields if field not in known]
+    return _markdown(
+        ["column", "type", "meaning"],
+        [[f"`{f.name}`", str(f.type), f.metadata[b"description"].decode()] for f in own],
+    )
+
+
+def blocks():
+    keys = list(walk_fields())
+    sections = ("kernel.", "launcher.", "graph.", "sequence.")
+    return {
+        "keys": _key_table(
+            (k, f) for k, f in keys if k.endswith(".name") or not k.startswith(sections)
+        ),
+        **{
+            s[:-1]: _key_table((k, f) for k, f in keys if k.startswith(s) and k != f"{s}name")
+            for s in sections
+        },
+        **{
+            s.__name__.lower(): _key_table(fields_of(s).items())
+            for s in (schema.Argument, schema.Node, schema.Step)
+        },
+        "shared columns": _column_table(columns.KEYS),
+        "settings columns": ", ".join(f"`{field.name}`" for field in built_in_keys().values()),
+        "summary": _column_table(columns.SUMMARY, columns.KEYS),
+        "samples": _column_table(columns.SAMPLES, columns.KEYS),
+        "events": _column_table(columns.EVENTS, columns.SAMPLES),
+        "rounds": _column_table(columns.ROUNDS, (*columns.SUMMARY, *columns.SAMPLES)),
+        "provenance": _column_table(columns.PROVENANCE, columns.KEYS),
+        "phases": _markdown(
+            ["part", "meaning"], [[f"`{n}`", text] for n, text in columns.PHASES.items()]
+        ),
+    }
+
+
+def text_files():
+    made = blocks()
+    files = {ROOT / "conf" / "schema.json": json.dumps(json_schema(), separators=(",", ":")) + "\n"}
+    for page in sorted(ROOT.glob("docs/*.md")):
+        files[page] = re.sub(
+            r"(?s)<!-- generated: ([\w ]+) -->.*?<!-- end -->",
+            lambda found: f"<!-- generated: {found[1]} -->\n{made[found[1]]}\n<!-- end -->",
+            page.read_text(encoding="utf-8"),
+        )
+    return files
+
+
+def built_in_programs():
+    """The source and options of each, by the name of its SPIR-V file."""
+    sweeps = (
+        ["kernel=glob(*)"],
+        ["kernel=glob(ray_angles*)", "kernel.defines.REAL=double"],
+        ["protocol=transfer,pingpong", "dispatch=resident"],
+    )
+    programs = [(source_of(helper_kernel("count.cl", "count"), {}), "")]
+    for plan in (make_plan(overrides, None, multirun=True) for overrides in sweeps):
+        for config in (task.config for task in plan.tasks):
+            script = protocols.SCRIPTS[config.protocol.name](config, False)
+            kernels = [
+                call.kernel for step in (*script.before, *script.timed) for call in step.calls
+            ]
+            programs += [
+                (source_of(kernel, plan.inputs), spirv.build_options(kernel)) for kernel in kernels
+            ]
+    return {spirv.shipped_name(*program): program for program in programs}
+
+
+def main():
+    for path, text in text_files().items():
+        path.write_text(text, encoding="utf-8")
+    programs = built_in_programs()
+    SPIRV.mkdir(exist_ok=True)
+    for path in SPIRV.iterdir():
+        if path.name not in programs:
+            path.unlink()
+    for name, program in programs.items():
+        if not (SPIRV / name).exists():
+            (SPIRV / name).write_bytes(spirv.compile_source(*program, name))
+
+
+if __name__ == "__main__":
+    main()
