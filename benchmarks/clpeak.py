@@ -32,7 +32,8 @@ def side_by_side(device, platform_index):
 
     ours, theirs = common.in_turn(TURNS, product, clpeak)
     print(
-        f"ours {spread(ours, 2)} µs, clpeak {spread(theirs, 2)} µs: {spread(ratios(ours, theirs), 2)}"
+        f"ours {spread(ours, 2)} µs, clpeak {spread(theirs, 2)} µs: "
+        f"{spread(ratios(ours, theirs), 2)}"
     )
 
 

@@ -56,7 +56,8 @@ static double median_for(cl_command_queue queue, cl_kernel kernel, int batch, do
     do {
         double start = microseconds();
         for (int i = 0; i < batch; i++)
-            check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL), "launch");
+            check(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL),
+                  "launch");
         check(clFinish(queue), "clFinish");
         stop = microseconds();
         samples[count++] = stop - start;
@@ -83,7 +84,8 @@ int main(int argc, char **argv) {
         data[i] = i + 0.5f;
     for (int i = 0; i < 3; i++) {
         buffers[i] = clCreateBuffer(context, CL_MEM_READ_WRITE, sizeof data, NULL, &error);
-        check(clEnqueueWriteBuffer(queue, buffers[i], CL_TRUE, 0, sizeof data, data, 0, NULL, NULL), "write");
+        check(clEnqueueWriteBuffer(queue, buffers[i], CL_TRUE, 0, sizeof data, data, 0, NULL, NULL),
+              "write");
         check(clSetKernelArg(kernel, i, sizeof buffers[i], &buffers[i]), "clSetKernelArg");
     }
     median_for(queue, kernel, 1, 0); /* some drivers compile at the first launch */
@@ -91,7 +93,8 @@ int main(int argc, char **argv) {
         median_for(queue, kernel, atoi(argv[i]), 1000 * atof(argv[2]));
         printf("%f\n", median_for(queue, kernel, atoi(argv[i]), 1000 * atof(argv[3])));
     }
-    check(clEnqueueReadBuffer(queue, buffers[2], CL_TRUE, 0, sizeof data, data, 0, NULL, NULL), "read");
+    check(clEnqueueReadBuffer(queue, buffers[2], CL_TRUE, 0, sizeof data, data, 0, NULL, NULL),
+          "read");
     for (int i = 0; i < ITEMS; i++)
         check(data[i] == 2 * i + 1 ? CL_SUCCESS : CL_INVALID_VALUE, "the sum");
     return 0;

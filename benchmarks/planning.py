@@ -56,5 +56,6 @@ def main():
             assert len(plan.tasks) == cells
             met = verdict(ms <= 5 and stock / ms >= 20, "5 ms and 20 times")
             print(
-                f"{cells:,} cells that differ in {name}: {ms:.2f}, {stock / ms:.0f} times less {met}"
+                f"{cells:,} cells that differ in {name}: {ms:.2f}, {stock / ms:.0f} times less "
+                f"{met}"
             )

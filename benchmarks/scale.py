@@ -15,7 +15,8 @@ def cell_overhead():
     measuring = (rounds.setup_ns.sum() + rounds.sampling_ns.sum()) / 1e9
     ms = 1000 * (seconds - measuring) / len(rounds)
     print(
-        f"{ms:.1f} ms, with planning, workers, checks, storing and tables {verdict(ms <= 10, '10 ms')}"
+        f"{ms:.1f} ms, with planning, workers, checks, storing and tables "
+        f"{verdict(ms <= 10, '10 ms')}"
     )
 
 
@@ -29,16 +30,19 @@ def growth():
         print(f"{millions:2} million: {seconds:.1f} s, parent {parent:.0f} MB, {files} files")
         costs.append(seconds)
     print(
-        f"seconds for each further million: {(costs[1] - costs[0]) / 2:.1f}, then {(costs[2] - costs[1]) / 7:.1f}"
+        f"seconds for each further million: {(costs[1] - costs[0]) / 2:.1f}, then "
+        f"{(costs[2] - costs[1]) / 7:.1f}"
     )
     print(
-        f"10 times the samples take {costs[2] / costs[0]:.1f} times as long {verdict(costs[2] <= 10 * costs[0], 'linear')}"
+        f"10 times the samples take {costs[2] / costs[0]:.1f} times as long "
+        f"{verdict(costs[2] <= 10 * costs[0], 'linear')}"
     )
     print(f"parent's memory {verdict(parent < 500, '500 MB')}")
     seconds, _, _, _ = common.command_cost("report", folder)
     size = (folder / "report.html").stat().st_size / 1e6
     print(
-        f"its report: {seconds:.1f} s and {size:.2f} MB {verdict(seconds < 30 and size < 10, '30 s and 10 MB')}"
+        f"its report: {seconds:.1f} s and {size:.2f} MB "
+        f"{verdict(seconds < 30 and size < 10, '30 s and 10 MB')}"
     )
 
 

@@ -103,8 +103,10 @@ class Ssh(Servers):
     def boot(self, host):
         config = self.folder / f"{host}.conf"
         config.write_text(
-            f"ListenAddress 127.0.0.1:{self.ports[host]}\nHostKey {self.folder}/server\nPidFile none\n"
-            f"AuthorizedKeysFile {self.folder}/client.pub\nStrictModes no\nPasswordAuthentication no\n"
+            f"ListenAddress 127.0.0.1:{self.ports[host]}\nHostKey {self.folder}/server\nPidFile "
+            "none\n"
+            f"AuthorizedKeysFile {self.folder}/client.pub\nStrictModes no\nPasswordAuthentication "
+            "no\n"
             f"SetEnv {self.marker(host)}\n"
         )
         self.start(host, "sshd", "-D", "-e", "-f", config)

@@ -11,7 +11,11 @@ SOURCE = """\
         if (mode == 4) printf("{\\"status\\": \\"noise\\"}\\n");
     }
     """
-KERNEL = "file: fault.cl\nitems: 1\nargs: {out: {type: uint, access: write, expect: 1}, mode: {type: uint, value: 0}}"
+KERNEL = """\
+    file: fault.cl
+    items: 1
+    args: {out: {type: uint, access: write, expect: 1}, mode: {type: uint, value: 0}}
+    """
 ON_LABEL = """
     import os
     from runner.worker.measure import Bench
@@ -49,7 +53,10 @@ def test_a_segfault_a_hang_an_overrun_and_printing(tmp_path, intel):
 
 
 def test_an_abort_and_a_kill_keep_the_last_output(tmp_path, intel):
-    action = 'seen[-1] != "fine" and (print("last words", flush=True), os.abort() if "ABRT" in seen[-1] else os.kill(os.getpid(), 9))'
+    action = (
+        'seen[-1] != "fine" and (print("last words", flush=True), os.abort() if "ABRT" in '
+        "seen[-1] else os.kill(os.getpid(), 9))"
+    )
     summary = measure(
         tmp_path,
         *intel,
@@ -63,7 +70,10 @@ def test_an_abort_and_a_kill_keep_the_last_output(tmp_path, intel):
 
 
 def test_damage_that_kills_later_is_blamed_on_its_cause(tmp_path, intel):
-    action = 'seen[-1] == "vandal" and __import__("atexit").register(os.abort); "vandal" in seen[:-1] and os.abort()'
+    action = (
+        'seen[-1] == "vandal" and __import__("atexit").register(os.abort); "vandal" in seen[:-1] '
+        "and os.abort()"
+    )
     summary = measure(
         tmp_path, *intel, "label=a,vandal,b", planted(tmp_path, ON_LABEL.format(action=action))
     )

@@ -107,7 +107,8 @@ def test_source_through_a_compiler_and_a_spirv_file(tmp_path, sycl, own, compile
     )
     files = {
         "kernel/twice.spv": module,
-        "kernel/twice.yaml": "file: twice.spv\nitems: 3\nargs: {x: {type: int, init: [1, 2, 3], expect: [2, 4, 6]}}",
+        "kernel/twice.yaml": "file: twice.spv\nitems: 3\n"
+        "args: {x: {type: int, init: [1, 2, 3], expect: [2, 4, 6]}}",
     }
     write(own[1], files)
     assert measure(tmp_path, *words[:-1], "kernel=twice").verified.tolist() == [True, True]

@@ -1,9 +1,12 @@
 # What is the fastest way to the device and back? Every cell serves the same request.
 protocol: pingpong
+# Left to choose the work-group size, NVIDIA's driver spends microseconds on it.
+kernel.local_size: [1]
 sweep:
   cases:
     - access: copy
       sync: finish,poll
+    - kernel.local_size: null
     - access: map
       memory: host
     - access: direct

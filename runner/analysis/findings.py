@@ -77,8 +77,14 @@ def _timeline(voice: Voice) -> Iterator[str]:
     for row in [row for row in studies.timelines(voice.results) if not row["idle_us"]][:1]:
         running = estimate(voice.results.rounds(row, "execution_us").values())
         waiting = row["queued_to_started_us"] or row["submitted_to_started_us"]
-        text = f"Of a profiled launch's {cost(row)}{voice.at(row, 'queue_profiling', 'idle_us', 'batch')}, "
-        text += f"the kernel runs for {running or figure(row['execution_us']) + ' µs'}, after waiting {figure(waiting)} µs to start"
+        text = (
+            f"Of a profiled launch's {cost(row)}"
+            f"{voice.at(row, 'queue_profiling', 'idle_us', 'batch')}, "
+        )
+        text += (
+            f"the kernel runs for {running or figure(row['execution_us']) + ' µs'}, after waiting "
+            f"{figure(waiting)} µs to start"
+        )
         if row["wake_max_us"] is not None:
             text += f"; {figure(row['wake_max_us'])} µs go to the host's call and wake-up"
         is_bound = row["execution_us"] < row["median_us"] / 2
@@ -119,7 +125,10 @@ def _overlap(voice: Voice) -> Iterator[str]:
             within, between = studies.overlapping_pairs(voice.results, row)
             text += f" Within an iteration: {shown(', '.join(within[:6]))}." if within else ""
             if between:
-                text += f" Between iterations, which their dependencies allow: {shown(', '.join(between[:6]))}."
+                text += (
+                    " Between iterations, which their dependencies allow: "
+                    f"{shown(', '.join(between[:6]))}."
+                )
         yield text
 
 
@@ -128,7 +137,8 @@ def _round_trips(voice: Voice) -> Iterator[str]:
         best = fastest(study.trips)
         if study.overhead.low is not None:
             yield (
-                f"The best round trip{voice.at(best, 'protocol')} takes {cost(best)}. Reaching the data "
+                f"The best round trip{voice.at(best, 'protocol')} takes {cost(best)}. Reaching "
+                "the data "
                 f"adds {study.overhead_text} to launch + finish."
             )
 
@@ -142,8 +152,10 @@ def _start_up(voice: Voice) -> Iterator[str]:
             (us / 1000 for us in voice.results.rounds(row, f"{phase}_us").values()), " ms"
         ):
             yield (
-                f"Of the {figure(row['median_us'] / 1000)} ms to a first result{voice.at(row)}, the longest phase is "
-                f"{phase.replace('_', ' ')}: {longest}. A steady launch takes {figure(row['steady_us'])} µs."
+                f"Of the {figure(row['median_us'] / 1000)} ms to a first result{voice.at(row)}, "
+                "the longest phase is "
+                f"{phase.replace('_', ' ')}: {longest}. A steady launch takes "
+                f"{figure(row['steady_us'])} µs."
             )
 
 
@@ -166,7 +178,10 @@ def _ranking(voice: Voice) -> Iterator[str]:
         names = varying(voice.results, rows)
         tied = [row for row, differs in zip(others, holm(ratios), strict=True) if not differs]
         if len(tied) == len(others):
-            yield f"All {len(rows)} {best['protocol']} cells are tied: the slowest takes {ratios[-1]} the fastest's {cost(best)}."
+            yield (
+                f"All {len(rows)} {best['protocol']} cells are tied: the slowest takes "
+                f"{ratios[-1]} the fastest's {cost(best)}."
+            )
             continue
         text = f"Fastest: {label(best, names)}, at {cost(best)}"
         text += f", with {best['cpu_percent']:.0f}% CPU" if best["cpu_percent"] else ""

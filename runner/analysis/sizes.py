@@ -56,11 +56,15 @@ def break_even(voice: Voice) -> Iterator[str]:
                 else ""
             )
             yield (
-                f"{which} beats NumPy on the host {start} {pairs[place][0]['kernel_items']:,} items, where the host "
+                f"{which} beats NumPy on the host {start} {pairs[place][0]['kernel_items']:,} "
+                "items, where the host "
                 f"takes {ratios[place]} as long; transfers are not counted.{below}"
             )
         elif differs[-1]:
-            yield f"{which} does not beat the host, which takes {ratios[-1]} its time at {pairs[-1][0]['kernel_items']:,} items."
+            yield (
+                f"{which} does not beat the host, which takes {ratios[-1]} its time at "
+                f"{pairs[-1][0]['kernel_items']:,} items."
+            )
 
 
 def too_small(voice: Voice) -> Iterator[str]:
@@ -81,11 +85,17 @@ def too_small(voice: Voice) -> Iterator[str]:
             ):
                 continue
             said.add(small["placement"])
-            text = f"{figure(growth)} times the work-items take only {ratio} the time{voice.at(large, 'kernel_items')}. "
+            text = (
+                f"{figure(growth)} times the work-items take only {ratio} the "
+                f"time{voice.at(large, 'kernel_items')}. "
+            )
             if small["execution_us"] is not None and small["execution_us"] < small["median_us"] / 2:
                 text += f"At {small['work_items']:,} it is bound by dispatch."
             else:
-                text += f"At {small['work_items']:,} it is bound by dispatch or too small to fill the device"
+                text += (
+                    f"At {small['work_items']:,} it is bound by dispatch or too small to fill the "
+                    "device"
+                )
                 text += "." if small["queue_profiling"] else "; queue.profiling=true tells which."
             yield text
     for row in (
@@ -95,7 +105,8 @@ def too_small(voice: Voice) -> Iterator[str]:
         if (row["execution_us"] or 0) > row["median_us"] / 2 and row["work_items"] * 10 < room:
             said.add(row["placement"])
             yield (
-                f"The kernel is too small to fill the device{voice.at(row)}: {row['work_items']:,} work-items, where "
+                f"The kernel is too small to fill the device{voice.at(row)}: {row['work_items']:,}"
+                " work-items, where "
                 f"{row['compute_units']} compute units take {room:,} at once."
             )
 
@@ -112,6 +123,7 @@ def map_or_copy(voice: Voice) -> Iterator[str]:
                 place, ratios, _ = _crossing(voice.results, pairs)
                 if place is not None:
                     yield (
-                        f"From {sizes[place]:,} bytes, {winner} beats {loser}{voice.at(group[0], 'access', 'transfer_bytes')}: "
+                        f"From {sizes[place]:,} bytes, {winner} beats {loser}"
+                        f"{voice.at(group[0], 'access', 'transfer_bytes')}: "
                         f"at {sizes[-1]:,} bytes {loser} takes {ratios[-1]} as long."
                     )

@@ -12,7 +12,7 @@ ALPHA = 0.05
 THRESHOLD = 0.05
 # How far two runs of one cell differ as wholes, which more rounds cannot average away: a floor,
 # and a share of the spread between rounds. docs/method.md shows what these achieve.
-DRIFT_FLOOR, DRIFT_SHARE = 0.01, 0.25
+DRIFT_FLOOR, DRIFT_SHARE = 0.01, 0.6
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,8 @@ def _ping_pong(results: Results, study: studies.PingPong, names: list[str]) -> T
     passed = sum(bool(row["verified"]) for row in cells.values())
     notes = [
         f"Checks: {passed} of {len(cells)} cells passed.",
-        f"Host overhead, (best round trip − best reference) / best reference: {study.overhead_text}",
+        "Host overhead, (best round trip − best reference) / best reference: "
+        f"{study.overhead_text}",
     ]
     title = f"Ping-pong on {shown(study.trips[0]['where'])} {label(study.trips[0], names)}".strip()
     return Table(title, ["memory", *accesses[:-1], "reference: launch + finish"], body, 1, notes)

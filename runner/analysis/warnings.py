@@ -29,7 +29,10 @@ def _steadier(row: Row) -> str:
 def _few_rounds(voice: Voice) -> Iterator[str]:
     if any(row["ci_low_us"] is None for row in voice.results.ok):
         is_cut = any(row["rounds_missing"] for row in voice.results.ok)
-        yield f"A median's interval needs 6 rounds: {'resume the run' if is_cut else 'use rounds=6 or more'}."
+        yield (
+            "A median's interval needs 6 rounds: "
+            f"{'resume the run' if is_cut else 'use rounds=6 or more'}."
+        )
 
 
 def _noise(voice: Voice) -> Iterator[str]:
@@ -45,7 +48,8 @@ def _noise(voice: Voice) -> Iterator[str]:
     if noisy := [row for row in suspects if spread(row) > NOISY]:
         worst = max(noisy, key=spread)
         yield (
-            f"The middle half of the rounds differ by {spread(worst):.0%}{voice.at(worst)}{_others(len(noisy))}: "
+            f"The middle half of the rounds differ by {spread(worst):.0%}{voice.at(worst)}"
+            f"{_others(len(noisy))}: "
             f"the host is noisy. Try {_steadier(worst)}."
         )
 
@@ -74,7 +78,8 @@ def _modes(voice: Voice) -> Iterator[str]:
         sleeps = row["sync"] in ("finish", "event", "callback")
         remedy = "sync=poll, which does not sleep, or " if sleeps else ""
         yield (
-            f"Samples fall into two modes, near {figure(low)} and {figure(high)} µs{voice.at(row)}{_others(len(split))}, "
+            f"Samples fall into two modes, near {figure(low)} and {figure(high)} µs{voice.at(row)}"
+            f"{_others(len(split))}, "
             f"and a median shows only one. Try {remedy}{_steadier(row)}."
         )
 
@@ -85,8 +90,10 @@ def _stamps(voice: Voice) -> Iterator[str]:
             sum(row[name] for row in rows) for name in ("invalid_stamps", "profiled_commands")
         )
         yield (
-            f"{invalid:,} of {total:,} commands have zero, reversed or impossible timestamps{voice.at(rows[0])}"
-            f"{_others(len(rows))}. They are flagged in events/ and left out; host times are unaffected."
+            f"{invalid:,} of {total:,} commands have zero, reversed or impossible "
+            f"timestamps{voice.at(rows[0])}"
+            f"{_others(len(rows))}. They are flagged in events/ and left out; host times are "
+            "unaffected."
         )
 
 
@@ -97,7 +104,8 @@ def _floor(voice: Voice) -> Iterator[str]:
     for row in close[:1]:
         remedy = "Try engine=native" if row["engine"] == "python" else "Read it as an upper bound"
         yield (
-            f"Reading the clock takes {row['floor_ns']:.0f} ns of a {figure(row['sample_median_us'])} µs "
+            f"Reading the clock takes {row['floor_ns']:.0f} ns of a "
+            f"{figure(row['sample_median_us'])} µs "
             f"sample{voice.at(row)}{_others(len(close))}. {remedy}."
         )
 

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from runner.analysis.compare import Change, compare, provenance_changes
-from runner.analysis.contrasts import cost, heading, shown, varying
+from runner.analysis.contrasts import PLACE, cost, heading, shown, varying
 from runner.analysis.results import Results, Row
 from runner.analysis.tables import Table
 from runner.cli.arguments import Parser
@@ -39,11 +39,13 @@ def _side(row: Row | None) -> str:
 def _table(old: Results, new: Results, changes: list[Change]) -> Table:
     rows = [change.new or change.old or {} for change in changes]
     old.settings += [name for name in new.settings if name not in old.settings]
-    names = [name for name in varying(old, rows) if name != "run"]
+    names = [name for name in varying(old, rows) if name not in PLACE]
+    sides = old.rows, new.rows
+    names[:0] = [n for n in PLACE if any(len({row[n] for row in side}) > 1 for side in sides)]
     earlier = [
         n
         for n in ("host", "where")
-        if len({c.old[n] for c in changes if c.old}) > 1 and n not in names
+        if any(c.old and c.new and c.old[n] != c.new[n] for c in changes) and n in names
     ]
     body = [
         [shown(row[name]) for name in names]
@@ -86,7 +88,8 @@ def main(words: list[str]) -> int:
     )
     if counts["inconclusive"]:
         print(
-            "Inconclusive: noise, or drift between the runs, could explain it. Use more rounds, a quieter host or a wider threshold."
+            "Inconclusive: noise, or drift between the runs, could explain it. Use more rounds, "
+            "a quieter host or a wider threshold."
         )
     if not any(change.ratio for change in changes):
         print("No cell was measured in both runs, so nothing was compared.")

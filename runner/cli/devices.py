@@ -17,7 +17,8 @@ def main(words: list[str]) -> int:
             )
             found += is_usable
             print(
-                f"  {device['device_name']} ({device['device_type']}, {device['compute_units']} compute units)\n"
+                f"  {device['device_name']} ({device['device_type']}, {device['compute_units']} "
+                "compute units)\n"
                 f"    platform  {device['platform_name']}, driver {device['driver_version']}\n"
                 f"    id        {device['device_id']}\n"
                 f"    can do    {abilities}"

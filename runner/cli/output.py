@@ -102,5 +102,6 @@ def show_plan(plan: Plan) -> None:
     time = timedelta(seconds=round(sweep_seconds(plan)))
     rounds = max(task.rounds for task in plan.tasks)
     print(
-        f"{len(plan.tasks):,} cells, all valid, {rounds} rounds: estimated time {time} on one device, plus the kernels' own."
+        f"{len(plan.tasks):,} cells, all valid, {rounds} rounds: estimated time {time} on one "
+        "device, plus the kernels' own."
     )

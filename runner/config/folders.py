@@ -139,7 +139,7 @@ class Folders:
 
     @staticmethod
     def _named(group: str, option: str, tree: Tree) -> Tree:
-        # In the other groups the name selects a behaviour, which a new option must state or inherit.
+        # In the other groups the name selects a behaviour, which a new option states or inherits.
         is_free = group in ("kernel", "graph", "sequence")
         is_known = option in (
             field.rules.get("choices", ()) if (field := find_field(f"{group}.name")) else ()

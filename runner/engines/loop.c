@@ -17,16 +17,21 @@ static inline int64_t now(void) {
 
 static void sleep_for(int64_t ns) {
     struct timespec left = {ns / 1000000000, ns % 1000000000};
-    while (nanosleep(&left, &left) && errno == EINTR) {}
+    while (nanosleep(&left, &left) && errno == EINTR) {
+    }
 }
 
 static inline uint32_t *word_at(const struct step *step, int word) {
     return (uint32_t *)((struct memory *)step->object)->places[step->place] + word;
 }
 
-static inline uint32_t load(const uint32_t *word) { return __atomic_load_n(word, __ATOMIC_ACQUIRE); }
+static inline uint32_t load(const uint32_t *word) {
+    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+}
 
-static inline void store(uint32_t *word, uint32_t value) { __atomic_store_n(word, value, __ATOMIC_RELEASE); }
+static inline void store(uint32_t *word, uint32_t value) {
+    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+}
 
 /* Reads the clock rarely, so that a short spin never does. */
 static inline int overdue(const struct step *step, uint64_t spins, int64_t *deadline) {
@@ -59,7 +64,8 @@ static inline int host_step(struct machine *machine, const struct step *step) {
         sleep_for(step->value);
         return DONE;
     case PAUSE:
-        for (deadline = now() + step->value; now() < deadline;) {}
+        for (deadline = now() + step->value; now() < deadline;) {
+        }
         return DONE;
     case FILL:
         memcpy(memory->places[VIEW], memory->places[SOURCE], memory->bytes);
@@ -87,7 +93,8 @@ static inline int host_step(struct machine *machine, const struct step *step) {
     return CALL_FAILED;
 }
 
-static inline int run_steps(struct machine *machine, const struct step *steps, int first, int count, int64_t *row) {
+static inline int run_steps(struct machine *machine, const struct step *steps, int first, int count,
+                            int64_t *row) {
     for (int index = first; index < count; index++) {
         const struct step *step = &steps[index];
         int outcome = DONE;
@@ -96,7 +103,8 @@ static inline int run_steps(struct machine *machine, const struct step *steps, i
         } else if (step->op < MARK) {
             for (int i = 0; i < step->after_count; i++)
                 machine->wait_list[i] = machine->events[step->after[i]];
-            outcome = machine->is_sycl ? sycl_step(machine, step, row) : opencl_step(machine, step, row);
+            outcome =
+                machine->is_sycl ? sycl_step(machine, step, row) : opencl_step(machine, step, row);
         } else if (step->op != SKIP_IF_EQUAL) {
             outcome = host_step(machine, step);
         } else if (load(word_at(step, step->word)) == step->value) {
@@ -118,7 +126,8 @@ int replay(struct machine *machine, const struct step *steps, int count, int res
     for (int64_t sample = 0; sample < samples; sample++) {
         uint32_t turn = machine->turn;
         int outcome, first = 0, restarts = 0;
-        while ((outcome = run_steps(machine, steps, first, count, rows + sample * width)) == KERNEL_LEFT &&
+        while ((outcome = run_steps(machine, steps, first, count, rows + sample * width)) ==
+                   KERNEL_LEFT &&
                restarts++ < MOST_RESTARTS) {
             machine->turn = turn;
             first = restart;

@@ -3,11 +3,13 @@
 #include <stdint.h>
 
 /* Op in script/steps.py says what each one does. */
+// clang-format off
 enum op {
     LAUNCH, REPLAY, WRITE, READ, MAP, UNMAP, FLUSH, FINISH, WAIT, POLL, CALLBACK, GATE, OPEN,
     STATUS, COLLECT, RELEASE, MARK, SLEEP, PAUSE, FILL, DRAIN, SEND, RECEIVE, AWAIT, STORE,
     WHILE_EQUAL, SKIP_IF_EQUAL,
 };
+// clang-format on
 
 /* Drivers' own error codes are negative. */
 enum outcome { DONE, CALL_FAILED, WRONG_REPLY, NO_REPLY, KERNEL_LEFT };

@@ -53,7 +53,8 @@ static int await_callbacks(const struct opencl_calls *cl, uint32_t count, void *
 }
 
 static inline int opencl_status(const struct opencl_calls *cl, void *event, int *status) {
-    int error = cl->event_info(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof *status, status, NULL);
+    int error =
+        cl->event_info(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof *status, status, NULL);
     return error ? error : *status < 0 ? *status : 0;
 }
 
@@ -78,18 +79,24 @@ static inline int opencl_step(struct machine *machine, const struct step *step, 
         return cl->replay(0, NULL, step->object, count, list, event);
     case WRITE:
         if (m->is_pointer)
-            return cl->svm_copy(queue, blocking, m->handle, m->places[SOURCE], m->bytes, count, list, event);
-        return cl->write(queue, m->handle, blocking, 0, m->bytes, m->places[SOURCE], count, list, event);
+            return cl->svm_copy(queue, blocking, m->handle, m->places[SOURCE], m->bytes, count,
+                                list, event);
+        return cl->write(queue, m->handle, blocking, 0, m->bytes, m->places[SOURCE], count, list,
+                         event);
     case READ:
         if (m->is_pointer)
-            return cl->svm_copy(queue, blocking, m->places[LANDING], m->handle, m->bytes, count, list, event);
-        return cl->read(queue, m->handle, blocking, 0, m->bytes, m->places[LANDING], count, list, event);
+            return cl->svm_copy(queue, blocking, m->places[LANDING], m->handle, m->bytes, count,
+                                list, event);
+        return cl->read(queue, m->handle, blocking, 0, m->bytes, m->places[LANDING], count, list,
+                        event);
     case MAP:
         if (m->is_pointer) {
             m->places[VIEW] = m->handle;
-            return cl->svm_map(queue, blocking, step->value, m->handle, m->bytes, count, list, event);
+            return cl->svm_map(queue, blocking, step->value, m->handle, m->bytes, count, list,
+                               event);
         }
-        m->places[VIEW] = cl->map(queue, m->handle, blocking, step->value, 0, m->bytes, count, list, event, &error);
+        m->places[VIEW] = cl->map(queue, m->handle, blocking, step->value, 0, m->bytes, count, list,
+                                  event, &error);
         return error;
     case UNMAP:
         if (m->is_pointer)
@@ -119,7 +126,8 @@ static inline int opencl_step(struct machine *machine, const struct step *step, 
     case COLLECT:
         /* A stamp that the driver withholds stays zero, which flags the command. */
         for (int i = 0; i < 4; i++)
-            if (cl->profiling_info(list[0], CL_PROFILING_COMMAND_QUEUED + i, 8, &row[step->column + i], NULL))
+            if (cl->profiling_info(list[0], CL_PROFILING_COMMAND_QUEUED + i, 8,
+                                   &row[step->column + i], NULL))
                 row[step->column + i] = 0;
         return 0;
     case RELEASE:

@@ -3,9 +3,10 @@
 
 /* In the order of CALLS in backends/sycl_steps.py. */
 struct sycl_calls {
-    void *(*submit)(void *, void *, void **, const int *, size_t, const size_t *, size_t, void **, size_t);
-    void *(*submit_groups)(void *, void *, void **, const int *, size_t, const size_t *, const size_t *,
-                           size_t, void **, size_t);
+    void *(*submit)(void *, void *, void **, const int *, size_t, const size_t *, size_t, void **,
+                    size_t);
+    void *(*submit_groups)(void *, void *, void **, const int *, size_t, const size_t *,
+                           const size_t *, size_t, void **, size_t);
     void *(*copy)(void *, void *, const void *, size_t);
     void *(*copy_after)(void *, void *, const void *, size_t, void **, size_t);
     void (*finish)(void *);
@@ -40,7 +41,8 @@ static inline int sycl_step(struct machine *machine, const struct step *step, in
         for (int64_t left = step->value; left && !error; left--) {
             if (l->local[0])
                 event = sycl->submit_groups(l->kernel, queue, l->arguments, l->argument_types,
-                                            l->argument_count, l->global, l->local, l->dimensions, list, count);
+                                            l->argument_count, l->global, l->local, l->dimensions,
+                                            list, count);
             else
                 event = sycl->submit(l->kernel, queue, l->arguments, l->argument_types,
                                      l->argument_count, l->global, l->dimensions, list, count);

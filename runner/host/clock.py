@@ -1,4 +1,4 @@
-"""Pins an Intel GPU's clock. The host does this, so that a worker's crash cannot leave it pinned."""
+"""Pins an Intel GPU's clock. The host does it, so a worker's crash cannot leave it pinned."""
 
 import contextlib
 import signal

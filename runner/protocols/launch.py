@@ -33,7 +33,7 @@ def script(config: Config, is_gpu: bool) -> Script:
     if sync.name == "spin":
         # Any kernel can be timed this way: one more, ordered after the rest, writes the word.
         buffers["signal word"] = Buffer(words("value", 1), "coherent", direct=True)
-        kernel = helper_kernel("increment.cl", "increment", words("value", 1))
+        kernel = helper_kernel("increment.cl", "increment", words("value", 1), group=1)
         signal = Call(kernel, {"value": "signal word"}, helper=True)
         steps += each_queue(Op.FLUSH, queues)[1:]
         steps.append(Step(Op.LAUNCH, calls=(signal,), after=tuple(events), name="signal"))

@@ -233,7 +233,10 @@ def timeline_charts(results: Results) -> Iterator[Chart]:
     )
     axes.set(xlabel="µs", ylim=(len(rows) - 0.5, -0.5))
     _legend(axes, bars, parts)
-    about = "Medians of profiled cells. The host side is the call before the first stamp, and the wake-up."
+    about = (
+        "Medians of profiled cells. The host side is the call before the first stamp, and the "
+        "wake-up."
+    )
     yield _chart(axes, "Where one launch's time goes", about + caption)
 
 

@@ -65,7 +65,10 @@ def _table(table: Table) -> str:
         )
 
     body = "\n".join(line(row, "td") for row in table.rows[:MOST_ROWS])
-    markup = f'<div class="scroll"><table><thead>{line(table.header, "th")}</thead><tbody>{body}</tbody></table></div>'
+    markup = (
+        f'<div class="scroll"><table><thead>{line(table.header, "th")}</thead><tbody>{body}'
+        "</tbody></table></div>"
+    )
     notes = table.notes + [f"The first {MOST_ROWS:,} rows; the CSV file has all."] * (
         len(table.rows) > MOST_ROWS
     )
@@ -85,7 +88,8 @@ def _problems(contents: Contents) -> str:
     for status, reason, cells in contents.problems[:MOST_PROBLEMS]:
         listed = "; ".join(cells[:10]) + (f"; and {len(cells) - 10:,} more" if cells[10:] else "")
         parts.append(
-            f'<p><b class="{escape(status)}">{escape(status)}</b> {escape(listed)}</p><pre>{escape(reason[:4000])}</pre>'
+            f'<p><b class="{escape(status)}">{escape(status)}</b> {escape(listed)}'
+            f"</p><pre>{escape(reason[:4000])}</pre>"
         )
     if len(contents.problems) > MOST_PROBLEMS:
         parts.append("<p>The CSV file has the remaining reasons.</p>")
@@ -108,7 +112,8 @@ def as_html(contents: Contents) -> str:
         [
             '<!doctype html><html lang="en"><meta charset="utf-8">',
             '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
+            '<meta http-equiv="Content-Security-Policy" content="default-src \'none\'; '
+            "style-src 'unsafe-inline'\">",
             f"<title>launchlab: {escape(contents.title)}</title><style>{style}</style>",
             f'<h1>{escape(contents.title)}</h1><p class="note">{escape(lead)}</p>',
             _list("Findings", contents.findings or ["The data supports no finding."]),

@@ -9,12 +9,14 @@ from runner.schedule.collector import Collector
 
 
 def launch(collector: Collector) -> None:
+    collector.absorb_leftovers()
     host = socket.gethostname()
     for other in collector.folder.hosts.keys() - {host}:
+        if not collector.ledger.missing(other):
+            return
         raise UsageError(
             f"this run measured on {other}, not on {host}. Resume it there, or start a new run."
         )
-    collector.absorb_leftovers()
     if not (work := collector.ledger.missing(host)):
         return
     journal = collector.new_journal()

@@ -95,7 +95,10 @@ class _Connection:
         if self.journal.host is not None:
             return f"lost midway ({detail})"
         if any(sign in detail for sign in NOT_INSTALLED):
-            return f"needs this launchlab ({detail}). Install it: {_installer(self.launcher, self.host)}"
+            return (
+                f"needs this launchlab ({detail}). Install it: "
+                f"{_installer(self.launcher, self.host)}"
+            )
         if self._process.returncode in (126, 127):
             return f"cannot start Python ({detail}). Set launcher.python."
         return f"does not answer ({detail})"

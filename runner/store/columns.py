@@ -1,4 +1,4 @@
-"""Every result column, with its type and meaning. Schemas and docs/columns.md are made from this."""
+"""Every result column, with its type and meaning. Schemas and docs/columns.md come from this."""
 
 import pyarrow as pa
 

@@ -25,7 +25,7 @@ class Journal:
         self._offset = 0
 
     def new_records(self) -> Iterator[Record]:
-        """Passes over what a login script printed, and leaves a line that is still being written."""
+        """Passes over what a login script printed, and leaves a line that is not yet complete."""
         if not self.path.exists():
             return
         with self.path.open("rb") as stream:

@@ -29,7 +29,7 @@ class Block:
 
 
 def warm_up(engine: Engine, task: Task) -> tuple[Array, float]:
-    """The warm-up's rows, and the wall time of one sample. The first, which may compile, is extra."""
+    """The warm-up's rows, and a sample's wall time. The first, which may compile, is extra."""
     blocks, spent, count = [engine.run(1)], 0, 1
     most = _most_samples(engine) // 4
     while True:

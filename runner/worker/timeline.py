@@ -60,7 +60,7 @@ def assess_graph(
     warmup: int,
     resolution_ns: int,
 ) -> float | None:
-    """Checks the order of every pass with valid stamps, and gives the steady passes' concurrency."""
+    """Checks the order in each pass with valid stamps, and gives the steady ones' concurrency."""
     valid = (timeline.problem == 0).all(axis=1)
     started, ended = timeline.stamps[..., -2], timeline.stamps[..., -1]
     for earlier, later in dependencies:

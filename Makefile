@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN = .venv/bin
+NATIVE = $(wildcard runner/engines/*.[ch])
+
+.PHONY: demo test lint bench generated
+
+demo: .venv/ready
+	$(BIN)/python -m runner -m sync=finish,flush batch=1,8,64
+
+test: .venv/ready
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: .venv/ready
+	$(BIN)/python -m pip install --quiet -e '.[lint]'
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# BENCH="exactness planning" picks some; BENCH_DEVICE=TEXT picks devices.
+bench: .venv/ready
+	$(BIN)/python -m benchmarks $(BENCH)
+
+generated: .venv/ready
+	$(BIN)/python -m tools.generate
+
+# The extras' markers leave them out where they have no wheels.
+.venv/ready: pyproject.toml setup.py $(NATIVE)
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -e '.[cpu,sycl,test]'
+	touch $@

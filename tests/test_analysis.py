@@ -1,0 +1,153 @@
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import runner
+from runner.__main__ import main
+from runner.analysis.findings import findings
+from runner.analysis.results import Results
+from runner.analysis.warnings import warnings
+from runner.config.checks import launches_per_wait
+from tests.synthetic import made_up_run
+
+
+def said(tmp_path, words, sample_us, kind=findings, **options):
+    return "\n".join(kind(Results([made_up_run(tmp_path / "run", words, sample_us, **options)])))
+
+
+def number_after(lead, text):
+    return float(re.search(re.escape(lead) + r" ([\d.,]+)", text)[1].replace(",", ""))
+
+
+def test_the_summary_follows_from_the_samples(tmp_path):
+    folder = made_up_run(tmp_path, ["batch=1,4"], lambda c: 10 * c.batch, noise=0.2)
+    samples = runner.load(folder, table="samples").query("not warmup")
+    for row in runner.load(folder).itertuples():
+        own = samples[samples.cell_id == row.cell_id]
+        medians = np.sort(own.groupby("round").total_ns.median()) / 1000 / row.batch
+        assert (row.median_us, row.ci_low_us, row.ci_high_us) == pytest.approx(
+            (np.median(medians), medians[1], medians[-2])
+        )
+        assert row.p99_us == own.total_ns.quantile(0.99, interpolation="higher") / 1000
+        assert row.max_us == own.total_ns.max() / 1000
+
+
+def test_fixed_cost_and_no_credit_to_flush_for_waiting_less(tmp_path):
+    text = said(
+        tmp_path, ["sync=finish,flush", "batch=1,16,64"], lambda c: 20 + 2 * launches_per_wait(c)
+    )
+    assert number_after("A wait costs", text) == pytest.approx(20, rel=0.05)
+    assert number_after("each launch", text) == pytest.approx(2, rel=0.05)
+    assert number_after("Past a batch of about", text) == pytest.approx(100, rel=0.1)
+    assert "at an equal 16 launches per wait, flush takes the same time" in text
+
+
+def test_what_python_profiling_and_idling_cost(tmp_path):
+    def sample_us(c):
+        return (
+            10
+            * (2 if c.engine == "python" else 1)
+            * (1.5 if c.queue.profiling else 1)
+            * (8 if c.idle_us else 1)
+        )
+
+    text = said(
+        tmp_path, ["engine=native,python", "queue.profiling=false,true", "idle_us=0,500"], sample_us
+    )
+    found = {
+        lead: float(re.search(lead + r".*?takes ([\d.]+)×", text)[1])
+        for lead in ("Python", "A profiled", "sleeping")
+    }
+    assert found == pytest.approx({"Python": 2, "A profiled": 1.5, "sleeping": 8}, rel=0.03)
+    assert "idle_us matters most" in text
+
+
+def test_break_even_and_a_kernel_too_small(tmp_path):
+    words = ["backend=opencl,numpy", "kernel.items=10,100,1000,10000"]
+    text = said(tmp_path, words, lambda c: c.kernel.items / 50 if c.backend == "numpy" else 10)
+    assert "beats NumPy on the host from 1,000 items" in text
+    assert "too small to fill" in text
+
+
+def test_map_or_copy(tmp_path):
+    words = ["protocol=transfer", "access=copy,map", "transfer.bytes=4,400,40000"]
+    text = said(tmp_path, words, lambda c: 50 if c.access == "map" else c.transfer.bytes / 4)
+    assert "From 400 bytes, map beats copy" in text
+
+
+def test_like_cells_are_tied_and_one_round_supports_nothing(tmp_path):
+    assert said(tmp_path / "a", ["label=a,b,c"], lambda _: 10).startswith(
+        "All 3 launch cells are tied"
+    )
+    assert (
+        said(
+            tmp_path / "b",
+            ["batch=1,8", "engine=native,python", "rounds=1"],
+            lambda c: 10 + c.batch,
+        )
+        == ""
+    )
+
+
+def test_warnings_fit_the_settings(tmp_path):
+    assert said(tmp_path / "a", [], lambda _: 10, warnings) == ""
+    assert "rounds=20, or affinity=1" in said(tmp_path / "b", [], lambda _: 10, warnings, noise=0.8)
+    assert "affinity" not in said(tmp_path / "c", ["affinity=1"], lambda _: 10, warnings, noise=0.8)
+    assert "between 300 and 1200 MHz" in said(
+        tmp_path / "d", [], lambda _: 10, warnings, clock_mhz=lambda n: 300 + 100 * n
+    )
+
+
+@pytest.mark.parametrize(
+    ("new_cost", "noise", "verdict", "status", "strict_status"),
+    [
+        (10, 0.005, "same", 0, 0),
+        (12, 0.005, "slower", 1, 1),
+        (8, 0.005, "faster", 0, 0),
+        (11, 0.3, "inconclusive", 0, 1),
+        ("it broke", 0.005, "newly fails", 1, 1),
+        (None, 0.005, "missing", 0, 1),
+    ],
+)
+def test_compare(tmp_path, capsys, new_cost, noise, verdict, status, strict_status):
+    old = made_up_run(tmp_path / "old", ["label=a,b"], lambda _: 10, noise)
+    labels = ["label=a,b" if new_cost else "label=a"]
+    new = made_up_run(
+        tmp_path / "new",
+        labels,
+        lambda c: new_cost if c.label == "b" else 10,
+        noise,
+        1,
+        "2",
+        "other",
+    )
+    assert main(["compare", str(old), str(new)]) == status
+    lines = capsys.readouterr().out.splitlines()
+    assert next(line for line in lines if line.startswith("b ")).rstrip().endswith(verdict)
+    assert ["devices.m:0.driver_version", "1", "2"] in [line.split() for line in lines]
+    assert main(["compare", str(old), str(new), "--strict"]) == strict_status
+
+
+def test_a_threshold_widens_same_and_nothing_in_common_fails(tmp_path):
+    old, new = (str(made_up_run(tmp_path / str(us), [], lambda _, us=us: us)) for us in (10, 12))
+    assert main(["compare", old, new, "--threshold", "30%", "--strict"]) == 0
+    assert (
+        main(["compare", old, str(made_up_run(tmp_path / "other", ["batch=2"], lambda _: 10))]) == 1
+    )
+
+
+def test_analysis_needs_only_parquet_and_no_driver(tmp_path):
+    folder = made_up_run(tmp_path, ["batch=1,2"], lambda _: 10)
+    for path in [
+        path for path in folder.rglob("*") if path.is_file() and path.suffix != ".parquet"
+    ]:
+        path.unlink()
+    program = f"""
+import sys
+sys.modules.update(pyopencl=None, dpctl=None)
+from runner.__main__ import main
+sys.exit(main(["report", "{folder}"]) or main(["compare", "{folder}", "{folder}"]))"""
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
