@@ -28,7 +28,7 @@ def values(found, key):
         ([], "3e72adfb015367f6"),
         (["sync=flush", "batch=8"], "95c78d64c4857bbc"),
         (["protocol=pingpong", "dispatch=resident"], "80b57e5e80fb2a5e"),
-        (["protocol=graph", "backend=sycl"], "4c4cb8e63f8dbf62"),
+        (["protocol=graph", "backend=sycl"], "e5b80b66a2deaae2"),
         (["protocol=sequence", "label=é", "+env.X=1"], "f97bef8caaea19e9"),
     ],
 )
@@ -81,6 +81,8 @@ def test_identity_follows_the_source_and_its_headers_but_not_their_place(tmp_pat
         ("queue.profiling=on,off", "queue.profiling", [True, False]),
         ("+env.X=true,1.10,007,null", "env.X", ["true", "1.10", "007", "null"]),
         ("label=Intel(R) é,'a,b',${batch}", "label", ["Intel(R) é", "a,b", "${batch}"]),
+        ("+env.X=[0,1],f(g(1,2))", "env.X", ["[0,1]", "f(g(1,2))"]),
+        ("batch=pow2(1,2),7", "batch", [1, 2, 7]),
         ("label=range(2)", "label", ["0", "1"]),
     ],
 )
@@ -225,3 +227,72 @@ def test_generated_files_are_current():
     stale = [path.name for path, text in generate.text_files().items() if path.read_text() != text]
     assert not stale, "run `make generated`"
     assert {path.name for path in generate.SPIRV.iterdir()} == set(generate.built_in_programs())
+
+
+def test_an_experiment_beats_the_one_that_it_extends(tmp_path):
+    files = {
+        "experiment/a.yaml": "defaults: [cross_device, {override /device: cpu}]\nkernel.items: 4",
+        "experiment/b.yaml": "defaults: [submission]\nsync: event\n"
+        "hydra.sweeper.params: {batch: 3}",
+    }
+    found = plan("experiment=a", folder=write(tmp_path, files))
+    assert {task.device.get("name") for task in found.tasks} == {"cpu", None}
+    assert set(values(found, "kernel.items")) == {4}
+    found = plan("experiment=b", folder=tmp_path)
+    assert (set(values(found, "sync.name")), set(values(found, "batch"))) == ({"event"}, {3})
+
+
+def test_choosing_a_kernel_keeps_an_experiments_sizes_and_drops_what_cannot_apply():
+    whole = {task.cell_id for task in plan("experiment=cross_device").tasks}
+    narrowed = plan("experiment=cross_device", "kernel=ray_angles_cordic", "backend=opencl")
+    assert {task.cell_id for task in narrowed.tasks} < whole
+    other = plan("experiment=cross_device", "kernel.name=vector_add", "backend=opencl")
+    assert values(other, "kernel.file") == ["vector_add.cl"] * 3
+    assert "kernel.defines.REAL" in other.notes[0]
+
+
+def test_conditions_remove_cells_that_would_be_refused():
+    words = "kernel.items=64,256", "kernel.local_size=[32],[128]"
+    assert len(plan(*words, "sweep.exclude=[{kernel.items:64,kernel.local_size:[128]}]").tasks) == 3
+
+
+def test_own_groups_variables_and_an_empty_case(tmp_path):
+    files = {f"size/{name}.yaml": f"n: {n}" for name, n in (("small", 2), ("big", 64))}
+    files["experiment/e.yaml"] = """\
+        defaults: [{/size: small}]
+        batch: ${size.n}
+        label: b${batch}
+        sweep: {cases: [{}, {sync: poll}]}
+        """
+    found = plan("experiment=e", "size=small,big", folder=write(tmp_path, files))
+    assert values(found, "label") == ["b2", "b64"] * 2
+    assert values(plan("experiment=e", "batch=5", folder=tmp_path), "label") == ["b5"] * 2
+
+
+def test_one_key_moves_a_cluster_experiment_home(tmp_path):
+    folder = write(tmp_path, {"experiment/e.yaml": "launcher: slurm\nlauncher.partition: gpu"})
+    assert plan("experiment=e", folder=folder).launcher.partition == "gpu"
+    assert plan("experiment=e", "launcher=local", folder=folder).launcher == plan().launcher
+
+
+def test_data_files_are_found_beside_the_file_that_names_them(tmp_path):
+    files = {
+        f"experiment/{name}/e.yaml": "kernel: {items: 2, args: {a: {init: d.csv}}}" for name in "ab"
+    }
+    files |= {"experiment/a/d.csv": "1,2", "experiment/b/d.csv": "3\r\n4\r\n"}
+    assert len(plan("experiment=a/e,b/e", folder=write(tmp_path, files)).tasks) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "opencl", "sycl"),
+    [
+        ("submission", 26, 26),
+        ("pingpong", 6, 8),
+        ("queue_order", 3, 3),
+        ("cross_device", 24, 18),
+        ("lowest_latency", 26, 26),
+    ],
+)
+def test_the_studies_have_all_their_cells(name, opencl, sycl):
+    assert len(plan(f"experiment={name}").tasks) == opencl
+    assert len(plan(f"experiment={name}", "backend=sycl").tasks) == sycl

@@ -105,6 +105,8 @@ def _markdown(header, rows):
 def _key_table(fields):
     def values(field):
         rules = field.rules
+        if field.kind in (schema.Argument, schema.Kernel):
+            return "mapping"
         if "choices" in rules:
             return ", ".join(f"`{choice}`" for choice in rules["choices"])
         if "high" in rules:
@@ -116,9 +118,10 @@ def _key_table(fields):
         )
 
     def default(field):
-        if field.default in (None, (), {}, "", "custom", dataclasses.MISSING) or field.rules[
-            "doc"
-        ].count("by default"):
+        if (
+            field.default in (None, (), {}, "", "custom", dataclasses.MISSING)
+            or "; by default" in field.rules["doc"]
+        ):
             return ""
         return f"`{json.dumps(field.default).strip(chr(34)).removesuffix('.0')}`"
 

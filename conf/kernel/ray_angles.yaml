@@ -8,6 +8,6 @@ args:
     type: REAL
     access: write
     expect: ray_angles(i, rays, sums)
-    # Rounding can move an azimuth across the cut at pi, so the tolerance grows with the rays.
-    atol: 0.002 * loops
+    atol: 0.001 + 0.00002 * loops
+    period: 6.283185307179586  # rounding can move an azimuth across the cut at pi
     spot_checks: 32

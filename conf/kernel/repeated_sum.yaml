@@ -4,6 +4,7 @@ items: 1024
 loops: 1000
 global_size: [256]
 local_size: [256]
+baseline: false
 args:
   a: {type: int, length: items, access: read, init: random}
   b: {type: int, length: items, access: read, init: random}

@@ -3,7 +3,8 @@
 import numpy as np
 
 from runner.config.schema import DTYPES, MAX_BYTES, MAX_LAUNCHES, MAX_SAMPLES, MAX_STEPS, Config
-from runner.config.steps import check_bindings, check_sequence, kernel_named
+from runner.config.step_order import check_sequence
+from runner.config.steps import check_bindings, kernel_named
 from runner.errors import BadKey, suggest
 
 

@@ -5,8 +5,10 @@ dictionaries, not as OmegaConf nodes, is what makes a cell take a millisecond to
 """
 
 import functools
+import os
 import warnings
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ from runner.config.yaml_files import read_yaml
 from runner.errors import BadKey, UsageError, suggest
 
 GROUPS = ("device", "protocol", "kernel", "sync", "queue", "graph", "sequence", "launcher")
+SWEEP_ELSEWHERE = "takes one option. To sweep it, list it under hydra.sweeper.params."
 
 
 @functools.cache
@@ -40,12 +43,16 @@ class Layer:
     file: Path
     group: str
     tree: Tree
+    chooses: Collection[str] = ()  # the groups whose option it picks
 
 
 class _Source(FileConfigSource):
-    def __init__(self, folder: Path, loaded: dict[str, tuple[Path, Tree]]) -> None:
+    def __init__(
+        self, folder: Path, loaded: dict[str, Layer], is_option: Callable[[str], bool]
+    ) -> None:
         super().__init__("launchlab", f"file://{folder}")
         self.loaded = loaded
+        self.is_option = is_option
 
     def load_config(self, config_path: str) -> ConfigResult:
         file = Path(self.path, self._normalize_file_name(config_path))
@@ -57,9 +64,28 @@ class _Source(FileConfigSource):
             raise UsageError(f"{file}: bad header. Write `# @package _global_`.") from None
         if config_path.startswith("experiment/"):
             header["package"] = header["package"] or "_global_"
-        defaults = OmegaConf.create({"defaults": tree.pop("defaults", None) or []})
-        self.loaded[config_path] = file, tree
-        return ConfigResult(self.provider, self.full_path(), defaults, header)
+        defaults, group = tree.pop("defaults", None) or [], config_path.partition("/")[0]
+        if not isinstance(defaults, list):
+            raise BadKey("defaults", "takes a list. Start each entry with `- `.").found_in(file)
+        if header["package"] == "_global_" and group not in GROUPS:
+            defaults += [{f"override /{name}": option} for name, option in self._choices(tree)]
+        entries = [pair for entry in defaults if isinstance(entry, dict) for pair in entry.items()]
+        chooses = [key.split()[-1].lstrip("/") for key, _ in entries if key.strip()]
+        for name, (_, option) in zip(chooses, entries, strict=False):
+            if name in GROUPS and isinstance(option, list):
+                raise BadKey(name, SWEEP_ELSEWHERE).found_in(file)
+        plain: Tree = {}
+        for key, value in tree.items():
+            plain = trees.merge(plain, trees.nest(key, value))
+        self.loaded[config_path] = Layer(file, group, plain, chooses)
+        config = OmegaConf.create({"defaults": defaults})
+        return ConfigResult(self.provider, self.full_path(), config, header)
+
+    def _choices(self, tree: Tree) -> list[tuple[str, Any]]:
+        """`sync: flush` picks an option, as sync=flush does. So does naming one that exists."""
+        choices = [(g, tree.pop(g)) for g in GROUPS if isinstance(tree.get(g), str | list)]
+        named = ((g, tree.get(f"{g}.name", trees.get(tree, f"{g}.name"))) for g in GROUPS)
+        return choices + [(g, name) for g, name in named if name and self.is_option(f"{g}/{name}")]
 
 
 class _Repository(ConfigRepository):
@@ -75,7 +101,7 @@ class Folders:
     def __init__(self, user: Path | None) -> None:
         version.setbase("1.3")
         self.built_in = built_in_folder()
-        self.user = user.expanduser().resolve() if user else None
+        self.user = Path(os.path.expanduser(user)).resolve() if user else None
         if self.user == self.built_in.resolve():
             self.user = None
         if self.user and not self.user.is_dir():
@@ -85,39 +111,44 @@ class Folders:
                 f"{self.user / 'config.yaml'} has the name of {self.built_in / 'config.yaml'}, "
                 "which cannot be replaced. Move it to experiment/NAME.yaml and run experiment=NAME."
             )
-        self.loaded: dict[str, tuple[Path, Tree]] = {}
+        self.loaded: dict[str, Layer] = {}
         folders = filter(None, [self.user, self.built_in])
-        self.repository = _Repository([_Source(folder, self.loaded) for folder in folders])
+        self.repository = _Repository([_Source(f, self.loaded, self._exists) for f in folders])
+
+    def _exists(self, path: str) -> bool:
+        return "\0" not in path and self.repository.config_exists(path)
 
     def is_group(self, key: str) -> bool:
         name = key.partition("@")[0]
-        return name in GROUPS or ("@" in key and self.repository.group_exists(name))
+        is_own = name != "experiment" and "\0" not in name and find_field(name) is None
+        return name in GROUPS or (is_own and self.repository.group_exists(name))
 
     def options(self, group: str) -> list[str]:
         return self.repository.get_group_options(group.partition("@")[0], ObjectType.CONFIG)
 
     def check_option(self, key: str, option: Any) -> None:
         path = f"{key.partition('@')[0]}/{option}"
-        if isinstance(option, str) and "\0" not in option and self.repository.config_exists(path):
+        # Path.exists would raise on a name that is too long.
+        if self.user and os.path.exists(stray := f"{self.user / path}.yml"):
+            raise BadKey(key, f"{stray} is not read. Rename it to end in .yaml.")
+        if isinstance(option, str) and self._exists(path):
             return
         remedy = suggest(str(option), self.options(key))
-        if self.user and (self.user / f"{path}.yml").exists():
-            remedy = f"Rename {self.user / path}.yml to end in .yaml."
-        elif key in ("experiment", "kernel", "graph", "sequence"):
+        if key in ("experiment", "kernel", "graph", "sequence"):
             remedy += f" Your own goes in DIR/{path}.yaml, with --config-dir DIR."
         raise BadKey(key, f"unknown value {option!r}. {remedy}")
 
-    def layers(self, choices: dict[str, str], root: str = "config") -> list[Layer]:
+    def layers(self, choices: dict[str, str]) -> list[Layer]:
         """The files that these group choices select, lowest priority first."""
         overrides = []
         for key, option in choices.items():
-            self.check_option(key, option)
-            group, _, package = key.partition("@")
-            kind = OverrideType.ADD if package else OverrideType.CHANGE
+            self.check_option(key.lstrip("+"), option)
+            group, _, package = key.lstrip("+").partition("@")
+            kind = OverrideType.ADD if package or key.startswith("+") else OverrideType.CHANGE
             overrides.append(Override(kind, group, ValueType.ELEMENT, option, package or None))
         try:
             with warnings.catch_warnings(action="ignore"):  # _self_ last is what users expect
-                found = create_defaults_list(self.repository, root, overrides, False, False)
+                found = create_defaults_list(self.repository, "config", overrides, False, False)
         except UsageError:
             raise
         except MissingConfigException as error:
@@ -129,29 +160,30 @@ class Folders:
         layers = []
         for default in found.defaults:
             assert default.config_path is not None
-            file, tree = self.loaded[default.config_path]
+            loaded = self.loaded[default.config_path]
             group, _, option = default.config_path.partition("/")
             package = default.package or ""
-            if package == group and group in GROUPS:
-                tree = self._named(group, option, tree)
-            layers.append(Layer(file, group, trees.nest(package, tree)))
+            tree = trees.nest(package, loaded.tree)
+            if group in GROUPS and package in ("", group):
+                tree = trees.merge({group: self._name(group, option)}, tree)
+            layers.append(replace(loaded, tree=tree))
         return layers
 
     @staticmethod
-    def _named(group: str, option: str, tree: Tree) -> Tree:
+    def _name(group: str, option: str) -> Tree:
         # In the other groups the name selects a behaviour, which a new option states or inherits.
         is_free = group in ("kernel", "graph", "sequence")
         is_known = option in (
             field.rules.get("choices", ()) if (field := find_field(f"{group}.name")) else ()
         )
-        return {"name": option} | tree if is_free or is_known else tree
+        return {"name": option} if is_free or is_known else {}
 
     def _bad_defaults(self, problem: str) -> UsageError:
         files = ", ".join(map(str, self.user_files())) or "the built-in configs"
         return UsageError(f"defaults (in {files}): {problem}")
 
     def user_files(self) -> list[Path]:
-        files = {file for file, _ in self.loaded.values()}
+        files = {layer.file for layer in self.loaded.values()}
         return sorted(file for file in files if self.user and file.is_relative_to(self.user))
 
     def notes(self) -> list[str]:

@@ -33,13 +33,17 @@ def compiled(formula: str, in_floats: bool = False) -> CodeType:
     return compile(tree, "formula", "eval")
 
 
-def check_formula(formula: str, names: Collection[str], key: str) -> None:
+def check_formula(
+    formula: str, names: Collection[str], key: str, arguments: Collection[str] = ()
+) -> None:
     try:
         used = compiled(formula).co_names
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise BadKey(
-            key, f"cannot read {formula!r}. Write arithmetic, such as items * 2."
+            key, f"cannot read {formula!r}. Write arithmetic, in quotes if it has a comma."
         ) from None
+    if formula.strip() in (*FUNCTIONS, *REFERENCES) and formula.strip() not in arguments:
+        raise BadKey(key, f"{formula} is a function. Call it, as in {formula}(i).")
     for name in used:
         if name not in names:
             raise BadKey(key, f"{name} in {formula!r} is unknown. {suggest(name, names)}")

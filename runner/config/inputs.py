@@ -14,6 +14,8 @@ from runner.errors import BadKey
 MAX_INPUT_BYTES = 64 * 2**20
 DATA_SUFFIXES = (".npy", ".bin", ".txt", ".csv")
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"')
+ONCE = re.compile(r"#\s*pragma\s+once")
+MAX_INCLUDES = 500
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
 
 
@@ -31,7 +33,7 @@ class Inputs:
         if (path, "") not in self._known:
             _check_file(path, key)
             if path.suffix != ".spv":
-                name = self._add(_read_source(path, key, set()).encode(), ".cl")
+                name = self._add(_read_source(path, key, []).encode(), ".cl")
             elif (content := path.read_bytes()).startswith(SPIRV_MAGIC) and len(content) % 4 == 0:
                 name = self._add(content, ".spv")
             else:
@@ -86,19 +88,26 @@ def _read_data(path: Path, dtype: str) -> Any:
         return np.frombuffer(path.read_bytes(), dtype)
     delimiter = "," if path.suffix == ".csv" else None
     with warnings.catch_warnings(action="ignore"):  # an empty file is refused by its size
-        return np.loadtxt(path, dtype, delimiter=delimiter, encoding="utf-8-sig", quotechar='"')
+        return np.loadtxt(
+            path, dtype, delimiter=delimiter, comments=None, encoding="utf-8-sig", quotechar='"'
+        )
 
 
-def _read_source(path: Path, key: str, seen: set[Path]) -> str:
+def _read_source(path: Path, key: str, seen: list[Path], within: tuple[Path, ...] = ()) -> str:
     """The source with its own headers in place, as they too must travel and count in the id."""
-    seen.add(path.resolve())
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        text, path = path.read_text(encoding="utf-8-sig"), path.resolve()
     except UnicodeDecodeError:
         raise BadKey(key, f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if path in within or (path in seen and ONCE.search(text)):
+        return ""
+    seen.append(path)
+    if len(seen) > MAX_INCLUDES:
+        raise BadKey(key, f"has over {MAX_INCLUDES} includes. Put `#pragma once` in the headers.")
+    lines = text.split("\n")
     for index, line in enumerate(lines):
         include = INCLUDE.match(line)
         if include and (header := path.parent / include[1]).is_file():
-            text = "" if header.resolve() in seen else _read_source(header, key, seen)
-            lines[index] = f"#line 1\n{text}\n#line {index + 2}"
+            inlined = _read_source(header, key, seen, (*within, path))
+            lines[index] = f"#line 1\n{inlined}\n#line {index + 2}"
     return "\n".join(lines)

@@ -14,8 +14,8 @@ from runner.config.schema import DTYPES, MAX_BYTES, Argument, Kernel
 from runner.config.typed import Tree, read, to_number
 from runner.errors import BadKey, suggest
 
-Locate = Callable[[str], Path]  # the folder of the file that set a key
-BUFFER_KEYS = ("access", "init", "expect", "rtol", "atol", "spot_checks")
+Locate = Callable[[str, str], Path]  # a path, from the folder of the file that set its key
+BUFFER_KEYS = ("access", "init", "expect", "rtol", "atol", "period", "spot_checks")
 
 
 def resolve_kernel(tree: Any, key: str, locate: Locate, inputs: Inputs) -> tuple[Tree, set[str]]:
@@ -26,7 +26,7 @@ def resolve_kernel(tree: Any, key: str, locate: Locate, inputs: Inputs) -> tuple
     head = read(Kernel, {name: tree[name] for name in tree if name not in derived}, key + ".")
     if not head.file:
         raise BadKey(f"{key}.file", "is missing. Name an OpenCL C or SPIR-V file.")
-    path = locate(f"{key}.file") / Path(head.file).expanduser()
+    path = locate(f"{key}.file", head.file)
     source = inputs.add_source(path, f"{key}.file")
     _check_build_settings(head, source, key)
 
@@ -101,7 +101,7 @@ def _by_name(arguments: Any, key: str) -> Tree:
 
 
 def resolve_arguments(
-    arguments: Any, key: str, kernel: Kernel, work_items: int, locate: Locate, inputs: Inputs
+    arguments: Any, key: str, kernel: Kernel, work_items: int | None, locate: Locate, inputs: Inputs
 ) -> list[Tree]:
     named = _by_name(arguments, key)
     numbers = numbers_of(kernel)
@@ -114,14 +114,19 @@ def resolve_arguments(
         tree = {"name": name} | {k: value for k, value in given.items() if value is not None}
         tree["type"] = _type_of(tree, kernel, where)
         tree.setdefault("kind", "scalar" if "value" in tree else "buffer")
-        for field in tree.keys() & {"value", "length", "rtol", "atol"}:
+        for field in tree.keys() & {"value", "length", "rtol", "atol", "period"}:
             tree[field] = _number(tree[field], numbers, f"{where}.{field}")
+        if tree["name"] != name:
+            raise BadKey(f"{where}.name", "is the argument's own key. Remove it.")
+        if work_items and tree["kind"] != "scalar":
+            tree.setdefault("length", work_items)
         for field in ("init", "expect"):
             if field in tree and not _store_data(tree, field, where, locate, inputs):
-                names = [*functions, *numbers, *(named if field == "expect" else [])]
-                formulas.check_formula(str(tree[field]), names, f"{where}.{field}")
-        if tree["kind"] != "scalar":
-            tree.setdefault("length", work_items)
+                readable = (
+                    n for n in named if n == name or trees.get(named[n], "access") != "write"
+                )
+                names = [*functions, *numbers, *(readable if field == "expect" else [])]
+                formulas.check_formula(str(tree[field]), names, f"{where}.{field}", named)
         _check_argument(read(Argument, tree, where + "."), tree, where)
         resolved.append(tree)
     return resolved
@@ -142,11 +147,11 @@ def _store_data(tree: Tree, field: str, where: str, locate: Locate, inputs: Inpu
     if isinstance(value, list):
         tree[field], length = inputs.add_data([to_number(item) for item in value], dtype, key)
     elif str(value).endswith(DATA_SUFFIXES):
-        tree[field], length = inputs.add_data_file(locate(key) / value, dtype, key)
+        tree[field], length = inputs.add_data_file(locate(key, value), dtype, key)
     else:
         return False
     if tree.setdefault("length", length) != length:
-        raise BadKey(key, f"has {length} elements, but the length is {tree['length']}. Match them.")
+        raise BadKey(key, f"has {length} elements, but the length is {tree['length']}. Set length.")
     return True
 
 

@@ -12,16 +12,13 @@ from hydra.core.override_parser.overrides_parser import OverridesParser, create_
 from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, RangeSweep
 from hydra.errors import HydraException
 
-from runner.config.folders import Folders
+from runner.config.folders import GROUPS, Folders
 from runner.config.schema import MAX_CELLS
 from runner.config.typed import Field, find_field
 from runner.errors import BadKey, UsageError
 
 FUNCTION = re.compile(r"(range|pow2|glob|sort|shuffle|tag|interval|int|float|str|bool)\(.*\)", re.S)
-# One quoted or bare value of a comma-separated list; commas inside parentheses do not split.
-TEXT_VALUE = re.compile(
-    r"""\s*(?:'((?:\\'|[^'])*)'|"((?:\\"|[^"])*)"|((?:\\,|\([^()]*\)|[^,])*?))\s*(,|\Z)""", re.S
-)
+QUOTED = re.compile(r"""\s*(['"])((?:\\\1|(?!\1).)*)\1\s*(?=,|\Z)""", re.S)
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,9 @@ class Axis:
     values: Sequence[Any]
     file: Path | None = None  # None stands for the command line
     adds: bool = False
+
+
+Assignment = list[tuple[Axis, Any]]
 
 
 def pow2(first: int, last: int, step: int = 1) -> ChoiceSweep:
@@ -57,6 +57,7 @@ def parse_override(text: str, folders: Folders) -> Axis:
 def make_axis(key: str, value: Any, file: Path | None, folders: Folders) -> Axis:
     """`value` is override text, or what a YAML file has for it."""
     adds, key = key.startswith("+"), key.lstrip("+")
+    key = key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key
     field = find_field(key)
     values: Sequence[Any]
     if isinstance(value, str):
@@ -77,15 +78,15 @@ def _is_one_list(value: list[Any], field: Field | None) -> bool:
 
 def _parse(key: str, text: str, field: Field | None, folders: Folders) -> Sequence[Any]:
     is_group = key == "experiment" or folders.is_group(key)
+    is_formula = field is not None and not field.container and "formula" in field.rules
     is_text = field is not None and field.kind is str
-    if field and is_text and field.container is tuple and not text.startswith("[["):
-        return [
-            _split(text[1:-1] if text[:1] + text[-1:] == "[]" else text) if text != "[]" else []
-        ]
-    if (is_text or is_group) and not FUNCTION.fullmatch(text):
+    if field and is_text and field.container is tuple:
+        parts = _split(text)
+        lists = [part[1:-1] for part in parts if part[:1] + part[-1:] == "[]"]
+        return [_split(items) if items else [] for items in lists] if lists else [parts]
+    if (is_text or is_formula or is_group) and not FUNCTION.fullmatch(text):
         is_structure = text.startswith("{") and (is_group or bool(field and field.container))
-        is_list = text.startswith("[") and bool(field and field.rules.get("formula"))
-        if not (is_structure or is_list):
+        if not (is_structure or (is_formula and text.startswith("["))):
             choice = re.fullmatch(r"choice\((.*)\)", text, re.S)
             values: list[Any] = _split(choice[1] if choice else text)
             as_typed = key == "label" or key.startswith("env.")
@@ -102,18 +103,26 @@ def _parse(key: str, text: str, field: Field | None, folders: Folders) -> Sequen
 
 
 def _split(text: str) -> list[str]:
-    values = []
-    for match in TEXT_VALUE.finditer(text):
-        single, double, bare, comma = match.groups()
-        if bare is not None:
-            values.append(bare.replace("\\,", ","))
+    """At the commas outside quotes and brackets."""
+    values, start = [], 0
+    while start <= len(text):
+        if quoted := QUOTED.match(text, start):
+            values.append(quoted[2].replace("\\" + quoted[1], quoted[1]))
+            end = quoted.end()
         else:
-            values.append(
-                single.replace("\\'", "'") if single else (double or "").replace('\\"', '"')
-            )
-        if not comma:
-            break
+            end = _next_comma(text, start)
+            values.append(text[start:end].strip().replace("\\,", ","))
+        start = end + 1
     return values
+
+
+def _next_comma(text: str, start: int) -> int:
+    depth = 0
+    for place in range(start, len(text)):
+        depth += (text[place] in "([{") - (text[place] in ")]}")
+        if text[place] == "," and depth <= 0 and text[place - 1] != "\\":
+            return place
+    return len(text)
 
 
 def _expand(key: str, override: Override, options: list[str]) -> Sequence[Any]:
@@ -121,7 +130,8 @@ def _expand(key: str, override: Override, options: list[str]) -> Sequence[Any]:
     if isinstance(value, Glob):
         return value.filter(options)
     if isinstance(value, ChoiceSweep):
-        return [Override._convert_value(item) for item in value.list]
+        parts = (item.list if isinstance(item, ChoiceSweep) else [item] for item in value.list)
+        return [Override._convert_value(item) for part in parts for item in part]
     if isinstance(value, RangeSweep):
         assert value.start is not None and value.stop is not None
         count = (value.stop - value.start) / value.step if value.step else math.inf

@@ -1,19 +1,21 @@
 """The one planning function: overrides and config folders in, validated cells out."""
 
-import dataclasses
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from runner.config import trees
-from runner.config.cells import Plan, Task, canonical, cell_id, ignored_keys, settings_of
-from runner.config.compose import Composed, Composer, origin_of
-from runner.config.folders import Folders, Layer
-from runner.config.overrides import Axis, parse_override
-from runner.config.schema import EFFORT_KEYS, MAX_CELLS, RUN_KEYS, Config, Launcher
-from runner.config.sweep import PARAMS, Grid, Sweep, matches, read_sweep, unused_hydra_key
-from runner.config.typed import Tree, find_field, read_value, to_plain
-from runner.errors import BadKey, UsageError
+from runner.config.cells import Plan
+from runner.config.compose import Composer, Draft, origin_of
+from runner.config.conditions import check_condition, matches
+from runner.config.folders import Folders
+from runner.config.launchers import settle_launcher
+from runner.config.overrides import Assignment, Axis, parse_override
+from runner.config.resolve import Resolver
+from runner.config.schema import EFFORT_KEYS, MAX_CELLS, RUN_KEYS, Config
+from runner.config.sweep import PARAMS, Grid, Sweep, read_sweep, unused_hydra_key
+from runner.config.tally import Tally
+from runner.config.typed import find_field, read_value
+from runner.errors import BadKey, UsageError, suggest
 
 
 def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool) -> Plan:
@@ -27,33 +29,61 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         raise error.found_in(None) from None
     sweeps = {name: _read_sweep(name, list(typed.values()), folders) for name in experiments}
     grids = [grid for sweep in sweeps.values() for grid in sweep.grids]
-    _check_axes(grids, multirun or any(experiments))
+    _check_axes(grids, multirun or any(experiments), folders)
 
-    composer, tally = Composer(folders), _Tally()
-    for name, sweep in sweeps.items():
-        for grid in sweep.grids:
-            if grid.size > 1000 and not sweep.exclusions and not grid.when:
-                composer.compose(name, grid.at((-1,) * len(grid.dimensions)))  # refuse early
-            for assignment in grid.assignments():
-                tally.add(name, composer.compose(name, assignment), grid, sweep)
-    if not tally.tasks:
+    composer = Composer(folders, " ".join(overrides))
+    resolver, tally = Resolver(composer), Tally()
+    first: Config | None = None
+    for draft, is_cell in _drafts(sweeps, composer, tally):
+        config, unused = resolver.resolve(draft)
+        if first is None:
+            first, launcher = config, settle_launcher(config.launcher, draft, composer.notes)
+        for key in (key for key in RUN_KEYS if getattr(config, key) != getattr(first, key)):
+            problem = "differs between cells of one run. Set it on the command line."
+            raise BadKey(key, problem).found_in(draft.origin(key))
+        if is_cell:
+            tally.add(draft, config, unused)
+    if first is None:
         raise UsageError("sweep: no cell is left. Loosen sweep.exclude or the cases' `when`.")
-    config = tally.run_config
-    _check_launcher(config.launcher)
+    notes = [*folders.notes(), *sorted(composer.notes), *tally.notes(composer.referenced)]
+    if any(sweep.exclusions for sweep in sweeps.values()):
+        notes.append(f"sweep.exclude removes {tally.excluded} of the cells")
     command = [*(["--config-dir", str(folders.user)] if folders.user else []), *overrides]
     return Plan(
         tasks=list(tally.tasks.values()),
         axes=list(dict.fromkeys(axis.key for grid in grids for axis in grid.axes)),
-        inputs=composer.inputs.contents,
-        seed=config.seed,
-        launcher=config.launcher,
+        inputs=resolver.inputs.contents,
+        seed=first.seed,
+        launcher=launcher,
         command=["-m", *command] if multirun else command,
-        output=config.output,
-        dry_run=config.dry_run,
+        output=first.output,
+        dry_run=first.dry_run,
         config_dir=str(folders.user) if folders.user else None,
         config_files=[str(file) for file in folders.user_files()],
-        notes=list(dict.fromkeys([*folders.notes(), *composer.notes, *tally.notes()])),
+        notes=notes,
     )
+
+
+def _drafts(
+    sweeps: dict[str | None, Sweep], composer: Composer, tally: Tally
+) -> Iterator[tuple[Draft, bool]]:
+    """Spot checks of the large grids, so that a refusal comes early, and then the cells."""
+    for is_cell in (False, True):
+        for experiment, sweep in sweeps.items():
+            for grid in sweep.grids:
+                assignments: Iterable[Assignment] = grid.assignments()
+                if not is_cell:
+                    assignments = grid.spot_checks() if grid.size > 200 else ()
+                for number, assignment in enumerate(assignments):
+                    draft = composer.compose(experiment, assignment)
+                    for condition in (grid.when, *sweep.exclusions) if number == 0 else ():
+                        check_condition(condition, composer.folders, composer.referenced)
+                    if not matches(grid.when, draft):
+                        continue
+                    if any(matches(condition, draft) for condition in sweep.exclusions):
+                        tally.excluded += is_cell
+                    else:
+                        yield draft, is_cell
 
 
 def _read_command(
@@ -71,6 +101,8 @@ def _read_command(
             raise BadKey(axis.key, f"is given twice. To sweep it, write -m {axis.key}=a,b.")
         if trees.within(axis.key, "sweep") and len(axis.values) > 1:
             raise BadKey(axis.key, "takes a list. Put it in brackets, as in [batch,idle_us].")
+        if folders.is_group(axis.key) and None in axis.values:
+            raise BadKey(axis.key, f"cannot be unset. {suggest('', folders.options(axis.key))}")
         axes[axis.key] = axis
     return axes, multirun
 
@@ -84,7 +116,7 @@ def _read_sweep(experiment: str | None, typed: list[Axis], folders: Folders) -> 
         raise error.found_in(origin_of(error.key, layers, assignment)) from None
 
 
-def _check_axes(grids: list[Grid], may_sweep: bool) -> None:
+def _check_axes(grids: list[Grid], may_sweep: bool, folders: Folders) -> None:
     """Everything that can be refused without making a cell."""
     axes = [axis for grid in grids for axis in grid.axes if len(axis.values) > 1]
     size = sum(grid.size for grid in grids)
@@ -99,107 +131,13 @@ def _check_axes(grids: list[Grid], may_sweep: bool) -> None:
             if axis.key.partition(".")[0] in (*EFFORT_KEYS, *RUN_KEYS):
                 raise BadKey(axis.key, "is not part of a cell and cannot be swept. Give one value.")
             field = find_field(axis.key)
-            if field and not field.is_section and not field.rules.get("formula"):
+            if folders.is_group(axis.key):
+                for option in (v for v in axis.values if not isinstance(v, dict | None)):
+                    folders.check_option(axis.key, option)
+            elif field and not field.is_section and not field.rules.get("formula"):
                 is_range = isinstance(axis.values, range)
                 for value in (axis.values[0], axis.values[-1]) if is_range else axis.values:
                     if value is not None and "${" not in str(value):
                         read_value(field, value, axis.key)
         except BadKey as error:
             raise error.found_in(axis.file) from None
-
-
-def _check_launcher(launcher: Launcher) -> None:
-    own = {
-        "local": (),
-        "ssh": ("mode", "python", "hosts", "ssh_config"),
-        "slurm": tuple(vars(launcher).keys() - {"hosts", "ssh_config"}),
-    }[launcher.name]
-    for name, value in vars(launcher).items():
-        if name not in ("name", *own) and value != getattr(Launcher(), name):
-            problem = f"has no effect with launcher={launcher.name}. Remove it, or set launcher."
-            raise BadKey(f"launcher.{name}", problem)
-    if launcher.name == "ssh" and not launcher.hosts:
-        raise BadKey("launcher.hosts", "is empty. Write launcher.hosts=[a,b].")
-    if len(set(launcher.hosts)) < len(launcher.hosts) or any(
-        not host or host.startswith("-") for host in launcher.hosts
-    ):
-        raise BadKey("launcher.hosts", "name each host once, and none with a leading dash.")
-    if launcher.ssh_config and not Path(launcher.ssh_config).exists():
-        raise BadKey("launcher.ssh_config", f"there is no file {launcher.ssh_config}. Check it.")
-    if launcher.name == "slurm" and launcher.mode == "replicate" and not launcher.nodelist:
-        raise BadKey("launcher.nodelist", "is empty. To replicate, list the nodes.")
-    if (launcher.jobs or 0) > launcher.max_jobs:
-        raise BadKey(
-            "launcher.jobs", f"is past launcher.max_jobs. Use {launcher.max_jobs} or less."
-        )
-
-
-class _Tally:
-    """Collects the cells, and what there is to say about those that were dropped."""
-
-    def __init__(self) -> None:
-        self.tasks: dict[tuple[str, str], Task] = {}
-        self.run_config = Config()
-        self.excluded = 0
-        self.merged: Counter[str] = Counter()
-        self.applied: dict[str, bool] = {}
-
-    def add(self, experiment: str | None, composed: Composed, grid: Grid, sweep: Sweep) -> None:
-        config, plain = composed.config, to_plain(composed.config)
-        if not matches(grid.when, plain):
-            return
-        if any(matches(condition, plain) for condition in sweep.exclusions):
-            self.excluded += 1
-            return
-        self._check_run_keys(config)
-        ignored = [*ignored_keys(config), *composed.unused]
-        self._note_use(grid, composed.layers, ignored)
-        settings = settings_of(plain, ignored)
-        device: Tree = {} if config.backend == "numpy" else plain["device"]
-        device = trees.without(device, "clock_mhz")
-        identity = cell_id(settings), canonical(device)
-        if earlier := self.tasks.get(identity):
-            idle = [a.key for a in grid.axes if len(a.values) > 1 and _is_ignored(a.key, ignored)]
-            self.merged[" and ".join(idle)] += 1
-            rounds = max(earlier.rounds, config.rounds)
-            self.tasks[identity] = dataclasses.replace(earlier, rounds=rounds)
-            return
-        effort = {key: getattr(config, key) for key in EFFORT_KEYS}
-        self.tasks[identity] = Task(
-            identity[0],
-            settings,
-            device,
-            **effort,
-            experiment=experiment,
-            variables=composed.variables,
-        )
-
-    def _check_run_keys(self, config: Config) -> None:
-        if not self.tasks:
-            self.run_config = config
-        for key in RUN_KEYS:
-            if getattr(config, key) != getattr(self.run_config, key):
-                raise BadKey(key, "differs between cells of one run. Set it on the command line.")
-
-    def _note_use(self, grid: Grid, layers: list[Layer], ignored: list[str]) -> None:
-        keys = [axis.key for axis in grid.axes]
-        for layer in layers:
-            if layer.group == "experiment":
-                keys += [key for key, _ in trees.leaves(layer.tree)]
-        for key in keys:
-            self.applied[key] = self.applied.get(key) or not _is_ignored(key, ignored)
-
-    def notes(self) -> list[str]:
-        notes = [
-            f"{key} applies to none of these cells"
-            for key, used in self.applied.items()
-            if not used
-        ]
-        for keys, count in self.merged.items():
-            cause = f"{keys} does not apply to them" if keys else "they repeat others"
-            notes.append(f"{count} of the cells dropped: {cause}")
-        return notes + ([f"{self.excluded} of the cells excluded"] if self.excluded else [])
-
-
-def _is_ignored(key: str, ignored: list[str]) -> bool:
-    return any(trees.within(key, other) or other == f"{key}.name" for other in ignored)

@@ -84,6 +84,7 @@ class Argument:
     expect: str | None = key(None, "The contents after a launch, in the same forms", formula=True)
     rtol: float = key(1e-5, "Relative tolerance, for floating point", low=0, formula=True)
     atol: float = key(0.0, "Absolute tolerance", low=0, formula=True)
+    period: float | None = key(None, "Compare modulo this, as for angles", low=1e-9, formula=True)
     spot_checks: int | None = key(None, "Check only this many, evenly spread elements", low=1)
 
 
@@ -100,6 +101,7 @@ class Kernel:
     global_size: tuple[int, ...] = key((), "1 to 3 sizes, `[items]` by default", formula=True)
     local_size: tuple[int, ...] = key((), "Work-group size, else the driver's", formula=True)
     via: str = key("auto", "`spirv` builds from SPIR-V on any driver", choices=("auto", "spirv"))
+    baseline: bool | None = key(None, "`false` if `expect` does less work than the kernel")
     args: tuple[Argument, ...] = key((), "The arguments by name, in the kernel's order")
 
 

@@ -1,20 +1,19 @@
-"""Axes, cases, zips and exclusions to one assignment of values per cell."""
+"""Axes, cases and zips to one assignment of values per cell."""
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from runner.config import trees
+from runner.config.conditions import Condition
 from runner.config.folders import Folders, Layer
-from runner.config.overrides import Axis, make_axis
-from runner.config.typed import Tree, find_field, read_value
+from runner.config.overrides import Assignment, Axis, make_axis
+from runner.config.typed import Tree
 from runner.errors import BadKey, suggest
 
-Assignment = list[tuple[Axis, Any]]
-Condition = list[Axis]
 PARAMS = "hydra.sweeper.params"
 
 
@@ -30,15 +29,23 @@ class Grid:
         return [axis for dimension in self.dimensions for axis in dimension]
 
     @property
+    def lengths(self) -> list[int]:
+        return [len(dimension[0].values) for dimension in self.dimensions]
+
+    @property
     def size(self) -> int:
-        return math.prod(len(dimension[0].values) for dimension in self.dimensions)
+        return math.prod(self.lengths)
 
     def assignments(self) -> Iterator[Assignment]:
-        counts = (range(len(dimension[0].values)) for dimension in self.dimensions)
-        for places in itertools.product(*counts):
-            yield self.at(places)
+        return map(self._at, itertools.product(*map(range, self.lengths)))
 
-    def at(self, places: tuple[int, ...]) -> Assignment:
+    def spot_checks(self) -> Iterator[Assignment]:
+        """A few cells from all over the grid, with which most mistakes show at once."""
+        for step in range(20):
+            yield self._at([step % length for length in self.lengths])
+            yield self._at([-1 - step % length for length in self.lengths])
+
+    def _at(self, places: Sequence[int]) -> Assignment:
         pairs = zip(self.dimensions, places, strict=True)
         return [(axis, axis.values[place]) for dimension, place in pairs for axis in dimension]
 
@@ -58,36 +65,45 @@ def read_sweep(layers: list[Layer], command: list[Axis], folders: Folders) -> Sw
         common |= _axes(trees.get(layer.tree, PARAMS) or {}, layer.file, folders, PARAMS)
         for name, value in _mapping(layer.tree.get("sweep") or {}, "sweep").items():
             declared[f"sweep.{name}"] = value, layer.file
-    declared |= {axis.key: (axis.values[0], None) for axis in command if is_sweep_key(axis.key)}
+    typed = {axis.key: axis for axis in command if not trees.within(axis.key, "sweep")}
+    declared |= {axis.key: (axis.values[0], None) for axis in command if axis.key not in typed}
     for key in declared.keys() - {"sweep.cases", "sweep.zip", "sweep.exclude"}:
         raise BadKey(key, f"unknown key. {suggest(key[6:], ['cases', 'zip', 'exclude'])}")
 
     def entries(key: str) -> list[tuple[Any, Path | None]]:
         value, file = declared.get(key, (None, None))
-        return [(item, file) for item in (value if isinstance(value, list) else [value]) if item]
+        listed = value if isinstance(value, list) else [] if value is None else [value]
+        return [({} if item is None else item, file) for item in listed]
 
-    zips = [entry for entry, _ in entries("sweep.zip")]
-    zips = zips if all(isinstance(entry, list) for entry in zips) else [zips]
-    typed = {axis.key: axis for axis in command if not is_sweep_key(axis.key)}
-    grids = []
+    zips = _zips([entry for entry, _ in entries("sweep.zip")])
+    grids, mentioned = [], {*common, *typed}
     for case, file in entries("sweep.cases") or [({}, None)]:
-        when = _condition(_mapping(case, "sweep.cases").get("when") or {}, file, folders)
-        axes = common | _axes(trees.without(case, "when"), file, folders, "sweep.cases")
-        axes = {key: axis for key, axis in axes.items() if not _replaced(key, typed)}
-        grids.append(Grid(_dimensions(axes | typed, zips), when))
-    known = {axis.key for grid in grids for axis in grid.axes}
-    for key in {str(key) for keys in zips for key in keys} - known:
-        raise BadKey("sweep.zip", f"{key} is not an axis of this sweep. {suggest(key, known)}")
-    return Sweep(grids, [_condition(*entry, folders) for entry in entries("sweep.exclude")])
+        when = _axes(_mapping(case, "sweep.cases").get("when") or {}, file, folders, "sweep.cases")
+        own = _axes(trees.without(case, "when"), file, folders, "sweep.cases")
+        mentioned.update(own)
+        axes = {
+            a.key: a for a in (*common.values(), *own.values()) if not _is_superseded(a, layers)
+        }
+        grids.append(Grid(_dimensions(axes | typed, zips), list(when.values())))
+    for key in zips.keys() - mentioned:
+        raise BadKey("sweep.zip", f"{key} is not an axis of this sweep. {suggest(key, mentioned)}")
+    exclusions = (_axes(*entry, folders, "sweep.exclude") for entry in entries("sweep.exclude"))
+    return Sweep(grids, [list(condition.values()) for condition in exclusions])
 
 
-def is_sweep_key(key: str) -> bool:
-    return trees.within(key, "sweep")
-
-
-def _replaced(key: str, typed: dict[str, Axis]) -> bool:
-    """A file's `sync.name` axis must not undo `sync=...` on the command line."""
-    return key.endswith(".name") and key.removesuffix(".name") in typed
+def _is_superseded(axis: Axis, layers: list[Layer]) -> bool:
+    """An experiment that extends another replaces the axes that it sets itself."""
+    later = list(itertools.dropwhile(lambda layer: layer.file != axis.file, layers))[1:]
+    return any(
+        axis.key in layer.chooses
+        or not isinstance(trees.get(layer.tree, axis.key, {}), dict)
+        or any(
+            key.lstrip("+") == axis.key
+            for key, _ in trees.leaves(trees.get(layer.tree, PARAMS) or {})
+        )
+        for layer in later
+        if layer.group == "experiment"
+    )
 
 
 def _check_hydra_section(section: Any) -> None:
@@ -116,46 +132,24 @@ def _axes(entry: Any, file: Path | None, folders: Folders, where: str) -> dict[s
     return {axis.key: axis for axis in axes}
 
 
-def _condition(entry: Any, file: Path | None, folders: Folders) -> Condition:
-    """Its values get the types that a cell's have, so that 1e3 matches 1000."""
-    condition = []
-    for axis in _axes(entry, file, folders, "sweep.exclude").values():
-        key = f"{axis.key}.name" if folders.is_group(axis.key) else axis.key
-        field = find_field(key)
-        if field is None:
-            problem = "is no key, so no cell can match it. Check its spelling."
-            raise BadKey(key, problem).found_in(file)
-        try:
-            values = [v if v is None else read_value(field, v, axis.key) for v in axis.values]
-        except BadKey as error:
-            raise error.found_in(file) from None
-        condition.append(Axis(key, [list(v) if isinstance(v, tuple) else v for v in values]))
-    return condition
+def _zips(entries: list[Any]) -> dict[str, int]:
+    """For each zipped key, the number of its group."""
+    groups = entries if all(isinstance(entry, list) for entry in entries) else [entries]
+    numbers: dict[str, int] = {}
+    for number, group in enumerate(groups):
+        for key in (str(key).lstrip("+") for key in group):
+            if numbers.setdefault(key, number) != number:
+                raise BadKey("sweep.zip", f"{key} is in two groups. Join them into one.")
+    return numbers
 
 
-def matches(condition: Condition, config: Tree) -> bool:
-    return all(_value(config, axis.key) in axis.values for axis in condition)
-
-
-def _value(config: Tree, key: str) -> Any:
-    if key.startswith("kernel.args."):
-        arguments = {argument["name"]: argument for argument in config["kernel"].get("args", [])}
-        return trees.get(arguments, key.removeprefix("kernel.args."))
-    return trees.get(config, key)
-
-
-def _dimensions(axes: dict[str, Axis], zips: list[list[Any]]) -> list[list[Axis]]:
-    dimensions: dict[str, list[Axis]] = {}
+def _dimensions(axes: dict[str, Axis], zips: dict[str, int]) -> list[list[Axis]]:
+    dimensions: dict[str | int, list[Axis]] = {}
     for key, axis in axes.items():
         # An axis that was narrowed to one value no longer moves.
-        partners = next((keys for keys in zips if key in keys and len(axis.values) > 1), [key])
-        dimension = dimensions.setdefault(str(partners), [])
-        if dimension and len(dimension[0].values) != len(axis.values):
-            first = dimension[0]
-            raise BadKey(
-                "sweep.zip",
-                f"{first.key} has {len(first.values)} values and {key} has {len(axis.values)}. "
-                "Give them the same number.",
-            )
+        dimension = dimensions.setdefault(zips.get(key, key) if len(axis.values) > 1 else key, [])
+        if dimension and len((first := dimension[0]).values) != len(axis.values):
+            counts = f"{first.key} has {len(first.values)} values and {key} has {len(axis.values)}"
+            raise BadKey("sweep.zip", f"{counts}. Give them the same number.")
         dimension.append(axis)
     return list(dimensions.values())

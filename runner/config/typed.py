@@ -5,6 +5,7 @@ author meant, and a label `1.10` stays `1.10`.
 """
 
 import dataclasses
+import difflib
 import functools
 import math
 import types
@@ -94,6 +95,8 @@ def unknown_key(prefix: str, name: str, fields: Mapping[str, Field]) -> BadKey:
         known = [key for key in nested if key.endswith(f".{name}")] or known + nested
         if len(known) == 1:
             return BadKey(name, f"unknown key. Did you mean {known[0]}?")
+        if not difflib.get_close_matches(name.lower(), known):
+            return BadKey(name, "unknown key. See --help for the keys, or start a comment with #.")
     return BadKey(prefix + name, f"unknown key. {suggest(name, known)}")
 
 
@@ -101,8 +104,9 @@ def read_value(field: Field, value: Any, key: str) -> Any:
     if field.container is dict:
         if not isinstance(value, dict):
             raise BadKey(key, f"{value!r} stands where `NAME: value` pairs belong.")
-        named = ((name, item) for name, item in value.items() if item is not None)
-        return {name: _read_element(field, item, f"{key}.{name}") for name, item in named}
+        for name in (name for name, item in value.items() if item is None):
+            raise BadKey(f"{key}.{name}", "has no value. Write 1, or '' for an empty one.")
+        return {name: _read_element(field, item, f"{key}.{name}") for name, item in value.items()}
     if field.container is tuple:
         items = value if isinstance(value, list) else [value]
         places = (_place(item, index) for index, item in enumerate(items))
@@ -139,7 +143,7 @@ def _read_element(field: Field, value: Any, key: str) -> Any:
 
 
 def to_number(value: Any) -> int | float | None:
-    for kind in (int, float):
+    for kind in (int, functools.partial(int, base=0), float):
         try:
             number: int | float = kind(str(value))
         except ValueError:

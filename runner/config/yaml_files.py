@@ -38,12 +38,15 @@ def read_yaml(path: Path) -> tuple[Tree, str]:
 def _explain(error: yaml.YAMLError, text: str) -> str:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return ": holds control characters. Save it as plain UTF-8 text."
-    line = text.split("\n")[error.problem_mark.line]
+    number = error.problem_mark.line
+    line = "".join(text.split("\n")[max(number - 1, 0) : number + 1])
     remedy = "Check the indentation, brackets and quotes there and just above."
     if "\t" in line:
         remedy = "Replace its tabs with spaces."
     elif "\u00a0" in line:
         remedy = "Replace its no-break spaces with plain ones."
+    elif "${" in line:
+        remedy = "Inside {...} or [...], put quotes around ${...}."
     problem = ", ".join(filter(None, [error.context, error.problem]))
     return f", line {error.problem_mark.line + 1}: broken YAML ({problem}). {remedy}"
 
