@@ -15,9 +15,11 @@ DEVICE = {
 DEVICE |= {"device_id": "m:0", "compute_units": 100, "max_work_group_size": 1024}
 
 
-def made_up_run(path, words, sample_us, noise=0.01, seed=0, driver="1", host="lab", **fields):
+def made_up_run(
+    path, words, sample_us, noise=0.01, seed=0, driver="1", host="lab", configs=None, **fields
+):
     """`sample_us` takes a cell's config, and gives its sample's length or a failure's reason."""
-    generator, planned = np.random.default_rng(seed), plan(*words, f"output={path}")
+    generator, planned = np.random.default_rng(seed), plan(*words, f"output={path}", folder=configs)
     device = DEVICE | {"driver_version": driver}
     with create_folder(planned) as folder:
         folder.host(host)["selections"] = {"any": {"devices": [device]}}

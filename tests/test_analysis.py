@@ -11,6 +11,7 @@ from runner.analysis.findings import findings
 from runner.analysis.results import Results
 from runner.analysis.warnings import warnings
 from runner.config.checks import launches_per_wait
+from tests.support import write
 from tests.synthetic import made_up_run
 
 
@@ -151,3 +152,10 @@ sys.modules.update(pyopencl=None, dpctl=None)
 from runner.__main__ import main
 sys.exit(main(["report", "{folder}"]) or main(["compare", "{folder}", "{folder}"]))"""
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_cells_that_only_their_files_tell_apart(tmp_path):
+    files = {f"experiment/{n}.yaml": f"kernel.args.a.init: {n}" for n in (1, 2)}
+    folder = write(tmp_path / "conf", files)
+    text = said(tmp_path, ["experiment=1,2"], lambda c: int(c.kernel.args[0].init), configs=folder)
+    assert text.startswith("Fastest: experiment=1")

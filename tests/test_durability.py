@@ -140,6 +140,8 @@ def test_locks_stored_inputs_and_another_driver(tmp_path, intel):
     refused = cli("resume", folder)
     assert (refused.returncode, "not mixed" in refused.stderr) == (2, True)
     (folder / "provenance.json").write_text(known)
-    assert cli("resume", folder).returncode == 0
+    done = cli("resume", folder, env={"CL_SOMETHING": "1"})
+    assert done.returncode == 0
+    assert "later rounds ran with env.CL_SOMETHING 1" in done.stdout
     assert_complete(folder, 1, 12)
     assert not any(folder.glob("journal/*"))

@@ -74,6 +74,7 @@ def test_everything_can_be_swept(tmp_path, driver, own):
 
 def test_mistakes_are_explained(tmp_path, driver, own):
     cases = """\
+        kernel: mirror
         sweep:
           cases:
             - {label: log, kernel.file: ../src/broken.cl, kernel.entry: mirror}
@@ -84,7 +85,7 @@ def test_mistakes_are_explained(tmp_path, driver, own):
             - {label: tolerated, kernel.args.out.expect: source, kernel.args.out.atol: 99}
         """
     write(own[1], {"experiment/mistakes.yaml": cases})
-    summary = measure(tmp_path, *driver, *own, "experiment=mistakes").set_index("label")
+    summary = measure(tmp_path, *driver, *own[:2], "experiment=mistakes").set_index("label")
     assert summary.status.tolist() == ["error"] * 4 + ["wrong_result", "ok"]
     assert "undeclared identifier 'oops'" in summary.reason["log"]
     assert "Did you mean mirror?" in summary.reason["entry"]
@@ -135,7 +136,22 @@ def test_built_in_kernels_need_no_compiler_where_only_spirv_runs(tmp_path, sycl,
 
 def test_the_host_baseline_computes_the_formula(tmp_path, own):
     summary = measure(
-        tmp_path, *own[:2], "backend=numpy", "kernel=mirror,ray_angles,empty", "kernel.loops=2"
+        tmp_path, *own[:2], "backend=numpy", "kernel=mirror,ray_angles,empty,busy", "kernel.loops=2"
     )
-    assert summary.status.tolist() == ["ok", "ok", "unsupported"]
+    assert summary.status.tolist() == ["ok", "ok", "unsupported", "unsupported"]
     assert summary.verified.isna().all()
+
+
+def test_spot_checks_of_a_formula_that_is_not_element_wise(tmp_path, intel, own):
+    assert measure(tmp_path, *intel, *own, "kernel.args.out.spot_checks=3").verified.all()
+
+
+def test_an_overrun_that_copies_one_guard_over_another(tmp_path, intel):
+    source = "kernel void copy(global int *a, global int *b) { int i = get_global_id(0);"
+    source += " b[i] = a[i]; }"
+    kernel = (
+        "file: copy.cl\nitems: 12\nargs: {a: {type: int, length: 9}, b: {type: int, length: 9}}"
+    )
+    write(tmp_path, {"kernel/copy.cl": source, "kernel/copy.yaml": kernel})
+    summary = measure(tmp_path, *intel, "--config-dir", tmp_path, "kernel=copy")
+    assert "past the 9 elements of buffer b" in summary.reason[0]

@@ -166,7 +166,7 @@ def test_sequence(tmp_path, driver):
 def test_coldstart(tmp_path, intel):
     summary = measure(tmp_path, *intel, "experiment=coldstart")
     assert assert_verified(summary).samples.tolist() == [1, 1]
-    phases = summary[["driver_us", "context_us", "build_us", "first_launch_us"]]
+    phases = summary[["driver_us", "context_us", "build_us", "objects_us", "first_launch_us"]]
     assert (phases > 0).all().all()
     assert np.allclose(phases.sum(axis=1), summary.median_us)
 
@@ -175,8 +175,8 @@ def test_ray_angles_in_every_variant(tmp_path, driver):
     words = (
         "kernel=glob(ray_angles*)",
         "kernel.defines.REAL=float,double",
-        "kernel.items=40",
-        "kernel.loops=200",
+        "kernel.items=64",
+        "kernel.loops=500",
     )
     assert len(assert_verified(measure(tmp_path, *driver, *words))) == 6
 
@@ -188,3 +188,11 @@ def test_what_a_device_cannot_do_is_unsupported(tmp_path, pocl, sycl):
     assert {"USM" in reason for reason in summary.reason} == {True, False}
     summary = measure(tmp_path, *pocl, "device.clock_mhz=null,300", "affinity=9999")
     assert [reason.split()[0] for reason in summary.reason] == ["CPU", "device.clock_mhz"]
+
+
+def test_the_signal_of_a_spin_is_not_counted_as_a_launch(tmp_path, intel):
+    summary = measure(tmp_path, *intel, "sync=spin", "queue.profiling=true")
+    events = table_of(summary, "events").query("not warmup")
+    assert set(events.kind) == {"launch", "signal"}
+    launches = events[events.kind == "launch"]
+    assert summary.execution_us[0] == pytest.approx(launches.execution_ns.median() / 1000)

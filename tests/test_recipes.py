@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from runner.__main__ import main
-from tests.support import ROOT
+from tests.support import QUICK, ROOT, write
 
 RECIPES = re.findall(
     r"## (\d+)\..*?```sh\n(.*?)```", (ROOT / "docs" / "recipes.md").read_text(), re.S
@@ -43,3 +43,11 @@ def test_recipe(tmp_path, monkeypatch, capsys, intel, number, commands):
         quick = [f"rounds={rounds}", "budget_ms=0", "warmup_ms=0", "device.match=Intel"]
         assert main(words + (["--threshold=900"] if words[0] == "compare" else quick)) == 0
     assert SHOWS[number] in capsys.readouterr().out
+
+
+def test_the_manuals_own_files_and_commands(tmp_path, monkeypatch, intel):
+    monkeypatch.chdir(tmp_path)
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("kernels.md", "config.md"))
+    write(tmp_path, dict(re.findall(r"(?s)```\w+\n(?:#|//) (configs/\S+)\n(.*?)```", text)))
+    commands = re.findall(r"^python -m runner (--config-dir .*)", text, re.M)
+    assert [main([*shlex.split(command), *QUICK]) for command in commands] == [0] * 5

@@ -139,7 +139,7 @@ def _round_trips(voice: Voice) -> Iterator[str]:
             yield (
                 f"The best round trip{voice.at(best, 'protocol')} takes {cost(best)}. Reaching "
                 "the data "
-                f"adds {study.overhead_text} to launch + finish."
+                f"adds {study.overhead_text} to {study.reference_text}."
             )
 
 
@@ -185,6 +185,8 @@ def _ranking(voice: Voice) -> Iterator[str]:
             continue
         text = f"Fastest: {label(best, names)}, at {cost(best)}"
         text += f", with {best['cpu_percent']:.0f}% CPU" if best["cpu_percent"] else ""
+        if (best["untimed_us"] or 0) > best["sample_median_us"] / 4:
+            text += f" and {figure(best['untimed_us'])} µs of untimed work a sample"
         if tied:
             text += f", tied with {label(tied[0], names)}" + (
                 f" and {len(tied) - 1} more" if tied[1:] else ""

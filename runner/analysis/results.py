@@ -75,6 +75,11 @@ class Results:
             for batch in table.to_batches(1000):
                 self.rows += [_Row(_present(row) | run) for row in batch.to_pylist()]
         _name_devices(self.rows)
+        # Files can differ in ways that no column shows.
+        for name in ("experiment", "cell_id"):
+            columns = "run_id", "placement", *self.settings
+            if len({tuple(row[c] for c in columns) for row in self.rows}) < len(self.rows):
+                self.settings.append(name)
         self.ok = [row for row in self.rows if row["status"] == "ok"]
 
     def of(self, protocol: str) -> list[Row]:

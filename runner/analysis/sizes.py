@@ -8,6 +8,7 @@ from runner.analysis.statistics import Ratio, holm
 from runner.analysis.wording import Voice
 
 AMOUNTS = ("kernel_items", "kernel_loops", "work_items", "transfer_bytes", "graph_iterations")
+BUILD_ONLY = ("kernel_via", "kernel_options")
 FLAT = 0.25  # time that grows by less than this share of the growth in work is mostly fixed
 
 
@@ -21,50 +22,43 @@ def _crossing(
     return next((place for place in range(len(wins)) if all(wins[place:])), None), ratios, differs
 
 
+def _items(row: Row) -> int:
+    return int(row["kernel_items"] or row["work_items"])
+
+
 def break_even(voice: Voice) -> Iterator[str]:
-    launches = voice.results.of("launch")
-    work = [
-        name
-        for name in voice.results.settings
-        if name.startswith("kernel") and name not in ("kernel_via", "kernel_options")
-    ]
-    host = {
-        (r["run"], r["host"], *(r[n] for n in work)): r for r in launches if r["backend"] == "numpy"
-    }
-    devices = [row for row in launches if row["backend"] != "numpy"]
+    settings = (name for name in voice.results.settings if name.startswith("kernel"))
+    same = ["run", "host", *(name for name in settings if name not in BUILD_ONLY)]
+    host: dict[tuple[object, ...], Row] = {}
+    devices = []
+    for row in voice.results.of("launch"):
+        if row["backend"] == "numpy":
+            host[tuple(row[name] for name in same)] = row
+        else:
+            devices.append(row)
     groups = alike(voice.results, devices, "kernel_items") if host else []
-    for group in sorted(
-        groups,
-        key=lambda g: (g[0]["kernel_defines_REAL"] == "double", g[0]["device_type"] != "gpu"),
-    ):
-        keyed = (
-            (r, (r["run"], r["host"], *(r[n] for n in work)))
-            for r in sorted(group, key=lambda r: r["work_items"])
+    for group in sorted(groups, key=lambda group: group[0]["device_type"] != "gpu"):
+        twins = ((row, host.get(tuple(row[n] for n in same))) for row in sorted(group, key=_items))
+        if pairs := [(row, twin) for row, twin in twins if twin]:
+            yield from _beats_the_host(voice, pairs)
+
+
+def _beats_the_host(voice: Voice, pairs: list[tuple[Row, Row]]) -> Iterator[str]:
+    place, ratios, differs = _crossing(voice.results, pairs)
+    first, sizes = pairs[0][0], [_items(row) for row, _ in pairs]
+    which = shown(first["where"]) + voice.at(first, "kernel_items", "where", "backend")
+    if place is not None:
+        start = "from" if place else "already at the smallest size,"
+        below = f" At {sizes[place - 1]:,} the host takes {ratios[place - 1]}." if place else ""
+        yield (
+            f"{which} beats NumPy on the host {start} {sizes[place]:,} items, where the host "
+            f"takes {ratios[place]} as long; transfers are not counted.{below}"
         )
-        pairs = [(row, host[key]) for row, key in keyed if key in host]
-        if not pairs:
-            continue
-        place, ratios, differs = _crossing(voice.results, pairs)
-        which = (
-            f"{shown(group[0]['where'])}{voice.at(group[0], 'kernel_items', 'where', 'backend')}"
+    elif differs[-1]:
+        yield (
+            f"{which} does not beat the host, which takes {ratios[-1]} its time at "
+            f"{sizes[-1]:,} items."
         )
-        if place is not None:
-            start = "already at the smallest size," if place == 0 else "from"
-            below = (
-                f" At {pairs[place - 1][0]['kernel_items']:,} it takes {ratios[place - 1]}."
-                if place
-                else ""
-            )
-            yield (
-                f"{which} beats NumPy on the host {start} {pairs[place][0]['kernel_items']:,} "
-                "items, where the host "
-                f"takes {ratios[place]} as long; transfers are not counted.{below}"
-            )
-        elif differs[-1]:
-            yield (
-                f"{which} does not beat the host, which takes {ratios[-1]} its time at "
-                f"{pairs[-1][0]['kernel_items']:,} items."
-            )
 
 
 def too_small(voice: Voice) -> Iterator[str]:

@@ -18,6 +18,11 @@ class PingPong:
     overhead: Ratio  # best round trip over best reference
 
     @property
+    def reference_text(self) -> str:
+        first = self.references[0]
+        return f"{first['dispatch']} launch + {first['sync']}".removeprefix("enqueue ")
+
+    @property
     def overhead_text(self) -> str:
         ratio = self.overhead
         bounds = f" [{ratio.low - 1:.0%}, {ratio.high - 1:.0%}]" if ratio.low and ratio.high else ""
@@ -52,6 +57,8 @@ def overlap_verdict(results: Results, row: Row) -> str:
             if overlapping == len(rounds)
             else f"overlapped in {overlapping} of {len(rounds)} rounds"
         )
+    if not row["can_overlap"]:
+        return "ran in order, as their dependencies demand"
     if row["queue"] == "out_of_order":
         return "ran in order although out-of-order was asked for"
     return "ran one at a time, on several queues" if row["queue_count"] > 1 else "ran in order"
@@ -85,7 +92,9 @@ def timelines(results: Results) -> list[Row]:
     return [
         row
         for row in results.of("launch")
-        if row["execution_us"] is not None and row["launches_per_wait"] == 1
+        if row["execution_us"] is not None
+        and row["launches_per_wait"] == 1
+        and row["dispatch"] != "gated"
     ]
 
 

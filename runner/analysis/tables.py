@@ -77,12 +77,14 @@ def _costs(results: Results, protocol: str, rows: list[Row]) -> Table:
     columns["p99 µs"] = _of("p99_us")
     if protocol == "pingpong":
         rows = sorted(rows, key=lambda row: row["median_us"])
-        columns |= {"p99.9 µs": _of("p999_us"), "untimed µs": _of("untimed_us")}
+        columns["p99.9 µs"] = _of("p999_us")
     elif protocol == "coldstart":
         columns |= {f"{phase.replace('_', ' ')} µs": _of(f"{phase}_us") for phase in PHASES}
         del columns["p99 µs"]
     elif protocol == "transfer":
         columns["GB/s"] = _of("bandwidth_gb_s")
+    if protocol == "pingpong" or any(r["dispatch"] == "gated" or r["sync"] == "spin" for r in rows):
+        columns["untimed µs"] = _of("untimed_us")
     marks = dict.fromkeys(name for row in rows for name in row if name.startswith("mark_"))
     columns |= {f"{name[5:-3]} µs": _of(name) for name in marks}
     columns["to best"] = _against_best(results, rows)
@@ -129,7 +131,9 @@ def _ping_pong(results: Results, study: studies.PingPong, names: list[str]) -> T
         f"{study.overhead_text}",
     ]
     title = f"Ping-pong on {shown(study.trips[0]['where'])} {label(study.trips[0], names)}".strip()
-    return Table(title, ["memory", *accesses[:-1], "reference: launch + finish"], body, 1, notes)
+    return Table(
+        title, ["memory", *accesses[:-1], f"reference: {study.reference_text}"], body, 1, notes
+    )
 
 
 def _timeline(results: Results, rows: list[Row]) -> Table:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from runner.analysis.contrasts import figure
+from runner.analysis.contrasts import figure, shown
 from runner.analysis.distributions import histograms, two_modes
 from runner.analysis.results import Results, Row, key_of
 from runner.analysis.wording import Voice
@@ -110,10 +110,15 @@ def _floor(voice: Voice) -> Iterator[str]:
         )
 
 
+def _incidents(voice: Voice) -> Iterator[str]:
+    for row in (row for row in voice.results.provenance if row["key"] == "notes"):
+        yield from (shown(f"On {row['host']}, {note}.") for note in row["value"].splitlines()[:3])
+
+
 def warnings(results: Results) -> list[str]:
     voice = Voice(results)
     return [
         text
-        for kind in (_few_rounds, _noise, _clocks, _modes, _stamps, _floor)
+        for kind in (_few_rounds, _noise, _clocks, _modes, _stamps, _floor, _incidents)
         for text in kind(voice)
     ]

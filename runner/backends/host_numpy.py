@@ -56,6 +56,10 @@ class HostNumpy(Backend):
 
     def program(self, kernel: Kernel) -> list[tuple[str, str]]:
         outputs = [a for a in kernel.args if a.expect and a.expect not in self.inputs]
+        if kernel.baseline is False:
+            raise Unsupported(
+                f"the `expect` formula of {kernel.name} does less work than the kernel"
+            )
         if not outputs:
             raise Unsupported(
                 "backend=numpy computes a kernel's `expect` formula, and this has none"

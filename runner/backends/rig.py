@@ -1,5 +1,7 @@
 """The queues, buffers and kernel objects of one cell."""
 
+import hashlib
+
 import numpy as np
 
 from runner.backends.base import (
@@ -16,7 +18,12 @@ from runner.errors import Overrun, Unsupported
 from runner.script.data import initial_data
 from runner.script.steps import Array, Buffer, Call, Op, Script, Step
 
-GUARD = np.tile(np.frombuffer(b"\xc3\x5a\x96\x7f", np.uint8), 64)
+GUARD_BYTES = 256
+
+
+def _guard(name: str) -> Array:
+    """Each buffer has its own, or a kernel that copies could write one over the other unseen."""
+    return np.frombuffer(hashlib.shake_128(name.encode()).digest(GUARD_BYTES), np.uint8).copy()
 
 
 class Rig:
@@ -43,14 +50,14 @@ class Rig:
                 self.kernel(call)
 
     def add(self, name: str, buffer: Buffer) -> None:
-        size, limit = buffer.nbytes + GUARD.size, self.backend.info.max_buffer_bytes
+        size, limit = buffer.nbytes + GUARD_BYTES, self.backend.info.max_buffer_bytes
         if limit and size > limit:
             raise Unsupported(f"{name} needs {size:,} bytes; this device allows {limit:,} a buffer")
         memory = self.backend.allocate(buffer, size + -size % 4)
         self.buffers[name], self.memories[name] = buffer, memory
         if buffer.mirrored:
             memory.source, memory.landing = (as_words(page_aligned(buffer.nbytes)) for _ in "sl")
-        self.backend.upload(memory, GUARD, buffer.nbytes)
+        self.backend.upload(memory, _guard(name), buffer.nbytes)
         self.reset(name)
 
     def reset(self, name: str) -> None:
@@ -77,10 +84,10 @@ class Rig:
         return landing.view(self.buffers[name].dtype)
 
     def check_guards(self) -> None:
-        found = np.empty_like(GUARD)
+        found = np.empty(GUARD_BYTES, np.uint8)
         for name, memory in self.memories.items():
             self.backend.download(memory, found, memory.nbytes)
-            if not np.array_equal(found, GUARD):
+            if not np.array_equal(found, _guard(name)):
                 length = self.buffers[name].argument.length
                 raise Overrun(f"the kernel wrote past the {length} elements of buffer {name}")
 

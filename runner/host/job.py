@@ -65,7 +65,7 @@ def run_job(job: Job) -> Generator[Record, None, None]:
 def _records(job: Job) -> Generator[Record, None, None]:
     with host_lock() as lock:
         if job.work and not try_lock(lock):
-            yield {"kind": "note", "text": "waiting: another run is timing on this host"}
+            yield {"kind": "waiting"}
             fcntl.flock(lock, fcntl.LOCK_EX)
         numbers = set().union(*job.work.values()) or job.tasks
         selections = devices.select([job.tasks[number] for number in numbers])

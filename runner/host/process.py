@@ -79,16 +79,19 @@ class Worker:
     def _read_line(self, timeout_s: float) -> bytes:
         """What it replies, up to a newline or the end. Meanwhile, keeps the end of its printing."""
         deadline, chunks = time.monotonic() + timeout_s, []
-        while (left := deadline - time.monotonic()) > 0:
-            for key, _ in self._selector.select(left):
-                chunk = os.read(key.fd, 2**20)
-                if key.fd != self._replies:
-                    self._keep(key.fd, chunk)
-                    continue
-                chunks.append(chunk)
+        while True:
+            left = deadline - time.monotonic()
+            ready = [key.fd for key, _ in self._selector.select(max(left, 0))]
+            # A reply counts even if we see it late, as after Ctrl-Z.
+            if self._replies in ready:
+                chunks.append(chunk := os.read(self._replies, 2**20))
                 if not chunk or chunk.endswith(b"\n"):
                     return b"".join(chunks)
-        raise self._timeout(timeout_s)
+                deadline = max(deadline, time.monotonic() + 5)
+            elif left <= 0:
+                raise self._timeout(timeout_s)
+            elif ready:
+                self._keep(ready[0], os.read(ready[0], 2**20))
 
     def _keep(self, descriptor: int, chunk: bytes) -> None:
         self._tail = (self._tail + chunk)[-OUTPUT_TAIL:]

@@ -120,8 +120,9 @@ class Supervisor:
             try:
                 if config.protocol.name == "coldstart":
                     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="launchlab-"))
-                    worker = stack.enter_context(Worker(self._cold_env(first, folder)))
-                    opened = worker.ask({"do": "start"})
+                    env, failure = self._prepare_start(first, folder)
+                    worker = stack.enter_context(Worker(env))
+                    opened = failure or worker.ask({"do": "start"})
                 else:
                     worker = stack.enter_context(Worker(config.env))
                     opened = worker.ask(_opening(first))
@@ -172,17 +173,23 @@ class Supervisor:
             "check_signatures": unit.key not in self._seen,
         }
 
-    def _cold_env(self, unit: Unit, folder: str) -> dict[str, str]:
-        """Caches of its own, so that the state is known and the user's stay as they are."""
+    def _prepare_start(self, unit: Unit, folder: str) -> tuple[dict[str, str], Record | None]:
+        """Caches of its own, in a known state, and a failure if the rehearsal had one.
+
+        The rehearsal warms the caches, and checks the kernel's arguments, which takes a build.
+        """
         config = unit.task.config
-        is_warm = config.coldstart.cache == "warm"
-        env = dict.fromkeys(CACHE_FOLDERS, folder) | ({} if is_warm else CACHES_OFF) | config.env
-        if is_warm:
-            with Worker(env) as primer:
-                primer.ask({"do": "start"})
-                primer.ask(self._request(unit, set()), unit.task.timeout_s)
-                primer.close()
-        return env
+        warm = dict.fromkeys(CACHE_FOLDERS, f"{folder}/warm") | config.env
+        cold = dict.fromkeys(CACHE_FOLDERS, folder) | CACHES_OFF | config.env
+        env = warm if config.coldstart.cache == "warm" else cold
+        if env is cold and unit.key in self._seen:
+            return env, None
+        with Worker(warm) as rehearsal:
+            rehearsal.ask({"do": "start"})
+            reply = rehearsal.ask(self._request(unit, set()), unit.task.timeout_s)
+            rehearsal.close()
+        self._seen.add(unit.key)
+        return env, None if reply["status"] == "ok" else reply
 
 
 def _opening(unit: Unit) -> Record:

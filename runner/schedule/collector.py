@@ -1,9 +1,11 @@
 """Takes records from the jobs' journals into the run's folder."""
 
+import re
 import time
 import uuid
 from typing import Protocol
 
+from runner.config import trees
 from runner.errors import UsageError
 from runner.schedule.ledger import Ledger
 from runner.store.folder import RunFolder
@@ -11,6 +13,7 @@ from runner.store.journal import Journal
 from runner.worker.records import Record
 
 SUMMARY_DUTY = 20  # keeping the summary current may take one part in this of the time
+ALLOTTED = re.compile("VISIBLE_DEVICES|AFFINITY_MASK|DEVICE_ORDINAL")  # a scheduler sets these
 
 
 class Progress(Protocol):
@@ -57,10 +60,10 @@ class Collector:
                 self.progress.kept(host)
             elif kind == "total":
                 self.progress.expect(host, record["count"])
+            elif kind == "waiting":
+                self.progress.say(f"{host}: waiting: another run is timing on this host")
             elif kind == "note":
-                self.progress.say(f"{host}: {record['text']}")
-                if not record["text"].startswith("waiting"):
-                    self.folder.host(host)["notes"].append(record["text"])
+                self._note(host, record["text"])
             elif kind == "bye":
                 journal.is_finished = True
 
@@ -82,10 +85,15 @@ class Collector:
         self.folder.host(host)["problem"] = problem
         self.progress.say(f"{host}: {problem}")
 
+    def _note(self, host: str, text: str) -> None:
+        if text not in (notes := self.folder.host(host)["notes"]):
+            notes.append(text)
+            self.progress.say(f"{host}: {text}")
+
     def _greet(self, journal: Journal, hello: Record) -> None:
         host = self.folder.host(hello["host"])
         # Slurm may hand out another of a node's like cards each time.
-        same = ["device_slot", "device_name", "driver_version"]
+        same = ["device_slot", "device_name", "driver_version", "compute_units"]
         same += [] if self.folder.plan.launcher.name == "slurm" else ["device_id"]
         for key, found in hello["selections"].items():
             known = host["selections"].get(key, {}).get("devices")
@@ -95,12 +103,17 @@ class Collector:
             if old and old != new:
                 journal.is_refused = True
                 was, now = (
-                    "; ".join(", ".join(device) for device in ds) or "none" for ds in (old, new)
+                    "; ".join(", ".join(map(str, device)) for device in ds) or "none"
+                    for ds in (old, new)
                 )
                 raise DeviceChanged(
                     f"this run measured on {was}, and {hello['host']} now has {now}. Results of "
                     "different devices or drivers are not mixed: start a new run, and use compare."
                 )
+        if changed := _changes(host["provenance"] or hello["provenance"], hello["provenance"]):
+            self._note(
+                hello["host"], f"later rounds ran with {changed}: start a new run if that matters"
+            )
         host["selections"] |= hello["selections"]
         host |= {"provenance": host["provenance"] or hello["provenance"], "problem": None}
         self.folder.write_provenance()
@@ -111,3 +124,10 @@ class Collector:
         if new and (began := time.monotonic()) > self._summary_due:
             self.folder.write_summary()
             self._summary_due = began + SUMMARY_DUTY * (time.monotonic() - began)
+
+
+def _changes(old: Record, new: Record) -> str:
+    before, after = dict(trees.leaves(old)), dict(trees.leaves(new))
+    keys = sorted(key for key in before.keys() | after.keys() if not ALLOTTED.search(key))
+    changed = (key for key in keys if before.get(key) != after.get(key))
+    return ", ".join(f"{key} {after.get(key)} in place of {before.get(key)}" for key in changed)

@@ -41,13 +41,14 @@ def expected_data(
     """The values at `checked_positions`, given what the kernel's buffers held before the launch."""
     assert argument.expect is not None
     positions = checked_positions(argument)
-    if positions is not None and argument.expect in inputs:
-        return _values(argument.expect, argument, {}, argument.length, inputs)[positions]
-    if positions is not None:
-        arrays = {n: a[positions] if len(a) == argument.length else a for n, a in arrays.items()}
-    names = formula_names(argument.expect, argument, scalars_of(kernel) | arrays, positions)
-    length = argument.length if positions is None else len(positions)
-    return _values(argument.expect, argument, names, length, inputs)
+    # Only a formula of the index alone is sure to work on some of the elements.
+    whole = {"random", *(a.name for a in kernel.args if a.kind == "buffer" and a.access != "write")}
+    is_partial = argument.expect not in inputs and not whole & {*names_in(argument.expect)}
+    chosen = positions if is_partial else None
+    names = formula_names(argument.expect, argument, scalars_of(kernel) | arrays, chosen)
+    length = argument.length if chosen is None else len(chosen)
+    values = _values(argument.expect, argument, names, length, inputs)
+    return values if positions is None or is_partial else values[positions]
 
 
 def scalars_of(kernel: Kernel) -> dict[str, Any]:

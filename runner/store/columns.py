@@ -35,6 +35,7 @@ STATUS = (
     column("reason", TEXT, "Why it is not `ok`, or what is missing"),
     column("verified", FLAG, "Whether the output was right; null if there is none to check"),
     column("allocation", TEXT, "What the memory kinds became on this driver"),
+    column("can_overlap", FLAG, "`graph`: whether its dependencies leave any two kernels free to"),
 )
 ROUND = column("round", INT, "The round, from 0")
 SAMPLE = column("sample", INT, "Position within the round, from 0, warm-up included")
@@ -80,6 +81,7 @@ PHASES = {
     "driver": "`coldstart`: importing the bindings and listing devices",
     "context": "`coldstart`: creating the context",
     "build": "`coldstart`: building the program",
+    "objects": "`coldstart`: creating and filling the queue, buffers and kernel object",
     "first_launch": "`coldstart`: the first launch and wait",
     "steady": "`coldstart`: a later launch and wait; not part of the total",
 }
@@ -115,7 +117,7 @@ EVENTS = (
     SAMPLE,
     WARMUP,
     column("command", INT, "Position within the sample, from 0"),
-    column("kind", TEXT, "`launch`, `replay`, `write`, `read`, `map` or `unmap`"),
+    column("kind", TEXT, "`launch`, `replay`, `write`, `read`, `map`, `unmap`, or spin's `signal`"),
     column("name", TEXT, "The kernel, graph node or buffer"),
     column("queue_index", INT, "Its queue, from 0"),
     column("iteration", INT, "`graph`: the iteration, from 0"),

@@ -168,7 +168,7 @@ def _make_folder(plan: Plan) -> Path:
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{'+'.join(names)[:60].replace('/', '-')}"
     for attempt in itertools.count(1):
         default = Path("results", stem if attempt == 1 else f"{stem}-{attempt}")
-        path = Path(plan.output).expanduser() if plan.output else default
+        path = Path(os.path.expanduser(plan.output)) if plan.output else default
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with contextlib.suppress(FileExistsError):

@@ -23,6 +23,7 @@ def measure_cold_start(task: Task, slot: str, inputs: Inputs, check_signatures: 
     config = task.config
     if config.backend == "numpy":
         raise Unsupported("backend=numpy is a baseline for protocol=launch only")
+    np.random.default_rng()  # NumPy loads this on first use, which is no part of any phase
     readings = [time.perf_counter_ns()]
     module = backends.load(config.backend)
     module.list_devices()
@@ -34,6 +35,7 @@ def measure_cold_start(task: Task, slot: str, inputs: Inputs, check_signatures: 
 
     script = launch.script(config, backend.info.device_type == "gpu")
     rig, layout = Rig(backend, script, config.queue, check_signatures), lay_out(script)
+    readings.append(time.perf_counter_ns())
     prediction = Prediction(script, rig)
     for name in prediction.outputs:
         poison(rig, name)
@@ -44,7 +46,7 @@ def measure_cold_start(task: Task, slot: str, inputs: Inputs, check_signatures: 
     second = int(durations(engine.run(1), layout)["total_ns"][0])
     steady = durations(engine.run(min(STEADY_NS // second + 1, STEADY_SAMPLES)), layout)["total_ns"]
 
-    names = "driver_ns", "context_ns", "build_ns", "first_launch_ns"
+    names = "driver_ns", "context_ns", "build_ns", "objects_ns", "first_launch_ns"
     phases = dict(zip(names, [*np.diff(readings).tolist(), first], strict=True))
     phases |= {"total_ns": sum(phases.values()), "steady_ns": np.median(steady)}
     samples = {name: pack(np.array([value])) for name, value in phases.items()}

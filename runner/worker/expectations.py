@@ -131,6 +131,8 @@ def _compare(what: str, found: Array, expected: Expected) -> None:
             raise WrongResult(
                 f"{what}: element {np.isnan(found).argmax()} is NaN or was not written"
             )
+        if period := argument.period:
+            checked = checked - period * np.round((checked - expected.values) / period)
         right = np.isclose(checked, expected.values, argument.rtol, argument.atol, equal_nan=True)
     else:
         distance = np.maximum(checked, expected.values) - np.minimum(checked, expected.values)

@@ -170,16 +170,22 @@ class Bench:
         record: Record = {
             "events": {name: pack(values) for name, values in arrays.items()},
             "commands": [
-                [step.op.name.lower(), step.name or step.buffer, step.queue, step.iteration]
+                [_kind(step), step.name or step.buffer, step.queue, step.iteration]
                 for step in layout.profiled
             ],
         }
         if config.protocol.name == "graph":
             dependencies = script.dependencies
+            chain = {(number - 1, number) for number in range(1, len(layout.profiled))}
+            record["can_overlap"] = not chain <= set(dependencies)
             record["concurrency"] = timeline.assess_graph(
                 found, layout, dependencies, warmup, resolution
             )
         return record
+
+
+def _kind(step: Step) -> str:
+    return "signal" if step.calls and step.calls[0].helper else step.op.name.lower()
 
 
 def _idle(config: Config) -> Step | None:
