@@ -84,3 +84,21 @@ def test_memory_that_is_not_coherent(tmp_path, intel):
     )
     assert summary.status.tolist() == ["unsupported"]
     assert "do not see each other's writes" in summary.reason[0]
+
+
+def test_a_thread_that_an_earlier_cell_left_spinning_is_waited_for(tmp_path, intel):
+    fault = """
+        import hashlib, threading, time
+        from runner.worker import measure, sampling
+        sampling.IDLE_LIMIT_S = 30
+        spinner = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha1", b"", b"", 500_000))
+        def lay_out(*arguments, honest=measure.lay_out):
+            spinner.ident or (spinner.start(), time.sleep(0.01))
+            return honest(*arguments)
+        def warm_up(*arguments, honest=sampling.warm_up):
+            spinner.join(0.05)
+            assert not spinner.is_alive()
+            return honest(*arguments)
+        measure.lay_out, sampling.warm_up = lay_out, warm_up
+        """
+    assert measure(tmp_path, *intel, planted(tmp_path, fault)).status.tolist() == ["ok"]

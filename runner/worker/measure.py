@@ -36,6 +36,7 @@ class Bench:
         self.is_gpu = backend.info.device_type == "gpu"
         self.sensor = telemetry.find_sensor(backend.info)
         self._coherent: dict[str, bool] = {}
+        self._rests = True
         self._floors: dict[str, float] = {}
 
     def measure(self, task: Task, check_signatures: bool) -> Record:
@@ -53,6 +54,8 @@ class Bench:
         layout = lay_out(script, config.queue.profiling, _idle(config))
         engine = ENGINES[config.engine](rig, layout)
         floor = self._floor(config.engine, rig)
+        # A driver that never rests is not waited for twice.
+        self._rests = self._rests and sampling.await_idle_threads()
         ready = time.perf_counter_ns()
 
         warm, period = sampling.warm_up(engine, task)

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from runner.errors import Unsupported
 from runner.script.steps import Array
 
 FEWEST_SAMPLES, SLOW_NS = 5, 10**8
+IDLE_LIMIT_S = 1
 LEAD_IN_NS, LEAD_IN_SAMPLES = 10**6, 100
 
 
@@ -26,6 +28,24 @@ class Block:
     wall_ns: int
     cpu_ns: int
     thread_cpu_ns: int
+
+
+def await_idle_threads() -> bool:
+    """NVIDIA's driver spins on after a callback or a gate, which slows the next cell by a tenth."""
+    deadline = time.monotonic() + IDLE_LIMIT_S
+    while _running_threads() > 1:
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.0005)
+    return True
+
+
+def _running_threads() -> int:
+    count = 0
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # it has ended
+            count += (thread / "stat").read_bytes().rpartition(b") ")[2].startswith(b"R")
+    return count
 
 
 def warm_up(engine: Engine, task: Task) -> tuple[Array, float]:
