@@ -296,3 +296,9 @@ def test_data_files_are_found_beside_the_file_that_names_them(tmp_path):
 def test_the_studies_have_all_their_cells(name, opencl, sycl):
     assert len(plan(f"experiment={name}").tasks) == opencl
     assert len(plan(f"experiment={name}", "backend=sycl").tasks) == sycl
+
+
+def test_a_default_that_follows_another_choice(tmp_path):
+    files = {"tuned/e.yaml": "# @package _global_\nbatch: 2"}
+    files["experiment/e.yaml"] = "defaults:\n  - /tuned: ${experiment}"
+    assert values(plan("experiment=e", folder=write(tmp_path, files)), "batch") == [2]

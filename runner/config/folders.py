@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from hydra import version
+from hydra._internal import defaults_list
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.defaults_list import create_defaults_list
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.types import Override, OverrideType, ValueType
 from hydra.errors import HydraException, MissingConfigException
@@ -95,6 +95,23 @@ class _Repository(ConfigRepository):
             setattr(self, name, functools.cache(getattr(self, name)))
 
 
+def _defaults_list(repository: _Repository, overrides: list[Override]) -> Any:
+    # For each file Hydra builds a map for `${...}` in its defaults. That takes four fifths of its
+    # time, so it is left out where there is none.
+    build_map = defaults_list._create_interpolation_map
+
+    def if_needed(overrides: Any, defaults_list: list[Any], self_added: bool) -> Any:
+        is_needed = any(entry.is_interpolation() for entry in defaults_list)
+        return build_map(overrides, defaults_list, self_added) if is_needed else None
+
+    defaults_list._create_interpolation_map = if_needed
+    try:
+        with warnings.catch_warnings(action="ignore"):  # _self_ last is what users expect
+            return defaults_list.create_defaults_list(repository, "config", overrides, False, False)
+    finally:
+        defaults_list._create_interpolation_map = build_map
+
+
 class Folders:
     """The user's folder, if any, in front of the built-in one."""
 
@@ -147,8 +164,7 @@ class Folders:
             kind = OverrideType.ADD if package or key.startswith("+") else OverrideType.CHANGE
             overrides.append(Override(kind, group, ValueType.ELEMENT, option, package or None))
         try:
-            with warnings.catch_warnings(action="ignore"):  # _self_ last is what users expect
-                found = create_defaults_list(self.repository, "config", overrides, False, False)
+            found = _defaults_list(self.repository, overrides)
         except UsageError:
             raise
         except MissingConfigException as error:
