@@ -15,7 +15,7 @@ from scipy.stats import binomtest
 from benchmarks import common
 from benchmarks.common import measure, on
 from runner.analysis.results import Results
-from runner.analysis.statistics import holm, verdicts, welch
+from runner.analysis.statistics import holm, usual_drift, verdicts, welch
 
 RUNS, GROUPS, LOOPS, PLANTED = 21, 10, 20_000, 1.2
 EFFORT = "budget_ms=5", "warmup_ms=2"
@@ -68,14 +68,14 @@ def calibrate(device):
     )
     loops = slow_loops(device)
     runs = [one_run(device, loops, seed) for seed in range(RUNS)]
-    within, between = {}, {}
+    within, between, drift = {}, {}, usual_drift(device["device_type"])
     for kind in ("b", "slow"):
         within[kind] = [
             r.ratio(c[f"{kind}{g}"], c[f"a{g}"]) for r, c in runs for g in range(GROUPS)
         ]
         pairs = zip(itertools.combinations(runs, 2), itertools.cycle(range(GROUPS)))
         between[kind] = [
-            welch(new.rounds(new_cells[f"{kind}{g}"]), old.rounds(old_cells[f"a{g}"]), drift=True)
+            welch(new.rounds(new_cells[f"{kind}{g}"]), old.rounds(old_cells[f"a{g}"]), drift)
             for ((old, old_cells), (new, new_cells)), g in pairs
         ]
     actual = math.exp(statistics.mean(math.log(ratio.value) for ratio in within["slow"]))

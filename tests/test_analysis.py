@@ -134,6 +134,8 @@ def test_compare(tmp_path, capsys, new_cost, noise, verdict, status, strict_stat
 
 def test_a_threshold_widens_same_and_nothing_in_common_fails(tmp_path):
     old, new = (str(made_up_run(tmp_path / str(us), [], lambda _, us=us: us)) for us in (10, 12))
+    assert main(["compare", old, new]) == 1
+    assert main(["compare", old, new, "--drift", "10%"]) == 0
     assert main(["compare", old, new, "--threshold", "30%", "--strict"]) == 0
     assert (
         main(["compare", old, str(made_up_run(tmp_path / "other", ["batch=2"], lambda _: 10))]) == 1

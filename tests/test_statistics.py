@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from runner.analysis.distributions import EDGES_US, two_modes
-from runner.analysis.statistics import Ratio, holm, paired, verdicts, welch
+from runner.analysis.statistics import GPU_DRIFT, Ratio, holm, paired, verdicts, welch
 from runner.store.median import median_interval
 from runner.worker.timeline import PROBLEMS, classify, concurrency
 
@@ -49,12 +49,12 @@ def test_a_paired_ratio_covers_whatever_noise_the_rounds_share():
 
 
 def test_the_allowance_for_drift_keeps_false_alarms_down():
-    generator, alarms = np.random.default_rng(3), {True: [], False: []}
+    generator, alarms = np.random.default_rng(3), {GPU_DRIFT: [], None: []}
     for _ in range(TRIALS):
         old, new = generator.lognormal(0, 0.05, (2, 1)) * generator.lognormal(0, 0.2, (2, 20))
         for drift, found in alarms.items():
             found.append(welch(rounds(new), rounds(old), drift).p < 0.05)
-    assert np.mean(alarms[True]) < 0.06 < np.mean(alarms[False])
+    assert np.mean(alarms[GPU_DRIFT]) < 0.05 < np.mean(alarms[None])
 
 
 def test_holm_allows_for_many_cells():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.analysis.results import Results, Row
-from runner.analysis.statistics import Ratio, verdicts, welch
+from runner.analysis.statistics import Ratio, usual_drift, verdicts, welch
 
 # Tried in turn, so that a cell is compared with itself on the same device wherever it can be.
 LIKENESS = (
@@ -45,7 +45,7 @@ def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | N
     yield from ((None, row) for row in new)
 
 
-def compare(old: Results, new: Results, threshold: float) -> list[Change]:
+def compare(old: Results, new: Results, threshold: float, drift: float | None) -> list[Change]:
     cells: defaultdict[str, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
     for side, results in enumerate((old, new)):
         for row in results.rows:
@@ -54,9 +54,9 @@ def compare(old: Results, new: Results, threshold: float) -> list[Change]:
     for before, after in (pair for rows in cells.values() for pair in _match(*rows)):
         was_ok, is_ok = (row is not None and row["status"] == "ok" for row in (before, after))
         if before and after and was_ok and is_ok:
-            measured.append(
-                (before, after, welch(new.rounds(after), old.rounds(before), drift=True))
-            )
+            usual = usual_drift(before["device_type"], after["device_type"])
+            ratio = welch(new.rounds(after), old.rounds(before), usual if drift is None else drift)
+            measured.append((before, after, ratio))
         elif was_ok:
             is_absent = after is None or bool(after["rounds_missing"])
             others.append(Change(before, after, "missing" if is_absent else "newly fails"))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from runner.analysis.statistics import Ratio, paired, welch
+from runner.analysis.statistics import Ratio, paired, usual_drift, welch
 from runner.errors import UsageError
 from runner.store.description import check_format
 
@@ -113,7 +113,8 @@ class Results:
     def ratio(self, top: Row, bottom: Row) -> Ratio:
         if (top["run_id"], top["host"]) == (bottom["run_id"], bottom["host"]):
             return paired(self.rounds(top), self.rounds(bottom))
-        return welch(self.rounds(top), self.rounds(bottom), drift=True)
+        drift = usual_drift(top["device_type"], bottom["device_type"])
+        return welch(self.rounds(top), self.rounds(bottom), drift)
 
     def events(self, row: Row, samples: int) -> list[Row]:
         """The commands of the first few steady samples in the cell's most typical round."""

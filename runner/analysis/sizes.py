@@ -83,15 +83,11 @@ def too_small(voice: Voice) -> Iterator[str]:
                 f"{figure(growth)} times the work-items take only {ratio} the "
                 f"time{voice.at(large, 'kernel_items')}. "
             )
-            if small["execution_us"] is not None and small["execution_us"] < small["median_us"] / 2:
-                text += f"At {small['work_items']:,} it is bound by dispatch."
-            else:
-                text += (
-                    f"At {small['work_items']:,} it is bound by dispatch or too small to fill the "
-                    "device"
-                )
-                text += "." if small["queue_profiling"] else "; queue.profiling=true tells which."
-            yield text
+            cause = "bound by dispatch or too small to fill the device: try queue.profiling=true"
+            if small["execution_us"] is not None:
+                is_brief = small["execution_us"] < small["median_us"] / 2
+                cause = "bound by dispatch" if is_brief else "too small to fill the device"
+            yield f"{text}At {small['work_items']:,} it is {cause}."
     for row in (
         row for row in rows if row["device_type"] == "gpu" and row["placement"] not in said
     ):

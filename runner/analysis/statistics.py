@@ -12,7 +12,7 @@ ALPHA = 0.05
 THRESHOLD = 0.05
 # How far two runs of one cell differ as wholes, which more rounds cannot average away: a floor,
 # and a share of the spread between rounds. docs/method.md shows what these achieve.
-DRIFT_FLOOR, DRIFT_SHARE = 0.01, 0.6
+GPU_DRIFT, CPU_DRIFT, DRIFT_SHARE = 0.01, 0.04, 0.6
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,19 @@ def paired(top: Rounds, bottom: Rounds) -> Ratio:
     return _ratio(logs.mean(), logs.std(ddof=1) / math.sqrt(len(logs)), len(logs) - 1)
 
 
-def welch(top: Rounds, bottom: Rounds, drift: bool = False) -> Ratio:
-    """For cells whose rounds have nothing in common. `drift` allows for separate runs."""
+def usual_drift(*device_types: str) -> float:
+    return CPU_DRIFT if "cpu" in device_types else GPU_DRIFT
+
+
+def welch(top: Rounds, bottom: Rounds, drift: float | None = None) -> Ratio:
+    """For cells whose rounds have nothing in common. `drift` is the floor for separate runs."""
     logs = [np.log(list(rounds.values())) for rounds in (top, bottom)]
     mean = logs[0].mean() - logs[1].mean()
     if min(map(len, logs)) < 2:
         return Ratio(math.exp(mean))
-    variances = [x.var(ddof=1) * (1 / len(x) + drift * DRIFT_SHARE**2) for x in logs]
-    total = sum(variances) + drift * 2 * DRIFT_FLOOR**2
+    share, floor = (0, 0) if drift is None else (DRIFT_SHARE, drift)
+    variances = [x.var(ddof=1) * (1 / len(x) + share**2) for x in logs]
+    total = sum(variances) + 2 * floor**2
     weights = sum(v**2 / (len(x) - 1) for v, x in zip(variances, logs, strict=True))
     return _ratio(mean, math.sqrt(total), total**2 / weights if weights else math.inf)
 

@@ -16,10 +16,10 @@ REGRESSIONS = ("slower", "newly fails")
 DOUBTS = ("inconclusive", "missing", "still fails")
 
 
-def _threshold(text: str) -> float:
+def _percentage(flag: str, text: str) -> float:
     percent = to_number(text.removesuffix("%"))
     if percent is None or percent < 0 or (0 < percent < 1 and not text.endswith("%")):
-        raise UsageError(f"--threshold: {text!r} is not clearly a percentage. Write it as in 5%.")
+        raise UsageError(f"{flag}: {text!r} is not clearly a percentage. Write it as in 5%.")
     return percent / 100
 
 
@@ -69,17 +69,19 @@ def main(words: list[str]) -> int:
     parser.add_argument(
         "--strict", action="store_true", help="also fail on inconclusive or missing cells"
     )
+    parser.add_argument("--drift", help="how far whole runs vary (default 1%%, or 4%% on a CPU)")
     parser.add_argument("--old-host", metavar="HOST", help="take only this host from OLD")
     parser.add_argument("--new-host", metavar="HOST", help="take only this host from NEW")
     given = parser.parse_args(words)
-    threshold = _threshold(given.threshold)
+    threshold = _percentage("--threshold", given.threshold)
+    drift = _percentage("--drift", given.drift) if given.drift else None
     old, new = _read(given.old, given.old_host), _read(given.new, given.new_host)
     if differences := provenance_changes(old, new):
         body = [[shown(text) for text in difference] for difference in differences]
         show_table(Table("What changed", ["", "old", "new"], body, 3), most=None)
     else:
         print("Nothing changed in the provenance.")
-    changes = compare(old, new, threshold)
+    changes = compare(old, new, threshold, drift)
     show_table(_table(old, new, changes), most=None)
     counts = Counter(change.verdict for change in changes)
     print(
