@@ -1,7 +1,7 @@
 """Which settings tell cells apart, and which cells differ in one setting alone."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -9,6 +9,7 @@ from runner.analysis.results import Results, Row
 
 PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
+MANY_SETTINGS = 5
 SWITCHES = ("idle_us", "queue_profiling", "sync_sleep_us")
 # Settings that come, go or change with another.
 FOLLOWERS = {
@@ -75,6 +76,23 @@ def label(row: Row, names: Iterable[str], brief: bool = False) -> str:
     notable = [name for name in present if row[name] or name not in SWITCHES]
     named = notable if notable or brief else present
     return " ".join(shown(row[n]) if n in PLACE else f"{n}={shown(row[n])}" for n in named)
+
+
+def short_labels(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[str], str]:
+    """Where many settings vary, each cell's departures from what most have, and a note of that."""
+    usual: Row = {}
+    for name in names if len(names) > MANY_SETTINGS else ():
+        value, count = Counter(row[name] for row in rows).most_common(1)[0]
+        if value is not None and count > len(rows) / 2:
+            usual[name] = value
+    labels = [label(row, (n for n in names if row[n] != usual.get(n))) for row in rows]
+    repeats = Counter(labels)
+    for index, row in enumerate(rows):
+        unset = (f"{name}=null" for name in usual if row[name] is None)
+        if repeats[labels[index]] > 1:
+            labels[index] = " ".join([labels[index], *unset]).strip()
+    common = label(usual, usual, brief=True)
+    return labels, f"Unless stated, and where they apply: {common}." if common else ""
 
 
 def figure(value: float | None) -> str:

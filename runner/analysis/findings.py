@@ -159,18 +159,10 @@ def _start_up(voice: Voice) -> Iterator[str]:
             )
 
 
-def _same_work(results: Results) -> Iterator[list[Row]]:
-    """Cells that it makes sense to rank."""
-    for protocol in PROTOCOLS:
-        rows = results.of(protocol)
-        if len(rows) > 1 and all(
-            len({row[name] for row in rows} - {None}) < 2 for name in sizes.AMOUNTS
-        ):
-            yield rows
-
-
 def _ranking(voice: Voice) -> Iterator[str]:
-    for rows in _same_work(voice.results) if not studies.ping_pongs(voice.results) else ():
+    for rows in map(voice.results.of, () if studies.ping_pongs(voice.results) else PROTOCOLS):
+        if len(rows) < 2 or not sizes.is_same_work(rows):
+            continue
         best, *others = sorted(rows, key=lambda row: row["median_us"])
         ratios = [voice.results.ratio(row, best) for row in others]
         if ratios[0].low is None:

@@ -12,6 +12,11 @@ BUILD_ONLY = ("kernel_via", "kernel_options")
 FLAT = 0.25  # time that grows by less than this share of the growth in work is mostly fixed
 
 
+def is_same_work(rows: list[Row]) -> bool:
+    """Whether it makes sense to rank these cells."""
+    return all(len({row[name] for row in rows} - {None}) < 2 for name in AMOUNTS)
+
+
 def _crossing(
     results: Results, pairs: list[tuple[Row, Row]]
 ) -> tuple[int | None, list[Ratio], list[bool]]:

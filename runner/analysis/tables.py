@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from runner.analysis import studies
 from runner.analysis.contrasts import (
+    MANY_SETTINGS,
     PLACE,
     cost,
     fastest,
@@ -13,6 +14,7 @@ from runner.analysis.contrasts import (
     heading,
     interval,
     label,
+    short_labels,
     shown,
     varying,
 )
@@ -44,6 +46,15 @@ def _cpu(row: Row) -> str:
 
 def _table(results: Results, title: str, rows: Sequence[Row], columns: Columns) -> Table:
     names = varying(results, rows)
+    if len(names) > MANY_SETTINGS:
+        labels, note = short_labels(rows, names)
+        body = [
+            [text, *(show(row) for show in columns.values())]
+            for text, row in zip(labels, rows, strict=True)
+        ]
+        return Table(
+            _titled(title, rows, names), ["cell", *columns], body, 1, [note] if note else []
+        )
     body = [
         [shown(row[name]) for name in names] + [show(row) for show in columns.values()]
         for row in rows

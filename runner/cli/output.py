@@ -29,19 +29,24 @@ def console() -> Console:
     )
 
 
+def _widths(header: list[str], rows: list[list[str]]) -> list[int]:
+    """A long heading wraps, so that no figure has to."""
+    return [
+        max(len(text) for text in (" ", *name.split(), *(row[index] for row in rows)))
+        for index, name in enumerate(header)
+    ]
+
+
 def show_table(table: Table, most: int | None = MOST_ROWS) -> None:
-    out = console()
+    out, header, rows = console(), table.header, table.rows[:most]
+    if "to best" in header and sum(_widths(header, rows)) + 2 * len(header) > out.width:
+        at = header.index("to best")  # on a narrow terminal, that ratio goes without its interval
+        rows = [[*row[:at], row[at].split()[0].rstrip(","), *row[at + 1 :]] for row in rows]
     grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    rows = table.rows[:most]
-    for index, name in enumerate(table.header):
-        # A long heading wraps, so that no figure has to.
-        width = max(len(text) for text in (*name.split(), "", *(row[index] for row in rows)))
-        heading = "\n".join(textwrap.wrap(name, max(width, 1))) if out.is_terminal else name
-        grid.add_column(
-            Text(heading),
-            justify="left" if index < table.text_columns else "right",
-            overflow="fold",
-        )
+    for index, (name, width) in enumerate(zip(header, _widths(header, rows), strict=True)):
+        heading = textwrap.fill(name, width) if out.is_terminal else name
+        is_text = index < table.text_columns
+        grid.add_column(Text(heading), justify="left" if is_text else "right", overflow="fold")
     for row in rows:
         grid.add_row(*map(Text, row))
     out.print(Text(f"\n{table.title}", "bold"))

@@ -14,9 +14,19 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from runner.analysis import studies
-from runner.analysis.contrasts import PLACE, alike, cost, heading, label, shown, varying
+from runner.analysis.contrasts import (
+    PLACE,
+    alike,
+    cost,
+    heading,
+    label,
+    short_labels,
+    shown,
+    varying,
+)
 from runner.analysis.distributions import EDGES_US, histograms
 from runner.analysis.results import Results, Row, key_of
+from runner.analysis.sizes import is_same_work
 from runner.analysis.tables import UNITS
 from runner.config.schema import PROTOCOLS
 
@@ -78,7 +88,7 @@ def _time_axis(axes: Any, which: str, values: Sequence[float]) -> None:
         axes.set(**{f"{which}scale": "log"})
         _log_ticks(getattr(axes, f"{which}axis"), min(values), max(values))
     else:
-        getattr(axes, f"set_{which}lim")(0)
+        getattr(axes, f"set_{which}lim")(0, 1.05 * getattr(axes, f"get_{which}lim")()[1])
 
 
 def _errors(rows: Sequence[Row]) -> list[list[float]]:
@@ -170,23 +180,25 @@ def _against(results: Results, rows: list[Row], name: str, unit: str) -> Iterato
 def _ranking(results: Results, rows: list[Row], unit: str) -> Chart:
     names = varying(results, rows)
     ranked, caption = _spread(sorted(rows, key=lambda row: row["median_us"]), MOST_BARS, "cells")
-    labels = [_wrapped(label(row, names), 70) for row in ranked]
+    texts, note = short_labels(ranked, names)
+    labels = [_wrapped(text, 70) for text in texts]
     axes = _axes(0.8 + (0.12 + 0.13 * max(text.count("\n") + 1 for text in labels)) * len(ranked))
     medians = [row["median_us"] for row in ranked]
     axes.errorbar(medians, range(len(ranked)), xerr=_errors(ranked), fmt="o", ms=4, lw=1)
     axes.set_yticks(range(len(ranked)), labels)
     axes.set(xlabel=unit, ylim=(len(ranked) - 0.5, -0.5))
     _time_axis(axes, "x", medians)
-    return _chart(axes, f"{rows[0]['protocol'].capitalize()}: fastest first", caption)
+    return _chart(axes, f"{rows[0]['protocol'].capitalize()}: fastest first", note + caption)
 
 
 def latency_charts(results: Results) -> Iterator[Chart]:
     for protocol in PROTOCOLS:
         rows, unit = results.of(protocol), f"µs per {UNITS.get(protocol, 'sample')}"
-        if len(rows) > 1:
+        names = sorted(varying(results, rows), key=lambda name: name in PLACE)[:12]
+        charts = [chart for name in names for chart in _against(results, rows, name, unit)]
+        if len(rows) > 1 and (is_same_work(rows) or not charts):
             yield _ranking(results, rows, unit)
-            for name in sorted(varying(results, rows), key=lambda name: name in PLACE)[:12]:
-                yield from _against(results, rows, name, unit)
+        yield from charts
 
 
 def tail_charts(results: Results) -> Iterator[Chart]:
