@@ -5,12 +5,16 @@ from dataclasses import dataclass
 from html import escape
 from importlib import resources
 
+import matplotlib as mpl
+
 from runner.analysis.contrasts import shown
 from runner.analysis.findings import findings
 from runner.analysis.results import Results
 from runner.analysis.tables import Table, result_tables, unmeasured
 from runner.analysis.warnings import warnings
-from runner.report.charts import all_charts
+from runner.report.command_charts import gantt_charts, timeline_charts
+from runner.report.cost_charts import latency_charts, tail_charts
+from runner.report.drawing import STYLE, Chart
 
 MOST_ROWS, OPEN_ROWS, MOST_PROBLEMS = 2000, 40, 200
 
@@ -96,6 +100,12 @@ def _problems(contents: Contents) -> str:
     return "<h2>Not measured</h2>" + "".join(parts) if parts else ""
 
 
+def _charts(results: Results) -> list[Chart]:
+    with mpl.rc_context(STYLE):
+        kinds = timeline_charts, gantt_charts, latency_charts, tail_charts
+        return [chart for kind in kinds for chart in kind(results)]
+
+
 def as_html(contents: Contents) -> str:
     results = contents.results
     devices = dict.fromkeys(shown(row["where"]) for row in results.ok)
@@ -105,7 +115,7 @@ def as_html(contents: Contents) -> str:
     )
     charts = (
         f"<figure><h3>{escape(chart.title)}</h3>{chart.svg}<figcaption>{escape(chart.caption)}</figcaption></figure>"
-        for chart in all_charts(results)
+        for chart in _charts(results)
     )
     style = resources.files("runner.report").joinpath("page.css").read_text(encoding="utf-8")
     return "\n".join(

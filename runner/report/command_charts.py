@@ -1,0 +1,92 @@
+"""Charts of profiled commands."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from runner.analysis import studies
+from runner.analysis.contrasts import (
+    cost,
+    label,
+    shown,
+    varying,
+)
+from runner.analysis.results import Results
+from runner.report.drawing import (
+    COLOURS,
+    MOST_LINES,
+    Chart,
+    add_legend,
+    finished,
+    new_axes,
+    spread,
+    wrapped,
+)
+
+MOST_GANTTS, MOST_COMMANDS = 6, 300
+
+
+def timeline_charts(results: Results) -> Iterator[Chart]:
+    rows, caption = spread(
+        sorted(studies.timelines(results), key=lambda r: r["median_us"]), 12, "cells"
+    )
+    if not rows:
+        return
+    axes, left, bars = new_axes(1.3 + 0.4 * len(rows)), np.zeros(len(rows)), []
+    parts = list(studies.timeline_parts(rows[0]))
+    for part in parts:
+        widths = [studies.timeline_parts(row)[part] or 0 for row in rows]
+        bars.append(axes.barh(range(len(rows)), widths, 0.6, left))
+        left = left + widths
+    axes.set_yticks(range(len(rows)), [wrapped(label(row, varying(results, rows))) for row in rows])
+    axes.set(xlabel="µs", ylim=(len(rows) - 0.5, -0.5))
+    add_legend(axes, bars, parts)
+    about = (
+        "Medians of profiled cells. The host side is the call before the first stamp, and the "
+        "wake-up."
+    )
+    yield finished(axes, "Where one launch's time goes", about + caption)
+
+
+def gantt_charts(results: Results) -> Iterator[Chart]:
+    rows = [
+        row
+        for row in results.ok
+        if row["profiled_commands"] and row["protocol"] in ("graph", "sequence")
+    ]
+    for row in rows[:MOST_GANTTS]:
+        events = [event for event in results.events(row, 1)[:MOST_COMMANDS] if event["valid"]]
+        if not events:
+            continue
+        lanes, zero = studies.lanes(events), min(event["started_ns"] for event in events)
+        tracks, names = sorted(set(lanes)), list(dict.fromkeys(event["name"] for event in events))
+        axes, bars = new_axes(1.1 + 0.4 * len(tracks)), {}
+        for event, lane in zip(events, lanes, strict=True):
+            start, length = (event["started_ns"] - zero) / 1000, event["execution_ns"] / 1000
+            colour = COLOURS[names.index(event["name"]) % len(COLOURS)]
+            bars[event["name"]] = axes.barh(
+                tracks.index(lane), length, 0.7, start, color=colour, ec="white"
+            )
+            if event["iteration"] is not None and len(events) <= 40:
+                axes.text(
+                    start + length / 2,
+                    tracks.index(lane),
+                    event["iteration"],
+                    ha="center",
+                    va="center",
+                    color="white",
+                )
+        axes.set_yticks(
+            range(len(tracks)), ["" if lane else f"queue {queue}" for queue, lane in tracks]
+        )
+        axes.set(xlabel="µs on the device's clock", ylim=(len(tracks) - 0.5, -0.5))
+        axes.grid(False, axis="y")
+        add_legend(axes, list(bars.values())[:MOST_LINES], list(map(shown, bars))[:MOST_LINES])
+        caption = f"One sample of a typical round; the cell takes {cost(row)}."
+        if row["protocol"] == "graph":
+            caption += (
+                f" Numbers are iterations. The kernels {studies.overlap_verdict(results, row)}."
+            )
+        yield finished(
+            axes, f"Commands by queue: {label(row, varying(results, rows))}".strip(": "), caption
+        )
