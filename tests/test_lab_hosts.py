@@ -147,7 +147,7 @@ def test_slurm_submit_and_collect_later(tmp_path, intel, slurm):
     )
     done = cli(*sweep(intel, folder, *words, "launcher.time_min=5", "rounds=4"), env=slurm.env)
     assert done.returncode == 0, done.stderr
-    assert "of 2 for any node" in done.stderr
+    assert "of size 2, for any node" in done.stderr
     job = slurm.call("scontrol", "show", "job")
     assert all(text in job for text in ("TimeLimit=00:05:00", "OverSubscribe=NO", "Features=lab"))
     assert cli("resume", folder, env=slurm.env).returncode == 0

@@ -118,6 +118,9 @@ class Worker:
     def _crash(self, status: int) -> WorkerLost:
         if status >= 0:
             return self._lost("crashed", f"the worker exited with status {status}")
+        if -status in (signal.SIGTERM, signal.SIGKILL):
+            # A scheduler or a shutdown signals us too, a moment later: then no cell is at fault.
+            time.sleep(1)
         name = signal.Signals(-status).name if -status < signal.SIGRTMIN else f"signal {-status}"
         hint = ", as the OS does when memory runs out" if name == "SIGKILL" else ""
         return self._lost("crashed", f"the worker was killed by {name}{hint}")

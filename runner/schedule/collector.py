@@ -56,9 +56,11 @@ class Collector:
                 journal.pending = []
             elif kind == "commit":
                 self._keep(journal.pending)
+                journal.uncommitted -= len(journal.pending)
                 journal.pending = []
                 self.progress.kept(host)
             elif kind == "total":
+                journal.uncommitted += record["count"]
                 self.progress.expect(host, record["count"])
             elif kind == "waiting":
                 self.progress.say(f"{host}: waiting: another run is timing on this host")

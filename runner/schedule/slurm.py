@@ -169,7 +169,7 @@ class _Cluster:
             self._abandon(node, str(error))
             return
         self.collector.progress.say(
-            f"submitted array {reply[-1]} of {len(jobs)} for {node or 'any node'}"
+            f"submitted array {reply[-1]}, of size {len(jobs)}, for {node or 'any node'}"
         )
 
     def _abandon(self, node: str, problem: str) -> None:
@@ -230,8 +230,10 @@ class _Cluster:
                 element.node or "slurm", f"job {element.id} ended as {element.state}{detail}"
             )
             self.was_cancelled |= element.state == "CANCELLED"
+        if journal and journal.host:
+            self.collector.progress.advance(journal.host, -len(journal.pending))
+            self.collector.progress.expect(journal.host, -journal.uncommitted)
         if journal:
-            self.collector.progress.advance(journal.host or "", -len(journal.pending))
             self.journals.pop(element.id).clear()
         log.unlink(missing_ok=True)
 

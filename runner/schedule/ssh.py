@@ -161,15 +161,17 @@ def launch(collector: Collector) -> None:
     ready = _run(
         collector, [dataclasses.replace(job, work={}, done=set(), inputs={}) for job in jobs]
     )
+    equipped = []
     for host in ready:
         known = collector.folder.host(host)
         found = {d["device_name"] for s in known["selections"].values() for d in s["devices"]}
+        equipped += [host] if found else []
         version, devices = known["provenance"]["versions"]["launchlab"], ", ".join(sorted(found))
         collector.progress.say(
             f"{host}: answers, with launchlab {version} and {devices or 'no device'}"
         )
     if not ledger.is_shared:
         _run(collector, [job for job in jobs if job.host in ready])
-    elif ready:
-        shares = zip(ready, share_out(ledger.missing(None), len(ready)), strict=False)
+    elif equipped:
+        shares = zip(equipped, share_out(ledger.missing(None), len(equipped)), strict=False)
         _run(collector, [ledger.job(host, work) for host, work in shares])

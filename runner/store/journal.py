@@ -11,6 +11,7 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.pending: list[Record] = []  # results whose worker has not exited yet
+        self.uncommitted = 0  # how many results the job still owes
         self.host: str | None = None
         self.is_finished = False
         self.is_refused = False
