@@ -1,6 +1,7 @@
 """Against a real sshd and a real Slurm, on loopback."""
 
 import os
+import shlex
 import signal
 import sys
 
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from runner.schedule.ledger import share_out
 from tests.lab import HOSTS, NODES, processes_with, wait_until
-from tests.support import assert_complete, cli, kept_rounds, quickened, start, write
+from tests.support import ROOT, assert_complete, cli, kept_rounds, quickened, start, write
 from tests.test_faulty_cells import faulty
 
 AWKWARD = 'a b; $(touch x) `y` "q" é'
@@ -119,6 +120,7 @@ def test_ssh_says_how_to_install(tmp_path, intel, ssh):
         *sweep(intel, tmp_path, *ssh.overrides(["alpha"], python=os.path.realpath(sys.executable)))
     )
     assert done.returncode == 1
+    assert f"git -C {shlex.quote(str(ROOT))} archive HEAD | ssh" in done.stderr
     assert "-m pip install" in done.stderr
 
 

@@ -111,7 +111,11 @@ def _remote_python(launcher: Launcher) -> str:
 
 def _installer(launcher: Launcher, host: str) -> str:
     """A command that installs there what is installed here."""
-    origin = json.loads(metadata.distribution("launchlab").read_text("direct_url.json") or "{}")
+    # In a checkout, the build's own metadata is found first, and does not say where it came from.
+    origins = (
+        found.read_text("direct_url.json") for found in metadata.distributions(name="launchlab")
+    )
+    origin = json.loads(next(filter(None, origins), "{}"))
     url, ssh = origin.get("url", ""), [*_client(launcher), host]
     source, pip = Path(unquote(urlparse(url).path)), f"{_remote_python(launcher)} -m pip install"
     commit = origin.get("vcs_info", {}).get("commit_id")
