@@ -5,9 +5,8 @@ import os
 import signal
 import sys
 
+from runner.cli.arguments import COMMANDS
 from runner.errors import RunError, UsageError
-
-COMMANDS = ("devices", "resume", "report", "compare")
 
 
 def main(words: list[str]) -> int:

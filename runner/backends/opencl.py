@@ -24,7 +24,7 @@ from runner.backends.base import (
 )
 from runner.backends.opencl_devices import find_devices
 from runner.config.schema import DTYPES, Kernel, Queue
-from runner.errors import KernelError, Unsupported
+from runner.errors import KernelError
 from runner.script.data import Inputs
 from runner.script.helpers import source_of
 from runner.script.layout import Slotted
@@ -81,8 +81,6 @@ class OpenCL(Backend):
             kind = "shared" if "fine_grained" in self.info.features else "host"
         if kind == "shared":
             return self._allocate_svm(buffer, size, buffer.direct or buffer.memory == "coherent")
-        if kind == "device" and buffer.direct:
-            raise Unsupported("the host cannot reach memory=device directly")
         if kind == "coherent":
             name, made = (
                 "LOCATION_HOST_NV",

@@ -53,6 +53,8 @@ class Rig:
         size, limit = buffer.nbytes + GUARD_BYTES, self.backend.info.max_buffer_bytes
         if limit and size > limit:
             raise Unsupported(f"{name} needs {size:,} bytes; this device allows {limit:,} a buffer")
+        if buffer.memory == "device" and buffer.direct:
+            raise Unsupported("the host cannot reach memory=device directly")
         memory = self.backend.allocate(buffer, size + -size % 4)
         self.buffers[name], self.memories[name] = buffer, memory
         if buffer.mirrored:

@@ -123,8 +123,6 @@ class Sycl(Backend):
     def allocate(self, buffer: Buffer, size: int) -> Memory:
         kind = "host" if buffer.memory == "coherent" else buffer.memory
         self.require(kind, f"USM for memory={kind}")
-        if kind == "device" and buffer.direct:
-            raise Unsupported("the host cannot reach memory=device directly")
         allocator = getattr(dpctl.memory, f"MemoryUSM{kind.title()}")
         usm = allocator(size, alignment=128, queue=self._setup_queue)
         memory = Memory(usm, usm._pointer, buffer.nbytes, True, f"{kind} USM")

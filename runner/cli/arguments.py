@@ -42,6 +42,7 @@ Flags:
 
 Exit status: 0 measured, 1 a cell failed or nothing was measured, 2 bad command or config.
 """
+COMMANDS = ("devices", "resume", "report", "compare")
 HYDRA_FLAGS = ("--info", "-i", "--hydra-help", "--shell-completion", "-sc")
 
 
@@ -70,7 +71,6 @@ def parse(words: list[str]) -> argparse.Namespace:
         raise UsageError("--config-dir is given twice. Keep your configs in one folder.")
     given.config_dir = given.config_dir and given.config_dir[0]
     if given.overrides and given.overrides[0].isalpha():
-        commands = ("devices", "resume", "report", "compare")
-        remedy = suggest(given.overrides[0], commands)
+        remedy = suggest(given.overrides[0], COMMANDS)
         raise UsageError(f"{given.overrides[0]!r} is neither a command nor KEY=VALUE. {remedy}")
     return given
