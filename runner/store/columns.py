@@ -99,7 +99,7 @@ ROUNDS = (
     POWER_STATE,
     column("setup_ns", INT, "Creating queues, buffers and kernels"),
     column("sampling_ns", INT, "Warm-up and samples"),
-    column("elapsed_ns", INT, "Those two, the checks and the reply"),
+    column("elapsed_ns", INT, "Those two, waiting for idle threads, the checks and the reply"),
 )
 SAMPLES = (
     *KEYS,

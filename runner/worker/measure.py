@@ -54,6 +54,7 @@ class Bench:
         layout = lay_out(script, config.queue.profiling, _idle(config))
         engine = ENGINES[config.engine](rig, layout)
         floor = self._floor(config.engine, rig)
+        setup_ns = time.perf_counter_ns() - began
         # A driver that never rests is not waited for twice.
         self._rests = self._rests and sampling.await_idle_threads()
         ready = time.perf_counter_ns()
@@ -78,7 +79,7 @@ class Bench:
             "launches": launches,
             "warmup": warmup,
             "floor_ns": floor,
-            "setup_ns": ready - began,
+            "setup_ns": setup_ns,
             "sampling_ns": sampling_ns + block.wall_ns,
             "cpu_percent": 100 * block.cpu_ns / block.wall_ns,
             "thread_cpu_percent": 100 * block.thread_cpu_ns / block.wall_ns,
