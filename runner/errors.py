@@ -1,7 +1,7 @@
 """Failures that reach the user as a message, never as a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 
@@ -44,6 +44,12 @@ class KernelError(Exception):
 
 class DriverError(Exception):
     """A driver call failed."""
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """What a library wrapped in an error of its own, the outermost first."""
+    while cause := error.__cause__ or error.__context__:
+        yield (error := cause)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -81,3 +81,16 @@ def assert_complete(folder, cells, rounds, samples=5, by=("host", "cell_id")):
     summary = pd.read_parquet(folder / "summary.parquet")
     assert summary.status.tolist() == ["ok"] * cells
     assert summary.rounds.tolist() == [rounds] * cells
+
+
+def assert_verified(summary, unsupported=None):
+    """Each cell is right, but those that the query `unsupported` picks. Returns the right ones."""
+    expected = summary.eval(unsupported, engine="python") if unsupported else summary.rounds < 0
+    statuses = ["unsupported" if is_expected else "ok" for is_expected in expected]
+    assert summary.status.tolist() == statuses, set(summary.reason.dropna())
+    assert summary[expected].reason.notna().all()
+    ok = summary[~expected]
+    assert len(ok)
+    assert ok.verified.tolist() == [True] * len(ok)
+    assert (ok.median_us > 0).all()
+    return ok

@@ -3,19 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.support import measure, table_of, write
+from tests.support import assert_verified, measure, table_of, write
 
 BOTH = "engine=native,python"
-
-
-def assert_verified(summary):
-    assert set(summary.status) <= {"ok", "unsupported"}, summary.reason.dropna().tolist()
-    ok = summary[summary.status == "ok"]
-    assert len(ok)
-    assert ok.verified.all()
-    assert (ok.median_us > 0).all()
-    assert summary[summary.status == "unsupported"].reason.notna().all()
-    return ok
+NO_ACCESS = "(memory == 'device' and access == 'direct') or (backend == 'sycl' and access == 'map')"
 
 
 def test_launch(tmp_path, driver):
@@ -27,9 +18,7 @@ def test_launch(tmp_path, driver):
         "queue.count=1,2",
     )
     summary = measure(tmp_path, *driver, BOTH, *words)
-    ok = assert_verified(summary)
-    lacking = {"callback"} if "backend=sycl" in driver else set()
-    assert set(summary[summary.status != "ok"].sync) == lacking
+    ok = assert_verified(summary, "backend == 'sycl' and sync == 'callback'")
     assert (ok.launches_per_wait == np.where(ok.sync == "flush", 6, 3)).all()
     samples = table_of(summary, "samples")
     assert (samples.submit_ns <= samples.total_ns).all()
@@ -62,25 +51,17 @@ def test_gated_and_recorded_launches(tmp_path, intel, pocl):
 
 def test_pingpong(tmp_path, driver):
     words = "memory=device,host,shared", "access=glob(*)", "sync=finish,event,poll", "queue=glob(*)"
-    ok = assert_verified(
-        measure(tmp_path, *driver, BOTH, "protocol=pingpong", *words, "samples=30")
-    )
-    assert set(ok.access) == (
-        {"copy", "direct"} if "backend=sycl" in driver else {"copy", "map", "direct"}
-    )
-    assert not ((ok.memory == "device") & (ok.access == "direct")).any()
+    summary = measure(tmp_path, *driver, BOTH, "protocol=pingpong", *words, "samples=30")
+    assert_verified(summary, NO_ACCESS)
 
 
 def test_low_latency_strategies(tmp_path, driver):
     summary = measure(tmp_path, *driver, "experiment=lowest_latency")
-    ok = assert_verified(summary)
-    wanted = {"enqueue", "resident"} | (
-        set() if "backend=sycl" in driver else {"gated", "recorded"}
-    )
-    assert set(ok.dispatch) == wanted
+    hinted = "queue_priority.notna() or queue_throttle.notna()"
+    not_in_sycl = "access == 'map' or sync == 'callback' or dispatch in ['gated', 'recorded']"
+    ok = assert_verified(summary, f"{hinted} or (backend == 'sycl' and ({not_in_sycl}))")
     assert "spin" in set(ok.sync)
     assert (ok[ok.sync_sleep_us == 20].median_us >= 20).all()
-    assert summary[summary.queue_priority.notna()].status.tolist() == ["unsupported"]
 
 
 def test_a_resident_kernel_leaves_a_quiet_host_and_comes_back(tmp_path, intel):
@@ -97,9 +78,9 @@ def test_transfer(tmp_path, driver):
         "memory=glob(*)",
         "access=glob(*)",
     )
-    ok = assert_verified(measure(tmp_path, *driver, BOTH, "protocol=transfer", *words))
+    summary = measure(tmp_path, *driver, BOTH, "protocol=transfer", *words)
+    ok = assert_verified(summary, f"{NO_ACCESS} or (backend == 'sycl' and memory == 'host_ptr')")
     assert np.allclose(ok.bandwidth_gb_s, ok.transfer_bytes / ok.median_us / 1000)
-    assert ("host_ptr" in set(ok.memory)) == ("backend=sycl" not in driver)
 
 
 def test_profiled_commands(tmp_path, driver):

@@ -11,7 +11,6 @@ from pathlib import Path
 from runner import protocols
 from runner.backends import spirv
 from runner.config import schema
-from runner.config.folders import GROUPS
 from runner.config.plan import make_plan
 from runner.config.steps import OPTIONS
 from runner.config.typed import fields_of, walk_fields
@@ -65,7 +64,7 @@ def _file(section):
 def json_schema():
     root = _file(schema.Config)
     keys = root["properties"]
-    for group in GROUPS:
+    for group in schema.GROUPS:
         choices = fields_of(fields_of(schema.Config)[group].kind)["name"].rules.get("choices", ())
         keys[group]["anyOf"].append({"type": "string", "examples": choices})
     keys |= {key: _property(field) for key, field in walk_fields() if "." in key}

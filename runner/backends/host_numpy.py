@@ -77,13 +77,16 @@ class HostNumpy(Backend):
         }
         own = scalars_of(kernel) | arrays
         work = [
-            (arrays[name], formula, formula_names(formula, arguments[name], own, None))
+            (
+                arrays[name],
+                formulas.bind(formula, formula_names(formula, arguments[name], own, None)),
+            )
             for name, formula in self.program(kernel)
         ]
 
         def launch() -> None:
-            for output, formula, names in work:
-                output[:] = np.ravel(formulas.evaluate(formula, names))
+            for output, compute in work:
+                output[:] = np.ravel(compute())
 
         return BoundKernel(launch, 0, kernel.global_size, ())
 

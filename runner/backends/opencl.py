@@ -145,10 +145,10 @@ class OpenCL(Backend):
         source: bytes | str
         if spirv.is_wanted(kernel):
             self.require("spirv", "SPIR-V support")
-            source, options = spirv.module_for(kernel, self.inputs), kernel.options or ""
+            source, options = spirv.module_for(kernel, self.inputs), spirv.module_options(kernel)
         else:
-            source = source_of(kernel, self.inputs).decode()
-            options += spirv.build_options(kernel)
+            text = source_of(kernel, self.inputs)
+            source, options = text.decode(), options + spirv.source_options(kernel, text)
         try:
             with warnings.catch_warnings(action="ignore"):
                 return cl.Program(self.context, source).build(options, cache_dir=cache_dir)

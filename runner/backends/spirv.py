@@ -8,6 +8,7 @@ import subprocess
 from importlib import resources
 
 from runner.config.schema import Kernel
+from runner.config.sources import INCLUDE_OPTION, has_includes
 from runner.errors import KernelError, Unsupported
 from runner.script.data import Inputs
 from runner.script.helpers import source_of
@@ -18,6 +19,14 @@ def build_options(kernel: Kernel) -> str:
     return " ".join([*filter(None, [kernel.options]), *defines])
 
 
+def source_options(kernel: Kernel, source: bytes) -> str:
+    """Without -I where every header is in the source, as some drivers split a folder's name."""
+    options = build_options(kernel)
+    if "-I" in options and not has_includes(source.decode()):
+        return INCLUDE_OPTION.sub("", options).strip()
+    return options
+
+
 def program_key(kernel: Kernel) -> tuple[str, str, str]:
     return kernel.source, build_options(kernel), kernel.via
 
@@ -26,14 +35,20 @@ def is_wanted(kernel: Kernel) -> bool:
     return kernel.via == "spirv" or kernel.source.endswith(".spv")
 
 
+def module_options(kernel: Kernel) -> str:
+    """What the driver is told when it builds SPIR-V, which has no headers."""
+    return INCLUDE_OPTION.sub("", kernel.options or "").strip()
+
+
 def shipped_name(source: bytes, options: str) -> str:
     return hashlib.sha256(options.encode() + b"\0" + source).hexdigest()[:16] + ".spv"
 
 
 def module_for(kernel: Kernel, inputs: Inputs) -> bytes:
-    source, options = source_of(kernel, inputs), build_options(kernel)
+    source = source_of(kernel, inputs)
     if kernel.source.endswith(".spv"):
         return source
+    options = source_options(kernel, source)
     shipped = resources.files("runner.kernels") / "spirv" / shipped_name(source, options)
     return (
         shipped.read_bytes() if shipped.is_file() else compile_source(source, options, kernel.file)

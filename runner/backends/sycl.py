@@ -159,9 +159,12 @@ class Sycl(Backend):
         if self._needs_spirv(kernel):
             self.require("spirv", "SPIR-V support")
             module = spirv.module_for(kernel, self.inputs)
-            return dpctl.program.create_program_from_spirv(queue, module, kernel.options or "")
-        source = source_of(kernel, self.inputs).decode()
-        return dpctl.program.create_program_from_source(queue, source, spirv.build_options(kernel))
+            return dpctl.program.create_program_from_spirv(
+                queue, module, spirv.module_options(kernel)
+            )
+        source = source_of(kernel, self.inputs)
+        options = spirv.source_options(kernel, source)
+        return dpctl.program.create_program_from_source(queue, source.decode(), options)
 
     def check_signature(self, kernel: Kernel) -> None:
         if self._needs_spirv(kernel):

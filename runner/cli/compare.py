@@ -9,7 +9,7 @@ from runner.analysis.results import Results, Row
 from runner.analysis.tables import Table
 from runner.cli.arguments import Parser
 from runner.cli.output import show_table
-from runner.config.typed import to_number
+from runner.config.numerals import to_number
 from runner.errors import UsageError, suggest
 
 REGRESSIONS = ("slower", "newly fails")

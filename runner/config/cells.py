@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from runner.config import trees
 from runner.config.schema import EFFORT_KEYS, RUN_KEYS, Config, Device, Launcher
+from runner.config.secrets import is_worth_hiding, looks_secret
 from runner.config.typed import Tree, read
 
 DEVICE_CHOICE = ("device.name", "device.match", "device.index")
@@ -69,6 +71,19 @@ class Plan:
     config_dir: str | None = None
     config_files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    secret_keys: list[str] = field(default_factory=list)  # whose values reports must not show
+
+
+def secret_values(settings: Tree, keys: Iterable[str]) -> dict[str, str]:
+    """A cell's variables that look like credentials, and its values of these further keys."""
+    env = settings.get("env", {})
+    found = {f"env.{name}": value for name, value in env.items() if looks_secret(name, value)}
+    found |= {key: str(value) for key in keys if (value := trees.get(settings, key))}
+    return {key: value for key, value in found.items() if is_worth_hiding(value)}
+
+
+def secret_keys(tasks: Iterable[Task], keys: Collection[str]) -> list[str]:
+    return sorted({key for task in tasks for key in secret_values(task.settings, keys)})
 
 
 def ignored_keys(config: Config) -> list[str]:

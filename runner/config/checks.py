@@ -26,12 +26,12 @@ def check_config(config: Config) -> None:
     elif protocol == "graph":
         commands = _check_graph(config)
     elif protocol == "sequence":
-        check_sequence(config)
+        commands = check_sequence(config)
     elif protocol == "transfer" and config.transfer.bytes % 4:
         raise BadKey("transfer.bytes", f"{config.transfer.bytes} is no multiple of 4. Round it up.")
     if config.queue.profiling and (config.samples or 0) * commands > MAX_SAMPLES:
-        most = MAX_SAMPLES // commands
-        raise BadKey("samples", f"would profile over {MAX_SAMPLES:,} commands. Use {most} or less.")
+        problem = f"would profile over {MAX_SAMPLES:,} commands, which is the limit"
+        raise BadKey("samples", f"{problem}. Use {MAX_SAMPLES // commands} or less.")
 
 
 def _check_launch(config: Config) -> int:

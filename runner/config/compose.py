@@ -4,12 +4,14 @@ import functools
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from runner.config import trees
-from runner.config.folders import GROUPS, Folders, Layer
+from runner.config.folders import Folders, Layer
 from runner.config.interpolation import Interpolator, references
+from runner.config.numerals import leading_zero_notes
 from runner.config.overrides import Assignment, Axis
-from runner.config.schema import Config
+from runner.config.schema import GROUPS, Config
 from runner.config.typed import Tree, fields_of
 from runner.errors import BadKey, suggest
 
@@ -46,7 +48,7 @@ class Composer:
         self.notes: set[str] = set()
         self.referenced = references(command)
         self.select = functools.lru_cache(maxsize=4096)(self._select)
-        self._interpolator = Interpolator()
+        self.interpolator = Interpolator()
 
     def compose(self, experiment: str | None, assignment: Assignment) -> Draft:
         choices = {"experiment": experiment} if experiment else {}
@@ -75,13 +77,20 @@ class Composer:
                     else trees.put(tree, axis.key, value)
                 )
             literal = [a.key for a, _ in values if a.file is None and AS_TYPED.match(a.key)]
-            tree = _with_dependent_defaults(self._interpolator.resolve(tree, literal))
+            tree = _with_dependent_defaults(self.interpolator.resolve(tree, literal))
         except BadKey as error:
             raise error.found_in(origin_of(error.key, layers, assignment)) from None
+        return Draft(*self.split_variables(tree), choices, layers, assignment, unknown)
+
+    def split_variables(self, tree: Tree) -> tuple[Tree, Tree]:
+        """The settings, and the user's own top-level keys, which interpolations refer to."""
         own = {key.partition(".")[0] for key in self.referenced} - fields_of(Config).keys()
         variables = {name: value for name, value in tree.items() if name in own}
-        tree = {name: value for name, value in tree.items() if name not in own}
-        return Draft(tree, variables, choices, layers, assignment, unknown)
+        return {name: value for name, value in tree.items() if name not in own}, variables
+
+    def note_numerals(self, key: str, value: Any) -> None:
+        if not AS_TYPED.match(key):
+            self.notes.update(leading_zero_notes(key, value))
 
     def _select(self, choices: tuple[tuple[str, str], ...], typed: tuple[str, ...]) -> _Selection:
         layers = self.folders.layers(dict(choices))
@@ -101,6 +110,8 @@ class Composer:
             for key, _ in trees.leaves(trees.without(settings, layer.group)):
                 if self._is_overruled(key, layer.file, chosen):
                     settings = trees.without(settings, key)
+            for key, value in trees.leaves(settings):
+                self.note_numerals(key, value)
             tree = trees.merge(tree, settings)
         for group in ("sync", "protocol"):
             if trees.get(tree, f"{group}.name") is None:

@@ -7,8 +7,9 @@ from runner.config import trees
 from runner.config.compose import Draft
 from runner.config.folders import Folders
 from runner.config.interpolation import DEFAULTS
+from runner.config.numerals import to_number
 from runner.config.overrides import Axis
-from runner.config.typed import find_field, read_value, to_number
+from runner.config.typed import find_field, read_value
 from runner.errors import BadKey
 
 Condition = list[Axis]

@@ -25,11 +25,11 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from runner.config import trees
+from runner.config.schema import GROUPS
 from runner.config.typed import Tree, find_field
 from runner.config.yaml_files import read_yaml
 from runner.errors import BadKey, UsageError, suggest
 
-GROUPS = ("device", "protocol", "kernel", "sync", "queue", "graph", "sequence", "launcher")
 SWEEP_ELSEWHERE = "takes one option. To sweep it, list it under hydra.sweeper.params."
 
 
@@ -72,10 +72,13 @@ class _Source(FileConfigSource):
         entries = [pair for entry in defaults if isinstance(entry, dict) for pair in entry.items()]
         chooses = [key.split()[-1].lstrip("/") for key, _ in entries if key.strip()]
         for name, (_, option) in zip(chooses, entries, strict=False):
+            if len({str(other) for key, other in entries if key == f"override /{name}"}) > 1:
+                raise BadKey(name, "is set twice, to different options. Keep one.").found_in(file)
             if name in GROUPS and isinstance(option, list):
                 raise BadKey(name, SWEEP_ELSEWHERE).found_in(file)
         plain: Tree = {}
-        for key, value in tree.items():
+        # An empty `queue:` comes first, so that it does not undo a `queue.count` above it.
+        for key, value in sorted(tree.items(), key=lambda pair: pair[1] is not None):
             plain = trees.merge(plain, trees.nest(key, value))
         self.loaded[config_path] = Layer(file, group, plain, chooses)
         config = OmegaConf.create({"defaults": defaults})

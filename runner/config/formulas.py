@@ -2,62 +2,185 @@
 
 import ast
 import functools
-from collections.abc import Collection, Mapping
+import inspect
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
+from runner.config.functions import CONVERSIONS, FUNCTIONS
 from runner.errors import BadKey, suggest
 
-FUNCTIONS = (
-    *("abs", "arccos", "arcsin", "arctan", "arctan2", "ceil", "clip", "cos", "cumsum", "dot"),
-    *("exp", "floor", "log", "log2", "matmul", "max", "maximum", "min", "minimum", "ravel"),
-    *("repeat", "reshape", "roll", "sin", "sqrt", "sum", "tan", "tanh", "tile", "transpose"),
-    "where",
-)
-REFERENCES = ("busy", "ray_angles")
+MAX_BITS = 1024
+FAILURES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+FLOAT_SUFFIX = re.compile(r"(?<![\w.])((?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][+-]?\d+)?)[fF]\b")
 SYNTAX = (
-    *(ast.Expression, ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.Compare),
-    *(ast.Call, ast.Subscript, ast.Slice, ast.Tuple, ast.operator, ast.unaryop, ast.cmpop),
+    *(ast.Expression, ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call),
+    *(ast.keyword, ast.Subscript, ast.Slice, ast.Tuple, ast.operator, ast.unaryop, ast.cmpop),
 )
+CHOICE, LOGIC = "Write where(condition, a, b).", "Write (a > 0) & (b > 0), or the same with |."
+REMEDY_FOR_NODE: dict[type, str] = {
+    ast.IfExp: CHOICE,
+    ast.BoolOp: LOGIC,
+    ast.Attribute: "A name has no parts: call a function, as in sum(x).",
+    ast.List: "Write a shape in round brackets, as in (2, 4).",
+}
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    is_whole = type(base) is int and type(exponent) is int
+    if is_whole and base and exponent * math.log2(abs(base)) > MAX_BITS:
+        raise OverflowError
+    return base**exponent
+
+
+def _shift(number: Any, places: Any) -> Any:
+    if type(number) is int and type(places) is int and number.bit_length() + places > MAX_BITS:
+        raise OverflowError
+    return number << places
+
+
+# Python's integers grow without end, so these two operators become calls that refuse to.
+BOUNDED = {ast.Pow: _power, ast.LShift: _shift}
+GLOBALS: dict[str, Any] = {"__builtins__": {}, **{f"<{f.__name__}>": f for f in BOUNDED.values()}}
+
+
+class _Bounding(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        if ast.Tuple in (type(node.left), type(node.right)):
+            raise SyntaxError("Only a function takes a shape such as (2, 4).")
+        self.generic_visit(node)
+        if function := BOUNDED.get(type(node.op)):
+            name = ast.Name(f"<{function.__name__}>", ast.Load())
+            return ast.Call(name, [node.left, node.right], [])
+        return node
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    tree: ast.expr
+    code: CodeType
+    names: frozenset[str]
+
+
+def _compile(node: ast.expr) -> CodeType:
+    return compile(ast.fix_missing_locations(ast.Expression(node)), "formula", "eval")
+
+
+def _names(node: ast.AST) -> frozenset[str]:
+    used = frozenset(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+    return used.difference(GLOBALS)
 
 
 @functools.lru_cache(maxsize=4096)
-def compiled(formula: str, in_floats: bool = False) -> CodeType:
-    """Admits numbers, names, operators, indexing and calls: no attribute, string or lambda."""
-    tree = ast.parse(formula.strip(), mode="eval")
+def _parse(formula: str) -> _Parsed:
+    """Admits numbers, names, operators, indexing and calls. A SyntaxError holds the remedy."""
+    try:
+        tree = ast.parse(FLOAT_SUFFIX.sub(r"\1", formula.strip()), mode="eval")
+    except (SyntaxError, ValueError) as error:
+        raise SyntaxError(_remedy_for_text(formula, error)) from None
     for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, int | float):
-            node.value = float(node.value) if in_floats else node.value  # so 9**9**9 fails at once
-        elif not isinstance(node, SYNTAX):
-            raise SyntaxError("only arithmetic is allowed")
-    return compile(tree, "formula", "eval")
+        is_number = isinstance(node, ast.Constant) and isinstance(node.value, int | float)
+        if not is_number and not isinstance(node, SYNTAX):
+            raise SyntaxError(REMEDY_FOR_NODE.get(type(node), "Write only arithmetic and calls."))
+    body = _Bounding().visit(tree).body
+    return _Parsed(body, _compile(body), _names(body))
+
+
+def _remedy_for_text(formula: str, error: Exception) -> str:
+    if formula.count("(") > formula.count(")"):
+        return "Close its brackets. Inside {...}, put a formula that has a comma in quotes."
+    if "?" in formula:
+        return CHOICE
+    if "&&" in formula or "||" in formula:
+        return LOGIC
+    return f"Write it as NumPy would take it: {error.args[0]}."
+
+
+def names_in(formula: str) -> frozenset[str]:
+    return _parse(formula).names
 
 
 def check_formula(
-    formula: str, names: Collection[str], key: str, arguments: Collection[str] = ()
+    formula: str, numbers: Mapping[str, float], key: str, others: Collection[str] = ()
 ) -> None:
+    """Refuses what is sure to fail. `others` are the names that have no value yet."""
     try:
-        used = compiled(formula).co_names
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise BadKey(
-            key, f"cannot read {formula!r}. Write arithmetic, in quotes if it has a comma."
-        ) from None
-    if formula.strip() in (*FUNCTIONS, *REFERENCES) and formula.strip() not in arguments:
-        raise BadKey(key, f"{formula} is a function. Call it, as in {formula}(i).")
-    for name in used:
-        if name not in names:
-            raise BadKey(key, f"{name} in {formula!r} is unknown. {suggest(name, names)}")
+        parsed = _parse(formula)
+    except SyntaxError as error:
+        raise BadKey(key, f"cannot read {formula!r}. {error.msg}") from None
+    except (RecursionError, MemoryError):
+        raise BadKey(key, "is nested too deeply. Shorten the formula.") from None
+    own = {*numbers, *others}
+    known = {*own, *FUNCTIONS, *CONVERSIONS}
+    for name in sorted(parsed.names - known):
+        raise BadKey(key, f"{name} in {formula!r} is unknown. {suggest(name, known)}")
+    if (name := formula.strip()) in known - own:
+        raise BadKey(key, f"{name} is a function. Call it, as in {name}(i).")
+    for call in (node for node in ast.walk(parsed.tree) if isinstance(node, ast.Call)):
+        _check_call(call, key)
+    for part in _constant_parts(parsed.tree, numbers.keys() - set(others)):
+        _constant(formula, _compile(part), numbers, key)
 
 
-def evaluate(formula: str, names: Mapping[str, Any], in_floats: bool = False) -> Any:
-    return eval(compiled(formula, in_floats), {"__builtins__": {}}, names)
+def _check_call(call: ast.Call, key: str) -> None:
+    if isinstance(call.func, ast.Name) and (function := FUNCTIONS.get(call.func.id)):
+        signature = _signature(function)
+        try:
+            signature.bind(*call.args, **{str(keyword.arg): None for keyword in call.keywords})
+        except TypeError as error:
+            usage = re.sub(r": [^,)=]+|, /|\*, | ->.*", "", str(signature))
+            raise BadKey(key, f"{call.func.id}: {error}. Write {call.func.id}{usage}.") from None
 
 
-def evaluate_number(formula: str, names: Mapping[str, float], key: str) -> int | float:
-    functions = {"min": min, "max": max}
-    check_formula(formula, [*names, *functions], key)
+_signature = functools.cache(inspect.signature)
+
+
+def _constant_parts(tree: ast.expr, numbers: set[str]) -> Iterator[ast.expr]:
+    """The largest sub-expressions that need nothing but these numbers."""
+    nodes: list[ast.AST] = [tree]
+    while nodes:
+        node = nodes.pop()
+        if isinstance(node, ast.BinOp | ast.Call) and _names(node) <= numbers:
+            yield node
+        else:
+            nodes += ast.iter_child_nodes(node)
+
+
+def _constant(formula: str, code: CodeType, numbers: Mapping[str, float], key: str) -> Any:
     try:
-        number = float(evaluate(formula, {**names, **functions}, in_floats=True))
-    except (ArithmeticError, TypeError) as error:
-        raise BadKey(key, f"{formula!r} gives no number ({error}). Use + - * / // % **.") from None
-    return int(number) if number.is_integer() else number
+        with np.errstate(all="ignore"):
+            return eval(code, GLOBALS, {**FUNCTIONS, **CONVERSIONS, **numbers})
+    except FAILURES as error:
+        raise BadKey(key, f"{formula!r} gives no number: {explain(error)}. Change it.") from None
+
+
+def explain(error: Exception) -> str:
+    is_too_large = isinstance(error, OverflowError) and "bounds" not in str(error)
+    return f"a value is past the limit of 2**{MAX_BITS}" if is_too_large else str(error)
+
+
+def evaluate_number(formula: str, numbers: Mapping[str, float], key: str) -> int | float:
+    check_formula(formula, numbers, key)
+    result = _constant(formula, _parse(formula).code, numbers, key)
+    number = result.item() if isinstance(result, np.generic) else result
+    if not isinstance(number, int | float) or not abs(number) < math.inf:
+        raise BadKey(key, f"{formula!r} gives {number}, which is no number. Change it.")
+    return int(number) if number % 1 == 0 else number
+
+
+def bind(formula: str, names: Mapping[str, Any]) -> Callable[[], Any]:
+    """A function that computes the formula. `names` hide the functions of the same name."""
+    parsed, known = _parse(formula), {**FUNCTIONS, **CONVERSIONS, **names}
+    used = {name: _promoted(known[name]) for name in parsed.names}
+    return functools.partial(eval, parsed.code, GLOBALS, used)
+
+
+def _promoted(value: Any) -> Any:
+    """C computes with a char or a short as an int, so the sum of two does not wrap around."""
+    is_narrow = isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.itemsize < 4
+    return value.astype(np.int32) if is_narrow else value

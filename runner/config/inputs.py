@@ -3,77 +3,104 @@
 import hashlib
 import io
 import re
-import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from runner.config.data_files import read_data
+from runner.config.sources import MAX_INPUT_BYTES, SourceReader
 from runner.errors import BadKey
 
-MAX_INPUT_BYTES = 64 * 2**20
-DATA_SUFFIXES = (".npy", ".bin", ".txt", ".csv")
-INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"')
-ONCE = re.compile(r"#\s*pragma\s+once")
-MAX_INCLUDES = 500
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
+STORED_NAME = re.compile(r"\b[0-9a-f]{32}\.(?:cl|spv|npy)\b")
+
+
+def stored_name(content: bytes, suffix: str) -> str:
+    return hashlib.sha256(content).hexdigest()[:32] + suffix
+
+
+@dataclass(frozen=True)
+class Located:
+    """A path that a key names, and where a relative one was taken from."""
+
+    path: Path
+    named_in: Path | None  # None stands for the command line
+
+
+@dataclass(frozen=True)
+class Data:
+    """Numbers that were stored for a buffer."""
+
+    name: str
+    shape: tuple[int, ...]  # as they were given
 
 
 class Inputs:
-    def __init__(self) -> None:
+    """The files that a plan's cells use, each read once."""
+
+    def __init__(self, notes: set[str]) -> None:
         self.contents: dict[str, bytes] = {}
-        self._known: dict[tuple[Path, str], tuple[str, int]] = {}
+        self._notes = notes
+        self._sources: dict[str, str] = {}
+        self._data: dict[tuple[Path, str], Data] = {}
 
     def _add(self, content: bytes, suffix: str) -> str:
-        name = hashlib.sha256(content).hexdigest()[:32] + suffix
+        name = stored_name(content, suffix)
         self.contents[name] = content
         return name
 
-    def add_source(self, path: Path, key: str) -> str:
-        if (path, "") not in self._known:
-            _check_file(path, key)
-            if path.suffix != ".spv":
-                name = self._add(_read_source(path, key, []).encode(), ".cl")
-            elif (content := path.read_bytes()).startswith(SPIRV_MAGIC) and len(content) % 4 == 0:
-                name = self._add(content, ".spv")
+    def add_source(
+        self, file: Located, folders: Sequence[Path], defines: Mapping[str, str], key: str
+    ) -> str:
+        """The stored name. Headers are looked for beside the source, and then in `folders`."""
+        headers = {name: text for name, text in defines.items() if text.startswith(('"', "<"))}
+        known = repr((file.path, folders, headers))
+        if known not in self._sources:
+            _check_file(file, key)
+            if file.path.suffix.lower() == ".spv":
+                self._sources[known] = self._add(_read_spirv(file.path, key), ".spv")
             else:
-                raise BadKey(key, f"{path} is not SPIR-V. Compile it again, or name the .cl file.")
-            self._known[path, ""] = name, 0
-        return self._known[path, ""][0]
+                reader = SourceReader(key, folders, headers)
+                self._sources[known] = self._add(reader.read(file.path).encode(), ".cl")
+                self._notes.update(
+                    f"{file.path} includes {name}, which was not found and is not stored with "
+                    "the run. If the kernel needs it, name its folder with -I in `options`"
+                    for name in reader.unfound
+                )
+        return self._sources[known]
 
-    def add_data_file(self, path: Path, dtype: str, key: str) -> tuple[str, int]:
-        """The stored name, and the number of elements."""
-        if (path, dtype) not in self._known:
-            _check_file(path, key)
-            try:
-                values = _read_data(path, dtype)
-            except (ValueError, EOFError) as error:
-                remedy = "Text holds only numbers, with a decimal point: .csv between commas, "
-                remedy += ".txt between spaces."
-                raise BadKey(key, f"cannot read {path} ({error}). {remedy}") from None
-            self._known[path, dtype] = self.add_data(values, dtype, key)
-        return self._known[path, dtype]
+    def add_data_file(self, file: Located, dtype: str, key: str) -> Data:
+        if (file.path, dtype) not in self._data:
+            _check_file(file, key)
+            values = read_data(file.path, dtype, key)
+            self._data[file.path, dtype] = self.add_data(values, dtype, key, str(file.path))
+        return self._data[file.path, dtype]
 
-    def add_data(self, values: Any, dtype: str, key: str) -> tuple[str, int]:
-        try:
-            given = np.ravel(values)
-            with np.errstate(invalid="ignore"):
-                array = given.astype(dtype)
-            fits = given.size > 0 and given.dtype.kind in "biuf"
-        except (ValueError, TypeError):
-            fits = False
-        if not fits or (array.dtype.kind != "f" and not np.array_equal(array, given)):
-            raise BadKey(key, f"does not hold {dtype} numbers. Change the data or the type.")
+    def add_data(self, values: Any, dtype: str, key: str, what: str = "the list") -> Data:
+        given = np.ravel(values)
+        if given.size == 0 or given.dtype.kind not in "biuf":
+            raise BadKey(key, f"{what} does not hold {dtype} numbers. Fill it with only those.")
+        with np.errstate(all="ignore"):
+            array = given.astype(dtype)
+        is_real = array.dtype.kind == "f"
+        changed = np.isinf(array) != np.isinf(given) if is_real else array != given
+        if changed.any():
+            problem = f"{what} holds {given[changed.argmax()]}, which is no {dtype}"
+            raise BadKey(key, f"{problem}. Change the data or the type.")
         stream = io.BytesIO()
         np.save(stream, array)
-        return self._add(stream.getvalue(), ".npy"), array.size
+        return Data(self._add(stream.getvalue(), ".npy"), np.shape(values))
 
 
-def _check_file(path: Path, key: str) -> None:
+def _check_file(file: Located, key: str) -> None:
+    path = file.path
     try:
         if not path.is_file():
-            remedy = "Give its path relative to the YAML file that names it."
-            raise BadKey(key, f"there is no file {path}. {remedy}")
+            start = "the YAML file that names it" if file.named_in else "the working folder"
+            raise BadKey(key, f"there is no file {path}. Give its path from {start}.")
         if path.stat().st_size > MAX_INPUT_BYTES:
             raise BadKey(key, f"{path} is past the limit of 64 MiB. Use a formula for large data.")
         path.open("rb").close()
@@ -81,33 +108,8 @@ def _check_file(path: Path, key: str) -> None:
         raise BadKey(key, f"cannot open {path} ({error.strerror}). Check it.") from None
 
 
-def _read_data(path: Path, dtype: str) -> Any:
-    if path.suffix == ".npy":
-        return np.load(path, allow_pickle=False)
-    if path.suffix == ".bin":
-        return np.frombuffer(path.read_bytes(), dtype)
-    delimiter = "," if path.suffix == ".csv" else None
-    with warnings.catch_warnings(action="ignore"):  # an empty file is refused by its size
-        return np.loadtxt(
-            path, dtype, delimiter=delimiter, comments=None, encoding="utf-8-sig", quotechar='"'
-        )
-
-
-def _read_source(path: Path, key: str, seen: list[Path], within: tuple[Path, ...] = ()) -> str:
-    """The source with its own headers in place, as they too must travel and count in the id."""
-    try:
-        text, path = path.read_text(encoding="utf-8-sig"), path.resolve()
-    except UnicodeDecodeError:
-        raise BadKey(key, f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if path in within or (path in seen and ONCE.search(text)):
-        return ""
-    seen.append(path)
-    if len(seen) > MAX_INCLUDES:
-        raise BadKey(key, f"has over {MAX_INCLUDES} includes. Put `#pragma once` in the headers.")
-    lines = text.split("\n")
-    for index, line in enumerate(lines):
-        include = INCLUDE.match(line)
-        if include and (header := path.parent / include[1]).is_file():
-            inlined = _read_source(header, key, seen, (*within, path))
-            lines[index] = f"#line 1\n{inlined}\n#line {index + 2}"
-    return "\n".join(lines)
+def _read_spirv(path: Path, key: str) -> bytes:
+    content = path.read_bytes()
+    if not content.startswith(SPIRV_MAGIC) or len(content) % 4:
+        raise BadKey(key, f"{path} is not SPIR-V. Compile it again, or name the .cl file.")
+    return content

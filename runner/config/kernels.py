@@ -2,32 +2,40 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from runner.config import formulas, trees
-from runner.config.inputs import DATA_SUFFIXES, Inputs
+from runner.config import data_files, formulas, sources, trees
+from runner.config.inputs import Inputs, Located
+from runner.config.numerals import define_number, to_number
 from runner.config.schema import DTYPES, MAX_BYTES, Argument, Kernel
-from runner.config.typed import Tree, read, to_number
+from runner.config.typed import Tree, read
 from runner.errors import BadKey, suggest
 
-Locate = Callable[[str, str], Path]  # a path, from the folder of the file that set its key
+Locate = Callable[[str, str], Located]  # a key's path, from the folder of the file that set the key
 BUFFER_KEYS = ("access", "init", "expect", "rtol", "atol", "period", "spot_checks")
 
 
-def resolve_kernel(tree: Any, key: str, locate: Locate, inputs: Inputs) -> tuple[Tree, set[str]]:
-    """The resolved tree, and those of `items` and `loops` that it has no use for."""
+def resolve_kernel(
+    tree: Any, key: str, locate: Locate, inputs: Inputs, named_files: Sequence[str]
+) -> tuple[Tree, set[str]]:
+    """The resolved tree, and those of `items` and `loops` that it has no use for.
+
+    `named_files` are what the YAML files have for `file`, the one that counts most first.
+    """
     derived = ("args", "global_size", "local_size")
     if not isinstance(tree, dict):
         raise BadKey(key, f"{tree!r} stands where a kernel's keys belong.")
     head = read(Kernel, {name: tree[name] for name in tree if name not in derived}, key + ".")
     if not head.file:
         raise BadKey(f"{key}.file", "is missing. Name an OpenCL C or SPIR-V file.")
-    path = locate(f"{key}.file", head.file)
-    source = inputs.add_source(path, f"{key}.file")
+    file = locate(f"{key}.file", head.file)
+    folders = _header_folders(head, key, locate)
+    source = inputs.add_source(file, folders, head.defines, f"{key}.file")
+    entry = head.entry or _default_entry([head.file, *named_files], inputs.contents[source])
     _check_build_settings(head, source, key)
 
     names = numbers_of(head)
@@ -43,9 +51,30 @@ def resolve_kernel(tree: Any, key: str, locate: Locate, inputs: Inputs) -> tuple
     mentioned = re.findall(r"\w+", str([sizes, _values(tree.get("args"))]))
     unused = (names.keys() & {"items", "loops"}) - set(mentioned)
     resolved = {name: value for name, value in tree.items() if name not in unused}
-    resolved |= {"file": path.name, "source": source, "entry": head.entry or path.stem}
+    resolved |= {"file": file.path.name, "source": source, "entry": entry}
     resolved |= {"global_size": global_size, "local_size": local_size, "args": arguments}
     return resolved, unused
+
+
+def _header_folders(kernel: Kernel, key: str, locate: Locate) -> list[Path]:
+    """Each -I folder from the file that names it, and then from where a driver would look."""
+    names = sources.include_folders(kernel.options)
+    own = [locate(f"{key}.options", name).path for name in names]
+    return [*own, *(Path.cwd() / name for name in names), Path.cwd()]
+
+
+def _default_entry(files: list[str], source: bytes) -> str:
+    """The name of the first file that the source has a kernel for."""
+    stems = list(dict.fromkeys(Path(file).stem for file in files))
+    if len(stems) > 1:
+        code = source.decode(errors="replace")
+        is_spirv = "\0" in code
+        code = code if is_spirv else sources.without_comments(code)
+        pattern = r"{}\x00" if is_spirv else r"kernel\b[^;{{}}]*?\b{}\s*\("
+        for stem in stems:
+            if re.search(pattern.format(re.escape(stem)), code):
+                return stem
+    return stems[0]
 
 
 def _values(arguments: Any) -> list[Any]:
@@ -62,15 +91,15 @@ def _check_build_settings(kernel: Kernel, source: str, key: str) -> None:
 
 def numbers_of(kernel: Kernel) -> dict[str, float]:
     """The names that every formula of a kernel may use."""
-    given = {**kernel.defines, "items": kernel.items, "loops": kernel.loops}
-    numbers = {name: to_number(value) for name, value in given.items()}
+    numbers = {name: define_number(value) for name, value in kernel.defines.items()}
+    numbers |= {"items": kernel.items, "loops": kernel.loops}
     return {name: number for name, number in numbers.items() if number is not None}
 
 
 def _number(value: Any, names: dict[str, float], key: str) -> Any:
     number = to_number(value)
     if number is None and isinstance(value, str):
-        return formulas.evaluate_number(value, {n: float(v) for n, v in names.items()}, key)
+        return formulas.evaluate_number(value, names, key)
     return value if number is None else number
 
 
@@ -105,7 +134,6 @@ def resolve_arguments(
 ) -> list[Tree]:
     named = _by_name(arguments, key)
     numbers = numbers_of(kernel)
-    functions = [*formulas.FUNCTIONS, *formulas.REFERENCES, *DTYPES.values(), "i", "random"]
     resolved = []
     for name, given in named.items():
         where = f"{key}.{name}"
@@ -125,8 +153,9 @@ def resolve_arguments(
                 readable = (
                     n for n in named if n == name or trees.get(named[n], "access") != "write"
                 )
-                names = [*functions, *numbers, *(readable if field == "expect" else [])]
-                formulas.check_formula(str(tree[field]), names, f"{where}.{field}", named)
+                others = ["i", "random"]
+                others += readable if field == "expect" else []
+                formulas.check_formula(str(tree[field]), numbers, f"{where}.{field}", others)
         _check_argument(read(Argument, tree, where + "."), tree, where)
         resolved.append(tree)
     return resolved
@@ -144,14 +173,22 @@ def _type_of(tree: Tree, kernel: Kernel, where: str) -> str:
 
 def _store_data(tree: Tree, field: str, where: str, locate: Locate, inputs: Inputs) -> bool:
     value, key, dtype = tree[field], f"{where}.{field}", DTYPES[tree["type"]]
+    is_file = isinstance(value, str) and data_files.names_a_file(value)
+    file = locate(key, value) if is_file else None
     if isinstance(value, list):
-        tree[field], length = inputs.add_data([to_number(item) for item in value], dtype, key)
-    elif str(value).endswith(DATA_SUFFIXES):
-        tree[field], length = inputs.add_data_file(locate(key, value), dtype, key)
+        data = inputs.add_data([to_number(item) for item in value], dtype, key)
+    elif file:
+        data = inputs.add_data_file(file, dtype, key)
     else:
         return False
-    if tree.setdefault("length", length) != length:
-        raise BadKey(key, f"has {length} elements, but the length is {tree['length']}. Set length.")
+    tree[field], count = data.name, math.prod(data.shape)
+    if (length := tree.setdefault("length", count)) != count:
+        read(Argument, tree, where + ".")  # refuses a length that is no length
+        problem = f"has {count} elements, but the length is {length}"
+        if not file:
+            raise BadKey(key, f"{problem}. Set length.")
+        remedy = data_files.explain_length(file.path, data.shape, length)
+        raise BadKey(key, f"{file.path} {problem}. {remedy}")
     return True
 
 
@@ -164,12 +201,17 @@ def _check_argument(argument: Argument, tree: Tree, where: str) -> None:
     if argument.kind == "scalar":
         if argument.value is None:
             raise BadKey(f"{where}.value", "is missing. A scalar needs one.")
-        if dtype.kind != "f" and (
-            argument.value % 1 or not np.iinfo(dtype).min <= argument.value <= np.iinfo(dtype).max
-        ):
+        if not _holds(dtype, argument.value):
             problem = f"{argument.value} is no {argument.type}. Change the value or the type."
             raise BadKey(f"{where}.value", problem)
     if argument.length * dtype.itemsize > MAX_BYTES:
         raise BadKey(f"{where}.length", "is past the limit of 16 GiB a buffer. Use fewer items.")
     if argument.expect and argument.access == "read":
         raise BadKey(f"{where}.expect", "is set on a buffer that is only read. Change its access.")
+
+
+def _holds(dtype: np.dtype[Any], value: float) -> bool:
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return bool(np.isfinite(dtype.type(float(value))))
+    return value % 1 == 0 and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max

@@ -1,21 +1,24 @@
-"""`key=value` text to axes, through Hydra's override grammar, without expanding any range."""
+"""`key=value` text to axes, through Hydra's override grammar, with a limit on ranges."""
 
 import functools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from hydra._internal.grammar.functions import Functions
 from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
-from hydra.core.override_parser.types import ChoiceSweep, Glob, Override, RangeSweep
+from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, Override
 from hydra.errors import HydraException
 
-from runner.config.folders import GROUPS, Folders
-from runner.config.schema import MAX_CELLS
+from runner.config import trees
+from runner.config.folders import Folders
+from runner.config.schema import GROUPS, MAX_CELLS
 from runner.config.typed import Field, find_field
-from runner.errors import BadKey, UsageError
+from runner.errors import BadKey, UsageError, causes
 
 FUNCTION = re.compile(r"(range|pow2|glob|sort|shuffle|tag|interval|int|float|str|bool)\(.*\)", re.S)
 QUOTED = re.compile(r"""\s*(['"])((?:\\\1|(?!\1).)*)\1\s*(?=,|\Z)""", re.S)
@@ -28,25 +31,53 @@ class Axis:
     file: Path | None = None  # None stands for the command line
     adds: bool = False
 
+    @property
+    def keys(self) -> set[str]:
+        """Its key, and those that a value such as {count: 2} sets beneath it."""
+        mappings = (value for value in self.values if isinstance(value, dict))
+        return {self.key, *(key for m in mappings for key, _ in trees.leaves(m, f"{self.key}."))}
+
 
 Assignment = list[tuple[Axis, Any]]
 
 
-def pow2(first: int, last: int, step: int = 1) -> ChoiceSweep:
+def pow2(first: int | float, last: int | float, step: int = 1) -> ChoiceSweep:
     """Every `step`-th power of two from `first` to `last`, both included."""
     powers = [2**exponent for exponent in range(64) if first <= 2**exponent <= last]
     return ChoiceSweep(list=list(powers[::step]))
 
 
+def listed_range(
+    start: int | float, stop: int | float | None = None, step: int | float = 1
+) -> ChoiceSweep:
+    """Hydra's `range`, as a list and in decimal steps.
+
+    Hydra keeps a range's ends, which its `sort` and casts then move to other values, and its sum
+    of floats can reach the end that should be left out.
+    """
+    ends = (0, start) if stop is None else (start, stop)
+    first, end, stride = (Fraction(str(number)) for number in (*ends, step))
+    if not stride or (count := math.ceil((end - first) / stride)) > MAX_CELLS:
+        raise UsageError(f"the range is past the limit of {MAX_CELLS:,} cells. Try pow2().")
+    if all(isinstance(number, int) for number in (*ends, step)):
+        return ChoiceSweep(list=list(range(int(first), int(end), int(stride))))
+    return ChoiceSweep(list=[float(first + place * stride) for place in range(count)])
+
+
 @functools.cache
 def _parser() -> OverridesParser:
-    functions = create_functions()
-    functions.register(name="pow2", func=pow2)
+    functions = Functions()
+    for name, function in (create_functions().functions | OWN_FUNCTIONS).items():
+        functions.register(name, function)
     return OverridesParser(functions)
+
+
+OWN_FUNCTIONS: dict[str, Callable[..., Any]] = {"pow2": pow2, "range": listed_range}
 
 
 def parse_override(text: str, folders: Folders) -> Axis:
     key, equals, value = text.partition("=")
+    trees.check_depth(key)
     if key.startswith("~"):
         return Axis(key[1:], [None], adds=True)
     if not equals or not key.strip("+"):
@@ -80,10 +111,15 @@ def _parse(key: str, text: str, field: Field | None, folders: Folders) -> Sequen
     is_group = key == "experiment" or folders.is_group(key)
     is_formula = field is not None and not field.container and "formula" in field.rules
     is_text = field is not None and field.kind is str
-    if field and is_text and field.container is tuple:
+    if field and field.container is tuple and (is_text or "formula" in field.rules):
         parts = _split(text)
         lists = [part[1:-1] for part in parts if part[:1] + part[-1:] == "[]"]
-        return [_split(items) if items else [] for items in lists] if lists else [parts]
+        if len(lists) == len(parts):
+            return [_split(items) if items else [] for items in lists]
+        if is_text and lists:
+            raise BadKey(key, f"cannot read {text!r}. Put all of a list in one pair of brackets.")
+        if is_text:
+            return [parts]
     if (is_text or is_formula or is_group) and not FUNCTION.fullmatch(text):
         is_structure = text.startswith("{") and (is_group or bool(field and field.container))
         if not (is_structure or (is_formula and text.startswith("["))):
@@ -94,6 +130,9 @@ def _parse(key: str, text: str, field: Field | None, folders: Folders) -> Sequen
     try:
         override = _parser().parse_override(f"key={text}")
     except (HydraException, ArithmeticError, RecursionError) as error:
+        for cause in causes(error):
+            if isinstance(cause, UsageError):
+                raise BadKey(key, str(cause)) from None
         detail = str(error).splitlines()[0] if str(error) else "unexpected character"
         raise BadKey(
             key, f"cannot read {text!r} ({detail}). Write 8, or 1,8,64, range(1,9) or pow2(1,64)."
@@ -126,19 +165,15 @@ def _next_comma(text: str, start: int) -> int:
 
 
 def _expand(key: str, override: Override, options: list[str]) -> Sequence[Any]:
-    value: Any = override.value()
-    if isinstance(value, Glob):
-        return value.filter(options)
-    if isinstance(value, ChoiceSweep):
-        parts = (item.list if isinstance(item, ChoiceSweep) else [item] for item in value.list)
-        return [Override._convert_value(item) for part in parts for item in part]
-    if isinstance(value, RangeSweep):
-        assert value.start is not None and value.stop is not None
-        count = (value.stop - value.start) / value.step if value.step else math.inf
-        if not count <= MAX_CELLS:
-            raise BadKey(key, f"the range is past the limit of {MAX_CELLS:,} cells. Try pow2().")
-        numbers = value.range()
-        return numbers if isinstance(numbers, range) else list(numbers)
-    if override.is_interval_sweep():
-        raise BadKey(key, "interval() has no steps to sweep. Use range().")
-    return [value]
+    def values_of(value: Any) -> Iterator[Any]:
+        if isinstance(value, Glob):
+            yield from value.filter(options)
+        elif isinstance(value, ChoiceSweep):
+            for item in value.list:
+                yield from values_of(item)
+        elif isinstance(value, IntervalSweep):
+            raise BadKey(key, "interval() has no steps to sweep. Use range().")
+        else:
+            yield Override._convert_value(value)
+
+    return list(values_of(override.value()))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from runner.config import trees
-from runner.config.cells import Plan
+from runner.config.cells import Plan, secret_keys
 from runner.config.compose import Composer, Draft, origin_of
 from runner.config.conditions import check_condition, matches
 from runner.config.folders import Folders
@@ -32,22 +32,31 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
     _check_axes(grids, multirun or any(experiments), folders)
 
     composer = Composer(folders, " ".join(overrides))
+    for axis in (axis for grid in grids for axis in grid.axes):
+        composer.note_numerals(axis.key, list(axis.values))
     resolver, tally = Resolver(composer), Tally()
     first: Config | None = None
     for draft, is_cell in _drafts(sweeps, composer, tally):
-        config, unused = resolver.resolve(draft)
+        resolved = resolver.resolve(draft)
+        config = resolved.config
         if first is None:
             first, launcher = config, settle_launcher(config.launcher, draft, composer.notes)
         for key in (key for key in RUN_KEYS if getattr(config, key) != getattr(first, key)):
             problem = "differs between cells of one run. Set it on the command line."
             raise BadKey(key, problem).found_in(draft.origin(key))
         if is_cell:
-            tally.add(draft, config, unused)
+            tally.add(draft, resolved)
     if first is None:
         raise UsageError("sweep: no cell is left. Loosen sweep.exclude or the cases' `when`.")
     notes = [*folders.notes(), *sorted(composer.notes), *tally.notes(composer.referenced)]
     if any(sweep.exclusions for sweep in sweeps.values()):
         notes.append(f"sweep.exclude removes {tally.excluded} of the cells")
+    secrets = secret_keys(tally.tasks.values(), composer.interpolator.read_from_secrets)
+    notes += [
+        f"{key} looks like a secret. Its value will be stored in the run's folder, and masked in "
+        "reports. To keep it out, export it in your shell: local workers inherit it"
+        for key in secrets
+    ]
     command = [*(["--config-dir", str(folders.user)] if folders.user else []), *overrides]
     return Plan(
         tasks=list(tally.tasks.values()),
@@ -61,6 +70,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         config_dir=str(folders.user) if folders.user else None,
         config_files=[str(file) for file in folders.user_files()],
         notes=notes,
+        secret_keys=secrets,
     )
 
 
@@ -90,6 +100,7 @@ def _read_command(
     overrides: Sequence[str], folders: Folders, multirun: bool
 ) -> tuple[dict[str, Axis], bool]:
     axes: dict[str, Axis] = {}
+    given: set[str] = set()
     for text in overrides:
         if text.lstrip("+") in ("hydra.mode=MULTIRUN", "hydra.mode=RUN"):
             multirun |= text.endswith("MULTIRUN")
@@ -97,8 +108,9 @@ def _read_command(
         axis = parse_override(text.replace(PARAMS + ".", "", 1), folders)
         if axis.key.startswith(("hydra.", "hydra/")):
             raise unused_hydra_key(axis.key)
-        if axis.key in axes:
-            raise BadKey(axis.key, f"is given twice. To sweep it, write -m {axis.key}=a,b.")
+        for key in axis.keys & given:
+            raise BadKey(key, f"is given twice. To sweep it, write -m {key}=a,b.")
+        given |= axis.keys
         if trees.within(axis.key, "sweep") and len(axis.values) > 1:
             raise BadKey(axis.key, "takes a list. Put it in brackets, as in [batch,idle_us].")
         if folders.is_group(axis.key) and None in axis.values:
@@ -135,8 +147,7 @@ def _check_axes(grids: list[Grid], may_sweep: bool, folders: Folders) -> None:
                 for option in (v for v in axis.values if not isinstance(v, dict | None)):
                     folders.check_option(axis.key, option)
             elif field and not field.is_section and not field.rules.get("formula"):
-                is_range = isinstance(axis.values, range)
-                for value in (axis.values[0], axis.values[-1]) if is_range else axis.values:
+                for value in (axis.values[-1], *axis.values):  # a range mostly fails at its end
                     if value is not None and "${" not in str(value):
                         read_value(field, value, axis.key)
         except BadKey as error:

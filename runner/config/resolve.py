@@ -4,25 +4,37 @@ import functools
 import os
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runner.config import trees
+from runner.config import data_files, trees
 from runner.config.checks import check_config
 from runner.config.compose import Composer, Draft, origin_of
 from runner.config.folders import Layer
-from runner.config.inputs import DATA_SUFFIXES, Inputs
+from runner.config.inputs import Inputs, Located
 from runner.config.kernels import Locate, resolve_arguments, resolve_kernel
 from runner.config.schema import Config, Kernel
 from runner.config.steps import normalise_steps
 from runner.config.typed import Tree, read
 from runner.errors import BadKey, suggest
 
+MOST_CACHED_KERNELS = 1024
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A cell that has passed every check."""
+
+    config: Config
+    unused: set[str]  # keys that its kernel has no use for
+    variables: Tree  # the user's own keys
+
 
 def _locator(origin: Callable[[str], Path | None]) -> Locate:
-    def locate(key: str, name: str) -> Path:
+    def locate(key: str, name: str) -> Located:
         file = origin(key)
-        return (file.parent if file else Path.cwd()) / os.path.expanduser(name)
+        return Located((file.parent if file else Path.cwd()) / os.path.expanduser(name), file)
 
     return locate
 
@@ -30,24 +42,27 @@ def _locator(origin: Callable[[str], Path | None]) -> Locate:
 class Resolver:
     def __init__(self, composer: Composer) -> None:
         self.composer = composer
-        self.inputs = Inputs()
+        self.inputs = Inputs(composer.notes)
         self._kernels: dict[str, tuple[Tree, set[str]]] = {}
 
-    def resolve(self, draft: Draft) -> tuple[Config, set[str]]:
-        """The config, and the keys that its kernel has no use for."""
+    def resolve(self, draft: Draft) -> Resolved:
         try:
             if draft.unknown:
                 raise draft.unknown
             tree, unused = self._resolved(draft)
+            # The files of a graph's kernels, which were read only now, may refer to more of them.
+            tree, variables = self.composer.split_variables(tree)
             config = read(Config, tree)
             check_config(config)
         except BadKey as error:
             raise error.found_in(draft.origin(error.key)) from None
-        return config, {f"kernel.{name}" for name in unused}
+        return Resolved(config, {f"kernel.{name}" for name in unused}, draft.variables | variables)
 
     def _resolved(self, draft: Draft) -> tuple[Tree, set[str]]:
         locate, protocol = _locator(draft.origin), trees.get(draft.tree, "protocol.name")
-        kernel, unused = self._kernel(draft.tree.get("kernel") or {}, "kernel", locate)
+        kernel, unused = self._kernel(
+            draft.tree.get("kernel") or {}, "kernel", locate, draft.layers
+        )
         tree = trees.without(draft.tree, "sequence") | {"kernel": kernel}
         names: list[Any] = []
         if protocol == "sequence":
@@ -61,10 +76,11 @@ class Resolver:
         elif protocol == "graph" and isinstance(nodes := trees.get(tree, "graph.nodes"), list):
             names = [trees.get(node, "kernel") for node in nodes]
         if file := trees.get(tree, "launcher.ssh_config"):
-            tree = trees.put(
-                tree, "launcher.ssh_config", str(locate("launcher.ssh_config", str(file)))
-            )
+            path = locate("launcher.ssh_config", str(file)).path
+            tree = trees.put(tree, "launcher.ssh_config", str(path))
         others = sorted({str(name) for name in names if name} - {kernel.get("name")})
+        if names and all(name in others for name in names):
+            self._note_unlaunched(draft, protocol)
         given = tree.get("kernels") or {}
         if not isinstance(given, dict) or not all(isinstance(own, dict) for own in given.values()):
             raise BadKey("kernels", "takes a kernel's keys by name. Write kernels.NAME.items=8.")
@@ -73,6 +89,14 @@ class Resolver:
         user = "sequence.steps" if protocol == "sequence" else "graph.nodes"
         tree["kernels"] = [self._other_kernel(n, given.get(n, {}), user, draft) for n in others]
         return tree, unused
+
+    def _note_unlaunched(self, draft: Draft, protocol: str) -> None:
+        for axis, _ in draft.assignment:
+            if trees.within(axis.key, "kernel"):
+                self.composer.notes.add(
+                    f"{axis.key} has no effect on the launches: the {protocol} names other kernels."
+                    " Set their keys as in kernels.NAME.items=8"
+                )
 
     def _other_kernel(self, name: str, own: Tree, user: str, draft: Draft) -> Tree:
         key = f"kernels.{name}"
@@ -91,15 +115,32 @@ class Resolver:
             is_own = trees.get(own, rest) is not None
             return draft.origin(inner) if is_own else origin_of(f"kernel.{rest}", layers, [])
 
-        return self._kernel(trees.merge(base, own) | {"name": name}, key, _locator(origin))[0]
+        alone = draft.variables | draft.tree | {"kernel": trees.merge(base, own) | {"name": name}}
+        try:
+            tree = self._interpolated(alone, key) if "${" in str(base) else alone["kernel"]
+            return self._kernel(tree, key, _locator(origin), layers)[0]
+        except BadKey as error:
+            raise error.found_in(origin(error.key)) from None
 
-    def _kernel(self, tree: Any, key: str, locate: Locate) -> tuple[Tree, set[str]]:
-        known = f"{locate(f'{key}.file', '')} {tree}"
-        # A data file's place depends on who named it, which the tree does not show.
-        if known not in self._kernels or any(suffix in known for suffix in DATA_SUFFIXES):
-            if len(self._kernels) > 1024:
+    def _interpolated(self, alone: Tree, key: str) -> Any:
+        """Only the kernel's values: the rest are finished, whatever text they hold."""
+        finished = [key for key, _ in trees.leaves(trees.without(alone, "kernel"))]
+        try:
+            return self.composer.interpolator.resolve(alone, finished)["kernel"]
+        except BadKey as error:
+            raise BadKey(key + error.key.removeprefix("kernel"), error.problem) from None
+
+    def _kernel(
+        self, tree: Any, key: str, locate: Locate, layers: list[Layer]
+    ) -> tuple[Tree, set[str]]:
+        files = [str(f) for layer in layers[::-1] if (f := trees.get(layer.tree, "kernel.file"))]
+        known = f"{locate(f'{key}.file', '')} {files} {tree}"
+        # Where data and headers are depends on who named them, which the tree does not show.
+        names_more = any(sign in known.lower() for sign in (*data_files.SUFFIXES, "-i"))
+        if known not in self._kernels or names_more:
+            if len(self._kernels) > MOST_CACHED_KERNELS:
                 self._kernels.clear()
-            self._kernels[known] = resolve_kernel(tree, key, locate, self.inputs)
+            self._kernels[known] = resolve_kernel(tree, key, locate, self.inputs, files)
             self._note_idle_defines(tree, self._kernels[known][0], key)
         return self._kernels[known]
 

@@ -25,6 +25,7 @@ DTYPES = {
     "float": "float32",
     "double": "float64",
 }
+GROUPS = ("device", "protocol", "kernel", "sync", "queue", "graph", "sequence", "launcher")
 PROTOCOLS = ("launch", "pingpong", "transfer", "graph", "coldstart", "sequence")
 SYNCS = ("finish", "flush", "event", "poll", "callback", "spin")
 MEMORIES = ("device", "host", "shared", "host_ptr", "coherent")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from runner.config.numerals import to_number
 from runner.config.schema import MAX_STEPS, Config, Kernel, Step
 from runner.config.steps import (
     KEY,
@@ -15,7 +16,6 @@ from runner.config.steps import (
     refuse,
     unrolled,
 )
-from runner.config.typed import to_number
 from runner.errors import BadKey, suggest
 
 
@@ -122,7 +122,8 @@ def _uses(kernel: Kernel, bind: dict[str, str]) -> dict[str, bool]:
     return {buffer: buffer in written for buffer in buffers.values()}
 
 
-def check_sequence(config: Config) -> None:
+def check_sequence(config: Config) -> int:
+    """Returns the number of commands in a sample."""
     if count_steps(config.sequence.steps) > MAX_STEPS:
         raise BadKey(KEY, f"unrolls past the limit of {MAX_STEPS:,} steps. Repeat less.")
     steps = list(unrolled(config.sequence.steps))
@@ -144,3 +145,4 @@ def check_sequence(config: Config) -> None:
         raise refuse(position, f"{buffer} stays mapped. Add `unmap: {buffer}` after it.")
     for position, _, _ in progress.pending.values():
         raise refuse(position, "nothing waits for it. End with `finish`, or order it with `after`.")
+    return sum(step.do in OPTIONS for _, step in steps)

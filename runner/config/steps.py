@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from runner.config.numerals import to_number
 from runner.config.schema import VERBS, Config, Kernel, Step
-from runner.config.typed import Tree, to_number
+from runner.config.typed import Tree
 from runner.errors import BadKey, suggest
 
 KEY = "sequence.steps"

@@ -6,7 +6,8 @@ from collections import Counter
 from runner.config import trees
 from runner.config.cells import Task, canonical, cell_id, ignored_keys, settings_of
 from runner.config.compose import Draft
-from runner.config.schema import EFFORT_KEYS, Config
+from runner.config.resolve import Resolved
+from runner.config.schema import EFFORT_KEYS
 from runner.config.typed import to_plain
 
 
@@ -17,8 +18,9 @@ class Tally:
         self._merged: Counter[str] = Counter()
         self._applied: dict[str, bool] = {}
 
-    def add(self, draft: Draft, config: Config, unused: set[str]) -> None:
-        plain, ignored = to_plain(config), [*ignored_keys(config), *unused]
+    def add(self, draft: Draft, resolved: Resolved) -> None:
+        config = resolved.config
+        plain, ignored = to_plain(config), [*ignored_keys(config), *resolved.unused]
         self._note_use(draft, ignored)
         settings = settings_of(plain, ignored)
         device = {} if config.backend == "numpy" else trees.without(plain["device"], "clock_mhz")
@@ -30,7 +32,8 @@ class Tally:
             most = {k: max(v, getattr(earlier, k), key=lambda n: n or 0) for k, v in effort.items()}
             self.tasks[identity] = dataclasses.replace(earlier, **most)
         else:
-            effort |= {"experiment": draft.choices.get("experiment"), "variables": draft.variables}
+            effort["experiment"] = draft.choices.get("experiment")
+            effort["variables"] = resolved.variables
             self.tasks[identity] = Task(identity[0], settings, device, **effort)
 
     def _note_use(self, draft: Draft, ignored: list[str]) -> None:

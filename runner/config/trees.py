@@ -6,6 +6,14 @@ from typing import Any
 from runner.config.typed import Tree
 from runner.errors import BadKey
 
+MAX_DEPTH = 64
+
+
+def check_depth(key: str) -> None:
+    if key.count(".") >= MAX_DEPTH:
+        problem = f"is past the limit of {MAX_DEPTH} parts in a key. Check its dots."
+        raise BadKey(f"{key[:20]}...", problem)
+
 
 def merge(below: Any, above: Any) -> Any:
     if not (isinstance(below, dict) and isinstance(above, dict)):

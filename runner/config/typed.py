@@ -7,12 +7,12 @@ author meant, and a label `1.10` stays `1.10`.
 import dataclasses
 import difflib
 import functools
-import math
 import types
 import typing
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
+from runner.config.numerals import COMMA_HINT, LEADING_ZERO, to_number
 from runner.config.schema import Config
 from runner.errors import BadKey, suggest
 
@@ -142,23 +142,15 @@ def _read_element(field: Field, value: Any, key: str) -> Any:
     return text
 
 
-def to_number(value: Any) -> int | float | None:
-    for kind in (int, functools.partial(int, base=0), float):
-        try:
-            number: int | float = kind(str(value))
-        except ValueError:
-            continue
-        return number if abs(number) < math.inf else None
-    return None
-
-
 def _read_number(field: Field, value: Any, key: str) -> int | float:
     number = to_number(value)
     if number is None:
-        raise BadKey(key, f"{value!r} is not a number. Write digits with no unit, as in 8 or 1e3.")
-    low, high = field.rules.get("low", -math.inf), field.rules.get("high", 1e308)
+        remedy = "Write digits with no unit or comma, as in 8, 0.5 or 1e3."
+        raise BadKey(key, f"{value!r} is not a number. {remedy}")
+    low, high = field.rules.get("low", -1e308), field.rules.get("high", 1e308)
     if number < low:
-        raise BadKey(key, f"{value} is too small. Use {low} or more.")
+        remedy = COMMA_HINT if LEADING_ZERO.fullmatch(str(value)) else f"Use {low} or more"
+        raise BadKey(key, f"{value} is too small. {remedy}.")
     if number > high:
         raise BadKey(key, f"{value} is past the limit. Use {high:,} or less.")
     if field.kind is int and number != int(number):

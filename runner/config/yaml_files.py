@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from runner.config.schema import GROUPS
+from runner.config.trees import MAX_DEPTH, leaves
 from runner.config.typed import Tree
 from runner.errors import UsageError
 
@@ -51,24 +53,39 @@ def _explain(error: yaml.YAMLError, text: str) -> str:
     return f", line {error.problem_mark.line + 1}: broken YAML ({problem}). {remedy}"
 
 
-def _convert(node: yaml.Node, path: Path, seen: Iterator[int]) -> Any:
+def _convert(node: yaml.Node, path: Path, seen: Iterator[int], depth: int = 0) -> Any:
+    if depth > MAX_DEPTH:
+        problem = f"is nested too deeply, past the limit of {MAX_DEPTH} levels or parts of a key"
+        raise UsageError(f"{path}: {problem}. Remove aliases that loop, and check the keys' dots.")
     if next(seen) > MAX_NODES:
         raise UsageError(f"{path}: expands to over {MAX_NODES:,} values. Use fewer aliases.")
     if isinstance(node, yaml.ScalarNode):
         return None if node.tag.endswith(":null") else node.value
     if isinstance(node, yaml.SequenceNode):
-        return [_convert(item, path, seen) for item in node.value]
+        return [_convert(item, path, seen, depth + 1) for item in node.value]
     own: Tree = {}
+    taken: set[str] = set()
     for name, value in node.value:
         where = f"{path}, line {name.start_mark.line + 1}"
         if not isinstance(name.value, str):
             raise UsageError(f"{where}: a key must be a plain name. Quote text with braces in it.")
-        if name.value in own:
-            raise UsageError(f"{where}: {name.value} is set twice. Keep one.")
-        own[name.value] = _convert(value, path, seen)
+        converted = _convert(value, path, seen, depth + 1 + name.value.count("."))
+        keys = _keys_set(name.value, converted)
+        for key in sorted(keys & taken or {name.value} & own.keys()):
+            raise UsageError(f"{where}: {key} is set twice. Keep one.")
+        own[name.value] = converted
+        taken |= keys
     inherited = own.pop("<<", [])
     for parent in inherited if isinstance(inherited, list) else [inherited]:
         if not isinstance(parent, dict):
             raise UsageError(f"{path}: << takes `key: value` pairs. Point it at a mapping.")
         own = parent | own
     return own
+
+
+def _keys_set(name: str, value: Any) -> set[str]:
+    """In one spelling, since `a.b`, `a: {b: ...}` and `+a.b` are the same key."""
+    keys = (key.lstrip("+") for key, _ in leaves({name: value}))
+    return {
+        key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key for key in keys
+    }

@@ -1,6 +1,5 @@
 """What a buffer starts with, and what a kernel should leave in it."""
 
-import functools
 import io
 import zlib
 from collections.abc import Mapping
@@ -12,13 +11,9 @@ from runner.config import formulas
 from runner.config.kernels import numbers_of
 from runner.config.schema import DTYPES, Argument, Kernel
 from runner.errors import KernelError
-from runner.script import references
 from runner.script.steps import Array, Buffer
 
 Inputs = Mapping[str, bytes]
-
-LIBRARY = {name: getattr(np, name) for name in (*formulas.FUNCTIONS, *DTYPES.values())}
-LIBRARY |= {name: getattr(references, name) for name in formulas.REFERENCES}
 
 
 def initial_data(buffer: Buffer, inputs: Inputs) -> Array:
@@ -55,15 +50,14 @@ def scalars_of(kernel: Kernel) -> dict[str, Any]:
     return numbers_of(kernel) | {a.name: a.value for a in kernel.args if a.kind == "scalar"}
 
 
-@functools.cache
-def names_in(formula: str) -> tuple[str, ...]:
-    return () if formula.endswith(".npy") else formulas.compiled(formula).co_names
+def names_in(formula: str) -> frozenset[str]:
+    return frozenset() if formula.endswith(".npy") else formulas.names_in(formula)
 
 
 def formula_names(
     formula: str, argument: Argument, own: Mapping[str, Any], positions: Array | None
 ) -> dict[str, Any]:
-    names = dict(LIBRARY)
+    names = {}
     if "i" in names_in(formula):
         names["i"] = np.arange(argument.length) if positions is None else positions
     if "random" in names_in(formula):
@@ -79,9 +73,8 @@ def _values(
     try:
         with np.errstate(all="ignore"):
             stored = inputs.get(formula)
-            values = np.load(io.BytesIO(stored)) if stored else formulas.evaluate(formula, names)
+            values = np.load(io.BytesIO(stored)) if stored else formulas.bind(formula, names)()
             return np.broadcast_to(np.ravel(values), length).astype(DTYPES[argument.type])
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-        raise KernelError(
-            f"the formula {formula!r} for {argument.name} does not give {length} numbers: {error}"
-        ) from None
+    except formulas.FAILURES as error:
+        problem = f"does not give {length} numbers: {formulas.explain(error)}"
+        raise KernelError(f"the formula {formula!r} for {argument.name} {problem}") from None

@@ -8,8 +8,9 @@ import pyarrow as pa
 
 from runner.config import trees
 from runner.config.cells import Plan, Task, canonical
+from runner.config.numerals import define_number, to_number
 from runner.config.schema import EFFORT_KEYS, RUN_KEYS
-from runner.config.typed import Tree, to_number, walk_fields
+from runner.config.typed import Tree, walk_fields
 from runner.store import columns
 from runner.store.columns import FLAG, INT, REAL, TEXT, column
 
@@ -56,17 +57,17 @@ def _cell(value: Any) -> Any:
 
 
 def _swept(key: str, values: list[Any]) -> tuple[pa.Field, list[Any]]:
-    present = [value for value in values if value is not None]
-    numbers = [to_number(value) for value in present]
+    """A column of flags or numbers, where that keeps different values apart, or else of text."""
+    present = {value for value in values if value is not None}
+    read = define_number if ".defines." in key else to_number
+    numbers = {value: read(str(value)) for value in present}
+    exact = {number for number in numbers.values() if number is not None and abs(number) < 2**63}
     kind: type = str
     if present and all(isinstance(value, bool) for value in present):
         kind = bool
-    elif (
-        present
-        and not key.startswith("env.")
-        and all(n is not None and abs(n) < 2**63 for n in numbers)
-    ):
-        kind = int if all(isinstance(number, int) for number in numbers) else float
+    elif present and len(exact) == len(present) and not key.startswith("env."):
+        kind = int if all(isinstance(number, int) for number in exact) else float
+        values = [numbers.get(value) for value in values]
     field = column(column_name(key), TYPES[kind], f"The setting `{key}`", "setting")
     return field, [None if value is None else kind(value) for value in values]
 

@@ -1,8 +1,11 @@
 """NumPy versions of the built-in kernels that are too long for a formula."""
 
-import numpy as np
+from typing import Any
 
-from runner.script.steps import Array
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
 
 
 def busy(index: Array, steps: int) -> Array:
