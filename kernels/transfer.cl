@@ -1,16 +1,29 @@
 // Word 0 changes in every sample. Each other word holds a pattern made from its position.
 #define PATTERN(i) ((uint)(i) * 2654435761u)
 
-// tally[0] sums the first words that arrived, and tally[1] flags a damaged word.
-kernel void consume(global const uint *data, global uint *tally) {
-    size_t i = get_global_id(0);
-    if (i == 0)
-        tally[0] += data[0];
-    else if (data[i] != PATTERN(i))
-        tally[1] = 1;
+// There may be more work-items than words, so that any length divides into large work-groups.
+// Only the first and last groups need care. The others take a path that a CPU can vectorise.
+static bool is_inner_group(uint length) {
+    return get_group_id(0) > 0 && (get_group_id(0) + 1) * get_local_size(0) <= length;
 }
 
-kernel void produce(global uint *data, global uint *tally) {
+// tally[0] sums the first words that arrived, and tally[1] flags a damaged word.
+kernel void consume(global const uint *data, global uint *tally, uint length) {
     size_t i = get_global_id(0);
-    data[i] = i == 0 ? ++tally[0] : PATTERN(i);
+    if (is_inner_group(length)) {
+        if (data[i] != PATTERN(i))
+            tally[1] = 1;
+    } else if (i == 0) {
+        tally[0] += data[0];
+    } else if (i < length && data[i] != PATTERN(i)) {
+        tally[1] = 1;
+    }
+}
+
+kernel void produce(global uint *data, global uint *tally, uint length) {
+    size_t i = get_global_id(0);
+    if (is_inner_group(length))
+        data[i] = PATTERN(i);
+    else if (i < length)
+        data[i] = i == 0 ? ++tally[0] : PATTERN(i);
 }

@@ -1,11 +1,19 @@
 import os
 import shutil
+import signal
 
 import pytest
 from hypothesis import settings
 
+from runner.backends import spirv
+from runner.errors import Unsupported
 from runner.host.devices import list_devices
 from tests import lab
+
+# `make test &` and nohup ignore these, which the commands that tests start and stop would inherit.
+for number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)  # unlike SIG_IGN, a handler ends at exec
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -55,6 +63,14 @@ def driver(request):
 @pytest.fixture
 def chromium():
     require(None if shutil.which("chromium") else "chromium is not installed")
+
+
+@pytest.fixture
+def compiler():
+    try:
+        spirv.compile_source(b"kernel void k() {}", "", "k.cl")
+    except Unsupported as error:
+        require(str(error))
 
 
 def _servers(kind):

@@ -9,6 +9,7 @@ import runner
 from runner.__main__ import main
 from runner.analysis.findings import findings
 from runner.analysis.results import Results
+from runner.analysis.tables import result_tables
 from runner.analysis.warnings import warnings
 from runner.config.checks import launches_per_wait
 from tests.support import write
@@ -161,3 +162,78 @@ def test_cells_that_only_their_files_tell_apart(tmp_path):
     folder = write(tmp_path / "conf", files)
     text = said(tmp_path, ["experiment=1,2"], lambda c: int(c.kernel.args[0].init), configs=folder)
     assert text.startswith("Fastest: experiment=1")
+
+
+TUNABLE = {
+    "kernel/fill.cl": "kernel void fill(global float *y) { WPT; }",
+    "kernel/fill.yaml": """
+        file: fill.cl
+        items: 1024
+        defines: {WPT: 1}
+        global_size: [items / WPT]
+        args: {y: {type: float, access: write, length: items, expect: 1}}
+        """,
+}
+
+
+def to_best(folder):
+    table = result_tables(Results([folder]))[0]
+    return [row[table.header.index("to best")] for row in table.rows]
+
+
+def test_a_tuning_sweep_has_a_winner_for_each_size(tmp_path):
+    words = ["kernel=fill", "kernel.items=1024,4096", "kernel.defines.WPT=1,256", "rounds=6"]
+    costs = {(1024, "1"): 10, (1024, "256"): 30, (4096, "1"): 400, (4096, "256"): 40}
+    text = said(
+        tmp_path,
+        words,
+        lambda c: costs[c.kernel.items, c.kernel.defines["WPT"]],
+        configs=write(tmp_path / "conf", TUNABLE),
+    )
+    assert "Fastest at kernel_items=1024: kernel_defines_WPT=1," in text
+    assert "Fastest at kernel_items=4096: kernel_defines_WPT=256," in text
+    ratios = [1 if r == "best" else float(r.split("×")[0]) for r in to_best(tmp_path / "run")]
+    assert ratios == pytest.approx([1, 3, 10, 1], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["kernel.items=64,128"],
+        ["kernel=vector_add,empty"],
+        ["kernel=busy", "kernel.args.steps.value=10,20"],
+        ["protocol=transfer", "transfer.direction=to_device,to_host"],
+        ["protocol=graph", "graph.iterations=1,2"],
+    ],
+)
+def test_different_work_is_not_ranked(tmp_path, words):
+    costs = iter([10, 30])
+    assert "Fastest" not in said(tmp_path, words, lambda _: next(costs))
+    assert "to best" not in result_tables(Results([tmp_path / "run"]))[0].header
+
+
+@pytest.mark.parametrize(("rounds", "noise"), [(2, 0.01), (2, 0.5), (3, 2)])
+def test_few_rounds_are_too_few_to_tell(tmp_path, rounds, noise):
+    words = ["engine=native,python", f"rounds={rounds}"]
+    text = said(tmp_path, words, lambda c: 3 if c.engine == "python" else 1, noise=noise)
+    assert text.count("too few rounds to tell") == 2
+    assert "tied" not in text
+    assert "[" not in text + "".join(to_best(tmp_path / "run"))
+
+
+def test_a_resident_kernel_that_waits_for_a_core(tmp_path):
+    words = ["protocol=pingpong", "dispatch=resident"]
+    assert "The cores are busy" in said(tmp_path / "a", words, lambda _: 8000, warnings)
+    assert said(tmp_path / "b", [*words, "sync.sleep_us=8000"], lambda _: 8060, warnings) == ""
+    polling = ["sync=poll"], lambda _: 4000, warnings
+    assert "busy" in said(tmp_path / "c", *polling, thread_cpu_percent=lambda _: 50)
+    assert said(tmp_path / "d", *polling, thread_cpu_percent=lambda _: 99) == ""
+
+
+def test_every_table_says_whether_its_cells_were_verified(tmp_path):
+    words = ["experiment=pingpong,transfer,queue_order,submission", "rounds=1"]
+    stamps = {"profiled_commands": lambda _: 1, "invalid_stamps": lambda _: 0}
+    folders = [made_up_run(tmp_path / n, words, lambda _: 10, **stamps) for n in ("a", "b")]
+    tables = result_tables(Results(folders))
+    assert len({table.title.split()[0] for table in tables}) == 5
+    assert {row[t.header.index("verified")] for t in tables for row in t.rows} == {"no"}

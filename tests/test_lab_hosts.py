@@ -1,7 +1,9 @@
 """Against a real sshd and a real Slurm, on loopback."""
 
 import os
+import re
 import shlex
+import shutil
 import signal
 import sys
 
@@ -220,3 +222,72 @@ def test_slurm_refusal_is_passed_on(tmp_path, intel, slurm):
         *sweep(intel, tmp_path, "launcher=slurm", "launcher.partition=absent"), env=slurm.env
     )
     assert (done.returncode, "nvalid partition" in done.stderr) == (2, True)
+
+
+def test_slurm_says_why_a_job_waits(tmp_path, intel, slurm):
+    slurm.call("scontrol", "update", "PartitionName=lab", "MaxTime=10")
+    try:
+        words = "launcher=slurm", "launcher.time_min=11"
+        done = cli(*sweep(intel, tmp_path / "long", *words), env=slurm.env, timeout=60)
+    finally:
+        slurm.call("scontrol", "update", "PartitionName=lab", "MaxTime=UNLIMITED")
+    assert (done.returncode, slurm.jobs()) == (2, [])
+    assert "launcher.time_min" in done.stderr
+    assert "PartitionTimeLimit" in done.stderr
+
+    words = "launcher=slurm", "launcher.options=[--hold,--job-name=mine]"
+    process = start(*sweep(intel, tmp_path / "held", *words), env=slurm.env)
+    wait_until(lambda: "waits: JobHeldUser" in process.stdout.readline())
+    slurm.call("scontrol", "release", *slurm.jobs())
+    process.communicate()
+    assert_complete(tmp_path / "held", 2, 1, by=["cell_id"])
+
+
+def wrapped(tmp_path, slurm, bodies):
+    """An environment in which some of Slurm's commands are shell scripts around the real ones."""
+    for name, body in bodies.items():
+        real = shutil.which(name, path=slurm.env["PATH"])
+        write(tmp_path / "bin", {name: f"#!/bin/bash\nreal={real}\n{body}\n"})
+        (tmp_path / "bin" / name).chmod(0o755)
+    return slurm.env | {"PATH": f"{tmp_path / 'bin'}:{slurm.env['PATH']}"}
+
+
+def test_slurm_gives_up_on_an_invalid_node(tmp_path, intel, slurm):
+    env = wrapped(tmp_path, slurm, {"sinfo": '$real "$@" | sed "s/^n2 .*/n2 inval/"'})
+    words = "launcher=slurm", "launcher.mode=replicate", "launcher.nodelist=[n2]"
+    done = cli(*sweep(intel, tmp_path / "run", *words, "launcher.options=[--hold]"), env=env)
+    assert (done.returncode, slurm.jobs()) == (1, [])
+    assert "n2: the node is inval" in done.stderr
+
+
+# --clusters needs an accounting database. These stand in: only with the flag is the cluster seen.
+FAR = """
+for word; do shift; [[ $word = --clusters=far ]] && far=1 || set -- "$@" "$word"; done
+[[ $far ]] || exit 0
+case $0 in
+  *sbatch) echo "$($real "$@");far" ;;
+  *) echo "CLUSTER: far"; $real "$@" ;;
+esac"""
+
+
+def test_slurm_watches_and_cancels_on_another_cluster(tmp_path, intel, slurm):
+    env = wrapped(tmp_path, slurm, dict.fromkeys(("sbatch", "squeue", "sinfo", "scancel"), FAR))
+    words = "launcher=slurm", "launcher.options=[--clusters=far]"
+    done = cli(*sweep(intel, tmp_path / "run", *words, "rounds=2"), env=env)
+    assert done.stderr.count("submitted array") == 1
+    assert set(re.findall(r"of (\d+) measured", done.stderr)) == {"4"}
+    assert_complete(tmp_path / "run", 2, 2, by=["cell_id"])
+
+    words = "launcher=slurm", "launcher.options=[--clusters=far,--hold]"
+    process = start(*sweep(intel, tmp_path / "held", *words), env=env)
+    wait_until(lambda: "waits" in process.stdout.readline())
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+    assert not slurm.jobs()
+
+
+def test_slurm_does_not_submit_again_what_it_cannot_see(tmp_path, intel, slurm):
+    env = wrapped(tmp_path, slurm, {"sbatch": "echo '999999;elsewhere'"})
+    done = cli(*sweep(intel, tmp_path / "run", "launcher=slurm"), env=env)
+    assert (done.returncode, done.stderr.count("submitted array")) == (1, 1)
+    assert "--clusters=NAME" in done.stderr

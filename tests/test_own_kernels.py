@@ -5,8 +5,6 @@ import numpy as np
 import pytest
 
 from runner.backends import spirv
-from runner.errors import Unsupported
-from tests.conftest import require
 from tests.support import measure, planted, write
 
 SOURCE = """\
@@ -48,14 +46,6 @@ def own(tmp_path):
         "src/broken.cl": "kernel void mirror() { oops; }",
     }
     return "--config-dir", write(tmp_path / "my configs", files), "kernel=mirror"
-
-
-@pytest.fixture
-def compiler():
-    try:
-        spirv.compile_source(b"kernel void k() {}", "", "k.cl")
-    except Unsupported as error:
-        require(str(error))
 
 
 def test_everything_can_be_swept(tmp_path, driver, own):

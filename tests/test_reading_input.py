@@ -122,10 +122,10 @@ def test_a_number_with_a_leading_zero_is_spelt_out(tmp_path):
 
 
 def test_defines_in_any_spelling_become_columns(tmp_path, intel):
-    words = "+kernel.defines.MASK=0xFF,16u", "+kernel.defines.ONE=1,1.0"
+    words = "+kernel.defines.MASK=0xFF,020", "+kernel.defines.ONE=1u,1.0f"
     summary = assert_verified(measure(tmp_path, *intel, *words))
     assert set(summary.kernel_defines_MASK) == {255, 16}
-    assert set(summary.kernel_defines_ONE) == {"1", "1.0"}
+    assert set(summary.kernel_defines_ONE) == {"1u", "1.0f"}
 
 
 def test_an_empty_section_undoes_no_key(tmp_path):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from runner.analysis.distributions import EDGES_US, two_modes
+from runner.analysis.ranking import rankings
 from runner.analysis.statistics import GPU_DRIFT, Ratio, holm, paired, verdicts, welch
 from runner.store.median import median_interval
 from runner.worker.timeline import PROBLEMS, classify, concurrency
@@ -96,3 +97,33 @@ def test_stamps_that_cannot_be_true():
     stamps = np.array([[5, 6, 7, 8], [0, 6, 7, 8], [5, 6, 7, -1], [5, 7, 6, 8], [5, 6, 7, 10**18]])
     found = [PROBLEMS[code] for code in classify(stamps, np.array(100), 1)]
     assert found == [None, "zero", "zero", "reversed", "impossible"]
+
+
+class Simulated:
+    """Stands for `Results`: cells whose rounds share some noise, and have some of their own."""
+
+    def __init__(self, generator, costs):
+        times = generator.lognormal(0, 0.1, 10) * generator.lognormal(0, 0.05, (len(costs), 10))
+        self.rows = [
+            {"work": 1, "median_us": np.median(own), "rounds": rounds(own)}
+            for own in times * np.array(costs)[:, None]
+        ]
+
+    def ratio(self, top, bottom):
+        return paired(top["rounds"], bottom["rounds"])
+
+    def slower(self):
+        return sum(other.is_slower for other in rankings(self, self.rows)[0].others)
+
+
+@pytest.mark.parametrize("cells", [2, 3, 8, 64])
+def test_picking_the_best_from_the_data_keeps_false_alarms_at_5_percent(cells):
+    generator, trials = np.random.default_rng(cells), 4000 if cells < 8 else 600
+    alarms = sum(Simulated(generator, [1] * cells).slower() > 0 for _ in range(trials))
+    assert stats.binomtest(alarms, trials, 0.05, alternative="greater").pvalue > 0.05
+    assert cells == 2 or alarms / trials <= 0.05  # two cells are at 5% exactly
+
+
+def test_a_cell_that_is_slower_is_still_found_among_64():
+    generator = np.random.default_rng(6)
+    assert np.mean([Simulated(generator, [1.3] + [1] * 63).slower() > 0 for _ in range(100)]) > 0.9

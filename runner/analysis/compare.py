@@ -4,8 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from runner.analysis.contrasts import DERIVED
 from runner.analysis.results import Results, Row
 from runner.analysis.statistics import Ratio, usual_drift, verdicts, welch
+from runner.analysis.work import problem_size
+from runner.config.cells import canonical
+from runner.config.inputs import STORED_NAME
 
 # Tried in turn, so that a cell is compared with itself on the same device wherever it can be.
 LIKENESS = (
@@ -15,7 +19,9 @@ LIKENESS = (
     ("device_type",),
     (),
 )
-ALWAYS_DIFFERENT = ("run_id", "started", "format_version", "command", "notes")
+# What an edit between two runs may change, while the cell is still the same one to its user.
+EDITABLE = ("kernel", "kernels", "graph", "sequence", "env")
+Cells = dict[str, list[Row]]
 
 
 @dataclass(frozen=True)
@@ -45,13 +51,51 @@ def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | N
     yield from ((None, row) for row in new)
 
 
+def _by_cell(results: Results) -> Cells:
+    cells = defaultdict(list)
+    for row in results.rows:
+        cells[row["cell_id"]].append(row)
+    return cells
+
+
+def _counterparts(old: Results, new: Results) -> Iterator[tuple[list[Row], list[Row]]]:
+    """Each cell's rows in both runs: under the same id, or else as it was before an edit."""
+    swept = [
+        name
+        for results in (old, new)
+        for name in results.settings
+        if name not in (*DERIVED, "cell_id")
+        and len({row[name] for row in results.rows} - {None}) > 1
+    ]
+
+    def whole(results: Results, row: Row) -> object:
+        return row["cell_id"]
+
+    def less_files(results: Results, row: Row) -> object:
+        return STORED_NAME.sub("", canonical(results.settings_of(row)))
+
+    def outline(results: Results, row: Row) -> object:
+        settings = results.settings_of(row)
+        fixed = {key: value for key, value in settings.items() if key not in EDITABLE}
+        named = tuple(row[name] for name in ("kernel", "graph", "sequence", *swept))
+        return canonical(fixed), problem_size(settings), named
+
+    before, after = _by_cell(old), _by_cell(new)
+    for identity in (whole, less_files, outline):
+        groups: defaultdict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for side, (results, cells) in enumerate(((old, before), (new, after))):
+            for cell, rows in cells.items():
+                groups[identity(results, rows[0])][side].append(cell)
+        for olds, news in groups.values():
+            if len(olds) == len(news) == 1:
+                yield before.pop(olds[0]), after.pop(news[0])
+    yield from ((rows, []) for rows in before.values())
+    yield from (([], rows) for rows in after.values())
+
+
 def compare(old: Results, new: Results, threshold: float, drift: float | None) -> list[Change]:
-    cells: defaultdict[str, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
-    for side, results in enumerate((old, new)):
-        for row in results.rows:
-            cells[row["cell_id"]][side].append(row)
     measured, others = [], []
-    for before, after in (pair for rows in cells.values() for pair in _match(*rows)):
+    for before, after in (pair for rows in _counterparts(old, new) for pair in _match(*rows)):
         was_ok, is_ok = (row is not None and row["status"] == "ok" for row in (before, after))
         if before and after and was_ok and is_ok:
             usual = usual_drift(before["device_type"], after["device_type"])
@@ -69,16 +113,3 @@ def compare(old: Results, new: Results, threshold: float, drift: float | None) -
     return [
         Change(a, b, verdict, ratio) for (a, b, ratio), verdict in zip(measured, found, strict=True)
     ] + others
-
-
-def provenance_changes(old: Results, new: Results) -> list[tuple[str, str, str]]:
-    sides: list[defaultdict[str, set[str]]] = [defaultdict(set), defaultdict(set)]
-    for values, results in zip(sides, (old, new), strict=True):
-        hosts = {host for row in results.rows for host in row["host"].split("+")}
-        values["host"] = hosts
-        for row in results.provenance:
-            if row["key"] not in ALWAYS_DIFFERENT and row["host"] in (None, *hosts):
-                values[row["key"]].add(row["value"])
-    before, after = sides
-    keys = [key for key in sorted(before.keys() | after.keys()) if before[key] != after[key]]
-    return [(key, ", ".join(sorted(before[key])), ", ".join(sorted(after[key]))) for key in keys]

@@ -9,6 +9,7 @@ from runner.analysis.results import Results, Row
 
 PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
+SIZES = ("kernel_global_size", "kernel_local_size", "work_items")
 MANY_SETTINGS = 5
 SWITCHES = ("idle_us", "queue_profiling", "sync_sleep_us")
 # Settings that come, go or change with another.
@@ -43,6 +44,8 @@ def varying(results: Results, rows: Sequence[Row]) -> list[str]:
 def alike(results: Results, rows: Iterable[Row], *free: str) -> list[list[Row]]:
     """Groups of two or more cells that agree in everything but the `free` settings."""
     loose = {*free, *(follower for name in free for follower in FOLLOWERS.get(name, ()))}
+    if any(name.startswith("kernel_defines_") for name in free):  # sizes may be formulas of them
+        loose.update(SIZES)
     rows = list(rows)
     fixed = [
         n
@@ -104,6 +107,11 @@ def figure(value: float | None) -> str:
 
 def interval(low: float | None, high: float | None) -> str:
     return "" if low is None else f"[{figure(low)}, {figure(high)}]"
+
+
+def verification(row: Row) -> str:
+    """Whether the cell's output was verified: yes, partly or no."""
+    return "no" if not row["verified"] else "partly" if row["unchecked"] else "yes"
 
 
 def cost(row: Row) -> str:

@@ -13,9 +13,11 @@ EDGES_US = np.logspace(-2, 9, 11 * PER_DECADE + 1)
 
 
 def histograms(results: Results, rows: Iterable[Row]) -> dict[Key, Array]:
+    """A run whose samples are damaged has empty ones."""
     counts = {key_of(row): np.zeros(len(EDGES_US) - 1, np.int64) for row in rows}
-    for run_id, folder in results.folders.items():
-        for key, times in measured_times(sorted(folder.glob("samples/*.parquet"))):
+    for run_id, stored in results.runs.items():
+        audit = stored.audit("samples")
+        for key, times in measured_times([] if audit.damage else audit.sound):
             if (histogram := counts.get((run_id, *key))) is not None:
                 bins = np.searchsorted(EDGES_US[1:-1], times / 1000)
                 histogram += np.bincount(bins, minlength=len(histogram))

@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 
 from runner.analysis import sizes, studies
 from runner.analysis.contrasts import alike, cost, fastest, figure, heading, label, shown, varying
+from runner.analysis.ranking import Ranking, rankings
 from runner.analysis.results import Results, Row
-from runner.analysis.statistics import ALPHA, holm, verdicts
+from runner.analysis.statistics import TOO_FEW, holm, verdicts
 from runner.analysis.wording import Voice, estimate
+from runner.analysis.work import by_work
 from runner.config.schema import PROTOCOLS
 from runner.store.columns import PHASES
 
-MOST_OF_A_KIND = 3
+MOST_OF_A_KIND, MOST_RANKINGS = 3, 12
 Pair = tuple[Row, Row]
 
 
@@ -33,7 +35,7 @@ def _effect(voice: Voice, pairs: list[Pair], subject: str, *own: str) -> Iterato
     `own` are the columns that `subject` speaks of. The value of the first takes the place of {}.
     """
     ratios = [voice.results.ratio(*pair) for pair in pairs]
-    if not ratios or ratios[0].low is None:
+    if not pairs or pairs[0][0]["rounds"] < 2:
         return
     clear = [index for index, differs in enumerate(holm(ratios)) if differs]
     index = max(clear, key=lambda i: abs(math.log(ratios[i].value)), default=0)
@@ -42,6 +44,8 @@ def _effect(voice: Voice, pairs: list[Pair], subject: str, *own: str) -> Iterato
     if clear:
         extreme = f", the largest of {len(pairs)} comparisons" if len(pairs) > 1 else ""
         yield f"{subject} takes {ratio} the time: {cost(row)} against {cost(base)}{extreme}."
+    elif not ratio.is_telling:
+        yield f"{subject} took {ratio} the time, but there are {TOO_FEW}."
     elif set(verdicts(ratios)) == {"same"}:
         yield f"{subject} takes the same time, within 5%: {ratio}."
     else:
@@ -135,7 +139,7 @@ def _overlap(voice: Voice) -> Iterator[str]:
 def _round_trips(voice: Voice) -> Iterator[str]:
     for study in studies.ping_pongs(voice.results):
         best = fastest(study.trips)
-        if study.overhead.low is not None:
+        if study.overhead.is_telling:
             yield (
                 f"The best round trip{voice.at(best, 'protocol')} takes {cost(best)}. Reaching "
                 "the data "
@@ -160,47 +164,56 @@ def _start_up(voice: Voice) -> Iterator[str]:
 
 
 def _ranking(voice: Voice) -> Iterator[str]:
-    for rows in map(voice.results.of, () if studies.ping_pongs(voice.results) else PROTOCOLS):
-        if len(rows) < 2 or not sizes.is_same_work(rows):
-            continue
-        best, *others = sorted(rows, key=lambda row: row["median_us"])
-        ratios = [voice.results.ratio(row, best) for row in others]
-        if ratios[0].low is None:
-            continue
-        names = varying(voice.results, rows)
-        tied = [row for row, differs in zip(others, holm(ratios), strict=True) if not differs]
-        if len(tied) == len(others):
-            yield (
-                f"All {len(rows)} {best['protocol']} cells are tied: the slowest takes "
-                f"{ratios[-1]} the fastest's {cost(best)}."
-            )
-            continue
-        text = f"Fastest: {label(best, names)}, at {cost(best)}"
-        text += f", with {best['cpu_percent']:.0f}% CPU" if best["cpu_percent"] else ""
-        if (best["untimed_us"] or 0) > best["sample_median_us"] / 4:
-            text += f" and {figure(best['untimed_us'])} µs of untimed work a sample"
-        if tied:
-            text += f", tied with {label(tied[0], names)}" + (
-                f" and {len(tied) - 1} more" if tied[1:] else ""
-            )
-        yield f"{text}. The slowest takes {ratios[-1]} as long."
+    for protocol in PROTOCOLS:
+        rows = studies.outside_ping_pongs(voice.results, protocol)
+        found = rankings(voice.results, rows)
+        for ranking in [r for r in found if r.best["rounds"] > 1][:MOST_RANKINGS]:
+            cells = [ranking.best, *(standing.row for standing in ranking.others)]
+            names = varying(voice.results, cells)
+            sizes_named = [name for name in varying(voice.results, rows) if name not in names]
+            size = label(ranking.best, sizes_named, brief=True)
+            yield _ranking_text(ranking, names, f" at {size}" if size else "")
+
+
+def _ranking_text(ranking: Ranking, names: list[str], size: str) -> str:
+    best, slowest = ranking.best, ranking.others[-1]
+    cells = f"{len(ranking.others) + 1} {best['protocol']} cells{size}"
+    close = [standing for standing in ranking.others if not standing.is_slower]
+    if all(standing.is_tied for standing in ranking.others):
+        return (
+            f"All {cells} are tied: the slowest takes {slowest.to_best} the fastest's {cost(best)}."
+        )
+    if len(close) == len(ranking.others):
+        return (
+            f"Of the {cells}, the slowest took {slowest.to_best} the fastest's time, but there "
+            f"are {TOO_FEW} them apart."
+        )
+    text = f"Fastest{size}: {label(best, names)}, at {cost(best)}"
+    text += f", with {best['cpu_percent']:.0f}% CPU" if best["cpu_percent"] else ""
+    if (best["untimed_us"] or 0) > best["sample_median_us"] / 4:
+        text += f" and {figure(best['untimed_us'])} µs of untimed work a sample"
+    if close:
+        link = "tied with" if close[0].is_tied else f"with {TOO_FEW} it from"
+        text += f", {link} {label(close[0].row, names)}"
+        text += f" and {len(close) - 1} more" if close[1:] else ""
+    return f"{text}. The slowest takes {slowest.to_best} as long."
 
 
 def _greatest_setting(voice: Voice) -> Iterator[str]:
     results = voice.results
     spans = []
-    for name in (name for name in voice.names if name not in ("protocol", *sizes.AMOUNTS)):
-        groups = alike(results, results.ok, name)
-        for slow, quick in ((max(g, key=lambda row: row["median_us"]), fastest(g)) for g in groups):
+    for name in voice.names:
+        groups = (same for group in alike(results, results.ok, name) for same in by_work(group))
+        for group in (group for group in groups if len(group) > 1):
+            slow, quick = max(group, key=lambda row: row["median_us"]), fastest(group)
             spans.append((slow["median_us"] / quick["median_us"], name, slow, quick))
     spans.sort(key=lambda span: -span[0])
     runner_up = next((size for size, name, _, _ in spans if name != spans[0][1]), None)
     if runner_up is None:
         return
     _, name, slow, quick = spans[0]
-    ratio = results.ratio(slow, quick)
-    # The pair was picked for being extreme, which its p-value must pay for.
-    if ratio.low and ratio.low > runner_up and ratio.p * len(results.ok) ** 2 / 2 < ALPHA:
+    ratio = results.ratio(slow, quick).among(math.comb(len(results.ok), 2))
+    if ratio.low and ratio.low > runner_up:
         yield (
             f"Of the settings swept, {heading(name)} matters most: {shown(slow[name]) or 'unset'} "
             f"takes {ratio} the time of {shown(quick[name]) or 'unset'}{voice.at(slow, name)}."
@@ -209,7 +222,7 @@ def _greatest_setting(voice: Voice) -> Iterator[str]:
 
 KINDS: Iterable[Callable[[Voice], Iterator[str]]] = (
     *(_timeline, _overlap, _round_trips, _start_up, sizes.break_even, sizes.too_small),
-    *(sizes.map_or_copy, _ranking, _batching),
+    *(sizes.map_or_copy, _batching),
 )
 
 
@@ -218,4 +231,4 @@ def findings(results: Results) -> list[str]:
     found = [
         text for kind in KINDS for text, _ in zip(kind(voice), range(MOST_OF_A_KIND), strict=False)
     ]
-    return [*found, *_costs_of_settings(voice), *_greatest_setting(voice)]
+    return [*found, *_ranking(voice), *_costs_of_settings(voice), *_greatest_setting(voice)]

@@ -1,46 +1,31 @@
 """One or more runs, read from their Parquet."""
 
 import functools
+import json
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.dataset as ds
-import pyarrow.parquet as pq
 
+from runner.analysis.masking import Mask
 from runner.analysis.statistics import Ratio, paired, usual_drift, welch
-from runner.errors import UsageError
-from runner.store.description import check_format
+from runner.analysis.work import work_of
+from runner.config import trees
+from runner.config.cells import ADDED, secret_values, with_added_defaults
+from runner.config.typed import Tree
+from runner.store.files import Damaged
+from runner.store.settings import column_name
+from runner.store.stored import StoredRun
 
 Row = dict[str, Any]
 Key = tuple[str, str, str]
 KEY = ("run_id", "cell_id", "placement")
-TABLES = ("summary", "samples", "events", "rounds", "provenance")
 # These say how a device was chosen or a cell declared, not what was measured.
 NOT_COMPARED = ("device", "device_match", "device_index", "experiment")
-
-
-def entry(folder: Path, table: str) -> Path:
-    return folder / (f"{table}.parquet" if table in ("summary", "provenance") else table)
-
-
-def read_table(folder: Path, table: str, **options: Any) -> pa.Table:
-    try:
-        check_format(
-            int(pq.read_schema(entry(folder, "summary")).metadata[b"format_version"]), folder
-        )
-        return ds.dataset(entry(folder, table), format="parquet").to_table(**options)
-    except (FileNotFoundError, NotADirectoryError):
-        lacking = entry(folder, table if entry(folder, "summary").exists() else "summary").name
-        raise UsageError(
-            f"{folder} has no {lacking}. Name a run's folder, such as one in results/."
-        ) from None
-    except (pa.ArrowException, OSError, KeyError, TypeError) as error:
-        raise UsageError(
-            f"cannot read the results in {folder} ({error}). Copy them again."
-        ) from None
 
 
 def key_of(row: Row) -> Key:
@@ -48,32 +33,33 @@ def key_of(row: Row) -> Key:
 
 
 class Results:
-    """`rows` are the summaries' rows, with `run` and `where` added to tell them apart by."""
+    """The runs' summaries, with their secrets masked.
+
+    To each of `rows` are added `run` and `where`, to tell them apart by, and `work`, which is equal
+    for cells that may be ranked against each other.
+    """
 
     def __init__(self, folders: Sequence[Path]) -> None:
-        self.folders: dict[str, Path] = {}
+        self.runs: dict[str, StoredRun] = {}
         self.rows: list[Row] = []
         self.columns = ["run"]
         self.settings: list[str] = []
         self.provenance: list[Row] = []
+        self.notices: list[str] = []  # about the folders' files
+        secrets: list[str] = []
         names = [folder.resolve().name for folder in folders]
         for folder, name in zip(folders, names, strict=True):
-            table, provenance = (
-                read_table(folder, "summary"),
-                read_table(folder, "provenance").to_pylist(),
-            )
-            if provenance[0]["run_id"] in self.folders:
-                continue
-            self.folders[provenance[0]["run_id"]] = folder
-            run = {"run": name if names.count(name) == 1 else str(folder)}
-            self.provenance += [row | run for row in provenance]
-            settings = [f.name for f in table.schema if f.metadata[b"role"] == b"setting"]
-            self.settings += [
-                name for name in settings if name not in (*self.settings, *NOT_COMPARED)
-            ]
-            self.columns += [n for n in table.column_names if n not in (*self.columns, "settings")]
-            for batch in table.to_batches(1000):
-                self.rows += [_Row(_present(row) | run) for row in batch.to_pylist()]
+            stored = StoredRun(folder)
+            if first := self.runs.get(stored.run_id):
+                self.notices.append(f"{folder} is left out: it is the same run as {first.folder}.")
+            else:
+                secrets += self._add(stored, name if names.count(name) == 1 else str(folder))
+        self.mask = Mask(secrets)
+        for row in self.rows:
+            self.mask.row(row, ["reason", *self.settings])
+        for row in self.provenance:
+            hide = self.mask.command if row["key"] == "command" else self.mask.text
+            row["value"] = hide(row["value"])
         _name_devices(self.rows)
         # Files can differ in ways that no column shows.
         for name in ("experiment", "cell_id"):
@@ -82,22 +68,69 @@ class Results:
                 self.settings.append(name)
         self.ok = [row for row in self.rows if row["status"] == "ok"]
 
+    def _add(self, stored: StoredRun, name: str) -> list[str]:
+        """Returns the secrets that the run has stored."""
+        table, provenance = stored.table("summary"), stored.table("provenance").to_pylist()
+        stored.files("rounds")
+        try:
+            stored.check_summary()
+        except Damaged as damage:
+            raise stored.refusal(damage) from None
+        self.runs[stored.run_id] = stored
+        self.notices += stored.notices()
+        self.provenance += [row | {"run": name} for row in provenance]
+        added = {column_name(key): key for key in ADDED}
+        unrecorded = {
+            column: key for column, key in added.items() if column not in table.schema.names
+        }
+        settings = [f.name for f in table.schema if f.metadata[b"role"] == b"setting"]
+        self.settings += [
+            n for n in (*settings, *unrecorded) if n not in (*self.settings, *NOT_COMPARED)
+        ]
+        self.columns += [n for n in table.column_names if n not in (*self.columns, "settings")]
+
+        facts = [(row["key"], row["value"]) for row in provenance]
+        secret_keys = dict(facts).get("secret_keys", "").split()
+        secrets: list[str] = []
+        for key, value in facts:  # a release before this one took more of the environment
+            if key.startswith("env."):
+                secrets += secret_values({"env": {key.removeprefix("env."): value}}, ()).values()
+        for row in _rows_of(table):
+            tree = json.loads(row.pop("settings"))
+            secrets += secret_values(tree, secret_keys).values()
+            for column, key in unrecorded.items():
+                row[column] = trees.get(with_added_defaults(tree), key)
+            self.rows.append(_Row(row, run=name, work=sys.intern(work_of(tree, row))))
+        return secrets
+
+    def settings_of(self, row: Row) -> Tree:
+        """A cell's whole settings, with nothing masked."""
+        tree: Tree = json.loads(self._settings_texts[row["cell_id"]])
+        return tree
+
+    @functools.cached_property
+    def _settings_texts(self) -> dict[str, str]:
+        tables = (
+            stored.table("summary").select(["cell_id", "settings"]) for stored in self.runs.values()
+        )
+        return {row["cell_id"]: row["settings"] for table in tables for row in _rows_of(table)}
+
+    def has(self, row: Row, table: str) -> bool:
+        """Whether `samples` or `events` of this row's run can be trusted."""
+        return not self.runs[row["run_id"]].audit(table).damage
+
     def of(self, protocol: str) -> list[Row]:
         return [row for row in self.ok if row["protocol"] == protocol]
 
     @functools.cache  # noqa: B019  (a Results lives as long as its command)
     def _rounds(self, column: str) -> dict[Key, dict[int, float]]:
         found: dict[Key, dict[int, float]] = defaultdict(dict)
-        for folder in self.folders.values():
-            names = ds.dataset(entry(folder, "rounds"), format="parquet").schema.names
-            if column not in names:
+        for stored in self.runs.values():
+            names = [*KEY, "round", column]
+            table = stored.table("rounds", names)
+            if column not in table.column_names:
                 continue
-            table = read_table(
-                folder,
-                "rounds",
-                columns=[*KEY, "round", column],
-                filter=ds.field(column).is_valid(),
-            )
+            table = table.select(names).drop_null()
             for batch in table.to_batches():
                 for *key, number, value in zip(*batch.to_pydict().values(), strict=True):
                     found[key[0], key[1], key[2]][number] = value
@@ -118,6 +151,8 @@ class Results:
 
     def events(self, row: Row, samples: int) -> list[Row]:
         """The commands of the first few steady samples in the cell's most typical round."""
+        if not self.has(row, "events"):
+            return []
         rounds = self.rounds(row, "concurrency") or self.rounds(row)
         typical = sorted(rounds, key=rounds.__getitem__)[len(rounds) // 2]
         wanted = (ds.field("cell_id") == row["cell_id"]) & (
@@ -125,7 +160,7 @@ class Results:
         )
         wanted &= (ds.field("round") == typical) & ~ds.field("warmup")
         per_sample = row["profiled_commands"] // row["samples"]
-        source = ds.dataset(entry(self.folders[row["run_id"]], "events"), format="parquet")
+        source = ds.dataset(self.runs[row["run_id"]].files("events"), format="parquet")
         return list(source.head(samples * per_sample, filter=wanted, use_threads=False).to_pylist())
 
 
@@ -136,8 +171,10 @@ class _Row(dict[str, Any]):
         return None
 
 
-def _present(row: Row) -> Row:
-    return {name: value for name, value in row.items() if value is not None and name != "settings"}
+def _rows_of(table: pa.Table) -> Iterator[Row]:
+    for batch in table.to_batches(1000):
+        for row in batch.to_pylist():
+            yield {name: value for name, value in row.items() if value is not None}
 
 
 def _name_devices(rows: Iterable[Row]) -> None:

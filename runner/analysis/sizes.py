@@ -7,14 +7,8 @@ from runner.analysis.results import Results, Row
 from runner.analysis.statistics import Ratio, holm
 from runner.analysis.wording import Voice
 
-AMOUNTS = ("kernel_items", "kernel_loops", "work_items", "transfer_bytes", "graph_iterations")
 BUILD_ONLY = ("kernel_via", "kernel_options")
 FLAT = 0.25  # time that grows by less than this share of the growth in work is mostly fixed
-
-
-def is_same_work(rows: list[Row]) -> bool:
-    """Whether it makes sense to rank these cells."""
-    return all(len({row[name] for row in rows} - {None}) < 2 for name in AMOUNTS)
 
 
 def _crossing(
@@ -74,7 +68,7 @@ def too_small(voice: Voice) -> Iterator[str]:
         for large in reversed(larger):
             growth, ratio = (
                 large["work_items"] / small["work_items"],
-                voice.results.ratio(large, small),
+                voice.results.ratio(large, small).among(len(larger)),
             )
             if (
                 small["placement"] in said

@@ -13,33 +13,51 @@ THRESHOLD = 0.05
 # How far two runs of one cell differ as wholes, which more rounds cannot average away: a floor,
 # and a share of the spread between rounds. docs/method.md shows what these achieve.
 GPU_DRIFT, CPU_DRIFT, DRIFT_SHARE = 0.01, 0.04, 0.6
+FEWEST_ROUNDS = 3  # with two, an interval spans orders of magnitude
+WIDEST_TELLING = 4  # an interval that includes 1 and spans more than this factor shows no tie
+TOO_FEW = "too few rounds to tell"
 
 
 @dataclass(frozen=True)
 class Ratio:
+    """One cell's time over another's, with its 95% interval if the rounds give one."""
+
     value: float
     low: float | None = None
     high: float | None = None
-    p: float = 1.0
+    p: float = 1.0  # of a difference this large between equal cells
+    error: float = 0.0  # the standard error of the ratio's logarithm
+    freedom: float = 0.0
+
+    @property
+    def is_telling(self) -> bool:
+        if self.low is None or self.high is None:
+            return False
+        return not self.low <= 1 <= self.high or self.high <= WIDEST_TELLING * self.low
+
+    def among(self, count: int) -> "Ratio":
+        """Widened so that it holds although it was picked from `count` comparisons."""
+        return _ratio(math.log(self.value), self.error, self.freedom, count) if self.error else self
 
     def __str__(self) -> str:
-        digits = 2 if self.value < 10 else 1 if self.value < 100 else 0
-        bounds = f" [{self.low:.{digits}f}, {self.high:.{digits}f}]" if self.low is not None else ""
-        return f"{self.value:.{digits}f}×{bounds}"
+        digits = max(2 - math.floor(math.log10(self.value)), 0) - (self.value < 1)
+        if not self.is_telling:
+            return f"{self.value:.{digits}f}×"
+        return f"{self.value:.{digits}f}× [{self.low:.{digits}f}, {self.high:.{digits}f}]"
 
 
-def _ratio(mean: float, error: float, freedom: float) -> Ratio:
+def _ratio(mean: float, error: float, freedom: float, count: int = 1) -> Ratio:
     if error == 0:  # a coarse clock: nothing is known of the spread
         return Ratio(math.exp(mean))
-    reach = min(float(stdtrit(freedom, 1 - ALPHA / 2)) * error, 100)
-    p = 2 * float(stdtr(freedom, -abs(mean) / error))
-    return Ratio(math.exp(mean), math.exp(mean - reach), math.exp(mean + reach), p)
+    reach = min(float(stdtrit(freedom, 1 - ALPHA / 2 / count)) * error, 100)
+    p = min(2 * count * float(stdtr(freedom, -abs(mean) / error)), 1)
+    return Ratio(math.exp(mean), math.exp(mean - reach), math.exp(mean + reach), p, error, freedom)
 
 
 def paired(top: Rounds, bottom: Rounds) -> Ratio:
     """For two cells of one run, whose rounds share their noise."""
     shared = sorted(top.keys() & bottom.keys())
-    if len(shared) < 2:
+    if len(shared) < FEWEST_ROUNDS:
         return welch(top, bottom)
     logs = np.log([top[number] / bottom[number] for number in shared])
     return _ratio(logs.mean(), logs.std(ddof=1) / math.sqrt(len(logs)), len(logs) - 1)
@@ -53,7 +71,7 @@ def welch(top: Rounds, bottom: Rounds, drift: float | None = None) -> Ratio:
     """For cells whose rounds have nothing in common. `drift` is the floor for separate runs."""
     logs = [np.log(list(rounds.values())) for rounds in (top, bottom)]
     mean = logs[0].mean() - logs[1].mean()
-    if min(map(len, logs)) < 2:
+    if min(map(len, logs)) < FEWEST_ROUNDS:
         return Ratio(math.exp(mean))
     share, floor = (0, 0) if drift is None else (DRIFT_SHARE, drift)
     variances = [x.var(ddof=1) * (1 / len(x) + share**2) for x in logs]

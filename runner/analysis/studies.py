@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runner.analysis.contrasts import alike, fastest
 from runner.analysis.results import Results, Row
-from runner.analysis.statistics import Ratio
+from runner.analysis.statistics import TOO_FEW, Ratio
 
 OVERLAP = 1.02  # below this, the stamps' resolution could explain it
 
@@ -25,8 +25,9 @@ class PingPong:
     @property
     def overhead_text(self) -> str:
         ratio = self.overhead
-        bounds = f" [{ratio.low - 1:.0%}, {ratio.high - 1:.0%}]" if ratio.low and ratio.high else ""
-        return f"{ratio.value - 1:.0%}{bounds}"
+        if not (ratio.low and ratio.high and ratio.is_telling):
+            return f"{ratio.value - 1:.0%} ({TOO_FEW})"
+        return f"{ratio.value - 1:.0%} [{ratio.low - 1:.0%}, {ratio.high - 1:.0%}]"
 
 
 def ping_pongs(results: Results) -> list[PingPong]:
@@ -35,15 +36,21 @@ def ping_pongs(results: Results) -> list[PingPong]:
         row for row in results.of("launch") if row["launches_per_wait"] == row["queue_count"] == 1
     ]
     free = "protocol", "memory", "access", "batch", "queue_count"
+    launches = launches if results.of("pingpong") else []
     found = []
     for group in alike(results, [*results.of("pingpong"), *launches], *free):
         trips = [row for row in group if row["protocol"] == "pingpong"]
         references = [row for row in group if row["protocol"] == "launch"]
         if trips and references:
-            found.append(
-                PingPong(trips, references, results.ratio(fastest(trips), fastest(references)))
-            )
+            overhead = results.ratio(fastest(trips), fastest(references))
+            found.append(PingPong(trips, references, overhead.among(len(trips) * len(references))))
     return found
+
+
+def outside_ping_pongs(results: Results, protocol: str) -> list[Row]:
+    """The cells that no ping-pong table shows."""
+    covered = {id(row) for s in ping_pongs(results) for row in (*s.trips, *s.references)}
+    return [row for row in results.of(protocol) if id(row) not in covered]
 
 
 def overlap_verdict(results: Results, row: Row) -> str:

@@ -1,7 +1,7 @@
 """The tables that a run ends with, as text that the terminal, Markdown and HTML all can show."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from runner.analysis import studies
@@ -9,7 +9,6 @@ from runner.analysis.contrasts import (
     MANY_SETTINGS,
     PLACE,
     cost,
-    fastest,
     figure,
     heading,
     interval,
@@ -17,9 +16,12 @@ from runner.analysis.contrasts import (
     short_labels,
     shown,
     varying,
+    verification,
 )
+from runner.analysis.ranking import rankings
 from runner.analysis.results import Results, Row
-from runner.analysis.statistics import holm
+from runner.analysis.statistics import TOO_FEW
+from runner.analysis.work import by_work
 from runner.config.schema import PROTOCOLS
 from runner.store.columns import PHASES
 
@@ -45,36 +47,63 @@ def _cpu(row: Row) -> str:
 
 
 def _table(results: Results, title: str, rows: Sequence[Row], columns: Columns) -> Table:
-    names = varying(results, rows)
+    names, columns = varying(results, rows), columns | {"verified": verification}
+    notes = verification_notes(rows)
     if len(names) > MANY_SETTINGS:
         labels, note = short_labels(rows, names)
-        body = [
-            [text, *(show(row) for show in columns.values())]
-            for text, row in zip(labels, rows, strict=True)
-        ]
-        return Table(
-            _titled(title, rows, names), ["cell", *columns], body, 1, [note] if note else []
-        )
+        header, leads = ["cell"], [[text] for text in labels]
+        notes[:0] = [note] if note else []
+    else:
+        header = [heading(name) for name in names]
+        leads = [[shown(row[name]) for name in names] for row in rows]
     body = [
-        [shown(row[name]) for name in names] + [show(row) for show in columns.values()]
-        for row in rows
+        [*lead, *(show(row) for show in columns.values())]
+        for lead, row in zip(leads, rows, strict=True)
     ]
-    return Table(_titled(title, rows, names), [*map(heading, names), *columns], body, len(names))
+    return Table(_titled(title, rows, names), [*header, *columns], body, len(header), notes)
+
+
+def verification_notes(rows: Sequence[Row]) -> list[str]:
+    names = dict.fromkeys(
+        name for row in rows if row["unchecked"] for name in row["unchecked"].split(", ")
+    )
+    return [f"Not verified, for want of an `expect`: {shown(', '.join(names))}."] if names else []
+
+
+def _joint_verification(cells: dict[str, Row]) -> str:
+    """For a line of several cells, by their columns."""
+    found = {column: verification(row) for column, row in cells.items()}
+    if len(set(found.values())) == 1:
+        return next(iter(found.values()))
+    return ", ".join(f"{word} for {column}" for column, word in found.items())
 
 
 def _titled(title: str, rows: Sequence[Row], names: list[str]) -> str:
     return title if "where" in names else f"{title} on {shown(rows[0]['where'])}"
 
 
-def _against_best(results: Results, rows: Sequence[Row]) -> Callable[[Row], str]:
-    best = fastest(rows)
-    others = [row for row in rows if row is not best]
-    ratios = [results.ratio(row, best) for row in others]
-    texts = {
-        id(row): str(ratio) if differs or ratio.low is None else f"tied, {ratio}"
-        for row, ratio, differs in zip(others, ratios, holm(ratios), strict=True)
-    }
-    return lambda row: texts.get(id(row), "best")
+def _against_best(results: Results, rows: Sequence[Row]) -> dict[int, str]:
+    """By each row's id. A cell whose work no other does has no entry."""
+    texts = {}
+    for ranking in rankings(results, rows):
+        texts[id(ranking.best)] = "best"
+        for other in ranking.others:
+            verdict = "" if other.is_slower else "tied, " if other.is_tied else "unsure, "
+            texts[id(other.row)] = f"{verdict}{other.to_best}"
+    return texts
+
+
+def _ranking_notes(texts: Collection[str], amounts: int) -> Iterator[str]:
+    if amounts > 1:
+        yield "Each amount of work has its own best."
+    if any(text.startswith("tied") for text in texts):
+        yield f"Tied: not told apart from the best, allowing for all pairs of {len(texts)} cells."
+    if any(text.startswith("unsure") for text in texts):
+        yield f"Unsure: {TOO_FEW}."
+
+
+def _has_untimed_work(row: Row) -> bool:
+    return bool(row["dispatch"] == "gated" or row["sync"] == "spin" or row["reset"])
 
 
 def _costs(results: Results, protocol: str, rows: list[Row]) -> Table:
@@ -94,16 +123,18 @@ def _costs(results: Results, protocol: str, rows: list[Row]) -> Table:
         del columns["p99 µs"]
     elif protocol == "transfer":
         columns["GB/s"] = _of("bandwidth_gb_s")
-    if protocol == "pingpong" or any(r["dispatch"] == "gated" or r["sync"] == "spin" for r in rows):
+    if protocol == "pingpong" or any(_has_untimed_work(row) for row in rows):
         columns["untimed µs"] = _of("untimed_us")
     marks = dict.fromkeys(name for row in rows for name in row if name.startswith("mark_"))
     columns |= {f"{name[5:-3]} µs": _of(name) for name in marks}
-    columns["to best"] = _against_best(results, rows)
+    groups, to_best = by_work(rows), _against_best(results, rows)
+    if to_best:
+        rows = [row for group in groups for row in group]
+        columns["to best"] = lambda row: to_best.get(id(row), "")
     if protocol != "coldstart":
         columns["CPU"] = _cpu
     table = _table(results, f"Cost of a {UNITS.get(protocol, protocol)}", rows, columns)
-    if any(cell.startswith("tied") for line in table.rows for cell in line[table.text_columns :]):
-        table.notes.append(f"Tied: not told apart from the best, allowing for {len(rows)} cells.")
+    table.notes.extend(_ranking_notes(to_best.values(), len(groups)) if to_best else ())
     return table
 
 
@@ -112,39 +143,37 @@ def _pivot(
 ) -> Table:
     names = [name for name in varying(results, rows) if name not in across]
     columns = list(dict.fromkeys(" ".join(shown(row[name]) for name in across) for row in rows))
-    cells: defaultdict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    lines: defaultdict[tuple[str, ...], dict[str, Row]] = defaultdict(dict)
     for row in rows:
         column = " ".join(shown(row[name]) for name in across)
-        cells[tuple(shown(row[name]) for name in names)][column] = show(row)
-    body = [[*key, *(found.get(column, "") for column in columns)] for key, found in cells.items()]
-    return Table(
-        _titled(title, rows, [*names, *across]), [*map(heading, names), *columns], body, len(names)
-    )
+        lines[tuple(shown(row[name]) for name in names)][column] = row
+    body = [
+        [*key, *(show(cells[c]) if c in cells else "" for c in columns), _joint_verification(cells)]
+        for key, cells in lines.items()
+    ]
+    header = [*map(heading, names), *columns, "verified"]
+    title = _titled(title, rows, [*names, *across])
+    return Table(title, header, body, len(names), verification_notes(rows))
 
 
 def _ping_pong(results: Results, study: studies.PingPong, names: list[str]) -> Table:
-    cells = {(row["memory"], row["access"] or ""): row for row in (*study.trips, *study.references)}
-    accesses = [*dict.fromkeys(row["access"] for row in study.trips), ""]
+    rows, reference = [*study.trips, *study.references], f"reference: {study.reference_text}"
+    lines: defaultdict[str, dict[str, Row]] = defaultdict(dict)
+    for row in rows:
+        lines[row["memory"]][row["access"] or reference] = row
+    columns = [*dict.fromkeys(row["access"] for row in study.trips), reference]
     body = [
         [
             memory,
-            *(
-                cost(cells[memory, access]) if (memory, access) in cells else ""
-                for access in accesses
-            ),
+            *(cost(cells[c]) if c in cells else "" for c in columns),
+            _joint_verification(cells),
         ]
-        for memory in dict.fromkeys(memory for memory, _ in cells)
+        for memory, cells in lines.items()
     ]
-    passed = sum(bool(row["verified"]) for row in cells.values())
-    notes = [
-        f"Checks: {passed} of {len(cells)} cells passed.",
-        "Host overhead, (best round trip − best reference) / best reference: "
-        f"{study.overhead_text}",
-    ]
+    overhead = "Host overhead, (best round trip − best reference) / best reference"
+    notes = [*verification_notes(rows), f"{overhead}: {study.overhead_text}"]
     title = f"Ping-pong on {shown(study.trips[0]['where'])} {label(study.trips[0], names)}".strip()
-    return Table(
-        title, ["memory", *accesses[:-1], f"reference: {study.reference_text}"], body, 1, notes
-    )
+    return Table(title, ["memory", *columns, "verified"], body, 1, notes)
 
 
 def _timeline(results: Results, rows: list[Row]) -> Table:
@@ -202,18 +231,14 @@ def _by_protocol(results: Results, protocol: str, rows: list[Row]) -> list[Table
         return [_graph(results, rows)]
     if protocol == "transfer" and 1 < len({row["transfer_bytes"] for row in rows}) <= 8:
         return [_transfers(results, rows)]
-    places = list(_side_by_side(results, protocol, rows))
-    if places and len({row["work_items"] for row in rows}) > 1:  # a ratio to the best says nothing
-        return places
-    return [_costs(results, protocol, rows), *places]
+    return [_costs(results, protocol, rows), *_side_by_side(results, protocol, rows)]
 
 
 def result_tables(results: Results) -> list[Table]:
     pairs = studies.ping_pongs(results)
-    covered = {id(row) for study in pairs for row in (*study.trips, *study.references)}
     tables: list[Table] = []
     for protocol in PROTOCOLS:
-        if rows := [row for row in results.of(protocol) if id(row) not in covered]:
+        if rows := studies.outside_ping_pongs(results, protocol):
             tables += _by_protocol(results, protocol, rows)
     if profiled := [
         row for row in results.ok if row["profiled_commands"] and row["protocol"] != "graph"
@@ -223,7 +248,7 @@ def result_tables(results: Results) -> list[Table]:
     names = [
         name for name in varying(results, [study.trips[0] for study in pairs]) if name not in apart
     ]
-    return tables + [_ping_pong(results, study, names) for study in pairs[:8]]
+    return tables + [_ping_pong(results, study, names) for study in pairs]
 
 
 def unmeasured(results: Results) -> list[tuple[str, str, list[str]]]:

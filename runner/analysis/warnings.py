@@ -7,10 +7,14 @@ import numpy as np
 from runner.analysis.contrasts import figure, shown
 from runner.analysis.distributions import histograms, two_modes
 from runner.analysis.results import Results, Row, key_of
+from runner.analysis.statistics import holm, paired
 from runner.analysis.wording import Voice
 
 NOISY, DRIFTING = 0.25, 0.1
-MOST_HISTOGRAMS = 2000
+MOST_HISTOGRAMS, MOST_USED_UP = 2000, 5
+# Factors between fresh and used data: with the rounds' backing, and too large to need it.
+STATE_MATTERS, STATE_SURELY_MATTERS = 1.25, 3
+RESIDENT_AT_WORST_US, TIME_SLICE_US, STARVED_PERCENT = 100, 500, 70
 
 
 def _others(count: int) -> str:
@@ -24,6 +28,50 @@ def _steadier(row: Row) -> str:
     elif row["affinity"] is None and row["protocol"] != "coldstart":
         remedies.insert(1, "affinity=1 to pin the timing thread")
     return ", or ".join(remedies)
+
+
+def _used_up(voice: Voice) -> Iterator[str]:
+    rows = [row for row in voice.results.ok if row["fresh_us"] and row["used_us"]]
+    ratios = [
+        paired(*(voice.results.rounds(row, name) for name in ("fresh_us", "used_us")))
+        for row in rows
+    ]
+    for row, ratio, differs in zip(rows, ratios, holm(ratios), strict=True):
+        apart = max(row["fresh_us"] / row["used_us"], row["used_us"] / row["fresh_us"])
+        if apart < (STATE_MATTERS if differs and ratio.is_telling else STATE_SURELY_MATTERS):
+            continue
+        remedy = "Set reset=true"
+        if row["protocol"] == "launch" and row["launches_per_wait"] > 1:
+            remedy = "Set reset=true with batch=1 and sync=finish: a reset comes once a sample"
+        yield (
+            f"The kernel changes its own inputs{voice.at(row)}, and the samples ran on what "
+            f"earlier launches left: a pass takes {figure(row['used_us'])} µs on that, but "
+            f"{figure(row['fresh_us'])} µs on the initial data. {remedy}."
+        )
+
+
+def _is_starved(row: Row) -> bool:
+    """Whether a side that spins for the other had to share its core."""
+    waited_us = (row["sample_median_us"] or 0) - (row["sync_sleep_us"] or 0)
+    if row["dispatch"] == "resident":  # it answers in microseconds whenever both sides run
+        return bool(waited_us > RESIDENT_AT_WORST_US)
+    sleeps = row["sync_sleep_us"] or row["idle_mode"] == "sleep"
+    if row["sync"] not in ("spin", "poll") or sleeps or waited_us < TIME_SLICE_US:
+        return False
+    spinning = row["sample_median_us"] / (row["sample_median_us"] + (row["untimed_us"] or 0))
+    return bool((row["thread_cpu_percent"] or 100) < STARVED_PERCENT * spinning)
+
+
+def _busy_cores(voice: Voice) -> Iterator[str]:
+    starved = [row for row in voice.results.ok if _is_starved(row)]
+    for row in starved[:1]:
+        rival = "the device's threads or " if row["device_type"] == "cpu" else ""
+        yield (
+            f"The cores are busy{voice.at(row)}{_others(len(starved))}: a thread that spins shared "
+            f"its core with {rival}other work, so {figure(row['sample_median_us'])} µs includes "
+            "the scheduler's time slices. Spinning needs a free core for the host, and a CPU "
+            "device needs its own. Free them, or try dispatch=enqueue sync=finish."
+        )
 
 
 def _few_rounds(voice: Voice) -> Iterator[str]:
@@ -115,10 +163,16 @@ def _incidents(voice: Voice) -> Iterator[str]:
         yield from (shown(f"On {row['host']}, {note}.") for note in row["value"].splitlines()[:3])
 
 
+def doubts_about_the_work(results: Results) -> list[str]:
+    """Where a figure may not be that of the work that the user described, or files are amiss."""
+    voice = Voice(results)
+    used_up = list(_used_up(voice))
+    if more := used_up[MOST_USED_UP:]:
+        used_up[MOST_USED_UP:] = [f"Likewise in {len(more)} more cells: see fresh_us and used_us."]
+    return [*map(shown, results.notices), *used_up, *_busy_cores(voice)]
+
+
 def warnings(results: Results) -> list[str]:
     voice = Voice(results)
-    return [
-        text
-        for kind in (_few_rounds, _noise, _clocks, _modes, _stamps, _floor, _incidents)
-        for text in kind(voice)
-    ]
+    kinds = _few_rounds, _noise, _clocks, _modes, _stamps, _floor, _incidents
+    return [*doubts_about_the_work(results), *(text for kind in kinds for text in kind(voice))]

@@ -12,7 +12,7 @@ MODULES = {"opencl": "opencl", "sycl": "sycl", "numpy": "host_numpy"}
 
 
 def load(name: str) -> Any:
-    """The backend's module, with `list_devices()` and `open_device(slot, inputs)`."""
+    """The backend's module, with `find_devices()` and `open_device(slot, inputs)`."""
     # The Intel runtime's wheel registers a path that does not exist.
     embedded = Path(sys.prefix, "lib", "libintelocl.so")
     drivers = [*filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(":"))]

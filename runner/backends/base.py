@@ -1,15 +1,16 @@
 """What every backend offers."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from runner.config.schema import Kernel, Queue
-from runner.errors import Unsupported
+from runner.errors import DriverError, Unsupported
 from runner.script.data import Inputs
 from runner.script.layout import Slotted
 from runner.script.steps import Array, Buffer, Op
@@ -32,6 +33,29 @@ class DeviceInfo:
     max_buffer_bytes: int | None = None
     timer_resolution_ns: int | None = None
     features: list[str] = field(default_factory=list)
+    vendor: str = ""  # of the platform
+
+
+@dataclass
+class Listing:
+    """The devices that a backend can use, each with the bindings' object for it."""
+
+    usable: list[tuple[DeviceInfo, Any]] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)  # each other one, and what it raised
+
+    @contextlib.contextmanager
+    def trying(self, what: str) -> Iterator[None]:
+        """One broken driver must not take the others with it."""
+        try:
+            yield
+        except Exception as error:
+            self.skipped.append(f"{what} raised {type(error).__name__}: {error}".splitlines()[0])
+
+    def at(self, slot: str) -> tuple[DeviceInfo, Any]:
+        for info, device in self.usable:
+            if info.device_slot == slot:
+                return info, device
+        raise DriverError(f"the device {slot} is gone. {'; '.join(self.skipped)}".strip())
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """The host as a device: a launch evaluates the kernel's `expect` formulas, on one thread."""
 
+import dataclasses
+import functools
+
 import numpy as np
 
 from runner.backends.base import (
@@ -9,6 +12,7 @@ from runner.backends.base import (
     DeviceInfo,
     EventTable,
     Handle,
+    Listing,
     Memory,
     Operands,
     page_aligned,
@@ -21,22 +25,14 @@ from runner.script.layout import Slotted
 from runner.script.steps import Array, Buffer
 
 
-def list_devices() -> list[DeviceInfo]:
-    return [
-        DeviceInfo(
-            "NumPy",
-            "NumPy on the host",
-            np.__version__,
-            "cpu",
-            "NumPy:0",
-            "NumPy:0",
-            features=["double"],
-        )
-    ]
+def find_devices() -> Listing:
+    name = "NumPy:0"
+    info = DeviceInfo("NumPy", "NumPy on the host", np.__version__, "cpu", name, name)
+    return Listing([(dataclasses.replace(info, features=["double"]), None)])
 
 
 def open_device(slot: str, inputs: Inputs) -> "HostNumpy":
-    return HostNumpy(list_devices()[0], inputs)
+    return HostNumpy(find_devices().at(slot)[0], inputs)
 
 
 class HostNumpy(Backend):
@@ -91,4 +87,6 @@ class HostNumpy(Backend):
         return BoundKernel(launch, 0, kernel.global_size, ())
 
     def python_actions(self, slotted: Slotted, on: Operands, table: EventTable) -> list[Action]:
+        if on.memory and on.memory.source is not None:  # the write of a reset
+            return [functools.partial(self.upload, on.memory, on.memory.source.view(np.uint8), 0)]
         return [on.kernel.binding] if on.kernel else []

@@ -22,7 +22,8 @@ from runner.backends.base import (
     as_words,
     page_aligned,
 )
-from runner.backends.opencl_devices import find_devices
+from runner.backends.opencl_devices import find_devices as find_devices
+from runner.backends.opencl_parameters import parameters_of
 from runner.config.schema import DTYPES, Kernel, Queue
 from runner.errors import KernelError
 from runner.script.data import Inputs
@@ -31,17 +32,10 @@ from runner.script.layout import Slotted
 from runner.script.steps import Array, Buffer
 
 FLAGS = cl.mem_flags
-KINDS = {cl.kernel_arg_address_qualifier.LOCAL: "local"}
-KINDS |= {cl.kernel_arg_address_qualifier.PRIVATE: "scalar"}
-
-
-def list_devices() -> list[DeviceInfo]:
-    return [info for info, _ in find_devices()]
 
 
 def open_device(slot: str, inputs: Inputs) -> "OpenCL":
-    info, device = next(found for found in find_devices() if found[0].device_slot == slot)
-    return OpenCL(info, device, inputs)
+    return OpenCL(*find_devices().at(slot), inputs)
 
 
 class OpenCL(Backend):
@@ -164,7 +158,7 @@ class OpenCL(Backend):
 
     def check_signature(self, kernel: Kernel) -> None:
         if spirv.is_wanted(kernel):
-            signatures.check_module(kernel, spirv.module_for(kernel, self.inputs))
+            spirv.check_signature(kernel, self.inputs)
             return
         key = *spirv.program_key(kernel), kernel.entry
         if not self._entry(self.program(kernel), kernel).num_args:
@@ -173,7 +167,9 @@ class OpenCL(Backend):
             # A program from pyopencl's cache has lost its argument information.
             with tempfile.TemporaryDirectory(prefix="launchlab-") as empty:
                 entry = self._entry(self._build(kernel, "-cl-kernel-arg-info ", empty), kernel)
-            self._signatures[key] = [_parameter(entry, index) for index in range(entry.num_args)]
+            source = source_of(kernel, self.inputs)
+            options = spirv.source_options(kernel, source)
+            self._signatures[key] = parameters_of(entry, source.decode(), options)
         signatures.check(kernel, self._signatures[key])
 
     def bind(self, kernel: Kernel, memories: dict[str, Memory]) -> BoundKernel:
@@ -207,10 +203,3 @@ class OpenCL(Backend):
 
     def error_name(self, code: int) -> str:
         return opencl_extensions.error_name(code)
-
-
-def _parameter(entry: Any, index: int) -> signatures.Parameter:
-    def about(name: str) -> Any:
-        return entry.get_arg_info(index, getattr(cl.kernel_arg_info, name))
-
-    return signatures.Parameter(KINDS.get(about("ADDRESS_QUALIFIER"), "buffer"), about("TYPE_NAME"))

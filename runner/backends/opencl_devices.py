@@ -7,7 +7,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from runner.backends.base import DeviceInfo, slots
+from runner.backends.base import DeviceInfo, Listing, slots
 
 # The entry points of the very loader that pyopencl uses.
 LOADER = ctypes.CDLL(cl._cl.__file__)
@@ -21,17 +21,22 @@ EXTENSIONS = {
 
 
 @functools.cache
-def find_devices() -> list[tuple[DeviceInfo, Any]]:
+def find_devices() -> Listing:
+    listing = Listing()
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # how the loader says that no driver is installed
-        return []
-    distinct = {(platform.name, platform.version): platform for platform in platforms}
-    devices = [device for platform in distinct.values() for device in _devices_of(platform)]
-    found: list[tuple[DeviceInfo, Any]] = []
-    for device, slot in zip(devices, slots([d.platform.name for d in devices]), strict=True):
-        found.append((_describe(device, slot, {info.device_id for info, _ in found}), device))
-    return found
+        return listing
+    distinct = {}
+    for number, platform in enumerate(platforms):
+        with listing.trying(f"OpenCL platform {number}"):
+            distinct[platform.name, platform.version] = _devices_of(platform)
+    devices = [(name, device) for (name, _), found in distinct.items() for device in found]
+    for (_, device), slot in zip(devices, slots([name for name, _ in devices]), strict=True):
+        with listing.trying(slot):
+            taken = {info.device_id for info, _ in listing.usable}
+            listing.usable.append((_describe(device, slot, taken), device))
+    return listing
 
 
 def _devices_of(platform: Any) -> list[Any]:
@@ -42,7 +47,7 @@ def _devices_of(platform: Any) -> list[Any]:
 
 
 def _describe(device: Any, slot: str, taken: set[str]) -> DeviceInfo:
-    address, unique = _pci_address(device), _query(device, "cl_khr_device_uuid", DEVICE_UUID)
+    address, unique = _pci_address(device), query(device, "cl_khr_device_uuid", DEVICE_UUID)
     # Two drivers for one card report the same identity.
     names = [str(uuid.UUID(bytes=unique)) if unique and any(unique) else None, address, slot]
     kinds = {cl.device_type.GPU: "gpu", cl.device_type.CPU: "cpu"}
@@ -59,20 +64,21 @@ def _describe(device: Any, slot: str, taken: set[str]) -> DeviceInfo:
         max_buffer_bytes=device.max_mem_alloc_size,
         timer_resolution_ns=device.profiling_timer_resolution,
         features=_features(device),
+        vendor=device.platform.vendor,
     )
 
 
-def _query(device: Any, extension: str, name: int) -> bytes | None:
-    """A 16-byte property that pyopencl does not know."""
-    value = ctypes.create_string_buffer(16)
-    arguments = ctypes.c_void_p(device.int_ptr), name, ctypes.c_size_t(16), value, None
+def query(device: Any, extension: str, name: int, size: int = 16) -> bytes | None:
+    """A property that pyopencl does not know."""
+    value = ctypes.create_string_buffer(size)
+    arguments = ctypes.c_void_p(device.int_ptr), name, ctypes.c_size_t(size), value, None
     if extension not in device.extensions.split() or LOADER.clGetDeviceInfo(*arguments):
         return None
     return value.raw
 
 
 def _pci_address(device: Any) -> str | None:
-    if raw := _query(device, "cl_khr_pci_bus_info", DEVICE_PCI_BUS_INFO):
+    if raw := query(device, "cl_khr_pci_bus_info", DEVICE_PCI_BUS_INFO):
         return "{:04x}:{:02x}:{:02x}.{:x}".format(*memoryview(raw).cast("I"))
     if "cl_amd_device_attribute_query" in device.extensions and device.type & cl.device_type.GPU:
         place = device.topology_amd

@@ -8,11 +8,13 @@ from typing import Any
 import pyopencl as cl
 
 from runner.backends.base import BoundKernel, Handle
-from runner.backends.opencl_devices import LOADER
+from runner.backends.opencl_devices import LOADER, query
 from runner.errors import DriverError
 
 MEM_LOCATION_HOST_NV = 1
 QUEUE_PRIORITY, QUEUE_THROTTLE = 0x1096, 0x1097
+RECORDING_CAPABILITIES, CAN_BE_PENDING_TWICE = 0x12A9, 1 << 2
+RECORDING_FLAGS, SIMULTANEOUS_USE = 0x1293, 1 << 0
 HINT_BITS = {"high": 1, "medium": 2, "low": 4}
 
 
@@ -62,6 +64,14 @@ def hinted_queue(context: Any, flags: int, priority: str | None, throttle: str |
     return cl.CommandQueue.from_int_ptr(handle, retain=False)
 
 
+def _recording_properties(device: Any) -> Any:
+    """A driver may count a recording as pending for a moment after its event is complete."""
+    capabilities = query(device, "cl_khr_command_buffer", RECORDING_CAPABILITIES, 8) or bytes(8)
+    if not c_uint64.from_buffer_copy(capabilities).value & CAN_BE_PENDING_TWICE:
+        return None
+    return (c_uint64 * 3)(RECORDING_FLAGS, SIMULTANEOUS_USE, 0)
+
+
 def record(device: Any, queue: Handle, kernels: list[BoundKernel]) -> Handle:
     pointer, error = c_void_p, c_int()
     create = _function(
@@ -69,7 +79,7 @@ def record(device: Any, queue: Handle, kernels: list[BoundKernel]) -> Handle:
     )
     add_types = *[pointer] * 4, c_uint32, *[pointer] * 3, c_uint32, *[pointer] * 3
     add = _function(device, "clCommandNDRangeKernelKHR", c_int, *add_types)
-    commands = create(1, (pointer * 1)(queue.handle), None, error)
+    commands = create(1, (pointer * 1)(queue.handle), _recording_properties(device), error)
     _check(error.value, "clCreateCommandBufferKHR")
     recording = Handle(queue, commands)
     weakref.finalize(

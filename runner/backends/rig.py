@@ -62,11 +62,14 @@ class Rig:
         self.backend.upload(memory, _guard(name), buffer.nbytes)
         self.reset(name)
 
+    def initial(self, name: str) -> Array:
+        return initial_data(self.buffers[name], self.backend.inputs)
+
+    def holds_initial_data(self, name: str) -> bool:
+        return np.array_equal(self.initial(name).view(np.uint8), self.read(name).view(np.uint8))
+
     def reset(self, name: str) -> None:
-        data, source = (
-            initial_data(self.buffers[name], self.backend.inputs),
-            self.memories[name].source,
-        )
+        data, source = self.initial(name), self.memories[name].source
         if source is not None:
             source[:] = data.view(source.dtype)
         self.write(name, data)

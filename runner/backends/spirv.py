@@ -7,6 +7,8 @@ import shutil
 import subprocess
 from importlib import resources
 
+from runner.backends import signatures
+from runner.backends.spirv_parameters import parameters_of
 from runner.config.schema import Kernel
 from runner.config.sources import INCLUDE_OPTION, has_includes
 from runner.errors import KernelError, Unsupported
@@ -53,6 +55,10 @@ def module_for(kernel: Kernel, inputs: Inputs) -> bytes:
     return (
         shipped.read_bytes() if shipped.is_file() else compile_source(source, options, kernel.file)
     )
+
+
+def check_signature(kernel: Kernel, inputs: Inputs) -> None:
+    signatures.check(kernel, parameters_of(kernel, module_for(kernel, inputs)), has_signs=False)
 
 
 @functools.cache

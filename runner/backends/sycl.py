@@ -10,7 +10,7 @@ import dpctl.memory
 import dpctl.program
 import numpy as np
 
-from runner.backends import opencl, signatures, spirv, sycl_steps
+from runner.backends import opencl, spirv, sycl_steps
 from runner.backends.base import (
     Action,
     Backend,
@@ -18,6 +18,7 @@ from runner.backends.base import (
     DeviceInfo,
     EventTable,
     Handle,
+    Listing,
     Memory,
     Operands,
     as_words,
@@ -42,16 +43,21 @@ ASPECTS = {
 
 
 @functools.cache
-def _find_devices() -> list[tuple[DeviceInfo, Any]]:
-    platforms = {(p.name, p.version, p.backend): p for p in dpctl.get_platforms()}
-    devices = [device for platform in platforms.values() for device in platform.get_devices()]
-    names = slots([device.sycl_platform.name for device in devices])
-    return [(_describe(device, slot), device) for device, slot in zip(devices, names, strict=True)]
+def find_devices() -> Listing:
+    listing, distinct = Listing(), {}
+    for number, platform in enumerate(dpctl.get_platforms()):
+        with listing.trying(f"SYCL platform {number}"):
+            distinct[platform.name, platform.version, platform.backend] = platform.get_devices()
+    devices = [(name, device) for (name, *_), found in distinct.items() for device in found]
+    for (_, device), slot in zip(devices, slots([name for name, _ in devices]), strict=True):
+        with listing.trying(slot):
+            listing.usable.append((_describe(device, slot), device))
+    return listing
 
 
 def _describe(device: Any, slot: str) -> DeviceInfo:
     # dpctl reports no UUID and no PCI address. OpenCL's view of the same device has them.
-    known = opencl.list_devices()
+    known = [info for info, _ in opencl.find_devices().usable]
     twin = next((info for info in known if info.device_slot == slot), None)
     alike = [info for info in known if info.device_name == device.name.strip()]
     located = twin or (alike[0] if len(alike) == 1 else None)
@@ -73,16 +79,12 @@ def _describe(device: Any, slot: str) -> DeviceInfo:
             "out_of_order",
             *(["spirv"] if not twin or "spirv" in twin.features else []),
         ],
+        vendor=device.sycl_platform.vendor,
     )
 
 
-def list_devices() -> list[DeviceInfo]:
-    return [info for info, _ in _find_devices()]
-
-
 def open_device(slot: str, inputs: Inputs) -> "Sycl":
-    info, device = next(found for found in _find_devices() if found[0].device_slot == slot)
-    return Sycl(info, device, inputs)
+    return Sycl(*find_devices().at(slot), inputs)
 
 
 class Sycl(Backend):
@@ -168,7 +170,7 @@ class Sycl(Backend):
 
     def check_signature(self, kernel: Kernel) -> None:
         if self._needs_spirv(kernel):
-            signatures.check_module(kernel, spirv.module_for(kernel, self.inputs))
+            spirv.check_signature(kernel, self.inputs)
         else:
             self._twin.check_signature(kernel)
 

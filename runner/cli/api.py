@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from runner.analysis.results import TABLES, read_table
 from runner.cli import arguments
 from runner.cli.progress import progress_display
 from runner.config.plan import make_plan
 from runner.errors import UsageError, suggest
 from runner.schedule import sweep
 from runner.store.settings import settings_table
+from runner.store.stored import TABLES, StoredRun
 
 
 def run(overrides: Sequence[str], config_dir: str | PathLike[str] | None) -> pd.DataFrame:
@@ -44,5 +44,10 @@ def load(folders: Sequence[str | PathLike[str]], table: str) -> pd.DataFrame:
         raise UsageError(
             'Name one or more folders, and the table by keyword: load(DIR, table="samples").'
         )
-    frames = [read_table(Path(folder).expanduser(), table).to_pandas() for folder in folders]
-    return pd.concat(frames, ignore_index=True)
+    runs = [StoredRun(Path(folder).expanduser()) for folder in folders]
+    frames: dict[object, pd.DataFrame] = {}
+    for stored in runs:
+        frame = stored.table(table).to_pandas()
+        # A run that is named twice, or beside its copy, counts once.
+        frames.setdefault(frame.run_id[0] if len(frame) else None, frame)
+    return pd.concat(frames.values(), ignore_index=True)

@@ -27,7 +27,7 @@ Main keys, default first (docs/config.md has them all):
   dispatch   enqueue gated recorded resident
   memory     device host shared host_ptr coherent      access   copy map direct
   queue      in_order out_of_order; queue.count=1, queue.profiling=false
-  batch=1    idle_us=0    engine=native|python    +env.NAME=VALUE    label=TEXT
+  batch=1    idle_us=0    reset=false    engine=native|python    +env.NAME=VALUE    label=TEXT
   rounds=10  samples=N    timeout_s=60    output=DIR    dry_run=true
   launcher   local ssh slurm
   experiment {experiments}

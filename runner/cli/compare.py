@@ -3,12 +3,15 @@
 from collections import Counter
 from pathlib import Path
 
-from runner.analysis.compare import Change, compare, provenance_changes
-from runner.analysis.contrasts import PLACE, cost, heading, shown, varying
+from runner.analysis.changes import provenance_changes, setting_changes
+from runner.analysis.compare import Change, compare
+from runner.analysis.contrasts import PLACE, cost, heading, shown, varying, verification
 from runner.analysis.results import Results, Row
-from runner.analysis.tables import Table
+from runner.analysis.statistics import FEWEST_ROUNDS, TOO_FEW
+from runner.analysis.tables import Table, verification_notes
+from runner.analysis.warnings import doubts_about_the_work
 from runner.cli.arguments import Parser
-from runner.cli.output import show_table
+from runner.cli.output import show_list, show_table
 from runner.config.numerals import to_number
 from runner.errors import UsageError, suggest
 
@@ -36,6 +39,11 @@ def _side(row: Row | None) -> str:
     return "" if row is None else cost(row) if row["status"] == "ok" else str(row["status"])
 
 
+def _verification(change: Change) -> str:
+    rows = (row for row in (change.old, change.new) if row and row["status"] == "ok")
+    return ", then ".join(dict.fromkeys(map(verification, rows)))
+
+
 def _table(old: Results, new: Results, changes: list[Change]) -> Table:
     rows = [change.new or change.old or {} for change in changes]
     old.settings += [name for name in new.settings if name not in old.settings]
@@ -50,11 +58,13 @@ def _table(old: Results, new: Results, changes: list[Change]) -> Table:
     body = [
         [shown(row[name]) for name in names]
         + [shown(change.old and change.old[name]) for name in earlier]
-        + [_side(change.old), _side(change.new), str(change.ratio or ""), change.verdict]
+        + [_side(change.old), _side(change.new), _verification(change)]
+        + [str(change.ratio or ""), change.verdict]
         for change, row in zip(changes, rows, strict=True)
     ]
     header = [*map(heading, names), *(f"old {heading(name)}" for name in earlier)]
-    return Table("Cells", [*header, "old", "new", "new over old", "verdict"], body, len(header))
+    figures = ["old", "new", "verified", "new over old", "verdict"]
+    return Table("Cells", header + figures, body, len(header), verification_notes(rows))
 
 
 def main(words: list[str]) -> int:
@@ -76,19 +86,23 @@ def main(words: list[str]) -> int:
     threshold = _percentage("--threshold", given.threshold)
     drift = _percentage("--drift", given.drift) if given.drift else None
     old, new = _read(given.old, given.old_host), _read(given.new, given.new_host)
-    if differences := provenance_changes(old, new):
-        body = [[shown(text) for text in difference] for difference in differences]
+    changes = compare(old, new, threshold, drift)
+    if differences := setting_changes(old, new, changes) + provenance_changes(old, new):
+        body = [[shown(found.key), shown(found.old), shown(found.new)] for found in differences]
         show_table(Table("What changed", ["", "old", "new"], body, 3), most=None)
     else:
-        print("Nothing changed in the provenance.")
-    changes = compare(old, new, threshold, drift)
+        print("Nothing changed in the provenance, the kernels or their settings.")
+    doubts = [*doubts_about_the_work(old), *doubts_about_the_work(new)]
     show_table(_table(old, new, changes), most=None)
+    show_list("Warnings", list(dict.fromkeys(doubts)))
     counts = Counter(change.verdict for change in changes)
     print(
         f"\nAt a threshold of {threshold * 100:g}%:",
         ", ".join(f"{n} {verdict}" for verdict, n in counts.items()),
     )
-    if counts["inconclusive"]:
+    if any(change.ratio and change.ratio.low is None for change in changes):
+        print(f"Inconclusive: {TOO_FEW}. A verdict needs {FEWEST_ROUNDS} on each side.")
+    elif counts["inconclusive"]:
         print(
             "Inconclusive: noise, or drift between the runs, could explain it. Use more rounds, "
             "a quieter host or a wider threshold."

@@ -23,6 +23,8 @@ def main(words: list[str]) -> int:
                 f"    id        {device['device_id']}\n"
                 f"    can do    {abilities}"
             )
+        for problem in listing["skipped"] if listing["devices"] else ():
+            print(f"  skipped: {problem}")
     if found:
         print("Choose with device=gpu|cpu|all, device.match=TEXT and device.index=N.")
     return 0 if found else 1

@@ -1,6 +1,5 @@
 """What a command prints when it ends."""
 
-import shlex
 import sys
 import textwrap
 from datetime import timedelta
@@ -12,13 +11,15 @@ from rich.text import Text
 
 from runner.analysis.contrasts import shown
 from runner.analysis.findings import findings
+from runner.analysis.masking import Mask
 from runner.analysis.results import Results
 from runner.analysis.tables import Table, result_tables, unmeasured
 from runner.analysis.warnings import warnings
-from runner.config.cells import Plan
+from runner.config.cells import Plan, secret_values
 from runner.schedule.estimate import sweep_seconds
 from runner.schedule.sweep import Ending
 from runner.store.settings import column_name, settings_table
+from runner.store.stored import resume_command
 
 MOST_ROWS, MOST_REASONS = 60, 12
 
@@ -41,7 +42,7 @@ def show_table(table: Table, most: int | None = MOST_ROWS) -> None:
     out, header, rows = console(), table.header, table.rows[:most]
     if "to best" in header and sum(_widths(header, rows)) + 2 * len(header) > out.width:
         at = header.index("to best")  # on a narrow terminal, that ratio goes without its interval
-        rows = [[*row[:at], row[at].split()[0].rstrip(","), *row[at + 1 :]] for row in rows]
+        rows = [[*row[:at], row[at].partition(" ")[0].rstrip(","), *row[at + 1 :]] for row in rows]
     grid = Grid(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for index, (name, width) in enumerate(zip(header, _widths(header, rows), strict=True)):
         heading = textwrap.fill(name, width) if out.is_terminal else name
@@ -57,7 +58,7 @@ def show_table(table: Table, most: int | None = MOST_ROWS) -> None:
         out.print(note)
 
 
-def _show_list(title: str, items: list[str]) -> None:
+def show_list(title: str, items: list[str]) -> None:
     if items:
         out = console()
         out.print(Text(f"\n{title}", "bold"))
@@ -67,7 +68,7 @@ def _show_list(title: str, items: list[str]) -> None:
 
 
 def show_ending(ending: Ending) -> int:
-    resume = shlex.join(["python", "-m", "runner", "resume", str(ending.path)])
+    resume = resume_command(ending.path)
     if ending.is_detached:
         print(f"Submitted. Collect the results with: {resume}")
         return 0
@@ -76,11 +77,11 @@ def show_ending(ending: Ending) -> int:
         show_table(table)
     problems = unmeasured(results)
     lines = [_problem(*problem) for problem in problems[:MOST_REASONS]]
-    _show_list(
+    show_list(
         "Not measured", lines + ["... and more, in summary.parquet"] * (len(problems) > len(lines))
     )
-    _show_list("Findings", findings(results))
-    _show_list("Warnings", warnings(results))
+    show_list("Findings", findings(results))
+    show_list("Warnings", warnings(results))
     if ending.missing:
         print(f"\n{ending.missing:,} rounds of cells are missing. Complete them with: {resume}")
     print(f"\nResults: {ending.path}")
@@ -99,7 +100,10 @@ def show_plan(plan: Plan) -> None:
     names = [
         name for name in table.column_names if name in axes and table[name].null_count < len(table)
     ]
+    secrets = (secret_values(task.settings, plan.secret_keys) for task in plan.tasks)
+    mask = Mask(value for found in secrets for value in found.values())
     for task, row in zip(plan.tasks, table.select(names).to_pylist() or [{}], strict=False):
+        mask.row(row, names)
         print(
             task.cell_id,
             *(f"{name}={shown(value)}" for name, value in row.items() if value is not None),

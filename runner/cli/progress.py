@@ -3,29 +3,28 @@
 import contextlib
 import sys
 import time
-from collections import Counter
 from collections.abc import Iterator
 
 from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
+from runner.schedule.ledger import Count
+
+REDRAW_S = 0.2
+
 
 class Lines:
     def __init__(self) -> None:
-        self.total: Counter[str] = Counter()
-        self.done: Counter[str] = Counter()
         self._began = time.monotonic()
 
-    def expect(self, host: str, count: int) -> None:
-        self.total[host] += count
-
-    def advance(self, host: str, count: int) -> None:
-        self.done[host] += count
-
-    def kept(self, host: str) -> None:
-        elapsed = time.monotonic() - self._began
-        self.say(f"{host}: {self.done[host]} of {self.total[host]} measured, {elapsed:.0f} s")
+    def show(self, place: str, count: Count, is_kept: bool) -> None:
+        if is_kept:
+            skipped = f", {count.skipped} skipped" if count.skipped else ""
+            elapsed = time.monotonic() - self._began
+            self.say(
+                f"{place}: {count.measured} of {count.total} measured{skipped}, {elapsed:.0f} s"
+            )
 
     def say(self, text: str) -> None:
         with contextlib.suppress(OSError):  # a closed terminal or a full log must not end a sweep
@@ -41,21 +40,15 @@ class Bars(Lines):
         self._tasks: dict[str, bars.TaskID] = {}
         self._drawn = 0.0
 
-    def expect(self, host: str, count: int) -> None:
-        super().expect(host, count)
-        self.kept(host)
-
-    def advance(self, host: str, count: int) -> None:
-        super().advance(host, count)
-        if time.monotonic() - self._drawn > 0.2:
-            self.kept(host)
-
-    def kept(self, host: str) -> None:
+    def show(self, place: str, count: Count, is_kept: bool) -> None:
+        if not is_kept and time.monotonic() - self._drawn < REDRAW_S:
+            return
         with contextlib.suppress(OSError):
-            if host not in self._tasks:
-                self._tasks[host] = self._display.add_task(host)
+            if place not in self._tasks:
+                self._tasks[place] = self._display.add_task(place)
+            done = count.measured + count.skipped
             self._display.update(
-                self._tasks[host], total=self.total[host], completed=self.done[host], refresh=True
+                self._tasks[place], total=count.total, completed=done, refresh=True
             )
         self._drawn = time.monotonic()
 

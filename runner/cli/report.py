@@ -1,11 +1,16 @@
 """python -m runner report DIR..."""
 
+import contextlib
+import sys
 from pathlib import Path
 
 from runner.analysis.results import Results
 from runner.cli.arguments import Parser
 from runner.errors import UsageError
 from runner.report import exports, page, trace
+
+# What each file beside a report holds, and another file of that name would not.
+SIGNS = {".md": b"\n## To repeat it\n", ".csv": b"run,run_id,cell_id,", ".json": b'"traceEvents"'}
 
 
 def main(words: list[str]) -> int:
@@ -34,6 +39,8 @@ def main(words: list[str]) -> int:
     }
     if events := trace.as_trace(results):
         files[".trace.json"] = events
+    for path in (target.with_suffix(suffix) for suffix in files if suffix != ".html"):
+        _check_replaceable(path)
     for suffix, text in files.items():
         path = target.with_suffix(suffix)
         try:
@@ -45,4 +52,15 @@ def main(words: list[str]) -> int:
                 f"cannot write {path}: {error.strerror}. Choose another --output."
             ) from None
         print(path)
-    return 0
+    for notice in results.notices:
+        print(f"warning: {notice}", file=sys.stderr)
+    return int(not all(results.has(row, t) for row in results.rows for t in ("samples", "events")))
+
+
+def _check_replaceable(path: Path) -> None:
+    """The user named only the HTML file, and may not know of those that are written beside it."""
+    with contextlib.suppress(OSError):  # it is absent, or writing it will say what is wrong
+        if SIGNS[path.suffix] not in path.read_bytes():
+            raise UsageError(
+                f"{path} is not a report's, and would be lost. Choose another --output."
+            )

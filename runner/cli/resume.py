@@ -16,11 +16,20 @@ def main(words: list[str]) -> int:
     parser.add_argument(
         "--retry-failed", action="store_true", help="also try again each cell that is not ok"
     )
+    parser.add_argument(
+        "--repair", action="store_true", help="set damaged files aside, and measure their rounds"
+    )
     parser.add_argument("--timeout-s", metavar="SECONDS", help="in place of the run's timeout_s")
     given = parser.parse_args(words)
     timeout_s = given.timeout_s and read_value(
         fields_of(Config)["timeout_s"], given.timeout_s, "--timeout-s"
     )
     with progress_display() as progress:
-        ending = sweep.resume(given.folder, progress, given.retry_failed, timeout_s)
+        ending = sweep.resume(
+            given.folder,
+            progress,
+            retry_failed=given.retry_failed,
+            repair=given.repair,
+            timeout_s=timeout_s,
+        )
     return output.show_ending(ending)

@@ -1,21 +1,26 @@
 """Which settings apply to a cell, and the identity that follows from them."""
 
+import functools
 import hashlib
 import json
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from importlib import resources
 from typing import Any
 
 from runner.config import trees
-from runner.config.schema import EFFORT_KEYS, RUN_KEYS, Config, Device, Launcher
+from runner.config.inputs import STORED_NAME, stored_name
+from runner.config.schema import EFFORT_KEYS, RUN_KEYS, Config, Device, Kernel, Launcher
 from runner.config.secrets import is_worth_hiding, looks_secret
-from runner.config.typed import Tree, read
+from runner.config.typed import Tree, read, walk_fields
 
 DEVICE_CHOICE = ("device.name", "device.match", "device.index")
+# Keys that count in an id only where they differ from these defaults.
+ADDED = {key: found.default for key, found in walk_fields() if found.rules.get("added")}
 UNUSED_BY_PROTOCOL = {
     "launch": ("access",),
     "pingpong": ("batch", "queue.count"),
-    "transfer": ("kernel", "batch", "sync", "dispatch", "queue.count"),
+    "transfer": ("kernel", "batch", "sync", "dispatch", "queue.count", "reset"),
     "graph": ("access", "batch", "sync", "dispatch"),
     "sequence": ("access", "batch", "sync", "dispatch", "queue.count"),
     "coldstart": (
@@ -51,6 +56,16 @@ class Task:
     @property
     def choice(self) -> Device:
         return read(Device, self.device)
+
+    @property
+    def inputs(self) -> set[str]:
+        """The stored files that its kernels and buffers name."""
+        kernels = [self.settings.get("kernel", {}), *self.settings.get("kernels", [])]
+        buffers = [argument for kernel in kernels for argument in kernel.get("args", [])]
+        buffers += trees.get(self.settings, "sequence.buffers", [])
+        named = [kernel.get("source") for kernel in kernels]
+        named += [buffer.get(key) for buffer in buffers for key in ("init", "expect")]
+        return {name for name in named if name and STORED_NAME.fullmatch(name)}
 
     @property
     def selection(self) -> str:
@@ -97,20 +112,40 @@ def ignored_keys(config: Config) -> list[str]:
     if config.dispatch != "resident" or protocol != "pingpong":
         ignored.append("resident")
     elif config.backend != "numpy":
-        ignored += ["kernel", "sync.name", "sync.window"]
+        ignored += ["sync.name", "sync.window"]
+        ignored += ["kernel", "reset"] if _is_what_resident_serves(config.kernel) else []
     if not config.idle_us:
         ignored.append("idle_mode")
     if protocol not in ("graph", "sequence"):
         ignored.append("kernels")
     if protocol == "launch" and not any(a.kind == "buffer" for a in config.kernel.args):
-        ignored.append("memory")
+        ignored += ["memory", "reset"]
     return ignored
 
 
+@functools.cache
+def _increment_source() -> str:
+    text = resources.files("runner.kernels").joinpath("increment.cl").read_text("utf-8")
+    return stored_name(text.encode(), ".cl")
+
+
+def _is_what_resident_serves(kernel: Kernel) -> bool:
+    """The resident kernel adds 1 to one word, so it stands for that kernel and no other."""
+    return not kernel.source or (kernel.source, kernel.global_size) == (_increment_source(), (1,))
+
+
 def settings_of(plain: Tree, ignored: list[str]) -> Tree:
-    for key in (*EFFORT_KEYS, *RUN_KEYS, *DEVICE_CHOICE, *ignored):
+    unchanged = (key for key, default in ADDED.items() if trees.get(plain, key) == default)
+    for key in (*EFFORT_KEYS, *RUN_KEYS, *DEVICE_CHOICE, *ignored, *unchanged):
         plain = trees.without(plain, key)
     return {name: value for name, value in plain.items() if value != {}}
+
+
+def with_added_defaults(settings: Tree) -> Tree:
+    """With the keys that `settings_of` left out for being at their defaults."""
+    for key in ADDED.keys() - ignored_keys(read(Config, settings)):
+        settings = trees.merge(trees.nest(key, ADDED[key]), settings)
+    return settings
 
 
 def canonical(value: Any) -> str:

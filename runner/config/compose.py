@@ -36,10 +36,20 @@ class Draft:
 
 
 @dataclass(frozen=True)
+class _Picks:
+    """The choices that can overrule what a file says about a key."""
+
+    commanded: Tree  # what the options that the command line picks set
+    has_own_kernel: bool  # whether the kernel is described in the user's folder
+
+
+@dataclass(frozen=True)
 class _Selection:
+    """The files that some choices of options select, merged."""
+
     layers: list[Layer]
     tree: Tree
-    typed: Tree  # what the options chosen on the command line set
+    picks: _Picks
 
 
 class Composer:
@@ -52,35 +62,40 @@ class Composer:
 
     def compose(self, experiment: str | None, assignment: Assignment) -> Draft:
         choices = {"experiment": experiment} if experiment else {}
-        values, typed = [], []
+        commanded_groups: list[str] = []
+        values: Assignment = []
         for axis, value in assignment:
             if not self.folders.is_group(axis.key) or isinstance(value, dict):
                 values.append((axis, value))
             elif value is not None:
-                choices["+" * (axis.adds and axis.key not in GROUPS) + axis.key] = value
-                typed += [axis.key] if axis.file is None else []
+                is_new_group = axis.adds and axis.key not in GROUPS
+                choices[f"+{axis.key}" if is_new_group else axis.key] = value
+                if axis.file is None:
+                    commanded_groups.append(axis.key)
         layers: list[Layer] = []
         try:
-            selection = self.select(tuple(choices.items()), tuple(typed))
-            layers, tree, unknown = selection.layers, selection.tree, None
-            for axis, value in values:
-                if (
-                    axis.file
-                    and not axis.adds
-                    and self._is_overruled(axis.key, axis.file, selection.typed)
-                ):
-                    continue
-                unknown = unknown or _unknown_part(axis, tree)
-                tree = (
-                    trees.without(tree, axis.key)
-                    if value is None
-                    else trees.put(tree, axis.key, value)
-                )
+            selection = self.select(tuple(choices.items()), tuple(commanded_groups))
+            layers = selection.layers
+            tree, unknown = self._with_values(selection, values)
             literal = [a.key for a, _ in values if a.file is None and AS_TYPED.match(a.key)]
             tree = _with_dependent_defaults(self.interpolator.resolve(tree, literal))
         except BadKey as error:
             raise error.found_in(origin_of(error.key, layers, assignment)) from None
         return Draft(*self.split_variables(tree), choices, layers, assignment, unknown)
+
+    def _with_values(self, selection: _Selection, values: Assignment) -> tuple[Tree, BadKey | None]:
+        """The tree, and the first key among the values that the kernel has no place for."""
+        tree, unknown = selection.tree, None
+        for axis, value in values:
+            may_give_way = None if axis.adds else axis.file
+            if may_give_way and self._is_overruled(axis.key, may_give_way, selection.picks):
+                continue
+            unknown = unknown or _unknown_part(axis, tree)
+            if value is None:
+                tree = trees.without(tree, axis.key)
+            else:
+                tree = trees.put(tree, axis.key, value)
+        return tree, unknown
 
     def split_variables(self, tree: Tree) -> tuple[Tree, Tree]:
         """The settings, and the user's own top-level keys, which interpolations refer to."""
@@ -92,39 +107,53 @@ class Composer:
         if not AS_TYPED.match(key):
             self.notes.update(leading_zero_notes(key, value))
 
-    def _select(self, choices: tuple[tuple[str, str], ...], typed: tuple[str, ...]) -> _Selection:
+    def _select(
+        self, choices: tuple[tuple[str, str], ...], commanded_groups: tuple[str, ...]
+    ) -> _Selection:
         layers = self.folders.layers(dict(choices))
         self.referenced |= references(str([layer.tree for layer in layers]))
-        chosen: Tree = {}
-        for layer in layers:
-            if layer.group in typed and layer.group in layer.tree:
-                chosen = trees.merge(chosen, {layer.group: layer.tree[layer.group]})
+        picks = self._picks(layers, commanded_groups)
         tree: Tree = {}
         for layer in layers:
-            settings = {k: v for k, v in layer.tree.items() if k not in ("hydra", "sweep")}
-            if layer.group != "experiment" and settings != layer.tree:
-                problem = "declares a sweep outside an experiment. Move that to experiment/."
-                raise BadKey("sweep", problem).found_in(layer.file)
-            if layer.group not in GROUPS:
-                _check_no_inline_kernel(layer)
-            for key, _ in trees.leaves(trees.without(settings, layer.group)):
-                if self._is_overruled(key, layer.file, chosen):
-                    settings = trees.without(settings, key)
-            for key, value in trees.leaves(settings):
-                self.note_numerals(key, value)
-            tree = trees.merge(tree, settings)
+            tree = trees.merge(tree, self._settings_of(layer, picks))
         for group in ("sync", "protocol"):
             if trees.get(tree, f"{group}.name") is None:
                 file = next(layer.file for layer in layers if layer.group == group)
                 raise BadKey(f"{group}.name", "is missing. Say which kind this is.").found_in(file)
-        return _Selection(layers, tree, chosen)
+        return _Selection(layers, tree, picks)
 
-    def _is_overruled(self, key: str, file: Path, typed: Tree) -> bool:
-        """Whether an option chosen on the command line beats what a file says about this key."""
-        if not key.startswith("kernel.") or "kernel" not in typed:
-            overruled = trees.get(typed, key) is not None
+    def _picks(self, layers: list[Layer], commanded_groups: tuple[str, ...]) -> _Picks:
+        commanded: Tree = {}
+        for layer in layers:
+            if layer.group in commanded_groups and layer.group in layer.tree:
+                commanded = trees.merge(commanded, {layer.group: layer.tree[layer.group]})
+        kernel_files = (layer.file for layer in layers if layer.group == "kernel")
+        return _Picks(commanded, not all(map(self.folders.is_built_in, kernel_files)))
+
+    def _settings_of(self, layer: Layer, picks: _Picks) -> Tree:
+        """What a file sets, less its sweep and the keys that give way."""
+        settings = {k: v for k, v in layer.tree.items() if k not in ("hydra", "sweep")}
+        if layer.group != "experiment" and settings != layer.tree:
+            problem = "declares a sweep outside an experiment. Move that to experiment/."
+            raise BadKey("sweep", problem).found_in(layer.file)
+        if layer.group not in GROUPS:
+            _check_no_inline_kernel(layer)
+        for key, _ in trees.leaves(trees.without(settings, layer.group)):
+            if self._is_overruled(key, layer.file, picks):
+                settings = trees.without(settings, key)
+        for key, value in trees.leaves(settings):
+            self.note_numerals(key, value)
+        return settings
+
+    def _is_overruled(self, key: str, file: Path, picks: _Picks) -> bool:
+        """Whether what a file says about a key of another group gives way to the user's choice."""
+        if key == "kernel.local_size" and picks.has_own_kernel and self.folders.is_built_in(file):
+            return True  # a built-in study's work-group size is meant for its own kernel
+        commanded = picks.commanded
+        if not key.startswith("kernel.") or "kernel" not in commanded:
+            overruled = trees.get(commanded, key) is not None
         elif part := NAMED_PART.match(key):
-            overruled = trees.get(typed, part[0]) is None
+            overruled = trees.get(commanded, part[0]) is None
         else:
             # An experiment's sizes suit any kernel. Its source belongs to one.
             overruled = key in ("kernel.name", "kernel.file", "kernel.entry")

@@ -138,6 +138,9 @@ class Folders:
     def _exists(self, path: str) -> bool:
         return "\0" not in path and self.repository.config_exists(path)
 
+    def is_built_in(self, file: Path) -> bool:
+        return file.is_relative_to(self.built_in)
+
     def is_group(self, key: str) -> bool:
         name = key.partition("@")[0]
         is_own = name != "experiment" and "\0" not in name and find_field(name) is None

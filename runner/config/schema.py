@@ -1,7 +1,8 @@
 """Every config key, with its type, default, limits and description.
 
 The checks, the JSON Schema, the settings columns and docs/config.md are all made from this file.
-A key added later must default to None, which keeps it out of the ids of existing cells.
+A key that a release adds must default to None or have the rule `added`, either of which keeps it
+out of the ids of existing cells.
 """
 
 from dataclasses import MISSING, dataclass, field
@@ -37,7 +38,7 @@ VERBS = (
 
 
 def key(default: Any, doc: str, **rules: Any) -> Any:
-    """Rules are `choices`, `low`, `high`, `formula` (may be an expression) and `internal`."""
+    """Rules are `choices`, `low`, `high`, `formula` (may be an expression), `internal`, `added`."""
     metadata = {"doc": doc, **rules}
     if isinstance(default, type):
         return field(default_factory=default, metadata=metadata)
@@ -47,7 +48,9 @@ def key(default: Any, doc: str, **rules: Any) -> Any:
 @dataclass(frozen=True)
 class Device:
     name: str = key("auto", "`auto` prefers a GPU", choices=("auto", "gpu", "cpu", "all"))
-    match: str | None = key(None, "Keep devices whose platform or name contains this, in any case")
+    match: str | None = key(
+        None, "Keep devices whose platform or name, or else vendor, has this text"
+    )
     index: int | None = key(None, "Which of the remaining devices", low=0, high=4095)
     clock_mhz: int | None = key(None, "Pin an Intel GPU's clock through sysfs", low=1, high=10**4)
 
@@ -197,6 +200,7 @@ class Config:
     )
     queue: Queue = key(Queue, "The queues")
     batch: int = key(1, "Launches between two sync calls", low=1, high=MAX_STEPS)
+    reset: bool = key(False, "Restore each buffer's initial data before each sample", added=True)
     idle_us: float = key(0.0, "Untimed pause before each sample", low=0, high=10**8)
     idle_mode: str = key("sleep", "What the host does in that pause", choices=("sleep", "spin"))
     engine: str = key("native", "A C loop, or the bindings' calls", choices=("native", "python"))

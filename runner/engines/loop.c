@@ -9,6 +9,8 @@
 #define MOST_RESTARTS 20
 #define SPINS_PER_CLOCK_READING 65536
 
+const uint32_t source_checksum = SOURCE_CHECKSUM;
+
 static inline int64_t now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);

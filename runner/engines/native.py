@@ -3,7 +3,9 @@
 import ctypes
 import functools
 import importlib.util
+import zlib
 from ctypes import POINTER, Structure, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
+from pathlib import Path
 from typing import Any
 
 from runner.backends.base import BoundKernel, Memory
@@ -61,9 +63,15 @@ class _Machine(Structure):
 @functools.cache
 def _replay_function() -> Any:
     spec = importlib.util.find_spec("runner.engines._loop")
-    if spec is None:
-        raise DriverError("the native loop is not built: run `pip install -e .` in the checkout")
-    function = ctypes.CDLL(spec.origin).replay
+    library = ctypes.CDLL(spec.origin) if spec else None
+    sources = sorted(Path(__file__).parent.glob("[!.]*.[ch]"))
+    checksum = zlib.crc32(b"".join(path.read_bytes() for path in sources))
+    is_built = library and hasattr(library, "source_checksum")
+    if not (library and is_built and c_uint32.in_dll(library, "source_checksum").value == checksum):
+        raise DriverError(
+            "the native loop is not built from this source: run `pip install -e .` in the checkout"
+        )
+    function = library.replay
     function.argtypes = [c_void_p, c_void_p, c_int, c_int, c_void_p, c_int64, c_int64]
     return function
 

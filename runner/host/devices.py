@@ -13,23 +13,35 @@ NO_DRIVER = (
 )
 
 
+def _ask_for_devices(backend: str, env: dict[str, str], tries: int = 2) -> Record:
+    try:
+        with Worker(env) as worker:
+            return worker.ask({"do": "list", "backend": backend})
+    except WorkerLost as lost:
+        if tries > 1 and lost.result["status"] == "crashed":  # every cell hangs on this one answer
+            return _ask_for_devices(backend, env, tries - 1)
+        return dict(lost.result)
+
+
 def list_devices(backend: str, env: dict[str, str]) -> Record:
-    """A status, with the devices or a reason."""
-    with Worker(env) as worker:
-        try:
-            listing = worker.ask({"do": "list", "backend": backend})
-        except WorkerLost as lost:
-            listing = dict(lost.result)
+    """A status, with the devices or a reason, and why any device was skipped."""
+    listing: Record = {"devices": [], "skipped": []} | _ask_for_devices(backend, env)
     if listing["status"] == "ok" and not listing["devices"]:
-        return {"status": "unsupported", "reason": NO_DRIVER, "devices": []}
-    return {"devices": []} | listing
+        reason = f"no device is usable: {'; '.join(listing['skipped'])}"
+        listing |= {"status": "unsupported", "reason": reason if listing["skipped"] else NO_DRIVER}
+    return listing
+
+
+def _matching(devices: list[Record], text: str) -> list[Record]:
+    """By name, and else by vendor, which is the one place where PoCL calls itself that."""
+    for keys in (("platform_name", "device_name"), ("vendor",)):
+        if found := [d for d in devices if any(text in d[key].casefold() for key in keys)]:
+            return found
+    return []
 
 
 def choose(devices: list[Record], choice: Device) -> list[Record]:
-    text = (choice.match or "").casefold()
-    found = [
-        d for d in devices if any(text in d[k].casefold() for k in ("platform_name", "device_name"))
-    ]
+    found = _matching(devices, (choice.match or "").casefold())
     # Intel's CPU runtime comes before other CPU drivers, so that `auto` means the same everywhere.
     found.sort(
         key=lambda d: (

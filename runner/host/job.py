@@ -20,6 +20,7 @@ Work = dict[int, list[int]]  # for each round, the tasks to measure
 
 @dataclass(frozen=True)
 class Job:
+    run_id: str
     host: str | None  # None where a scheduler picks the node
     seed: int
     tasks: dict[int, Task]
@@ -32,6 +33,7 @@ class Job:
     def to_record(self) -> Record:
         return {
             "version": provenance.version(),
+            "run_id": self.run_id,
             "host": self.host,
             "seed": self.seed,
             "tasks": [(number, vars(task)) for number, task in self.tasks.items()],
@@ -44,6 +46,7 @@ class Job:
     @classmethod
     def from_record(cls, record: Record) -> Self:
         return cls(
+            record["run_id"],
             record["host"],
             record["seed"],
             {number: Task(**task) for number, task in record["tasks"]},
@@ -59,7 +62,7 @@ def run_job(job: Job) -> Generator[Record, None, None]:
     host = job.host or os.environ.get("SLURMD_NODENAME") or socket.gethostname()
     with contextlib.closing(_records(job)) as records:
         for record in records:
-            yield record | {"host": host}
+            yield record | {"host": host, "run_id": job.run_id}
 
 
 def _records(job: Job) -> Generator[Record, None, None]:
@@ -69,14 +72,15 @@ def _records(job: Job) -> Generator[Record, None, None]:
             fcntl.flock(lock, fcntl.LOCK_EX)
         numbers = set().union(*job.work.values()) or job.tasks
         selections = devices.select([job.tasks[number] for number in numbers])
-        yield {"kind": "hello", "provenance": provenance.describe_host(), "selections": selections}
+        described = provenance.describe_host()
+        names = {name for task in job.tasks.values() for name in task.settings.get("env", {})}
+        described["env"] = provenance.driver_variables(names)
+        yield {"kind": "hello", "provenance": described, "selections": selections}
         chosen = {number: selections[job.tasks[number].selection]["devices"] for number in numbers}
         rounds = [_round(job, number, chosen) for number in sorted(job.work)]
-        yield {"kind": "total", "count": sum(map(len, rounds))}
         supervisor = Supervisor(job.inputs, set(job.failed))
         for units in rounds:
             wanted = [unit for unit in units if unit.key not in supervisor.failed]
-            yield {"kind": "total", "count": len(wanted) - len(units)}
             for group in _sharing_a_process(wanted):
                 yield from supervisor.measure(group)
         yield {"kind": "bye"}

@@ -10,6 +10,7 @@ import sys
 import time
 from typing import Self
 
+from runner.host.caches import with_usable_cache
 from runner.worker.records import Record, to_line
 
 START_LIMIT_S = 120
@@ -17,10 +18,13 @@ OUTPUT_TAIL = 2000
 # BLAS threads would spin beside the timed loop, and the NumPy baseline is single-threaded.
 QUIET = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
+SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT)
+
 
 class WorkerLost(Exception):
-    def __init__(self, status: str, reason: str) -> None:
+    def __init__(self, status: str, reason: str, is_from_outside: bool = False) -> None:
         super().__init__(reason)
+        self.is_from_outside = is_from_outside  # whether another process may have ended it
         self.result = {"status": status, "reason": reason}
 
 
@@ -33,7 +37,7 @@ class Worker:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             pass_fds=[write_end],
-            env=os.environ | QUIET | env,
+            env=with_usable_cache(os.environ | QUIET | env),
             start_new_session=True,  # Ctrl-C must not look like a crash
         )
         os.close(write_end)
@@ -123,8 +127,11 @@ class Worker:
             time.sleep(1)
         name = signal.Signals(-status).name if -status < signal.SIGRTMIN else f"signal {-status}"
         hint = ", as the OS does when memory runs out" if name == "SIGKILL" else ""
-        return self._lost("crashed", f"the worker was killed by {name}{hint}")
+        return self._lost(
+            "crashed", f"the worker was killed by {name}{hint}", -status in SENT_FROM_OUTSIDE
+        )
 
-    def _lost(self, status: str, reason: str) -> WorkerLost:
-        printed = self._tail.decode(errors="replace").strip()
-        return WorkerLost(status, f"{reason}. Its last output:\n{printed}" if printed else reason)
+    def _lost(self, status: str, reason: str, is_from_outside: bool = False) -> WorkerLost:
+        if printed := self._tail.decode(errors="replace").strip():
+            reason += f". Its last output:\n{printed}"
+        return WorkerLost(status, reason, is_from_outside)

@@ -5,28 +5,58 @@ import hashlib
 import os
 import platform
 import re
+from collections.abc import Collection
 from importlib import metadata, resources
 from pathlib import Path
 
+from runner.config.secrets import looks_secret
 from runner.worker.records import Record
 
 PACKAGES = ("numpy", "pyopencl", "dpctl", "intel-opencl-rt", "hydra-core", "pyarrow", "pandas")
 PREFIXES = (
-    *("OCL_", "CL_", "POCL_", "PYOPENCL_", "RUSTICL_", "SYCL_", "DPCPP_", "ONEAPI_", "UR_", "ZE_"),
-    *("NEO", "IGC_", "TBB_", "CUDA_", "GPU_", "HSA_", "ROCR_", "AMD_"),
+    *("OCL_", "CL_", "OPENCL_", "POCL_", "PYOPENCL_", "RUSTICL_", "OCLGRIND_", "MESA_", "LP_"),
+    *(
+        "SYCL_",
+        "DPCPP_",
+        "ONEAPI_",
+        "UR_",
+        "ZE_",
+        "ZES_",
+        "ZET_",
+        "NEO_",
+        "NEOReadDebugKeys",
+        "IGC_",
+    ),
+    *("CUDA_", "__NV_", "__GL_", "GPU_", "HSA_", "ROC_", "ROCR_", "HIP_", "AMD_"),
+    *("TBB_", "OMP_", "KMP_", "MALLOC_", "GLIBC_TUNABLES", "LD_PRELOAD", "LD_LIBRARY_PATH"),
 )
-SECRET = re.compile("KEY|TOKEN|SECRET|PASSW|CREDENTIAL|AUTH|_URI|_URL")
+# With NEOReadDebugKeys, Intel's GPU driver also reads names such as EnableDirectSubmission.
+DEBUG_KEY = re.compile(r"[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*")
 MEASURING_CODE = ("backends", "config", "engines", "host", "protocols", "script", "worker")
+CODE_SUFFIXES = (".py", ".c", ".h", ".cl", ".spv")
 
 
 @functools.cache
 def version() -> str:
     """The release, and a hash of the code that measures, since two checkouts can differ."""
-    root = Path(str(resources.files("runner")))
-    files = [file for folder in MEASURING_CODE for file in sorted((root / folder).glob("*.py"))]
-    files += sorted(Path(str(resources.files("runner.kernels"))).glob("*.cl"))
-    digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-    return f"{metadata.version('launchlab')}+{digest[:8]}"
+    root, kernels = (Path(str(resources.files(name))) for name in ("runner", "runner.kernels"))
+    folders = [*(root / name for name in MEASURING_CODE), kernels]
+    digest = hashlib.sha256()
+    for file in (file for folder in folders for file in sorted(folder.rglob("[!.]*"))):
+        if file.suffix in CODE_SUFFIXES:
+            digest.update(file.read_bytes())
+    return f"{metadata.version('launchlab')}+{digest.hexdigest()[:8]}"
+
+
+def driver_variables(set_by_cells: Collection[str]) -> dict[str, str]:
+    """The variables of this process that a driver may read, less any that looks like a secret."""
+    reads_debug_keys = "NEOReadDebugKeys" in {*os.environ, *set_by_cells}
+    return {
+        name: value
+        for name, value in sorted(os.environ.items())
+        if name.startswith(PREFIXES) or (reads_debug_keys and DEBUG_KEY.fullmatch(name))
+        if not looks_secret(name, value)
+    }
 
 
 def _installed(package: str) -> str | None:
@@ -46,9 +76,4 @@ def describe_host() -> Record:
         "cpu_governor": ",".join(sorted({file.read_text().strip() for file in governors})) or None,
         "versions": {"launchlab": version(), "python": platform.python_version()}
         | {package: _installed(package) for package in PACKAGES},
-        "env": {
-            name: value
-            for name, value in sorted(os.environ.items())
-            if name.startswith(PREFIXES) and not SECRET.search(name)
-        },
     }

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-from runner.config.cells import Task, canonical
+from runner.config.cells import Task
 from runner.errors import Unsupported
 from runner.host.clock import pinned_clock
 from runner.host.process import Worker, WorkerLost
@@ -52,6 +52,7 @@ class _Shift:
     answered: list[tuple[Unit, Record]]
     current: Unit | None = None  # the cell in hand when the worker was lost
     loss: Record | None = None
+    is_from_outside: bool = False
 
 
 class Supervisor:
@@ -60,7 +61,7 @@ class Supervisor:
         self.failed = failed
         self._seen: set[tuple[str, str]] = set()
 
-    def measure(self, units: list[Unit]) -> Iterator[Record]:
+    def measure(self, units: list[Unit], is_second_try: bool = False) -> Iterator[Record]:
         """The units can share a process."""
         pending = deque(units)
         while pending:
@@ -69,7 +70,7 @@ class Supervisor:
                 yield from self._commit(shift.answered)
             else:
                 yield DISCARD
-                yield from self._find_culprit(shift)
+                yield from self._find_culprit(shift, is_second_try)
 
     def _commit(self, answered: list[tuple[Unit, Record]]) -> Iterator[Record]:
         for unit, reply in answered:
@@ -78,18 +79,19 @@ class Supervisor:
                 self.failed.add(unit.key)
         yield COMMIT
 
-    def _find_culprit(self, shift: _Shift) -> Iterator[Record]:
+    def _find_culprit(self, shift: _Shift, is_second_try: bool) -> Iterator[Record]:
         assert shift.loss
         units = [unit for unit, _ in shift.answered] + ([shift.current] if shift.current else [])
         last_reply = shift.answered[-1][1] if shift.answered and not shift.current else {}
         last, earlier = units[-1], units[:-1]
-        if not earlier or last_reply.get("overrun"):
+        may_be_chance = shift.is_from_outside and not is_second_try
+        if last_reply.get("overrun") or not (earlier or may_be_chance):
             verdict = last_reply if last_reply.get("tainted") else shift.loss
             yield last.result(verdict)
             yield from self._commit([(last, verdict)])
         else:
             # An earlier cell may have damaged the memory that this one fell over.
-            yield from self.measure([last])
+            yield from self.measure([last], is_second_try=True)
         if last.key in self.failed:
             yield from self.measure(earlier)
             return
@@ -129,7 +131,7 @@ class Supervisor:
                 yield from self._serve(worker, opened, shift, pending)
                 worker.close()
             except WorkerLost as lost:
-                shift.loss = lost.result
+                shift.loss, shift.is_from_outside = lost.result, lost.is_from_outside
         return shift
 
     def _serve(
@@ -158,12 +160,7 @@ class Supervisor:
                 shift.current = pending.popleft()
 
     def _request(self, unit: Unit, sent: set[str]) -> Record:
-        settings = canonical(unit.task.settings)
-        new = {
-            name: data
-            for name, data in self.inputs.items()
-            if name not in sent and name in settings
-        }
+        new = {name: self.inputs[name] for name in unit.task.inputs - sent}
         sent.update(new)
         return {
             "do": "measure",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from runner.config.checks import may_overlap
 from runner.config.schema import Config
 from runner.errors import Unsupported
-from runner.protocols.parts import WAITS, bind, drain, each_queue, wait
+from runner.protocols.parts import WAITS, bind, drain, each_queue, launch_once, wait
 from runner.script.helpers import helper_kernel, words
 from runner.script.steps import Buffer, Call, Op, Script, Step
 
@@ -21,8 +21,7 @@ def script(config: Config, is_gpu: bool) -> Script:
         is_new = number and may_overlap(config)
         steps += _batch(config, number * config.batch, buffers) if is_new else batch
         steps += each_queue(Op.FLUSH, queues) if sync.name == "flush" else []
-    first = steps[0].calls[0]
-    once = Script({}, [Step(Op.LAUNCH, calls=(first,)), Step(Op.FINISH)])
+    once = launch_once(steps[0].calls[0])
 
     events: list[int] = []
     if sync.name in WAITS or (sync.name == "spin" and may_overlap(config)):
@@ -32,7 +31,9 @@ def script(config: Config, is_gpu: bool) -> Script:
     spin = None
     if sync.name == "spin":
         # Any kernel can be timed this way: one more, ordered after the rest, writes the word.
-        buffers["signal word"] = Buffer(words("value", 1), "coherent", direct=True)
+        buffers["signal word"] = Buffer(
+            words("value", 1), "coherent", direct=True, carries_turns=True
+        )
         kernel = helper_kernel("increment.cl", "increment", words("value", 1), group=1)
         signal = Call(kernel, {"value": "signal word"}, helper=True)
         steps += each_queue(Op.FLUSH, queues)[1:]

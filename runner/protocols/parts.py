@@ -6,7 +6,7 @@ from dataclasses import replace
 from runner.config.kernels import numbers_of
 from runner.config.schema import Config, Kernel, Sync
 from runner.config.steps import buffers_of
-from runner.script.steps import COMMANDS, Buffer, Call, Op, Step, mark
+from runner.script.steps import COMMANDS, Buffer, Call, Op, Script, Step, mark
 
 WAITS = {"event": Op.WAIT, "poll": Op.POLL, "callback": Op.CALLBACK}
 
@@ -19,6 +19,10 @@ def bind(kernel: Kernel, names: dict[str, str], memory: str, buffers: dict[str, 
             buffer = Buffer(argument, memory, numbers=numbers_of(kernel))
             buffers[call.buffers[argument.name]] = buffer
     return call
+
+
+def launch_once(call: Call) -> Script:
+    return Script({}, [Step(Op.LAUNCH, calls=(call,)), Step(Op.FINISH)])
 
 
 def each_queue(op: Op, count: int) -> list[Step]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from runner.config.schema import Config
 from runner.errors import Unsupported
 from runner.protocols import resident
-from runner.protocols.parts import WAITS, bind, drain, in_turn, wait
+from runner.protocols.parts import WAITS, bind, drain, in_turn, launch_once, wait
 from runner.script.steps import MAP_READ, MAP_WRITE, Buffer, Op, Script, Step, mark
 
 REPLY_LIMIT_NS = 5 * 10**9
@@ -17,6 +17,11 @@ def script(config: Config, is_gpu: bool) -> Script:
     if config.access != "direct" and (spins or gated or config.dispatch == "resident"):
         raise Unsupported("spin, gated and resident work on the word in place: use access=direct")
     if config.dispatch == "resident":
+        if config.kernel.source:  # the planner leaves out the one kernel that it stands for
+            raise Unsupported(
+                f"dispatch=resident serves only `increment` on one work-item, and cannot run "
+                f"{config.kernel.entry} of {config.kernel.file} as it is described"
+            )
         if config.queue.profiling:
             raise Unsupported("a resident kernel's requests are not commands, and have no stamps")
         return resident.script(config, is_gpu)
@@ -26,17 +31,23 @@ def script(config: Config, is_gpu: bool) -> Script:
     buffers: dict[str, Buffer] = {}
     call = bind(config.kernel, {}, config.memory, buffers)
     word = next(iter(buffers), "")
-    if not word or buffers[word].argument.type not in ("int", "uint"):
-        raise Unsupported("pingpong needs a kernel that adds 1 to its first buffer, of int or uint")
+    first = buffers[word].argument if word else None
+    if not first or first.type not in ("int", "uint") or first.access != "read_write":
+        raise Unsupported(
+            "pingpong needs a kernel that adds 1 to its first buffer, a read_write one of int or "
+            "uint: time any other with protocol=launch or protocol=sequence"
+        )
     is_direct = config.access == "direct"
-    buffers[word] = replace(buffers[word], direct=is_direct, mirrored=config.access == "copy")
+    buffers[word] = replace(
+        buffers[word], direct=is_direct, mirrored=config.access == "copy", carries_turns=True
+    )
 
     op = Op.REPLAY if config.dispatch == "recorded" else Op.LAUNCH
     launch = Step(op, calls=(call,), name=config.kernel.name)
     build = _direct if is_direct else _through_driver
     check = functools.partial(resident.check_turns, buffer=word, word=0)
     built = replace(build(config, launch, word), buffers=buffers, check=check)
-    return replace(built, after=drain(config, 1))
+    return replace(built, after=drain(config, 1), once=launch_once(call))
 
 
 def _direct(config: Config, launch: Step, word: str) -> Script:

@@ -37,7 +37,7 @@ def script(config: Config, is_gpu: bool) -> Script:
     ]
     sleep = [Step(Op.SLEEP, value=round(config.sync.sleep_us * 1000))]
     return Script(
-        {"box": Buffer(box, config.memory, direct=True)},
+        {"box": Buffer(box, config.memory, direct=True, carries_turns=True)},
         [
             at(Op.SEND, REQUEST),
             mark("submitted"),

@@ -7,7 +7,7 @@ import numpy as np
 from runner.config.schema import Config
 from runner.errors import WrongResult
 from runner.protocols.parts import in_turn
-from runner.script.helpers import helper_kernel, words
+from runner.script.helpers import helper_kernel, scalar, words
 from runner.script.steps import (
     HOST_MOVE,
     MAP_OVERWRITE,
@@ -23,6 +23,17 @@ from runner.script.steps import (
 )
 
 PATTERN = 2654435761  # as in kernels/transfer.cl
+GPU_GROUP, CPU_GROUP = 256, 4096
+
+
+def _work_sizes(length: int, is_gpu: bool) -> tuple[int, int]:
+    """Work-items and their group's size, such that the kernel's cost does not hang on `length`.
+
+    A prime number of work-items runs in groups of one. A GPU is told the size, as NVIDIA's driver
+    takes microseconds to choose one. A CPU's driver picks its own from a round number.
+    """
+    unit = min(GPU_GROUP if is_gpu else CPU_GROUP, 2 ** (length - 1).bit_length())
+    return length + -length % unit, unit if is_gpu else 0
 
 
 def script(config: Config, is_gpu: bool) -> Script:
@@ -30,7 +41,9 @@ def script(config: Config, is_gpu: bool) -> Script:
     data = words("data", length, f"uint32(i) * uint32({PATTERN})" if to_device else None)
     tally = words("tally", 2)
     entry = "consume" if to_device else "produce"
-    kernel = helper_kernel("transfer.cl", entry, data, tally, items=length)
+    items, group = _work_sizes(length, is_gpu)
+    arguments = data, tally, scalar("length", length)
+    kernel = helper_kernel("transfer.cl", entry, *arguments, items=items, group=group)
     launch = Step(Op.LAUNCH, calls=(Call(kernel, {"data": "data", "tally": "tally"}),), name=entry)
 
     def on_data(op: Op, value: int = 1, place: str = "view") -> Step:

@@ -16,8 +16,8 @@ from runner.analysis.contrasts import (
 )
 from runner.analysis.distributions import EDGES_US, histograms
 from runner.analysis.results import Results, Row, key_of
-from runner.analysis.sizes import is_same_work
 from runner.analysis.tables import UNITS
+from runner.analysis.work import by_work
 from runner.config.schema import PROTOCOLS
 from runner.report.drawing import (
     MOST_LINES,
@@ -115,7 +115,9 @@ def _against(results: Results, rows: list[Row], name: str, unit: str) -> Iterato
 
 def _ranking(results: Results, rows: list[Row], unit: str) -> Chart:
     names = varying(results, rows)
-    ranked, caption = spread(sorted(rows, key=lambda row: row["median_us"]), MOST_BARS, "cells")
+    groups = by_work(rows)
+    ordered = [row for group in groups for row in sorted(group, key=lambda r: r["median_us"])]
+    ranked, caption = spread(ordered, MOST_BARS, "cells")
     texts, note = short_labels(ranked, names)
     labels = [wrapped(text, 70) for text in texts]
     axes = new_axes(
@@ -126,7 +128,8 @@ def _ranking(results: Results, rows: list[Row], unit: str) -> Chart:
     axes.set_yticks(range(len(ranked)), labels)
     axes.set(xlabel=unit, ylim=(len(ranked) - 0.5, -0.5))
     time_axis(axes, "x", medians)
-    return finished(axes, f"{rows[0]['protocol'].capitalize()}: fastest first", note + caption)
+    order = "fastest first" if len(groups) == 1 else "fastest first within each amount of work"
+    return finished(axes, f"{rows[0]['protocol'].capitalize()}: {order}", note + caption)
 
 
 def latency_charts(results: Results) -> Iterator[Chart]:
@@ -134,14 +137,15 @@ def latency_charts(results: Results) -> Iterator[Chart]:
         rows, unit = results.of(protocol), f"µs per {UNITS.get(protocol, 'sample')}"
         names = sorted(varying(results, rows), key=lambda name: name in PLACE)[:12]
         charts = [chart for name in names for chart in _against(results, rows, name, unit)]
-        if len(rows) > 1 and (is_same_work(rows) or not charts):
+        if len(rows) > 1 and (len(by_work(rows)) == 1 or not charts):
             yield _ranking(results, rows, unit)
         yield from charts
 
 
 def tail_charts(results: Results) -> Iterator[Chart]:
     ranked = sorted(
-        (row for row in results.ok if row["samples"] >= 20), key=lambda row: row["sample_median_us"]
+        (row for row in results.ok if row["samples"] >= 20 and results.has(row, "samples")),
+        key=lambda row: row["sample_median_us"],
     )
     rows, caption = spread(ranked, MOST_LINES, "cells")
     if not rows:

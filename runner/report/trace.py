@@ -14,7 +14,8 @@ GAP_US = 10
 
 
 def as_trace(results: Results) -> str | None:
-    rows = [row for row in results.ok if row["profiled_commands"]][:MOST_CELLS]
+    rows = [row for row in results.ok if row["profiled_commands"] and results.has(row, "events")]
+    rows = rows[:MOST_CELLS]
     names = varying(results, rows)
     events = []
     for process, row in enumerate(rows, 1):

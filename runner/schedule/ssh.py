@@ -153,6 +153,7 @@ def _run(collector: Collector, jobs: list[Job]) -> list[str]:
                 if has_ended or journal.is_finished or journal.is_refused:
                     connection.hang_up()
                     connections.remove(connection)
+                    collector.discard(journal)
                     journal.clear()
     return sorted(finished)
 

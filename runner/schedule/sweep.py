@@ -9,10 +9,12 @@ from pathlib import Path
 from runner.config.cells import Plan
 from runner.errors import RunError
 from runner.host.signals import stoppable
-from runner.schedule import local, slurm, ssh
+from runner.schedule import local, slurm, slurm_client, ssh
 from runner.schedule.collector import Collector, Progress
 from runner.schedule.ledger import size_of
 from runner.store.folder import RunFolder, create_folder, reopen_folder
+from runner.store.repair import drop_unfinished
+from runner.store.stored import resume_command
 
 LAUNCHERS = {"local": local.launch, "ssh": ssh.launch, "slurm": slurm.launch}
 
@@ -26,13 +28,17 @@ class Ending:
 
 def start(plan: Plan, progress: Progress) -> Ending:
     if plan.launcher.name != "local":
-        {"ssh": ssh.require_client, "slurm": slurm.require_client}[plan.launcher.name]()
+        {"ssh": ssh.require_client, "slurm": slurm_client.require_client}[plan.launcher.name]()
     with stoppable(), _explained(plan.output), create_folder(plan) as folder:
         return _measure(folder, progress, plan.launcher.wait)
 
 
-def resume(path: Path, progress: Progress, retry_failed: bool, timeout_s: float | None) -> Ending:
-    with stoppable(), _explained(path), reopen_folder(path) as folder:
+def resume(
+    path: Path, progress: Progress, *, retry_failed: bool, repair: bool, timeout_s: float | None
+) -> Ending:
+    with stoppable(), _explained(path), reopen_folder(path, repair) as folder:
+        for note in folder.notes:
+            progress.say(f"note: {note}")
         if retry_failed:
             folder.forget_failures()
         if timeout_s:
@@ -55,18 +61,18 @@ def _measure(folder: RunFolder, progress: Progress, wait: bool) -> Ending:
             with contextlib.suppress(OSError):  # the first failure is the one to report
                 _tidy(folder)
             if isinstance(error, KeyboardInterrupt):
-                progress.say(f"stopped. Continue with: python -m runner resume {folder.path}")
+                progress.say(f"stopped. Continue with: {resume_command(folder.path)}")
             raise
         folder.write_provenance()
         folder.write_summary()
-    hosts = launcher.hosts or slurm.hosts(launcher) or folder.hosts
+    hosts = launcher.hosts or slurm_client.hosts(launcher) or folder.hosts
     places = [None] if collector.ledger.is_shared else list(hosts)
     missing = sum(size_of(collector.ledger.missing(place)) for place in places)
     return Ending(folder.path, missing, is_detached=not wait)
 
 
 def _tidy(folder: RunFolder) -> None:
-    folder.drop_strays()
+    drop_unfinished(folder.path)
     folder.write_provenance()
     folder.write_summary()
 
@@ -78,7 +84,7 @@ def _explained(path: Path | str | None) -> Iterator[None]:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else str(error)
         has_plan = path and Path(path, "plan.json").exists()
-        remedy = f"run `python -m runner resume {path}`" if has_plan else "start again"
+        remedy = f"run `{resume_command(Path(path))}`" if path and has_plan else "start again"
         raise RunError(
             f"cannot write the results: {cause}. Make room or mend that, then {remedy}."
         ) from None

@@ -57,7 +57,7 @@ def names_in(formula: str) -> frozenset[str]:
 def formula_names(
     formula: str, argument: Argument, own: Mapping[str, Any], positions: Array | None
 ) -> dict[str, Any]:
-    names = {}
+    names: dict[str, Any] = {}
     if "i" in names_in(formula):
         names["i"] = np.arange(argument.length) if positions is None else positions
     if "random" in names_in(formula):

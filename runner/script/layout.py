@@ -3,7 +3,9 @@
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from runner.script.steps import COMMANDS, Op, Script, Step, mark
+import numpy as np
+
+from runner.script.steps import COMMANDS, Array, Op, Script, Step, mark
 
 STAMPS = 4  # queued, submitted, started, ended
 
@@ -56,7 +58,8 @@ def lay_out(script: Script, profiling: bool = False, idle: Step | None = None) -
             for number, step in enumerate(layout.profiled)
         ]
     steps = _released([*before, mark("start"), *timed, mark("stop"), *after])
-    head = [idle] if idle else []
+    head = [mark("resetting"), *script.reset, mark("reset")] if script.reset else []
+    head += [idle] if idle else []
     if len(steps) > len(timed) + 2:
         head.append(mark("begin"))
         steps.append(mark("end"))
@@ -88,3 +91,21 @@ def one_by_one(step: Step) -> list[Step]:
     if step.op is not Op.LAUNCH or step.value == 1:
         return [step]
     return [replace(step, value=1, event=None)] * (step.value - 1) + [replace(step, value=1)]
+
+
+def durations(rows: Array, layout: Layout) -> dict[str, Array]:
+    """The parts of each sample, by their columns in `samples/`."""
+
+    def since(first: str, second: str) -> Array:
+        difference: Array = rows[:, layout.columns[second]] - rows[:, layout.columns[first]]
+        return difference
+
+    found = {"total_ns": since("start", "stop"), "untimed_ns": np.zeros(len(rows), np.int64)}
+    if "begin" in layout.columns:
+        found["untimed_ns"] = since("begin", "end") - found["total_ns"]
+    if "reset" in layout.columns:
+        found["untimed_ns"] += since("resetting", "reset")
+    if "submitted" in layout.columns:
+        found["submit_ns"] = since("start", "submitted")
+    marks = (name for name in layout.columns if name.startswith("mark_"))
+    return found | {f"{name}_ns": since("start", name) for name in marks}

@@ -1,7 +1,7 @@
 """Steps and scripts."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, auto
 from typing import Any
 
@@ -61,6 +61,7 @@ class Buffer:
     direct: bool = False
     numbers: dict[str, float] = field(default_factory=dict)  # for the `init` formula
     mirrored: bool = False  # whether steps use its source or landing
+    carries_turns: bool = False  # host and kernel pass a value through it, so it is never reset
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -115,14 +116,20 @@ class Script:
     queues: int = 1
     before: Sequence[Step] = ()  # these two belong to each sample, outside its timed part
     after: Sequence[Step] = ()
+    reset: Sequence[Step] = ()  # restores the buffers before each sample and its pause
     prologue: Sequence[Step] = ()  # these two surround a block of samples
     epilogue: Sequence[Step] = ()
     needs_coherence: bool = False
     # Without a check of its own, a script is held to its kernels' `expect` and to a launch count.
     check: Callable[[Outcome], None] | None = None
     outputs: Sequence[str] = ()  # buffers to poison for that check
-    once: "Script | None" = None  # stands in where kernels change their inputs
+    once: "Script | None" = None  # one launch and a wait, where a sample repeats or serves it
     dependencies: Sequence[tuple[int, int]] = ()  # (earlier, later) commands of a graph
+
+    @property
+    def single_pass(self) -> "Script":
+        """The user's work once, which the checks run on data of their choosing."""
+        return self.once or replace(self, reset=())
 
     @property
     def launches(self) -> int:

@@ -34,6 +34,7 @@ STATUS = (
     column("status", TEXT, "`ok`, `unsupported`, `wrong_result`, `error`, `crashed` or `timeout`"),
     column("reason", TEXT, "Why it is not `ok`, or what is missing"),
     column("verified", FLAG, "Whether the output was right; null if there is none to check"),
+    column("unchecked", TEXT, "Buffers that kernels wrote, and that no `expect` covers"),
     column("allocation", TEXT, "What the memory kinds became on this driver"),
     column("can_overlap", FLAG, "`graph`: whether its dependencies leave any two kernels free to"),
 )
@@ -46,8 +47,10 @@ LAUNCHES = column("launches", INT, "Launches in a sample")
 FIGURES = (
     column("sample_median_us", REAL, "A whole sample"),
     column("submit_us", REAL, "Its part until the last non-blocking call returned"),
-    column("untimed_us", REAL, "Arming, draining and releasing, outside the sample"),
+    column("untimed_us", REAL, "Resetting, arming, draining and releasing, outside the sample"),
     column("first_us", REAL, "The round's first sample, which may include compiling"),
+    column("fresh_us", REAL, "Where kernels change their inputs: one pass on the initial data"),
+    column("used_us", REAL, "The same pass on the data that the samples left"),
     column("cpu_us", REAL, "The process's CPU time for each sample, with untimed parts and pauses"),
     column(
         "cpu_percent", REAL, "That over wall time; 100 is one core; includes a CPU device's work"

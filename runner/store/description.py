@@ -1,25 +1,31 @@
 """The text files that say what a run is, and let it be run again."""
 
+import contextlib
+import dataclasses
 import json
 import shlex
 import shutil
 import subprocess
 import uuid
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 import yaml
 
-from runner.config.cells import Plan, Task
-from runner.config.schema import EFFORT_KEYS, Launcher
+from runner.backends.base import DeviceInfo
+from runner.config.cells import Plan, Task, cell_id
+from runner.config.inputs import stored_name
+from runner.config.schema import EFFORT_KEYS, Config, Launcher
 from runner.config.typed import read, to_plain
 from runner.errors import UsageError
 from runner.host import provenance
 from runner.store.columns import FORMAT_VERSION
-from runner.store.files import write_bytes
+from runner.store.files import check_format, write_bytes
 from runner.worker.records import Record
 
-PLAN = "plan.json"
+PLAN, PROVENANCE = "plan.json", "provenance.json"
+DEVICE_FIELDS = {field.name for field in dataclasses.fields(DeviceInfo)}
 
 
 def new_run(plan: Plan) -> Record:
@@ -30,6 +36,7 @@ def new_run(plan: Plan) -> Record:
         "command": shlex.join(["python", "-m", "runner", *plan.command]),
         "launchlab": provenance.version(),
         "git": _git_state(plan.config_dir),
+        "secret_keys": " ".join(plan.secret_keys) or None,
     }
 
 
@@ -67,23 +74,64 @@ def as_yaml(task: Task) -> str:
 
 
 def read_description(path: Path) -> tuple[Plan, Record]:
-    try:
+    if not (path / PLAN).exists():
+        raise UsageError(f"{path} holds no run: it has no {PLAN}. Check the path.")
+    with _trusting(path / PLAN):
         stored = json.loads((path / PLAN).read_bytes())
-    except FileNotFoundError:
-        raise UsageError(f"{path} holds no run: it has no {PLAN}. Check the path.") from None
-    except (OSError, ValueError) as error:
+        run = stored["run"]
+        check_format(run["format_version"], path)
+        tasks = [_checked(Task(**task)) for task in stored["tasks"]]
+        launcher = read(Launcher, stored["launcher"])
+        plan = Plan(tasks, list(stored["axes"]), {}, int(stored["seed"]), launcher, [])
+        if not tasks or not isinstance(run["run_id"], str):
+            raise ValueError("it has no cell or no run_id")
+    for name in sorted({name for task in tasks for name in task.inputs}):
+        with _trusting(file := path / "inputs" / name):
+            plan.inputs[name] = file.read_bytes()
+            if stored_name(plan.inputs[name], file.suffix) != name:
+                raise ValueError("it has changed since the run began, and results would be mixed")
+    return plan, run
+
+
+def _checked(task: Task) -> Task:
+    if cell_id(task.settings) != task.cell_id:
+        raise ValueError(f"the settings of cell {task.cell_id} have changed")
+    effort = read(
+        Config, {key: getattr(task, key) for key in EFFORT_KEYS} | {"device": task.device}
+    )
+    return dataclasses.replace(task, **{key: getattr(effort, key) for key in EFFORT_KEYS})
+
+
+def read_hosts(path: Path, run_id: str) -> dict[str, Record]:
+    """What provenance.json knows of each host, which later rounds must agree with."""
+    with _trusting(path / PROVENANCE):
+        stored = json.loads((path / PROVENANCE).read_bytes())
+        if stored["run_id"] != run_id:
+            raise ValueError("it belongs to another run")
+        return {name: _checked_host(host) for name, host in stored["hosts"].items()}
+
+
+def _checked_host(host: Record) -> Record:
+    for selection in host["selections"].values():
+        for device in selection["devices"]:
+            DeviceInfo(**{name: device[name] for name in device.keys() & DEVICE_FIELDS})
+    return host | {
+        "provenance": dict(host["provenance"]),
+        "notes": list(host["notes"]),
+        "problem": host["problem"],
+    }
+
+
+@contextlib.contextmanager
+def _trusting(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        if type(error) is UsageError:
+            raise
+        cause = error.strerror if isinstance(error, OSError) else str(error)
+        cause = f"it lacks {cause}" if isinstance(error, KeyError) else cause
         raise UsageError(
-            f"cannot read {path / PLAN} ({error}). Restore it, or start a new run."
+            f"cannot use {file} ({cause}). To resume, copy it again from the original; or start a "
+            "new run. `report` and `compare` do not need it."
         ) from None
-    check_format(stored["run"]["format_version"], path)
-    inputs = {f.name: f.read_bytes() for f in path.glob("inputs/[!.]*") if f.is_file()}
-    tasks = [Task(**task) for task in stored["tasks"]]
-    launcher = read(Launcher, stored["launcher"])
-    return Plan(tasks, stored["axes"], inputs, stored["seed"], launcher, []), stored["run"]
-
-
-def check_format(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise UsageError(
-            f"{path} has format version {version}, past {FORMAT_VERSION}. Upgrade launchlab."
-        )

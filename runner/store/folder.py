@@ -11,37 +11,34 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from runner.config import trees
 from runner.config.cells import Plan, canonical
 from runner.errors import UsageError
 from runner.host.lock import try_lock
-from runner.store import columns, description, summary
+from runner.store import columns, description, repair, summary
 from runner.store.columns import INT, REAL, column, schema_of
-from runner.store.files import Parts, write_bytes, write_tables
+from runner.store.files import Parts, filter_file, write_bytes, write_tables
 from runner.store.rows import Result
 from runner.store.settings import settings_table, timed_parts
 from runner.worker.records import Record
 
 ENTRIES = (
     *(description.PLAN, "summary.parquet", "samples", "events", "rounds", "journal"),
-    *("provenance.json", "provenance.parquet", "config.yaml", "overrides.txt"),
+    *("provenance.json", "provenance.parquet", "config.yaml", "overrides.txt", "inputs"),
 )
-ROUND_KEY = ["cell_id", "host", "device_id", "round"]
 
 
 class RunFolder:
-    def __init__(self, path: Path, plan: Plan, run: Record) -> None:
+    def __init__(self, path: Path, plan: Plan, run: Record, settings: pa.Table) -> None:
         self.path = path
         self.plan = plan
         self.run = run
         self.journals = path / "journal"
         self.journals.mkdir(exist_ok=True)
         self.hosts: dict[str, Record] = {}
-        if (path / "provenance.json").exists():
-            self.hosts = json.loads((path / "provenance.json").read_bytes())["hosts"]
-        self._settings = settings_table(plan)
+        self.notes: list[str] = []  # what was done to the folder as it was opened
+        self._settings = settings
         parts = timed_parts(plan)
         self._parts_us = [column(f"{name}_us", REAL, text) for name, text in parts.items()]
         parts_ns = [column(f"{name}_ns", INT, text) for name, text in parts.items()]
@@ -77,25 +74,9 @@ class RunFolder:
         keys = self.run["run_id"], cell, host, device["device_id"], placement
         return {field.name: value for field, value in zip(columns.KEYS, keys, strict=True)}
 
-    def drop_strays(self) -> None:
-        """Removes rows that an interrupted `keep` wrote before it reached `rounds/`."""
-        rounds = self.rounds.read([*ROUND_KEY, "status"])
-        kept = _round_keys(rounds.filter(pc.equal(rounds["status"], "ok")))
-
-        def is_kept(table: pa.Table) -> pa.Array:
-            return pc.is_in(_round_keys(table), kept)
-
-        for parts in (self.samples, self.events):
-            last = parts.files()[-1]
-            with pq.ParquetFile(last) as file:
-                batches = file.iter_batches(columns=ROUND_KEY)
-                is_clean = all(pc.all(is_kept(batch)).as_py() for batch in batches)
-            if not is_clean:
-                parts.keep(last, is_kept)
-
     def forget_failures(self) -> None:
         for path in self.rounds.files():
-            self.rounds.keep(path, lambda table: pc.equal(table["status"], "ok"))
+            filter_file(path, lambda table: pc.equal(table["status"], "ok"))
         for host in self.hosts.values():
             host["selections"] = {key: s for key, s in host["selections"].items() if s["devices"]}
 
@@ -105,7 +86,7 @@ class RunFolder:
 
     def write_provenance(self) -> None:
         text = json.dumps(self.run | {"hosts": self.hosts}, indent=1)
-        write_bytes(self.path / "provenance.json", text.encode())
+        write_bytes(self.path / description.PROVENANCE, text.encode())
         sections: dict[str | None, Record] = {None: self.run}
         for name, host in self.hosts.items():
             devices = {
@@ -145,10 +126,6 @@ class RunFolder:
         write_tables(self.path / "summary.parquet", table.schema, [table])
 
 
-def _round_keys(table: pa.Table) -> pa.Array:
-    return pc.binary_join_element_wise(*(table[name].cast(pa.string()) for name in ROUND_KEY), "\0")
-
-
 @contextlib.contextmanager
 def _locked(path: Path) -> Iterator[None]:
     try:
@@ -185,22 +162,49 @@ def _make_folder(plan: Plan) -> Path:
 
 @contextlib.contextmanager
 def create_folder(plan: Plan) -> Iterator[RunFolder]:
-    run, path = description.new_run(plan), _make_folder(plan)
+    # Whatever can fail comes before the folder is made.
+    run, settings = description.new_run(plan), settings_table(plan)
+    path = _make_folder(plan)
     with _locked(path):
         if taken := [name for name in ENTRIES if (path / name).exists()]:
             remedy = f"Choose another folder, or continue it with `python -m runner resume {path}`."
-            raise UsageError(f"output: {path} already holds a run ({taken[0]}). {remedy}")
+            if description.PLAN not in taken:
+                remedy = "Choose another folder, or move that away."
+            raise UsageError(f"output: {path} already holds a run's {taken[0]}. {remedy}")
         description.write_description(path, plan, run)
-        folder = RunFolder(path, plan, run)
+        folder = RunFolder(path, plan, run, settings)
         folder.write_provenance()
         folder.write_summary()
         yield folder
 
 
 @contextlib.contextmanager
-def reopen_folder(path: Path) -> Iterator[RunFolder]:
+def reopen_folder(path: Path, may_repair: bool = False) -> Iterator[RunFolder]:
     plan, run = description.read_description(path)
     with _locked(path):
-        folder = RunFolder(path, plan, run)
-        folder.drop_strays()
+        # A kill just after plan.json was written leaves neither a provenance nor a summary.
+        is_blank = not any((path / e).exists() for e in (description.PROVENANCE, "summary.parquet"))
+        hosts = {} if is_blank else description.read_hosts(path, run["run_id"])
+        notes = repair.repair(path, run["run_id"]) if may_repair else []
+        notes += repair.check(path, run["run_id"])
+        folder = RunFolder(path, plan, run, settings_table(plan))
+        folder.hosts, folder.notes = hosts, notes
+        _check_rounds(folder)
+        repair.drop_unfinished(path)
         yield folder
+
+
+def _check_rounds(folder: RunFolder) -> None:
+    """Each round that is kept belongs to a cell of the plan and to a host of the provenance."""
+    cells = {number: task.cell_id for number, task in enumerate(folder.plan.tasks)}
+    rounds = folder.rounds.read(["task", "cell_id", "host"])
+    for row in rounds.group_by(rounds.column_names).aggregate([]).to_pylist():
+        for file, is_known, what in (
+            (description.PLAN, cells.get(row["task"]) == row["cell_id"], f"cell {row['cell_id']}"),
+            (description.PROVENANCE, row["host"] in folder.hosts, f"host {row['host']}"),
+        ):
+            if not is_known:
+                raise UsageError(
+                    f"{folder.path / file} lacks {what}, which rounds/ has. Copy it again from "
+                    "the original, or start a new run."
+                )

@@ -1,17 +1,26 @@
 """A job's records, appended as they come. It is also a remote job's inbox."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from runner.worker.records import Record, to_line
+
+# A local or SSH job's journal and a Slurm job's description; a Slurm job's journal and log.
+OWN_NAME = re.compile(r"[0-9a-f]{8}\.(jsonl|job)|\d+_\d+\.(jsonl|log)")
+
+
+def journal_files(folder: Path, suffix: str = ".jsonl") -> list[Path]:
+    """Those in a run's folder that launchlab wrote. Any other file there is the user's."""
+    found = (folder / "journal").glob(f"*{suffix}")
+    return sorted(path for path in found if OWN_NAME.fullmatch(path.name) and path.is_file())
 
 
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.pending: list[Record] = []  # results whose worker has not exited yet
-        self.uncommitted = 0  # how many results the job still owes
         self.host: str | None = None
         self.is_finished = False
         self.is_refused = False

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from runner.config import trees
-from runner.config.cells import Plan, Task, canonical
+from runner.config.cells import Plan, Task, canonical, with_added_defaults
 from runner.config.numerals import define_number, to_number
 from runner.config.schema import EFFORT_KEYS, RUN_KEYS
 from runner.config.typed import Tree, walk_fields
@@ -37,16 +37,23 @@ def built_in_keys() -> dict[str, pa.Field]:
     return keys
 
 
-def _described(task: Task) -> Tree:
-    """The task's settings, with lists of named things indexed as overrides index them."""
-    tree: Tree = trees.merge(task.settings, {"device": task.device}) | task.variables
-    if kernel := tree.get("kernel"):
-        arguments = {argument["name"]: argument for argument in kernel.get("args", [])}
-        tree |= {
-            "kernel": kernel | {"args": arguments},
-            "work_items": math.prod(kernel["global_size"]),
+def by_name(settings: Tree) -> Tree:
+    """With lists of kernels and arguments indexed as overrides index them."""
+
+    def indexed(kernel: Tree) -> Tree:
+        return kernel | {
+            "args": {argument["name"]: argument for argument in kernel.get("args", [])}
         }
-    tree["kernels"] = {kernel["name"]: kernel for kernel in tree.get("kernels", [])}
+
+    tree = settings | {"kernels": {k["name"]: indexed(k) for k in settings.get("kernels", [])}}
+    return tree | {"kernel": indexed(tree["kernel"])} if "kernel" in tree else tree
+
+
+def _described(task: Task) -> Tree:
+    settings = by_name(with_added_defaults(task.settings))
+    tree: Tree = trees.merge(settings, {"device": task.device}) | task.variables
+    if "kernel" in tree:
+        tree["work_items"] = math.prod(tree["kernel"]["global_size"])
     return tree | {"experiment": task.experiment}
 
 
@@ -57,16 +64,16 @@ def _cell(value: Any) -> Any:
 
 
 def _swept(key: str, values: list[Any]) -> tuple[pa.Field, list[Any]]:
-    """A column of flags or numbers, where that keeps different values apart, or else of text."""
     present = {value for value in values if value is not None}
-    read = define_number if ".defines." in key else to_number
-    numbers = {value: read(str(value)) for value in present}
-    exact = {number for number in numbers.values() if number is not None and abs(number) < 2**63}
+    numbers = {value: to_number(value) for value in present}
+    if ".defines." in key:  # the compiler reads 010 as 8
+        numbers = {text: number and define_number(text) for text, number in numbers.items()}
+    fit = (number is not None and abs(number) < 2**63 for number in numbers.values())
     kind: type = str
     if present and all(isinstance(value, bool) for value in present):
         kind = bool
-    elif present and len(exact) == len(present) and not key.startswith("env."):
-        kind = int if all(isinstance(number, int) for number in exact) else float
+    elif present and all(fit) and not key.startswith("env."):
+        kind = int if all(isinstance(number, int) for number in numbers.values()) else float
         values = [numbers.get(value) for value in values]
     field = column(column_name(key), TYPES[kind], f"The setting `{key}`", "setting")
     return field, [None if value is None else kind(value) for value in values]

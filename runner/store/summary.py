@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from runner.config.cells import Plan, Task, canonical
 from runner.script.steps import Array
 from runner.store import columns
+from runner.store.files import stretches
 from runner.store.median import median_interval
 from runner.worker.records import Record
 
@@ -20,19 +20,8 @@ Key = tuple[str, str]  # cell and placement
 
 def measured_times(files: Iterable[Path]) -> Iterator[tuple[Key, Array]]:
     """`total_ns` without warm-up, in runs of one cell and placement, a batch of rows at a time."""
-    keys = ["cell_id", "placement"]
     for path in files:
-        with pq.ParquetFile(path, read_dictionary=keys) as file:
-            for batch in file.iter_batches(
-                columns=[*keys, "warmup", "total_ns"], use_threads=False
-            ):
-                steady = ~batch["warmup"].to_numpy(zero_copy_only=False)
-                times = batch["total_ns"].to_numpy()[steady]
-                cells, places = (batch[key].indices.to_numpy()[steady] for key in keys)
-                names = [batch[key].dictionary.to_pylist() for key in keys]
-                starts = np.flatnonzero(np.diff(cells, prepend=-1) | np.diff(places, prepend=-1))
-                for start, run in zip(starts, np.split(times, starts[1:]), strict=False):
-                    yield (names[0][cells[start]], names[1][places[start]]), run
+        yield from stretches(path, ["cell_id", "placement"], "total_ns")
 
 
 def _tails(files: Iterable[Path]) -> dict[Key, Record]:

@@ -28,8 +28,9 @@ class Server:
         if request["do"] == "start":
             return {}
         if request["do"] == "list":
-            found = backends.load(request["backend"]).list_devices()
-            return {"devices": [dataclasses.asdict(info) for info in found]}
+            found = backends.load(request["backend"]).find_devices()
+            devices = [dataclasses.asdict(info) for info, _ in found.usable]
+            return {"devices": devices, "skipped": found.skipped}
         if request["do"] == "open":
             module = backends.load(request["backend"])
             self.bench = Bench(module.open_device(request["slot"], self.inputs))

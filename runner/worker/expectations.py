@@ -6,8 +6,10 @@ import numpy as np
 
 from runner.backends.rig import Rig
 from runner.config.schema import Argument
+from runner.engines.engine import Engine
 from runner.errors import WrongResult
-from runner.script import data
+from runner.script import data, state
+from runner.script.layout import lay_out
 from runner.script.steps import Array, Call, Op, Script
 
 
@@ -25,26 +27,25 @@ class Prediction:
         self.final: dict[str, Expected] = {}
         self.landed: dict[str, Expected] = {}
         self.outputs: set[str] = set()  # overwritten before anything reads them
+        self._written: dict[str, str] = {}  # with the `access` of the kernel that did so last
         self._contents: dict[str, Array | None] = {}
         self._evaluated: dict[tuple[int, ...], tuple[Array, object]] = {}
         for step in (*script.before, *script.timed):
             for call in dict.fromkeys(call for call in step.calls if not call.helper):
                 self._launch(call)
             if step.op is Op.WRITE:
-                self._contents[step.buffer] = self._initial(step.buffer)
+                self._contents[step.buffer] = self.rig.initial(step.buffer)
                 self.final.pop(step.buffer, None)
+                self._written.pop(step.buffer, None)
             elif step.op is Op.READ:
                 self._current(step.buffer)
                 self.landed.pop(step.buffer, None)
                 if step.buffer in self.final:
                     self.landed[step.buffer] = self.final[step.buffer]
 
-    def _initial(self, name: str) -> Array:
-        return data.initial_data(self.rig.buffers[name], self.rig.backend.inputs)
-
     def _current(self, name: str) -> Array | None:
         if name not in self._contents:
-            self._contents[name] = self._initial(name)
+            self._contents[name] = self.rig.initial(name)
         return self._contents[name]
 
     def _launch(self, call: Call) -> None:
@@ -57,6 +58,7 @@ class Prediction:
             if name not in self._contents:
                 self.outputs.add(name)
             values = self._evaluate(call, argument, inputs)
+            self._written[name] = argument.access
             self.final.pop(name, None)
             if values is not None:
                 self.final[name] = Expected(argument, values)
@@ -94,25 +96,28 @@ class Prediction:
             _compare(f"the host's copy of {name}", self.rig.landing(name), expected)
         return bool(self.final or self.landed)
 
+    def unchecked(self) -> list[str]:
+        """The buffers that kernels wrote, and for which there is nothing to compare with."""
+        names = (
+            name.partition(" #")[0]  # launches that overlap have numbered copies
+            for name, access in self._written.items()
+            if name not in self.final
+            and not self.rig.buffers[name].carries_turns
+            and (access == "write" or not self.rig.holds_initial_data(name))
+        )
+        return list(dict.fromkeys(names))
 
-def is_repeatable(script: Script) -> bool:
-    """Whether every sample leaves the same results, so that the timed ones can be checked."""
-    read_first: set[str] = set()
-    written: set[str] = set()
-    for step in (*script.before, *script.timed):
-        if step.op is Op.WRITE:
-            written.add(step.buffer)
-        elif step.op is Op.READ:
-            read_first |= {step.buffer} - written
-        for call in dict.fromkeys(call for call in step.calls if not call.helper):
-            uses = [
-                (call.buffers[a.name], a.access) for a in call.kernel.args if a.kind == "buffer"
-            ]
-            if any(access == "read_write" for _, access in uses):
-                return False
-            read_first |= {name for name, access in uses if access == "read"} - written
-            written |= {name for name, access in uses if access == "write"}
-    return not read_first & written
+
+def run_from_fresh_data(script: Script, rig: Rig, engine_type: type[Engine]) -> Prediction:
+    """Runs one untimed sample, and returns what it should have left."""
+    prediction = Prediction(script, rig)
+    for name in {name for name, _ in state.uses(script)}:
+        rig.reset(name)
+    for name in prediction.outputs:
+        poison(rig, name)
+    engine_type(rig, lay_out(script)).run(1)
+    rig.check_guards()
+    return prediction
 
 
 def poison(rig: Rig, name: str) -> None:
@@ -131,9 +136,12 @@ def _compare(what: str, found: Array, expected: Expected) -> None:
             raise WrongResult(
                 f"{what}: element {np.isnan(found).argmax()} is NaN or was not written"
             )
+        # Poison is a NaN too, and must not pass for one that the kernel should have computed.
+        is_poison = checked.view(f"i{found.itemsize}") == -1
         if period := argument.period:
             checked = checked - period * np.round((checked - expected.values) / period)
         right = np.isclose(checked, expected.values, argument.rtol, argument.atol, equal_nan=True)
+        right &= ~is_poison | (argument.access != "write")
     else:
         distance = np.maximum(checked, expected.values) - np.minimum(checked, expected.values)
         right = distance.view(f"u{found.itemsize}") <= argument.atol

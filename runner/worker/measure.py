@@ -1,7 +1,7 @@
 """One round of one cell: set up, warm up, sample, check."""
 
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -9,17 +9,18 @@ from runner import protocols
 from runner.backends.base import Backend
 from runner.backends.rig import Rig
 from runner.config.cells import Task
-from runner.config.checks import launches_per_wait
+from runner.config.checks import launches_per_wait, may_overlap
 from runner.config.schema import Config, Queue
 from runner.engines.engine import Engine, NoReply
 from runner.engines.native import NativeEngine
 from runner.engines.python import PythonEngine
 from runner.errors import Unsupported
 from runner.protocols import resident
-from runner.script.layout import Layout, lay_out
+from runner.script import state
+from runner.script.layout import Layout, durations, lay_out
 from runner.script.steps import Array, Op, Outcome, Script, Step, mark
-from runner.worker import counting, sampling, telemetry, timeline
-from runner.worker.expectations import Prediction, is_repeatable, poison
+from runner.worker import counting, sampling, telemetry, timeline, used_data
+from runner.worker.expectations import Prediction, poison, run_from_fresh_data
 from runner.worker.records import Record, pack
 
 ENGINES: dict[str, type[NativeEngine] | type[PythonEngine]] = {
@@ -49,6 +50,7 @@ class Bench:
         if config.protocol.name == "graph":
             self.backend.programs.clear()  # so that its first pass is a first pass
         script = protocols.SCRIPTS[config.protocol.name](config, self.is_gpu)
+        script = state.with_reset(script) if config.reset else script
         rig = Rig(self.backend, script, config.queue, check_signatures)
         self._require_coherence(script, rig)
         layout = lay_out(script, config.queue.profiling, _idle(config))
@@ -62,20 +64,19 @@ class Bench:
         warm, period = sampling.warm_up(engine, task)
         sampling_ns = time.perf_counter_ns() - ready
         prediction = self._poison(script, rig)
-        state = self.sensor.read()
+        before = self.sensor.read()
         block = sampling.sample(engine, task, period, config.affinity)
-        device_state = telemetry.compare(state, self.sensor.read())
+        device_state = telemetry.compare(before, self.sensor.read())
         relaunches = rig.relaunches
 
         launches = (
             launches_per_wait(config) if config.protocol.name == "launch" else script.launches
         )
         rig.check_guards()
-        verified = self._verify(config, script, launches, engine, prediction)
+        checks = self._check(config, script, launches, engine, prediction)
         rows, warmup = np.concatenate([warm, block.rows]), len(warm) + block.lead_in
         kinds = sorted({memory.kind for memory in rig.memories.values()})
         record = {
-            "verified": verified,
             "launches": launches,
             "warmup": warmup,
             "floor_ns": floor,
@@ -89,7 +90,7 @@ class Bench:
             "samples": {name: pack(values) for name, values in durations(rows, layout).items()},
         }
         events = self._events(config, script, layout, rows, warmup) if layout.profiled else {}
-        return record | device_state | events
+        return record | checks | device_state | events
 
     def _require_coherence(self, script: Script, rig: Rig) -> None:
         """Where neither the standard nor a test vouches for shared memory, nothing is timed."""
@@ -123,40 +124,46 @@ class Bench:
         return self._floors[engine]
 
     def _poison(self, script: Script, rig: Rig) -> Prediction | None:
-        has_model = not script.check and self.backend.name != "numpy" and is_repeatable(script)
+        has_model = (
+            not script.check and self.backend.name != "numpy" and state.is_repeatable(script)
+        )
         prediction = Prediction(script, rig) if has_model else None
         for name in prediction.outputs if prediction else script.outputs:
             poison(rig, name)
         return prediction
 
-    def _verify(
+    def _check(
         self,
         config: Config,
         script: Script,
         launches: int,
         engine: Engine,
         prediction: Prediction | None,
-    ) -> bool | None:
-        rig = engine.rig
+    ) -> Record:
+        """What the samples left is looked at first, since the later checks launch again."""
+        rig, engine_type = engine.rig, type(engine)
         if script.check:
             script.check(Outcome(engine.samples, rig.turn, rig.read, rig.landing))
-            return True
+            if not script.once:  # it ran no kernel of the user's
+                return {"verified": True}
+        compared = prediction.compare() if prediction else False
+        record: Record = {}
+        # A reset comes before each sample, but not between the launches of a batch.
+        is_batch = script.once is not None and launches > 1 and not may_overlap(config)
+        if not config.reset or is_batch:
+            found = used_data.contrast(script, rig, engine_type)
+            record = asdict(found) if found else {}
         if self.backend.name == "numpy":
-            return None
-        if prediction is None:
-            once = script.once or script
-            prediction = Prediction(once, rig)
-            for name in (name for name, buffer in script.buffers.items() if not buffer.direct):
-                rig.reset(name)
-            for name in prediction.outputs:
-                poison(rig, name)
-            type(engine)(rig, lay_out(once)).run(1)
-        compared = prediction.compare()
-        if launches:
-            counting.check_count(
-                script, launches, config.queue.name == "in_order", rig, type(engine)
-            )
-        return compared or None
+            return record
+        if prediction is None or script.reset:  # a reset has overwritten the poison
+            prediction = run_from_fresh_data(script.single_pass, rig, engine_type)
+            compared = prediction.compare()
+        record |= {"verified": compared or bool(script.check) or None}
+        record |= {"unchecked": ", ".join(prediction.unchecked()) or None}
+        if launches and not script.check:
+            in_order = config.queue.name == "in_order"
+            counting.check_count(script, launches, in_order, rig, engine_type)
+        return record
 
     def _events(
         self, config: Config, script: Script, layout: Layout, rows: Array, warmup: int
@@ -195,17 +202,3 @@ def _kind(step: Step) -> str:
 def _idle(config: Config) -> Step | None:
     op = Op.SLEEP if config.idle_mode == "sleep" else Op.PAUSE
     return Step(op, value=round(config.idle_us * 1000)) if config.idle_us else None
-
-
-def durations(rows: Array, layout: Layout) -> dict[str, Array]:
-    def since(first: str, second: str) -> Array:
-        difference: Array = rows[:, layout.columns[second]] - rows[:, layout.columns[first]]
-        return difference
-
-    found = {"total_ns": since("start", "stop"), "untimed_ns": np.zeros(len(rows), np.int64)}
-    if "begin" in layout.columns:
-        found["untimed_ns"] = since("begin", "end") - found["total_ns"]
-    if "submitted" in layout.columns:
-        found["submit_ns"] = since("start", "submitted")
-    marks = (name for name in layout.columns if name.startswith("mark_"))
-    return found | {f"{name}_ns": since("start", name) for name in marks}

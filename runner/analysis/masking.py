@@ -1,0 +1,26 @@
+"""Keeps the secrets that a run has stored out of everything that is made from it."""
+
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+
+class Mask:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        # Numbered, so that cells which differ in a secret still differ.
+        numbered = {secret: f"(hidden {n})" for n, secret in enumerate(dict.fromkeys(secrets), 1)}
+        self._stand_ins = sorted(numbered.items(), key=lambda pair: -len(pair[0]))
+
+    def text(self, text: str) -> str:
+        for secret, stand_in in self._stand_ins:
+            text = text.replace(secret, stand_in)
+        return text
+
+    def command(self, line: str) -> str:
+        """Word by word, since quoting may have split a secret."""
+        return shlex.join(map(self.text, shlex.split(line))) if self._stand_ins else line
+
+    def row(self, row: dict[str, Any], names: Iterable[str]) -> None:
+        for name in names if self._stand_ins else ():
+            if isinstance(row.get(name), str):
+                row[name] = self.text(row[name])

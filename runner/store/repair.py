@@ -1,0 +1,98 @@
+"""Brings a folder's tables into agreement before it is written to. No row of the user's is lost."""
+
+import itertools
+import shutil
+from collections.abc import Set
+from pathlib import Path
+
+import pyarrow as pa
+
+from runner.store.files import Damaged, filter_file, opened, part_files, read_file, stretches
+from runner.store.journal import journal_files
+from runner.store.stored import IN_PARTS, ROUND_KEY, RoundKey, StoredRun
+
+ASIDE = "set-aside"
+
+
+def check(folder: Path, run_id: str) -> list[str]:
+    """Refuses a damaged folder. What follows from the tables is set aside, to be made anew."""
+    stored = StoredRun(folder, run_id)
+    for name in IN_PARTS:
+        stored.files(name)
+    for name in ("samples", "events"):
+        # After a kill between two tables the journal still has these rounds, and stores them again.
+        if stored.audit(name).rounds - stored.rounds.keys() and not journal_files(folder):
+            problem = f"lacks rounds that {name}/ holds: a part is missing or not the latest copy"
+            raise stored.refusal(Damaged(folder / "rounds", problem))
+    notes = []
+    for name in ("summary", "provenance"):
+        try:
+            if (path := folder / f"{name}.parquet").exists():
+                read_file(path)
+                if name == "summary":
+                    stored.check_summary()
+        except Damaged as damage:
+            notes.append(f"{damage}. It is kept as {_set_aside(folder, path)}, and made anew")
+    return notes
+
+
+def repair(folder: Path, run_id: str) -> list[str]:
+    """Leaves the rounds that every table has whole. Each file that it changes is kept as it was."""
+    moved = [
+        path for name in IN_PARTS for path in part_files(folder / name) if _is_unreadable(path)
+    ]
+    kept_as = [_set_aside(folder, path) for path in moved]
+    stored = StoredRun(folder, run_id)
+    damage = [damage for name in IN_PARTS for damage in stored.audit(name).damage]
+    lacking = stored.lacking("samples") | stored.lacking("events")
+    whole = stored.audit("rounds").rounds - lacking
+    kept_as += [_set_aside(folder, found.path) for found in damage if found.path.exists()]
+    for name in IN_PARTS:
+        for path in stored.audit(name).sound:
+            if not _keys_in(path, name) <= whole:
+                kept_as.append(_set_aside(folder, path, keep=True))
+                _keep_rounds(path, whole)
+    if (moved or damage) and (summary := folder / "summary.parquet").exists():
+        kept_as.append(_set_aside(folder, summary))
+    return [f"set aside: {path}" for path in kept_as]
+
+
+def drop_unfinished(folder: Path) -> None:
+    """Removes rows that an interrupted write stored before it reached `rounds/`."""
+    finished = {key for path in part_files(folder / "rounds") for key in _keys_in(path, "rounds")}
+    for name in ("samples", "events"):
+        for last in part_files(folder / name)[-1:]:
+            if not _keys_in(last, name) <= finished:
+                _keep_rounds(last, finished)
+
+
+def _is_unreadable(path: Path) -> bool:
+    try:
+        with opened(path) as file:
+            file.scan_contents()
+    except Damaged:
+        return True
+    return False
+
+
+def _row_keys(table: pa.Table) -> list[RoundKey]:
+    return list(zip(*(table[name].to_pylist() for name in ROUND_KEY), strict=True))
+
+
+def _keys_in(path: Path, name: str) -> set[RoundKey]:
+    if name == "rounds":
+        return set(_row_keys(read_file(path, ROUND_KEY)))
+    return {key for key, _ in stretches(path, ROUND_KEY, "sample")}
+
+
+def _keep_rounds(path: Path, wanted: Set[RoundKey]) -> None:
+    filter_file(path, lambda table: [key in wanted for key in _row_keys(table)])
+
+
+def _set_aside(folder: Path, path: Path, keep: bool = False) -> Path:
+    name = "-".join(path.relative_to(folder).parts)
+    places = (folder / ASIDE / f"{number}-{name}" for number in itertools.count(1))
+    place = next(place for place in places if not place.exists())
+    place.parent.mkdir(exist_ok=True)
+    (shutil.copyfile if keep else shutil.move)(path, place)
+    return place

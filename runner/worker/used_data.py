@@ -1,0 +1,52 @@
+"""Finds out whether the timed samples ran on data that earlier ones had used up.
+
+A graph search clears its frontier, and a sort leaves its input sorted. After warm-up such a kernel
+does other work than its user means. So where a kernel has changed its own inputs, one pass is timed
+in turn on the initial data and on what the samples left. Both follow the same upload, so that
+caches and sleeping threads weigh on both alike.
+"""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from runner.backends.rig import Rig
+from runner.engines.engine import Engine
+from runner.script import state
+from runner.script.layout import durations, lay_out
+from runner.script.steps import Array, Script
+
+MOST_PAIRS, BUDGET_NS = 9, 2 * 10**7
+
+
+@dataclass(frozen=True)
+class Contrast:
+    fresh_us: float
+    used_us: float
+
+
+def contrast(script: Script, rig: Rig, engine_type: type[Engine]) -> Contrast | None:
+    """None if the inputs are as they were."""
+    single = script.single_pass
+    names = {name for name, _ in state.uses(single) if not rig.buffers[name].carries_turns}
+    # Initial data for an output is a sign that the kernel reads it after all.
+    inputs = state.read_first(single) | {n for n in names if rig.buffers[n].argument.init}
+    changed = [name for name in sorted(names & inputs) if not rig.holds_initial_data(name)]
+    if not changed:
+        return None
+    fresh = {name: rig.initial(name) for name in changed}
+    used = {name: rig.read(name) for name in changed}
+    engine = engine_type(rig, lay_out(single))
+
+    def time_on(data: dict[str, Array]) -> int:
+        for name, values in data.items():
+            rig.write(name, values)
+        return int(durations(engine.run(1), engine.layout)["total_ns"][0])
+
+    deadline = time.perf_counter_ns() + BUDGET_NS
+    pairs = [(time_on(fresh), time_on(used))]
+    while len(pairs) < MOST_PAIRS and time.perf_counter_ns() < deadline:
+        pairs.append((time_on(fresh), time_on(used)))
+    fresh_us, used_us = np.median(pairs, axis=0) / 1000
+    return Contrast(float(fresh_us), float(used_us))

@@ -1,0 +1,140 @@
+"""`compare` and the provenance see what changed, and keep no secret in sight."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from runner.__main__ import main
+from runner.host import provenance
+from tests.support import ROOT, cli, measure, quickened, write
+from tests.synthetic import made_up_run
+
+KERNEL = """\
+file: scale.cl
+items: 64
+defines: {BY: 2}
+args:
+  x: {type: float, access: read, init: x.csv}
+  y: {type: float, access: write, expect: BY * x}
+"""
+FILES = {
+    "kernel/scale.yaml": KERNEL,
+    "kernel/scale.cl": '#include "by.h"\nkernel void scale() { BY; }',
+    "kernel/by.h": "",
+    "kernel/x.csv": "1\n" * 64,
+}
+
+
+def compared(tmp_path, capsys, edits, old_words=(), new_words=()):
+    configs = write(tmp_path / "conf", FILES)
+    for name, words, factor in (("old", old_words, 1), ("new", new_words, 2)):
+        words = ["kernel=scale", "batch=1,4", *words]
+        made_up_run(tmp_path / name, words, lambda c, f=factor: f * c.batch**2, configs=configs)
+        write(configs, edits)
+    status = main(["compare", str(tmp_path / "old"), str(tmp_path / "new")])
+    return status, capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("edits", "key"),
+    [
+        ({"kernel/scale.cl": FILES["kernel/scale.cl"] + "// A comment"}, "kernel.source"),
+        ({"kernel/by.h": "// A comment"}, "kernel.source"),
+        ({"kernel/x.csv": "2\n" * 64}, "kernel.args.x.init"),
+        ({"kernel/scale.yaml": KERNEL + "local_size: [8]"}, "kernel.local_size"),
+        ({"kernel/scale.yaml": KERNEL + "  z: {type: int}"}, "kernel.args.z.type"),
+    ],
+)
+def test_a_kernel_is_compared_with_itself_before_an_edit(tmp_path, capsys, edits, key):
+    status, printed = compared(tmp_path, capsys, edits)
+    assert status == 1
+    assert f"\n{key} " in printed
+    ratios = [float(word[:-1]) for word in printed.split() if word.endswith("×")]
+    assert ratios == pytest.approx([2, 2], rel=0.03)
+
+
+def test_cells_of_other_sizes_or_other_swept_values_are_not_paired(tmp_path, capsys):
+    edits = {"kernel/scale.yaml": KERNEL.replace("64", "32"), "kernel/x.csv": "1\n" * 32}
+    _, printed = compared(tmp_path / "a", capsys, edits)
+    assert "nothing was compared" in printed
+    assert ["kernel.items", "64", "32"] in [line.split() for line in printed.splitlines()]
+    sweeps = ["kernel.defines.BY=2,3"], ["kernel.defines.BY=2,4"]
+    _, printed = compared(tmp_path / "b", capsys, {"kernel/by.h": "// Edited"}, *sweeps)
+    assert "2 slower, 2 missing, 2 new" in printed
+
+
+def test_a_variable_of_the_cells_is_named(tmp_path, capsys):
+    _, printed = compared(tmp_path, capsys, {}, ["+env.FAST=0"], ["+env.FAST=1"])
+    assert ["env.FAST", "0", "1"] in [line.split() for line in printed.splitlines()]
+    assert "2 slower" in printed
+
+
+def test_intels_debug_keys_are_named(tmp_path, monkeypatch, capsys, intel):
+    monkeypatch.setenv("NEOReadDebugKeys", "1")
+    folders = []
+    for value in "01":
+        monkeypatch.setenv("EnableDirectSubmission", value)
+        folders.append(measure(tmp_path, *intel).attrs["folder"])
+    main(["compare", *folders])
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert ["env.EnableDirectSubmission", "0", "1"] in lines
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_taken"),
+    [
+        ("NEO4J_PASS", "x", False),
+        ("NEO4J_HOME", "/opt", False),
+        ("GPU_cloud_token", "x", False),
+        ("AMD_DB_PW", "x", False),
+        ("ONEAPI_PROXY", "proxy:80", False),
+        ("CL_MIRROR", "http://user:password@mirror.invalid", False),
+        ("CUDA_FARM", "Zq81Lm04Xv73Tb29Wd56Hs18", False),
+        ("EnableDirectSubmission", "1", False),  # no driver reads it without the switch
+        ("NEOReadDebugKeys", "1", True),
+        ("POCL_BYPASS_CACHE", "1", True),
+        ("CUDA_VISIBLE_DEVICES", "GPU-8932f937-d72c-4106-c12f-20bd9faed9f6", True),
+        ("ONEAPI_DEVICE_SELECTOR", "level_zero:0", True),
+        ("LD_PRELOAD", "/opt/tracer.so", True),
+    ],
+)
+def test_which_variables_the_provenance_takes(monkeypatch, name, value, is_taken):
+    monkeypatch.setenv(name, value)
+    assert (name in provenance.driver_variables(())) == is_taken
+
+
+def test_a_secret_in_a_config_is_noted_and_masked(tmp_path, intel):
+    text = "env: {HF_TOKEN: '${oc.env:FIRST}', PLAIN: '${oc.env:MY_TOKEN}'}"
+    configs, folder = write(tmp_path / "conf", {"experiment/e.yaml": text}), tmp_path / "run"
+    words = *intel, "--config-dir", configs, "experiment=e", "+env.DB_PASS=hush'3,hush4"
+    env = {"FIRST": "hush1", "MY_TOKEN": "hush2"}
+    done = cli(*quickened([*words, f"output={folder}"]), env=env)
+    assert done.stderr.count("will be stored in the run's folder") == 3
+    other = made_up_run(tmp_path / "other", [], lambda _: 10)
+    assert cli("report", folder).returncode == 0
+    shown = [done, cli("compare", other, folder), cli(*words, "dry_run=true", env=env)]
+    texts = [d.stdout + d.stderr for d in shown] + [p.read_text() for p in folder.glob("report.*")]
+    assert len(texts) == 6
+    assert not any("hush" in text for text in texts)
+    assert all("(hidden " in text for text in texts)
+
+
+def test_another_loop_is_another_version_and_must_be_built(tmp_path, intel):
+    for name, place in (
+        ("runner", "runner"),
+        ("conf", "runner/conf"),
+        ("kernels", "runner/kernels"),
+    ):
+        shutil.copytree(ROOT / name, tmp_path / place)
+
+    def there(*words):
+        command = [sys.executable, "-m", "runner", *words]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    assert provenance.version() in there("--version")
+    with (tmp_path / "runner/engines/loop.c").open("a") as source:
+        source.write("/* Edited. */\n")
+    assert provenance.version() not in there("--version")
+    assert "not built from this source" in there(*quickened(intel))
