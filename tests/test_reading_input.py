@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import runner
 from runner.config import formulas, trees
 from runner.errors import UsageError
 from tests.support import assert_verified, measure, plan, write
@@ -253,3 +254,9 @@ def test_a_sequence_has_the_limit_on_profiled_commands(tmp_path):
     assert plan(*words, "samples=2000", folder=tmp_path).tasks
     with pytest.raises(UsageError, match="Use 2000 or less"):
         plan(*words, "samples=600000", folder=tmp_path)
+
+
+def test_a_swept_buffer_of_a_sequence_has_its_column(tmp_path):
+    write(tmp_path, {"sequence/s.yaml": "steps: [finish]\nbuffers: {b: {type: int}}"})
+    words = ["protocol=sequence", "sequence=s", "sequence.buffers.b.length=4,8", "dry_run=true"]
+    assert runner.run(words, tmp_path).sequence_buffers_b_length.tolist() == [4, 8]

@@ -63,6 +63,7 @@ def test_used_up_data_is_warned_of_until_it_is_reset(tmp_path, driver, own):
     assert (summary.untimed_us > 0).tolist() == summary.reset.tolist()
     table = result_tables(results_of(summary))[0]
     assert {row[table.header.index("verified")] for row in table.rows} == {"partly"}
+    assert [row[table.header.index("to best")] for row in table.rows][:2] == ["", ""]
     assert "Not verified, for want of an `expect`: out." in table.notes
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from runner.analysis.masking import Mask
-from runner.analysis.statistics import Ratio, paired, usual_drift, welch
+from runner.analysis.statistics import Ratio, holm, paired, usual_drift, welch
 from runner.analysis.work import work_of
 from runner.config import trees
 from runner.config.cells import ADDED, secret_values, with_added_defaults
@@ -26,6 +26,8 @@ Key = tuple[str, str, str]
 KEY = ("run_id", "cell_id", "placement")
 # These say how a device was chosen or a cell declared, not what was measured.
 NOT_COMPARED = ("device", "device_match", "device_index", "experiment")
+# Factors between fresh and used data: with the rounds' backing, and too large to need it.
+STATE_MATTERS, STATE_SURELY_MATTERS = 1.25, 3
 
 
 def key_of(row: Row) -> Key:
@@ -67,6 +69,20 @@ class Results:
             if len({tuple(row[c] for c in columns) for row in self.rows}) < len(self.rows):
                 self.settings.append(name)
         self.ok = [row for row in self.rows if row["status"] == "ok"]
+        self.used_up = self._find_used_up()
+        for row in self.used_up:  # what they timed is not the work that was described
+            row["work"] = str(key_of(row))
+
+    def _find_used_up(self) -> list[Row]:
+        """The cells whose kernel takes a clearly different time on fresh data."""
+        rows = [row for row in self.ok if row["fresh_us"] and row["used_us"]]
+        ratios = [paired(self.rounds(row, "fresh_us"), self.rounds(row, "used_us")) for row in rows]
+        found = []
+        for row, differs in zip(rows, holm(ratios), strict=True):
+            apart = max(row["fresh_us"] / row["used_us"], row["used_us"] / row["fresh_us"])
+            if apart >= (STATE_MATTERS if differs else STATE_SURELY_MATTERS):
+                found.append(row)
+        return found
 
     def _add(self, stored: StoredRun, name: str) -> list[str]:
         """Returns the secrets that the run has stored."""

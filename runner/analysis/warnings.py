@@ -7,13 +7,10 @@ import numpy as np
 from runner.analysis.contrasts import figure, shown
 from runner.analysis.distributions import histograms, two_modes
 from runner.analysis.results import Results, Row, key_of
-from runner.analysis.statistics import holm, paired
 from runner.analysis.wording import Voice
 
 NOISY, DRIFTING = 0.25, 0.1
 MOST_HISTOGRAMS, MOST_USED_UP = 2000, 5
-# Factors between fresh and used data: with the rounds' backing, and too large to need it.
-STATE_MATTERS, STATE_SURELY_MATTERS = 1.25, 3
 RESIDENT_AT_WORST_US, TIME_SLICE_US, STARVED_PERCENT = 100, 500, 70
 
 
@@ -31,15 +28,7 @@ def _steadier(row: Row) -> str:
 
 
 def _used_up(voice: Voice) -> Iterator[str]:
-    rows = [row for row in voice.results.ok if row["fresh_us"] and row["used_us"]]
-    ratios = [
-        paired(*(voice.results.rounds(row, name) for name in ("fresh_us", "used_us")))
-        for row in rows
-    ]
-    for row, ratio, differs in zip(rows, ratios, holm(ratios), strict=True):
-        apart = max(row["fresh_us"] / row["used_us"], row["used_us"] / row["fresh_us"])
-        if apart < (STATE_MATTERS if differs and ratio.is_telling else STATE_SURELY_MATTERS):
-            continue
+    for row in voice.results.used_up:
         remedy = "Set reset=true"
         if row["protocol"] == "launch" and row["launches_per_wait"] > 1:
             remedy = "Set reset=true with batch=1 and sync=finish: a reset comes once a sample"

@@ -74,7 +74,9 @@ def _why_no_number(text: str, row: int, suffix: str) -> str:
     if re.search(r"\d(\\t| )+[-+.\d]", text):
         return f"but a {suffix} is not split at spaces or tabs. Name the file .txt"
     if row == 1:
-        return "so the file has a header row. Remove it: data files hold only numbers"
+        return (
+            "which is no number. If that is a header row, remove it: data files hold only numbers"
+        )
     return "which is no number. Correct or remove it"
 
 

@@ -38,15 +38,18 @@ def built_in_keys() -> dict[str, pa.Field]:
 
 
 def by_name(settings: Tree) -> Tree:
-    """With lists of kernels and arguments indexed as overrides index them."""
+    """With lists of kernels, arguments and buffers indexed as overrides index them."""
 
-    def indexed(kernel: Tree) -> Tree:
-        return kernel | {
-            "args": {argument["name"]: argument for argument in kernel.get("args", [])}
-        }
+    def indexed(section: Tree, key: str) -> Tree:
+        return section | {key: {item["name"]: item for item in section.get(key, [])}}
 
-    tree = settings | {"kernels": {k["name"]: indexed(k) for k in settings.get("kernels", [])}}
-    return tree | {"kernel": indexed(tree["kernel"])} if "kernel" in tree else tree
+    tree = settings | {
+        "kernels": {k["name"]: indexed(k, "args") for k in settings.get("kernels", [])}
+    }
+    for name, key in (("kernel", "args"), ("sequence", "buffers")):
+        if name in tree:
+            tree[name] = indexed(tree[name], key)
+    return tree
 
 
 def _described(task: Task) -> Tree:
