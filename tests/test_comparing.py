@@ -65,6 +65,17 @@ def test_cells_of_other_sizes_or_other_swept_values_are_not_paired(tmp_path, cap
     assert "2 slower, 2 missing, 2 new" in printed
 
 
+def test_an_edit_to_a_work_group_size_that_follows_a_sweep(tmp_path, capsys):
+    sweep = ["kernel.defines.BY=2,4"]
+    sizes = [*sweep, "kernel.local_size=[BY]"], [*sweep, "kernel.local_size=[8*BY]"]
+    assert "4 slower" in compared(tmp_path, capsys, {}, *sizes)[1]
+
+
+def test_a_change_in_effort_is_named(tmp_path, capsys):
+    _, printed = compared(tmp_path, capsys, {}, [], ["warmup_ms=0"])
+    assert ["effort.warmup_ms", "10", "0"] in [line.split() for line in printed.splitlines()]
+
+
 def test_a_variable_of_the_cells_is_named(tmp_path, capsys):
     _, printed = compared(tmp_path, capsys, {}, ["+env.FAST=0"], ["+env.FAST=1"])
     assert ["env.FAST", "0", "1"] in [line.split() for line in printed.splitlines()]
@@ -94,6 +105,9 @@ def test_intels_debug_keys_are_named(tmp_path, monkeypatch, capsys, intel):
         ("CUDA_FARM", "Zq81Lm04Xv73Tb29Wd56Hs18", False),
         ("EnableDirectSubmission", "1", False),  # no driver reads it without the switch
         ("NEOReadDebugKeys", "1", True),
+        ("GPU_PGPASS", "x", False),
+        ("GPU_DBPWD", "x", False),
+        ("CL_CONFIG_CPU_FORCE_PRIVATE_MEM_SIZE", "16MB", True),
         ("POCL_BYPASS_CACHE", "1", True),
         ("CUDA_VISIBLE_DEVICES", "GPU-8932f937-d72c-4106-c12f-20bd9faed9f6", True),
         ("ONEAPI_DEVICE_SELECTOR", "level_zero:0", True),
@@ -106,12 +120,12 @@ def test_which_variables_the_provenance_takes(monkeypatch, name, value, is_taken
 
 
 def test_a_secret_in_a_config_is_noted_and_masked(tmp_path, intel):
-    text = "env: {HF_TOKEN: '${oc.env:FIRST}', PLAIN: '${oc.env:MY_TOKEN}'}"
+    text = "env: {HF_TOKEN: '${oc.env:FIRST}', PLAIN: 'a ${tok}'}\ntok: ${oc.env:MY_TOKEN}"
     configs, folder = write(tmp_path / "conf", {"experiment/e.yaml": text}), tmp_path / "run"
-    words = *intel, "--config-dir", configs, "experiment=e", "+env.DB_PASS=hush'3,hush4"
+    words = *intel, "--config-dir", configs, "experiment=e", r"+env.DB_PASS=hush'3,hush\,4"
     env = {"FIRST": "hush1", "MY_TOKEN": "hush2"}
     done = cli(*quickened([*words, f"output={folder}"]), env=env)
-    assert done.stderr.count("will be stored in the run's folder") == 3
+    assert done.stderr.count("will be stored in the run's folder") == 4
     other = made_up_run(tmp_path / "other", [], lambda _: 10)
     assert cli("report", folder).returncode == 0
     shown = [done, cli("compare", other, folder), cli(*words, "dry_run=true", env=env)]

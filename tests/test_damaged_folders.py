@@ -72,6 +72,15 @@ def halve_times(path, _):
     pq.write_table(table.set_column(at, table.field(name), halved), path)
 
 
+def with_pyarrow(change):
+    return lambda path, _: pq.write_table(change(pq.read_table(path)), path)
+
+
+def other_medians(table):
+    at = table.column_names.index("median_us")
+    return table.set_column(at, table.field(at), pa.array(table[at].to_numpy() * 3))
+
+
 def test_what_file_managers_leave_is_ignored_and_kept(folder, originals, command):
     strays = {f"{table}/._{PART}": "x" for table in ("samples", "rounds", "events", "journal")}
     strays |= {"rounds/desktop.ini": "x", "journal/notes.jsonl": "x", "journal/old/a": "x"}
@@ -124,7 +133,10 @@ def test_a_damaged_part_is_named_and_can_be_repaired(folder, originals, command,
     [
         *(("summary.parquet", harm) for harm in (cut, remove, through_pandas, halve_times)),
         ("summary.parquet", from_another_run),
+        ("summary.parquet", with_pyarrow(other_medians)),
+        ("summary.parquet", with_pyarrow(lambda table: table.drop_columns("settings"))),
         ("provenance.parquet", cut),
+        ("provenance.parquet", from_another_run),
     ],
 )
 def test_resume_makes_a_derived_file_anew(folder, originals, command, name, harm):
@@ -147,6 +159,7 @@ def edit(old, new):
         *(("provenance.json", harm) for harm in (cut, remove, edit("selections", "x"))),
         ("provenance.json", from_another_run),
         ("plan.json", cut),
+        ("plan.json", remove),
         ("plan.json", edit('"batch": 2', '"batch": 3')),
         ("plan.json", edit('"rounds": 3', '"rounds": "many"')),
         ("inputs/*.cl", remove),
@@ -166,9 +179,17 @@ def test_resume_refuses_what_would_mix_results(folder, originals, command, patte
 def test_samples_outlive_the_loss_of_both_rounds_and_summary(folder, command):
     shutil.rmtree(folder / "rounds")
     (folder / "summary.parquet").unlink()
+    write(folder, {"journal/0123abcd.jsonl": ""})
     before = contents(folder)
     assert command("resume", folder)[0] == 2
     assert contents(folder) == before
+
+
+def test_a_file_in_the_place_of_a_folder_is_named(folder, command):
+    (folder / "journal").rmdir()
+    write(folder, {"journal": "mine"})
+    status, printed = command("resume", folder)
+    assert (status, f"{folder}/journal is a file" in printed) == (2, True)
 
 
 def test_a_journal_of_another_run_is_not_taken_in(folder, command):
@@ -182,6 +203,8 @@ def test_a_report_overwrites_only_a_report(folder, command):
     status, printed = command("report", folder, "-o", folder / "data.html")
     assert (status, "data.csv" in printed, (folder / "data.csv").read_text()) == (2, True, "1,2")
     assert [command("report", folder)[0] for _ in range(2)] == [0, 0]
+    write(folder, {"report.html": "mine"})
+    assert (command("report", folder)[0], (folder / "report.html").read_text()) == (2, "mine")
 
 
 def test_a_folder_of_format_version_1_takes_further_rounds(tmp_path, monkeypatch, command, sycl):

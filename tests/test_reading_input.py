@@ -70,6 +70,13 @@ def test_the_same_text_is_right_as_a_formula_and_in_opencl_c(tmp_path, intel):
         ("argmin(reshape(x, (2, 2)), axis=0)", [1, 1]),
         ("sum(reshape(x, (2, 2)), 1)", [300, 7]),
         ("(x + x) // 2", [200, 100, 4, 3]),
+        ("mad(x, x, x)", [40200, 10100, 20, 12]),
+        ("(x > 3) + (x > 150)", [2, 1, 1, 0]),
+        ("-(x > 3) - ~((x > 3) & (x < 150))", [-2, -1, -1, -1]),
+        ("sum(x[~(x > 4)])", 7),
+        ("(uint32(1 << 31) ^ x) * 2 >> 1", [200, 100, 4, 3]),
+        ("(uint64(2**63) ^ x) + int8(-3) - 2**63", [197, 97, 1, 0]),
+        ("x * float32(0.1) == float32(x) * float32(0.1)", [True] * 4),
     ],
 )
 def test_reductions_and_narrow_integers(formula, expected):
@@ -107,6 +114,8 @@ def test_sorting_a_range_keeps_its_values(start, stop, step, reverse):
         ("batch=range(1,3),8", "batch", [1, 2, 8]),
         ("batch=pow2(300,1e3)", "batch", [512]),
         ("idle_us=range(0.3,0.9,0.3)", "idle_us", [0.3, 0.6]),
+        ("kernel.args.a.init=sort(random)", "kernel.args.0.init", ["sort(random)"]),
+        ("kernel.args.a.init=sort(2,1e0,reverse=false)", "kernel.args.0.init", ["1.0", "2"]),
         ("kernel.global_size=[min(items,8)]", "kernel.global_size", [[8]]),
     ],
 )
@@ -155,6 +164,22 @@ def test_data_files(tmp_path, name, content):
     assert data_of(tmp_path, name, content) == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize(
+    ("c_type", "text", "expected"),
+    [("ulong", f"{2**64 - 1}, 0x1", [2**64 - 1, 1]), ("float", "inf, -.inf", [np.inf, -np.inf])],
+)
+def test_lists(c_type, text, expected):
+    found = plan(f"kernel.args.a.init=[{text}]", f"kernel.args.a.type={c_type}", "kernel.items=2")
+    stored = found.inputs[values(found, "kernel.args.0.init")[0]]
+    assert np.load(io.BytesIO(stored)).tolist() == expected
+
+
+def npy_with_header(old, new):
+    stream = io.BytesIO()
+    np.save(stream, np.int32([1, 2, 3, 4]))
+    return stream.getvalue().replace(old, new)
+
+
 def test_large_integers_stay_exact(tmp_path):
     assert data_of(tmp_path, "d.csv", f"{2**64 - 1},1.0", "ulong", 2) == [2**64 - 1, 1]
 
@@ -178,6 +203,8 @@ def test_large_integers_stay_exact(tmp_path):
         ("d.csv", "", "does not hold int32 numbers"),
         ("d.bin", np.int64([1, 2, 3, 4]).tobytes(), "another size"),
         ("d.npy", b"1,2,3,4", "numpy.save"),
+        ("d.npy", npy_with_header(b"(4,)", b"(4, "), "numpy.save"),
+        ("d.npy", npy_with_header(b"(4,), }" + b" " * 14, b"(999999999999999,), }"), "numpy.save"),
         ("d.xlsx", b"PK", "no known format"),
     ],
 )
@@ -217,6 +244,51 @@ def test_headers_of_an_include_folder_are_stored_and_count_in_the_id(tmp_path, d
     assert plan("kernel=gain", folder=folder).tasks[0].cell_id != before.tasks[0].cell_id
     (folder / "my headers/base.h").unlink()
     assert '"base.h", which was not found' in plan("kernel=gain", folder=folder).notes[0]
+
+
+CHAIN = {
+    f"h{n}.h": f"#ifndef H{n}\n#define H{n}\n"
+    + "".join(f'#include "h{other}.h"\n' for other in range(n))
+    + "#define GAIN 3\n#endif"
+    for n in range(14)
+}
+HEADERS = {
+    "branches": (
+        '#if 0\n#include "a.h"\n#else\n#include "a.h"\n#endif\n#include "a.h"',
+        {"a.h": "#pragma once\nenum { GAIN = 3 };"},
+    ),
+    "comments": ('/* a\n b */ #include "a.h" /* c\n d */', {"a.h": "#define GAIN 3"}),
+    "guards": ('#include "h13.h"', CHAIN),
+    "latin": ('#include "a.h"', {"a.h": "// Caf\xe9\n#define GAIN 3".encode("latin-1")}),
+    "macro": ('#define WHICH "a.h"\n#include WHICH', {"a.h": "#define GAIN 3"}),
+}
+
+
+@pytest.mark.parametrize(("start", "headers"), HEADERS.values(), ids=HEADERS)
+def test_headers_are_stored_as_the_compiler_would_read_them(tmp_path, intel, start, headers):
+    source = start + "\nkernel void gain(global int *out) { out[get_global_id(0)] = GAIN; }"
+    files = {f"kernel/{name}": text for name, text in (headers | {"gain.cl": source}).items()}
+    write(tmp_path, files | {"kernel/gain.yaml": GAIN["kernel/gain.yaml"]})
+    assert not plan("kernel=gain", folder=tmp_path).notes
+    assert_verified(measure(tmp_path, *intel, "--config-dir", tmp_path, "kernel=gain"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "batch: 4\nhydra: {sweeper: {params: {batch: '1,2'}}}",
+        "sync: poll\nhydra: {sweeper: {params: {sync: 'finish,flush'}}}",
+        "hydra: {sweeper: {params: {batch: '1,2'}}}\nsweep: {cases: [{batch: 8}]}",
+        "kernel: ray_angles\nkernel.options: -DREAL=double",
+    ],
+)
+def test_a_value_that_another_in_its_file_overrides_is_noted(tmp_path, text):
+    (note,) = plan("experiment=e", folder=write(tmp_path, {"experiment/e.yaml": text})).notes
+    assert "gives way" in note
+
+
+def test_options_that_a_driver_refuses_are_named(tmp_path, intel):
+    assert "-O3" in measure(tmp_path, *intel, "kernel.options=-O3").reason[0]
 
 
 def test_another_file_keeps_the_kernels_entry_unless_it_has_one_of_its_own_name(

@@ -7,8 +7,10 @@ import pytest
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
 from runner.analysis.warnings import warnings
+from runner.analysis.work import by_work
 from runner.protocols import transfer
 from tests.support import assert_verified, measure, plan, table_of, write
+from tests.synthetic import made_up_run
 
 KERNELS = {
     "kernel/once.cl": """
@@ -25,7 +27,7 @@ KERNELS = {
         file: once.cl
         items: 1
         defines: {KEEP: 0}
-        args: {todo: {type: int, init: 1, expect: KEEP}, out: {type: uint}}
+        args: {todo: {type: int, init: 2, expect: KEEP}, out: {type: uint}}
         """,
     # Writes past its buffer, which fails the cell, in any launch that finds used data.
     "kernel/fresh.cl": "kernel void fresh(global int *x) { x[x[0] != 7] = 6; }",
@@ -64,7 +66,7 @@ def test_used_up_data_is_warned_of_until_it_is_reset(tmp_path, driver, own):
     table = result_tables(results_of(summary))[0]
     assert {row[table.header.index("verified")] for row in table.rows} == {"partly"}
     assert [row[table.header.index("to best")] for row in table.rows][:2] == ["", ""]
-    assert "Not verified, for want of an `expect`: out." in table.notes
+    assert table.notes[0].endswith("would fail: out.")
 
 
 @pytest.mark.parametrize(
@@ -79,6 +81,54 @@ def test_used_up_data_is_warned_of_until_it_is_reset(tmp_path, driver, own):
 )
 def test_used_up_data_elsewhere(tmp_path, intel, own, words):
     assert len(used_up(measure(tmp_path, *intel, *own, "kernel=once", *words))) == 1
+
+
+def test_work_that_an_output_remembers_is_warned_of(tmp_path, intel, own):
+    source = KERNELS["kernel/once.cl"].replace("!todo[x]", "todo[x] == 1")
+    write(tmp_path, {"once.cl": source})
+    words = f"kernel.file={tmp_path}/once.cl", "kernel.defines.KEEP=1", "kernel.args.todo.init=null"
+    words += "kernel.args.todo.access=write", "+kernel.args.out.access=write"
+    assert len(used_up(measure(tmp_path, *intel, *own, "kernel=once", *words))) == 1
+
+
+def test_an_expect_that_the_initial_data_meets_verifies_nothing(tmp_path, intel):
+    write(tmp_path, {"idle.cl": "kernel void idle(global uint *value) {}"})
+    words = "kernel=increment", f"kernel.file={tmp_path}/idle.cl", "kernel.args.value.expect=0"
+    (row,) = measure(tmp_path, *intel, *words).itertuples()
+    assert (row.status, bool(row.verified), row.unchecked) == ("ok", False, "value")
+
+
+WORK = """
+    file: k.cl
+    items: 8
+    defines: {{STEPS: 5, H: 1, GROUP: 1}}
+    global_size: [items, H]
+    local_size: [GROUP, 1]
+    args: {{{x}: {{type: int, length: items, init: i}}, n: {{type: int, value: STEPS}}, out: {out}}}
+    """
+
+
+@pytest.mark.parametrize(
+    ("word", "amounts"),
+    [
+        ("kernel.defines.GROUP=1,2", 1),
+        ("kernel.defines.STEPS=5,500", 2),
+        ("kernel.defines.H=1,64", 2),
+        ("kernel=twice,renamed", 1),
+        ("kernel=twice,summed", 2),
+    ],
+)
+def test_only_like_work_is_ranked(tmp_path, word, amounts):
+    files = {
+        "kernel/plain.yaml": WORK.format(x="x", out="{type: int}"),
+        "kernel/twice.yaml": WORK.format(x="x", out="{type: int, expect: 2 * x}"),
+        "kernel/renamed.yaml": WORK.format(x="y", out="{type: int, expect: 2*y}"),
+        "kernel/summed.yaml": WORK.format(x="x", out="{type: int, expect: cumsum(x)}"),
+    }
+    words = [word, *["kernel=plain"] * word.startswith("kernel.")]
+    configs = write(tmp_path, files | {"kernel/k.cl": ""})
+    run = made_up_run(tmp_path / "run", words, lambda _: 10, configs=configs)
+    assert len(by_work(Results([run]).ok)) == amounts
 
 
 def test_reset_gives_each_sample_fresh_data(tmp_path, driver, own):

@@ -36,7 +36,9 @@ def _provenance(results: Results) -> Values:
 
 
 def provenance_changes(old: Results, new: Results) -> list[Difference]:
-    return _differences(_provenance(old), _provenance(new))
+    found = _differences(_provenance(old), _provenance(new))
+    # Not every release has recorded the effort.
+    return [d for d in found if (d.old and d.new) or not d.key.startswith("effort.")]
 
 
 def _settings(results: Results, rows: Iterable[Row]) -> Values:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from runner.analysis.contrasts import DERIVED
+from runner.analysis.contrasts import DERIVED, SIZES
 from runner.analysis.results import Results, Row
 from runner.analysis.statistics import Ratio, usual_drift, verdicts, welch
 from runner.analysis.work import problem_size
@@ -58,15 +58,24 @@ def _by_cell(results: Results) -> Cells:
     return cells
 
 
-def _counterparts(old: Results, new: Results) -> Iterator[tuple[list[Row], list[Row]]]:
-    """Each cell's rows in both runs: under the same id, or else as it was before an edit."""
-    swept = [
+def _swept(results: Results) -> list[str]:
+    def distinct(*names: str) -> int:
+        return len({tuple(row[name] for name in names) for row in results.rows})
+
+    names = [
         name
-        for results in (old, new)
         for name in results.settings
         if name not in (*DERIVED, "cell_id")
         and len({row[name] for row in results.rows} - {None}) > 1
     ]
+    # A work-group size may be a formula of what is swept, and then an edit may change it.
+    others = [name for name in names if name not in SIZES]
+    return others if distinct(*others) == distinct(*names) else names
+
+
+def _counterparts(old: Results, new: Results) -> Iterator[tuple[list[Row], list[Row]]]:
+    """Each cell's rows in both runs: under the same id, or else as it was before an edit."""
+    swept = [*_swept(old), *_swept(new)]
 
     def whole(results: Results, row: Row) -> object:
         return row["cell_id"]

@@ -1,5 +1,6 @@
 """Keeps the secrets that a run has stored out of everything that is made from it."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from typing import Any
@@ -18,7 +19,12 @@ class Mask:
 
     def command(self, line: str) -> str:
         """Word by word, since quoting may have split a secret."""
-        return shlex.join(map(self.text, shlex.split(line))) if self._stand_ins else line
+        return shlex.join(map(self._word, shlex.split(line))) if self._stand_ins else line
+
+    def _word(self, word: str) -> str:
+        masked = self.text(word)
+        unescaped = re.sub(r"\\([,'\"])", r"\1", masked)
+        return masked if self.text(unescaped) == unescaped else self.text(unescaped)
 
     def row(self, row: dict[str, Any], names: Iterable[str]) -> None:
         for name in names if self._stand_ins else ():

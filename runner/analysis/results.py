@@ -89,7 +89,7 @@ class Results:
         table, provenance = stored.table("summary"), stored.table("provenance").to_pylist()
         stored.files("rounds")
         try:
-            stored.check_summary()
+            stored.check_whole("summary")
         except Damaged as damage:
             raise stored.refusal(damage) from None
         self.runs[stored.run_id] = stored
@@ -113,7 +113,8 @@ class Results:
                 secrets += secret_values({"env": {key.removeprefix("env."): value}}, ()).values()
         for row in _rows_of(table):
             tree = json.loads(row.pop("settings"))
-            secrets += secret_values(tree, secret_keys).values()
+            variables = {key: row.get(column_name(key)) for key in secret_keys}
+            secrets += secret_values(variables | tree, secret_keys).values()
             for column, key in unrecorded.items():
                 row[column] = trees.get(with_added_defaults(tree), key)
             self.rows.append(_Row(row, run=name, work=sys.intern(work_of(tree, row))))

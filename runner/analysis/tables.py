@@ -67,7 +67,8 @@ def verification_notes(rows: Sequence[Row]) -> list[str]:
     names = dict.fromkeys(
         name for row in rows if row["unchecked"] for name in row["unchecked"].split(", ")
     )
-    return [f"Not verified, for want of an `expect`: {shown(', '.join(names))}."] if names else []
+    cause = "for want of an `expect` that a kernel which does nothing would fail"
+    return [f"Not verified, {cause}: {shown(', '.join(names))}."] if names else []
 
 
 def _joint_verification(cells: dict[str, Row]) -> str:

@@ -1,7 +1,7 @@
 """How much work a cell does. Only cells that do the same are ranked against each other.
 
 Two cells do the same work if they solve the same problem: the same `items` and `loops`, data and
-results of the same lengths, and the same numbers in their `expect`. How they go about it, such as
+results of the same lengths, the same scalars, and the same `expect`. How they go about it, such as
 the work-group size or the elements per work-item, is what a ranking is about.
 """
 
@@ -17,7 +17,6 @@ from runner.config.typed import Tree
 Row = dict[str, Any]
 # What a resident cell, which has no kernel in its settings, stands for.
 ONE_WORD = {"items": 1, "args": [{"name": "value", "length": 1, "expect": "value + 1"}]}
-SET_DIRECTLY = re.compile(r"kernels?_(.+_)?args_.+_value")
 
 
 def _kernels(settings: Tree) -> list[Tree]:
@@ -27,17 +26,31 @@ def _kernels(settings: Tree) -> list[Tree]:
 def _lengths(kernel: Tree) -> tuple[int, ...]:
     """Of the problem's data and results. Scratch space may depend on how the kernel is tuned."""
     buffers = [a for a in kernel.get("args", []) if a.get("kind", "buffer") == "buffer"]
-    described = [buffer for buffer in buffers if "init" in buffer or "expect" in buffer]
-    if described or "items" in kernel:
-        return tuple(sorted(buffer["length"] for buffer in described))
+    if any("expect" in buffer for buffer in buffers):
+        buffers = [buffer for buffer in buffers if "init" in buffer or "expect" in buffer]
     return tuple(sorted(b["length"] for b in buffers)) or (math.prod(kernel["global_size"]),)
 
 
-def _numbers_in_results(kernel: Tree) -> tuple[str, ...]:
+def _scalars(kernel: Tree) -> list[float]:
+    """Any may be a count of steps. One that only repeats a size says nothing new."""
+    sizes = {kernel.get("items"), kernel.get("loops"), *_lengths(kernel)}
+    values = (argument["value"] for argument in kernel.get("args", []) if "value" in argument)
+    return sorted(value for value in values if value not in sizes)
+
+
+def _results(kernel: Tree) -> list[str]:
+    """Each `expect`, in a spelling that does not depend on what the kernel calls things."""
     arguments = kernel.get("args", [])
-    named = set(re.findall(r"\w+", " ".join(a.get("expect", "") for a in arguments)))
     numbers = kernel.get("defines", {}) | {a["name"]: a["value"] for a in arguments if "value" in a}
-    return tuple(sorted(str(value) for name, value in numbers.items() if name in named))
+    buffers = {argument["name"] for argument in arguments} - numbers.keys()
+
+    def respelt(formula: str) -> str:
+        words = re.findall(r"[\w.]+|\S", formula)
+        order = list(dict.fromkeys(word for word in words if word in buffers))
+        meanings = numbers | {name: f"buffer {place}" for place, name in enumerate(order)}
+        return " ".join(str(meanings.get(word, word)) for word in words)
+
+    return sorted(respelt(argument["expect"]) for argument in arguments if "expect" in argument)
 
 
 def problem_size(settings: Tree) -> Hashable:
@@ -49,15 +62,19 @@ def problem_size(settings: Tree) -> Hashable:
 
 def work_of(settings: Tree, row: Row) -> str:
     kernels = tuple(
-        (kernel.get("items"), kernel.get("loops"), _lengths(kernel), _numbers_in_results(kernel))
+        (
+            kernel.get("items"),
+            kernel.get("loops"),
+            _lengths(kernel),
+            _scalars(kernel),
+            _results(kernel),
+        )
         for kernel in _kernels(settings)
     )
-    # A scalar that is swept by itself may well be a count of steps.
-    scalars = tuple(value for name, value in row.items() if SET_DIRECTLY.fullmatch(name))
     launches = row.get("launches_per_wait") if settings.keys() & {"graph", "sequence"} else None
     moved = [buffer["length"] for buffer in trees.get(settings, "sequence.buffers", [])]
     loop = trees.get(settings, "graph.iterations"), launches, moved
-    return str((settings["protocol"], settings.get("transfer"), loop, kernels, scalars))
+    return str((settings["protocol"], settings.get("transfer"), loop, kernels))
 
 
 def by_work(rows: Iterable[Row]) -> list[list[Row]]:

@@ -1,6 +1,7 @@
 """OpenCL, through pyopencl."""
 
 import functools
+import os
 import re
 import tempfile
 import warnings
@@ -32,6 +33,8 @@ from runner.script.layout import Slotted
 from runner.script.steps import Array, Buffer
 
 FLAGS = cl.mem_flags
+# pyopencl reads this whenever a driver refuses a build's options, and raises KeyError if unset.
+os.environ.setdefault("PYOPENCL_CACHE_FAILURE_FATAL", "")
 
 
 def open_device(slot: str, inputs: Inputs) -> "OpenCL":

@@ -100,7 +100,9 @@ def show_plan(plan: Plan) -> None:
     names = [
         name for name in table.column_names if name in axes and table[name].null_count < len(table)
     ]
-    secrets = (secret_values(task.settings, plan.secret_keys) for task in plan.tasks)
+    secrets = (
+        secret_values(task.settings | task.variables, plan.secret_keys) for task in plan.tasks
+    )
     mask = Mask(value for found in secrets for value in found.values())
     for task, row in zip(plan.tasks, table.select(names).to_pylist() or [{}], strict=False):
         mask.row(row, names)

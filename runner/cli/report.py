@@ -9,8 +9,9 @@ from runner.cli.arguments import Parser
 from runner.errors import UsageError
 from runner.report import exports, page, trace
 
-# What each file beside a report holds, and another file of that name would not.
-SIGNS = {".md": b"\n## To repeat it\n", ".csv": b"run,run_id,cell_id,", ".json": b'"traceEvents"'}
+# What each file of a report holds, and another file of that name would not.
+SIGNS = {".html": b"<title>launchlab: "}
+SIGNS |= {".md": b"\n## To repeat it\n", ".csv": b"run,run_id,cell_id,", ".json": b'"traceEvents"'}
 
 
 def main(words: list[str]) -> int:
@@ -39,7 +40,7 @@ def main(words: list[str]) -> int:
     }
     if events := trace.as_trace(results):
         files[".trace.json"] = events
-    for path in (target.with_suffix(suffix) for suffix in files if suffix != ".html"):
+    for path in {target.with_suffix(suffix) for suffix in files} - {given.output}:
         _check_replaceable(path)
     for suffix, text in files.items():
         path = target.with_suffix(suffix)
@@ -58,7 +59,7 @@ def main(words: list[str]) -> int:
 
 
 def _check_replaceable(path: Path) -> None:
-    """The user named only the HTML file, and may not know of those that are written beside it."""
+    """For a file that the user has not named, and may not know to be in the way."""
     with contextlib.suppress(OSError):  # it is absent, or writing it will say what is wrong
         if SIGNS[path.suffix] not in path.read_bytes():
             raise UsageError(

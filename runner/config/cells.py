@@ -11,7 +11,7 @@ from typing import Any
 from runner.config import trees
 from runner.config.inputs import STORED_NAME, stored_name
 from runner.config.schema import EFFORT_KEYS, RUN_KEYS, Config, Device, Kernel, Launcher
-from runner.config.secrets import is_worth_hiding, looks_secret
+from runner.config.secrets import has_secret_name, is_worth_hiding, looks_secret
 from runner.config.typed import Tree, read, walk_fields
 
 DEVICE_CHOICE = ("device.name", "device.match", "device.index")
@@ -97,8 +97,17 @@ def secret_values(settings: Tree, keys: Iterable[str]) -> dict[str, str]:
     return {key: value for key, value in found.items() if is_worth_hiding(value)}
 
 
-def secret_keys(tasks: Iterable[Task], keys: Collection[str]) -> list[str]:
-    return sorted({key for task in tasks for key in secret_values(task.settings, keys)})
+def secret_keys(tasks: Collection[Task], secrets: Iterable[str]) -> list[str]:
+    """The keys that look like credentials, or that any way of `${...}` has put one into."""
+    named = (v for task in tasks for name, v in task.variables.items() if has_secret_name(name))
+    known = [secret for secret in {*secrets, *map(str, named)} if is_worth_hiding(secret)]
+    keys: set[str] = set()
+    for task in tasks:
+        keys.update(secret_values(task.settings, ()))
+        for key, value in trees.leaves(task.settings | task.variables) if known else ():
+            if any(secret in str(value) for secret in known):
+                keys.add(key)
+    return sorted(keys)
 
 
 def ignored_keys(config: Config) -> list[str]:
@@ -153,4 +162,8 @@ def canonical(value: Any) -> str:
 
 
 def cell_id(settings: Tree) -> str:
-    return hashlib.sha256(canonical(settings).encode()).hexdigest()[:16]
+    return id_of_text(canonical(settings))
+
+
+def id_of_text(canonical_settings: str) -> str:
+    return hashlib.sha256(canonical_settings.encode()).hexdigest()[:16]

@@ -3,16 +3,21 @@
 import re
 import warnings
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from runner.config.numerals import to_number
 from runner.errors import BadKey
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": None}
 SUFFIXES = (".npy", ".bin", *DELIMITERS)
 FILE_NAME = re.compile(r"[^()\[\]]*[^\s()\[\]]\.[A-Za-z]\w+")
+# A damaged .npy header can fail as Python source, or claim more elements than memory holds.
+READ_ERRORS = (ValueError, EOFError, SyntaxError, TokenError, TypeError, MemoryError, OverflowError)
+NOT_FINITE = re.compile(r"(?i)[+-]?\.?(inf|infinity|nan)")
 DECIMAL_POINT = "Write numbers with a decimal point and no separator of thousands"
 
 
@@ -20,6 +25,22 @@ def names_a_file(value: Any) -> bool:
     """Whether an `init` or `expect` is a file's name, not a formula."""
     text = str(value)
     return text.lower().endswith(SUFFIXES) or bool(FILE_NAME.fullmatch(text))
+
+
+def _exact_type(dtype: str) -> type[np.floating[Any]]:
+    """Both take 1.0 for an integer. Only the wider one holds each integer of 64 bits."""
+    return np.longdouble if dtype.endswith("int64") else np.float64
+
+
+def read_list(items: list[Any], dtype: str, key: str) -> NDArray[Any]:
+    """The numbers of a list in YAML, not yet of the buffer's type."""
+    numbers = []
+    for position, item in enumerate(items, 1):
+        number = to_number(item)
+        if number is None and not NOT_FINITE.fullmatch(str(item)):
+            raise BadKey(key, f"item {position} is {item!r}, which is no number. Correct it.")
+        numbers.append(str(item).replace(".", "") if number is None else repr(number))
+    return np.array(numbers).astype(_exact_type(dtype))
 
 
 def read_data(path: Path, dtype: str, key: str) -> NDArray[Any]:
@@ -36,15 +57,14 @@ def read_data(path: Path, dtype: str, key: str) -> NDArray[Any]:
         with warnings.catch_warnings(action="ignore"):  # an empty file is refused by its size
             return np.loadtxt(
                 path,
-                # Both take 1.0 for an integer. Only the wider one holds each integer of 64 bits.
-                np.longdouble if dtype.endswith("int64") else np.float64,
+                _exact_type(dtype),
                 delimiter=DELIMITERS[suffix],
                 comments=None,
                 encoding="utf-8-sig",
                 quotechar='"',
                 ndmin=2,
             )
-    except (ValueError, EOFError) as error:
+    except READ_ERRORS as error:
         raise BadKey(key, f"cannot read {path}: {_cause(error, suffix, dtype)}.") from None
 
 

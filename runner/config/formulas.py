@@ -1,6 +1,7 @@
 """The arithmetic that YAML may hold: sizes such as `items * 2`, and data such as `a + b`."""
 
 import ast
+import copy
 import functools
 import inspect
 import math
@@ -12,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from runner.config.functions import CONVERSIONS, FUNCTIONS
+from runner.config.arithmetic import BOUNDED, MAX_BITS, OPERATORS, needs_conversion
+from runner.config.functions import CONDITIONS, CONVERSIONS, FUNCTIONS
 from runner.errors import BadKey, suggest
 
-MAX_BITS = 1024
 FAILURES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 FLOAT_SUFFIX = re.compile(r"(?<![\w.])((?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][+-]?\d+)?)[fF]\b")
 SYNTAX = (
@@ -30,41 +31,39 @@ REMEDY_FOR_NODE: dict[type, str] = {
     ast.List: "Write a shape in round brackets, as in (2, 4).",
 }
 
-
-def _power(base: Any, exponent: Any) -> Any:
-    is_whole = type(base) is int and type(exponent) is int
-    if is_whole and base and exponent * math.log2(abs(base)) > MAX_BITS:
-        raise OverflowError
-    return base**exponent
+GLOBALS: dict[str, Any] = {f"<{kind.__name__}>": call for kind, call in OPERATORS.items()}
+GLOBALS["__builtins__"] = {}
 
 
-def _shift(number: Any, places: Any) -> Any:
-    if type(number) is int and type(places) is int and number.bit_length() + places > MAX_BITS:
-        raise OverflowError
-    return number << places
+class _OperatorsToCalls(ast.NodeTransformer):
+    """Puts calls of `OPERATORS` in the place of some kinds of operator."""
 
+    def __init__(self, kinds: Collection[type]) -> None:
+        self.kinds = kinds
 
-# Python's integers grow without end, so these two operators become calls that refuse to.
-BOUNDED = {ast.Pow: _power, ast.LShift: _shift}
-GLOBALS: dict[str, Any] = {"__builtins__": {}, **{f"<{f.__name__}>": f for f in BOUNDED.values()}}
-
-
-class _Bounding(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         if ast.Tuple in (type(node.left), type(node.right)):
             raise SyntaxError("Only a function takes a shape such as (2, 4).")
         self.generic_visit(node)
-        if function := BOUNDED.get(type(node.op)):
-            name = ast.Name(f"<{function.__name__}>", ast.Load())
-            return ast.Call(name, [node.left, node.right], [])
-        return node
+        return self._call(node, node.left, node.right)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        return self._call(node, node.operand)
+
+    def _call(self, node: ast.BinOp | ast.UnaryOp, *operands: ast.expr) -> ast.expr:
+        if type(node.op) not in self.kinds:
+            return node
+        return ast.Call(ast.Name(f"<{type(node.op).__name__}>", ast.Load()), list(operands), [])
 
 
 @dataclass(frozen=True)
 class _Parsed:
     tree: ast.expr
-    code: CodeType
+    code: CodeType  # with NumPy's own operators, which cost a baseline no further call
+    code_as_in_c: CodeType
     names: frozenset[str]
+    has_conditions: bool
 
 
 def _compile(node: ast.expr) -> CodeType:
@@ -87,8 +86,12 @@ def _parse(formula: str) -> _Parsed:
         is_number = isinstance(node, ast.Constant) and isinstance(node.value, int | float)
         if not is_number and not isinstance(node, SYNTAX):
             raise SyntaxError(REMEDY_FOR_NODE.get(type(node), "Write only arithmetic and calls."))
-    body = _Bounding().visit(tree).body
-    return _Parsed(body, _compile(body), _names(body))
+    as_in_c = _OperatorsToCalls(OPERATORS).visit(copy.deepcopy(tree)).body
+    body = _OperatorsToCalls(BOUNDED).visit(tree).body
+    names = _names(body)
+    compares = any(isinstance(node, ast.Compare) for node in ast.walk(body))
+    has_conditions = compares or not names.isdisjoint(CONDITIONS)
+    return _Parsed(body, _compile(body), _compile(as_in_c), names, has_conditions)
 
 
 def _remedy_for_text(formula: str, error: Exception) -> str:
@@ -166,7 +169,7 @@ def explain(error: Exception) -> str:
 
 def evaluate_number(formula: str, numbers: Mapping[str, float], key: str) -> int | float:
     check_formula(formula, numbers, key)
-    result = _constant(formula, _parse(formula).code, numbers, key)
+    result = _constant(formula, _parse(formula).code_as_in_c, numbers, key)
     number = result.item() if isinstance(result, np.generic) else result
     if not isinstance(number, int | float) or not abs(number) < math.inf:
         raise BadKey(key, f"{formula!r} gives {number}, which is no number. Change it.")
@@ -176,11 +179,9 @@ def evaluate_number(formula: str, numbers: Mapping[str, float], key: str) -> int
 def bind(formula: str, names: Mapping[str, Any]) -> Callable[[], Any]:
     """A function that computes the formula. `names` hide the functions of the same name."""
     parsed, known = _parse(formula), {**FUNCTIONS, **CONVERSIONS, **names}
-    used = {name: _promoted(known[name]) for name in parsed.names}
-    return functools.partial(eval, parsed.code, GLOBALS, used)
-
-
-def _promoted(value: Any) -> Any:
-    """C computes with a char or a short as an int, so the sum of two does not wrap around."""
-    is_narrow = isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.itemsize < 4
-    return value.astype(np.int32) if is_narrow else value
+    used = {name: known[name] for name in parsed.names}
+    types = [value.dtype for value in used.values() if isinstance(value, np.ndarray)]
+    types += [np.dtype(name) for name in parsed.names & CONVERSIONS.keys()]
+    differs_from_c = parsed.has_conditions or any(map(needs_conversion, types))
+    code = parsed.code_as_in_c if differs_from_c else parsed.code
+    return functools.partial(eval, code, GLOBALS, used)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from runner.config import references
+from runner.config.arithmetic import converted
 from runner.config.schema import DTYPES
 
 Function = Callable[..., Any]
@@ -20,15 +21,15 @@ def _plain(result: Any, *arguments: Any) -> Any:
 
 # A ufunc would take one more argument as the place for its result, and overwrite it.
 def _of_one(function: Function) -> Function:
-    return lambda x, /: _plain(function(x), x)
+    return lambda x, /: _plain(function(*converted(x)), x)
 
 
 def _of_two(function: Function) -> Function:
-    return lambda x, y, /: _plain(function(x, y), x, y)
+    return lambda x, y, /: _plain(function(*converted(x, y)), x, y)
 
 
 def _of_three(function: Function) -> Function:
-    return lambda x, y, z, /: _plain(function(x, y, z), x, y, z)
+    return lambda x, y, z, /: _plain(function(*converted(x, y, z)), x, y, z)
 
 
 def _extreme(of_pair: Function, of_all: Function) -> Function:
@@ -74,7 +75,6 @@ _OF_ONE: dict[str, Function] = {name: getattr(np, name) for name in _SAME_IN_NUM
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "exp10": lambda x: np.float_power(10, x),
     "erf": np.vectorize(math.erf, otypes=[float]),
-    "ravel": np.ravel,
 }
 _OF_TWO: dict[str, Function] = {
     name: getattr(np, name)
@@ -105,6 +105,7 @@ FUNCTIONS: dict[str, Function] = {
     "min": _extreme(np.minimum, np.min),
     **{name: _reduction(getattr(np, name)) for name in ("argmax", "argmin", "mean", "prod")},
     **{name: _reduction(getattr(np, name)) for name in ("all", "any")},
+    "ravel": lambda x, /: np.ravel(x),
     "sum": _sum,
     "cumsum": lambda x, /, axis=None, dtype=None: np.cumsum(x, axis, dtype),
     "sort": lambda x, /, axis=-1: np.sort(x, axis),
@@ -116,4 +117,5 @@ FUNCTIONS: dict[str, Function] = {
     "busy": references.busy,
     "ray_angles": references.ray_angles,
 }
+CONDITIONS = ("isnan", "all", "any")  # those that give true or false
 CONVERSIONS: dict[str, Function] = {name: getattr(np, name) for name in DTYPES.values()}

@@ -65,11 +65,7 @@ class Inputs:
             else:
                 reader = SourceReader(key, folders, headers)
                 self._sources[known] = self._add(reader.read(file.path).encode(), ".cl")
-                self._notes.update(
-                    f"{file.path} includes {name}, which was not found and is not stored with "
-                    "the run. If the kernel needs it, name its folder with -I in `options`"
-                    for name in reader.unfound
-                )
+                self._notes.update(_unfound_note(file.path, name) for name in reader.unfound)
         return self._sources[known]
 
     def add_data_file(self, file: Located, dtype: str, key: str) -> Data:
@@ -93,6 +89,17 @@ class Inputs:
         stream = io.BytesIO()
         np.save(stream, array)
         return Data(self._add(stream.getvalue(), ".npy"), np.shape(values))
+
+
+def _unfound_note(source: Path, name: str) -> str:
+    problem, remedy = (
+        "was not found",
+        "If the kernel needs it, name its folder with -I in `options`",
+    )
+    if name.isidentifier():
+        problem = "stands for no one header that was found,"
+        remedy = "So `compare` will not see an edit to it. Write the header's name in the #include"
+    return f"{source} includes {name}, which {problem} and is not stored with the run. {remedy}"
 
 
 def _check_file(file: Located, key: str) -> None:

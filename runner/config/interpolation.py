@@ -6,6 +6,7 @@ can take minutes. Here each value is resolved once, after those that it refers t
 
 import functools
 import operator
+import os
 import re
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -83,7 +84,7 @@ class Interpolator:
         setup_globals()  # Hydra's resolvers
         OmegaConf.register_new_resolver(UNRESOLVED, _stop, replace=True)
         self._cache: dict[str, Any] = {}  # so that ${now:...} is one moment for all cells
-        self.read_from_secrets: set[str] = set()  # keys that hold a variable such as $API_TOKEN
+        self.secrets: set[str] = set()  # what was read from variables such as $API_TOKEN
 
     def resolve(self, tree: Tree, literal: Collection[str] = ()) -> Tree:
         """The keys in `literal` keep their text, whatever it holds."""
@@ -93,11 +94,8 @@ class Interpolator:
         if sum(text.count("${") for _, text in pending) > MAX_INTERPOLATIONS:
             problem = f"the cell is past the limit of {MAX_INTERPOLATIONS:,} interpolations"
             raise BadKey(_key(pending[-1][0]), f"{problem}. Use fewer.")
-        self.read_from_secrets.update(
-            _key(place)
-            for place, text in pending
-            if any(map(has_secret_name, re.findall(r"oc\.env:\s*(\w+)", text)))
-        )
+        variables = re.findall(r"oc\.env:\s*(\w+)", str(pending))
+        self.secrets.update(os.environ.get(name, "") for name in variables if has_secret_name(name))
         config, size = self._context(tree, pending), 0
         for place, value in _in_order(config, pending):
             if (size := size + len(str(value))) > MAX_CHARACTERS:

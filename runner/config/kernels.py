@@ -176,7 +176,7 @@ def _store_data(tree: Tree, field: str, where: str, locate: Locate, inputs: Inpu
     is_file = isinstance(value, str) and data_files.names_a_file(value)
     file = locate(key, value) if is_file else None
     if isinstance(value, list):
-        data = inputs.add_data([to_number(item) for item in value], dtype, key)
+        data = inputs.add_data(data_files.read_list(value, dtype, key), dtype, key)
     elif file:
         data = inputs.add_data_file(file, dtype, key)
     else:

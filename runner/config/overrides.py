@@ -21,6 +21,8 @@ from runner.config.typed import Field, find_field
 from runner.errors import BadKey, UsageError, causes
 
 FUNCTION = re.compile(r"(range|pow2|glob|sort|shuffle|tag|interval|int|float|str|bool)\(.*\)", re.S)
+# Hydra's `sort` orders a sweep's numbers. With a name in it, it is the one that formulas have.
+SORTS_DATA = re.compile(r"sort\(.*\b(?!true\b|false\b)[a-z_]\w*\b(?!\s*[(=]).*", re.S | re.I)
 QUOTED = re.compile(r"""\s*(['"])((?:\\\1|(?!\1).)*)\1\s*(?=,|\Z)""", re.S)
 
 
@@ -120,7 +122,8 @@ def _parse(key: str, text: str, field: Field | None, folders: Folders) -> Sequen
             raise BadKey(key, f"cannot read {text!r}. Put all of a list in one pair of brackets.")
         if is_text:
             return [parts]
-    if (is_text or is_formula or is_group) and not FUNCTION.fullmatch(text):
+    is_sweep_function = FUNCTION.fullmatch(text) and not (is_formula and SORTS_DATA.match(text))
+    if (is_text or is_formula or is_group) and not is_sweep_function:
         is_structure = text.startswith("{") and (is_group or bool(field and field.container))
         if not (is_structure or (is_formula and text.startswith("["))):
             choice = re.fullmatch(r"choice\((.*)\)", text, re.S)

@@ -49,9 +49,10 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
     if first is None:
         raise UsageError("sweep: no cell is left. Loosen sweep.exclude or the cases' `when`.")
     notes = [*folders.notes(), *sorted(composer.notes), *tally.notes(composer.referenced)]
+    notes += [note for sweep in sweeps.values() for note in sweep.notes]
     if any(sweep.exclusions for sweep in sweeps.values()):
         notes.append(f"sweep.exclude removes {tally.excluded} of the cells")
-    secrets = secret_keys(tally.tasks.values(), composer.interpolator.read_from_secrets)
+    secrets = secret_keys(tally.tasks.values(), composer.interpolator.secrets)
     notes += [
         f"{key} looks like a secret. Its value will be stored in the run's folder, and masked in "
         "reports. To keep it out, export it in your shell: local workers inherit it"

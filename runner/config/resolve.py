@@ -141,11 +141,15 @@ class Resolver:
             if len(self._kernels) > MOST_CACHED_KERNELS:
                 self._kernels.clear()
             self._kernels[known] = resolve_kernel(tree, key, locate, self.inputs, files)
-            self._note_idle_defines(tree, self._kernels[known][0], key)
+            self._note_defines(tree, self._kernels[known][0], key)
         return self._kernels[known]
 
-    def _note_idle_defines(self, given: Tree, kernel: Tree, key: str) -> None:
+    def _note_defines(self, given: Tree, kernel: Tree, key: str) -> None:
         for name in given.get("defines") or {}:
+            if re.search(rf"(?<!\S)-D\s*{name}\b", str(given.get("options"))):
+                self.composer.notes.add(
+                    f"{name} is set in {key}.options too, which gives way to {key}.defines.{name}"
+                )
             elsewhere = self.inputs.contents[kernel["source"]] + str(given.get("args")).encode()
             if not re.search(rb"\b%s\b" % name.encode(), elsewhere):
                 self.composer.notes.add(f"{key}.defines.{name} does not occur in {kernel['file']}")

@@ -54,6 +54,7 @@ class Grid:
 class Sweep:
     grids: list[Grid]
     exclusions: list[Condition]
+    notes: list[str]
 
 
 def read_sweep(layers: list[Layer], command: list[Axis], folders: Folders) -> Sweep:
@@ -88,7 +89,23 @@ def read_sweep(layers: list[Layer], command: list[Axis], folders: Folders) -> Sw
     for key in zips.keys() - mentioned:
         raise BadKey("sweep.zip", f"{key} is not an axis of this sweep. {suggest(key, mentioned)}")
     exclusions = (_axes(*entry, folders, "sweep.exclude") for entry in entries("sweep.exclude"))
-    return Sweep(grids, [list(condition.values()) for condition in exclusions])
+    conditions = [list(condition.values()) for condition in exclusions]
+    return Sweep(grids, conditions, list(_overridden(common, grids, layers)))
+
+
+def _overridden(common: dict[str, Axis], grids: list[Grid], layers: list[Layer]) -> Iterator[str]:
+    """A note for each key that a file sets twice over, so that one of its values is never used."""
+    used = [axis for grid in grids for axis in grid.axes]
+    for key, axis in common.items():
+        from_this_file = [other for other in used if (other.key, other.file) == (key, axis.file)]
+        own = [layer for layer in layers if layer.file == axis.file]
+        if from_this_file and not any(other is axis for other in from_this_file):
+            yield f"{key} under {PARAMS} in {axis.file} gives way to each of sweep.cases"
+        elif from_this_file and any(
+            key in layer.chooses or not isinstance(trees.get(layer.tree, key, {}), dict)
+            for layer in own
+        ):
+            yield f"{key} in {axis.file} gives way to the same key under {PARAMS}"
 
 
 def _is_superseded(axis: Axis, layers: list[Layer]) -> bool:

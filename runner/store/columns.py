@@ -34,7 +34,7 @@ STATUS = (
     column("status", TEXT, "`ok`, `unsupported`, `wrong_result`, `error`, `crashed` or `timeout`"),
     column("reason", TEXT, "Why it is not `ok`, or what is missing"),
     column("verified", FLAG, "Whether the output was right; null if there is none to check"),
-    column("unchecked", TEXT, "Buffers that kernels wrote, and that no `expect` covers"),
+    column("unchecked", TEXT, "Buffers that kernels wrote, and that no `expect` puts to the test"),
     column("allocation", TEXT, "What the memory kinds became on this driver"),
     column("can_overlap", FLAG, "`graph`: whether its dependencies leave any two kernels free to"),
 )

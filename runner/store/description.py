@@ -37,7 +37,13 @@ def new_run(plan: Plan) -> Record:
         "launchlab": provenance.version(),
         "git": _git_state(plan.config_dir),
         "secret_keys": " ".join(plan.secret_keys) or None,
+        "effort": {key: _values_of(key, plan.tasks) for key in EFFORT_KEYS},
     }
+
+
+def _values_of(key: str, tasks: list[Task]) -> str:
+    values = dict.fromkeys(getattr(task, key) for task in tasks)
+    return ", ".join("unset" if value is None else f"{value:.12g}" for value in values)
 
 
 def _git_state(folder: str | None) -> Record:
@@ -74,7 +80,7 @@ def as_yaml(task: Task) -> str:
 
 
 def read_description(path: Path) -> tuple[Plan, Record]:
-    if not (path / PLAN).exists():
+    if not any((path / name).exists() for name in (PLAN, PROVENANCE, "summary.parquet")):
         raise UsageError(f"{path} holds no run: it has no {PLAN}. Check the path.")
     with _trusting(path / PLAN):
         stored = json.loads((path / PLAN).read_bytes())

@@ -21,6 +21,7 @@ from runner.store.columns import INT, REAL, column, schema_of
 from runner.store.files import Parts, filter_file, write_bytes, write_tables
 from runner.store.rows import Result
 from runner.store.settings import settings_table, timed_parts
+from runner.store.stored import IN_PARTS
 from runner.worker.records import Record
 
 ENTRIES = (
@@ -181,12 +182,15 @@ def create_folder(plan: Plan) -> Iterator[RunFolder]:
 @contextlib.contextmanager
 def reopen_folder(path: Path, may_repair: bool = False) -> Iterator[RunFolder]:
     plan, run = description.read_description(path)
+    for name in (*IN_PARTS, "journal"):
+        if (path / name).exists() and not (path / name).is_dir():
+            raise UsageError(f"{path / name} is a file, where a folder belongs. Move it away.")
     with _locked(path):
         # A kill just after plan.json was written leaves neither a provenance nor a summary.
         is_blank = not any((path / e).exists() for e in (description.PROVENANCE, "summary.parquet"))
         hosts = {} if is_blank else description.read_hosts(path, run["run_id"])
         notes = repair.repair(path, run["run_id"]) if may_repair else []
-        notes += repair.check(path, run["run_id"])
+        notes += repair.check(path, run["run_id"], [task.cell_id for task in plan.tasks])
         folder = RunFolder(path, plan, run, settings_table(plan))
         folder.hosts, folder.notes = hosts, notes
         _check_rounds(folder)

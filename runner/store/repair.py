@@ -8,32 +8,42 @@ from pathlib import Path
 import pyarrow as pa
 
 from runner.store.files import Damaged, filter_file, opened, part_files, read_file, stretches
-from runner.store.journal import journal_files
+from runner.store.journal import Journal, journal_files
 from runner.store.stored import IN_PARTS, ROUND_KEY, RoundKey, StoredRun
 
 ASIDE = "set-aside"
 
 
-def check(folder: Path, run_id: str) -> list[str]:
+def check(folder: Path, run_id: str, cell_ids: list[str]) -> list[str]:
     """Refuses a damaged folder. What follows from the tables is set aside, to be made anew."""
     stored = StoredRun(folder, run_id)
     for name in IN_PARTS:
         stored.files(name)
     for name in ("samples", "events"):
-        # After a kill between two tables the journal still has these rounds, and stores them again.
-        if stored.audit(name).rounds - stored.rounds.keys() and not journal_files(folder):
+        strays = stored.audit(name).rounds - stored.rounds.keys()
+        if strays and not strays <= _interrupted(stored, name, cell_ids):
             problem = f"lacks rounds that {name}/ holds: a part is missing or not the latest copy"
             raise stored.refusal(Damaged(folder / "rounds", problem))
     notes = []
     for name in ("summary", "provenance"):
         try:
             if (path := folder / f"{name}.parquet").exists():
-                read_file(path)
-                if name == "summary":
-                    stored.check_summary()
+                stored.check_whole(name)
         except Damaged as damage:
             notes.append(f"{damage}. It is kept as {_set_aside(folder, path)}, and made anew")
     return notes
+
+
+def _interrupted(stored: StoredRun, name: str, cell_ids: list[str]) -> set[RoundKey]:
+    """What a kill between two tables leaves: rounds in the last part, that a journal still has."""
+    cells = dict(enumerate(cell_ids))
+    journalled: set[RoundKey] = set()
+    for path in journal_files(stored.folder):
+        for record in Journal(path).new_records():
+            cell, device = cells.get(record.get("task", -1)), record.get("device", {})
+            place = record["host"], device.get("device_id"), record.get("round")
+            journalled.add((stored.run_id, cell, *place))
+    return journalled & _keys_in(stored.files(name)[-1], name)
 
 
 def repair(folder: Path, run_id: str) -> list[str]:

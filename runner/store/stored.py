@@ -13,15 +13,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from runner.config.cells import id_of_text
 from runner.errors import UsageError
 from runner.script.steps import Array
 from runner.store import columns
-from runner.store.files import Damaged, opened, part_files, part_path, read_file, stretches
+from runner.store.files import Damaged, part_files, part_path, read_file, stretches
+from runner.store.median import median_interval
 
 TABLES = {
     "summary": columns.SUMMARY,
@@ -29,6 +31,14 @@ TABLES = {
     "events": columns.EVENTS,
     "rounds": columns.ROUNDS,
     "provenance": columns.PROVENANCE,
+}
+# Every release has written these. Any other column may be absent, and then reads as null.
+ESSENTIAL = {
+    "summary": [
+        *("run_id", "cell_id", "placement", "host", "status", "settings", "protocol", "rounds"),
+        *("launches_per_wait", "sample_median_us", "median_us", "ci_low_us", "ci_high_us"),
+    ],
+    "provenance": ["run_id", "host", "key", "value"],
 }
 IN_PARTS = ("rounds", "samples", "events")
 ROUND_KEY = ["run_id", "cell_id", "host", "device_id", "round"]
@@ -68,10 +78,15 @@ class StoredRun:
     @property
     def run_id(self) -> str:
         if self._run_id is None:
-            ids = self._whole("provenance")["run_id"].unique().to_pylist()
+            path = self.folder / "provenance.parquet"
+            ids = set(self._whole("provenance")["run_id"].to_pylist())
+            others = self.folder / "summary.parquet", part_path(self.folder / "rounds", 0)
+            of_summary, of_rounds = map(_run_ids, others)
             if len(ids) != 1:
-                raise self.refusal(Damaged(self.folder / "provenance.parquet", "names no one run"))
-            self._run_id = ids[0]
+                raise self.refusal(Damaged(path, "names no one run"))
+            if of_summary and of_summary == of_rounds != ids:
+                raise self.refusal(Damaged(path, "belongs to another run"))
+            self._run_id = ids.pop()
         return self._run_id
 
     def table(self, name: str, wanted: list[str] | None = None) -> pa.Table:
@@ -99,7 +114,7 @@ class StoredRun:
             remedy = "Name a run's folder, such as one in results/."
             raise UsageError(f"{self.folder} has no summary.parquet. {remedy}")
         try:
-            return read_file(path)
+            return _with_essentials(path, name)
         except Damaged as damage:
             raise self.refusal(damage) from None
 
@@ -200,20 +215,23 @@ class StoredRun:
             medians[found.cell_id, found.placement].append(found.sample_median_us)
         return medians
 
-    def check_summary(self) -> None:
-        """Raises unless summary.parquet is whole, this run's, and true to rounds/."""
-        path = self.folder / "summary.parquet"
-        with opened(path) as file:
-            ids = file.read(["run_id"]).to_pydict().get("run_id", [None])
-        if set(ids) - {self.run_id}:
+    def check_whole(self, name: str) -> None:
+        """Raises unless the summary or provenance is whole, this run's and true to rounds/."""
+        path = self.folder / f"{name}.parquet"
+        table = _with_essentials(path, name)
+        if set(table["run_id"].to_pylist()) - {self.run_id}:
             raise Damaged(path, "belongs to another run")
+        if name == "summary":
+            self._check_figures(table, path)
+
+    def _check_figures(self, table: pa.Table, path: Path) -> None:
         self.audit("rounds")
         repeats = Counter(key for key, _, _ in self._summarised)
-        for key, rounds, median in self._summarised:
-            kept = self._medians[key]
-            differs = median and rounds == len(kept) and not math.isclose(median, np.median(kept))
-            if differs or repeats[key] > 1:
-                raise Damaged(path, f"does not agree with rounds/ on cell {key[0]}")
+        for batch in table.select(ESSENTIAL["summary"]).to_batches(1000):
+            for row in batch.to_pylist():
+                key = row["cell_id"], row["placement"]
+                if repeats[key] > 1 or not _follows_from(self._medians[key], row):
+                    raise Damaged(path, f"does not agree with rounds/ on cell {key[0]}")
 
     def notices(self) -> Iterator[str]:
         """What a reader can work around, and should say."""
@@ -228,6 +246,35 @@ class StoredRun:
                 f"{self.folder / 'summary.parquet'} lacks some of the rounds that were measured. "
                 f"`{resume_command(self.folder)}` brings it up to date."
             )
+
+
+def _run_ids(path: Path) -> set[str]:
+    try:
+        return set(read_file(path, ["run_id"]).to_pydict().get("run_id", []))
+    except Damaged:  # whoever needs this file says so
+        return set()
+
+
+def _with_essentials(path: Path, name: str) -> pa.Table:
+    table = read_file(path)
+    for column in (column for column in ESSENTIAL[name] if column not in table.column_names):
+        raise Damaged(path, f"lacks the column {column}")
+    return table
+
+
+def _follows_from(medians: list[float], row: dict[str, Any]) -> bool:
+    """Whether a row of the summary has its own settings, and the figures that its rounds give."""
+    if id_of_text(row["settings"] or "") != row["cell_id"]:
+        return False
+    if row["status"] != "ok" or row["rounds"] != len(medians):  # which a notice tells of
+        return True
+    median = float(np.median(medians))
+    exact = median, *median_interval(medians)
+    told = row["median_us"], row["ci_low_us"], row["ci_high_us"]
+    return math.isclose(row["sample_median_us"] or 0, median) and any(
+        all(math.isclose((a or 0) * per, b or 0) for a, b in zip(told, exact, strict=True))
+        for per in (1, row["launches_per_wait"] or 1)
+    )
 
 
 def _agree(name: str, values: Array, told: Round) -> bool:

@@ -1,5 +1,6 @@
 """Compares what kernels left in their buffers with what NumPy says they should have."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -89,23 +90,33 @@ class Prediction:
         return self._evaluated[key][0]
 
     def compare(self) -> bool:
-        """Whether there was anything to compare."""
+        """Whether anything was compared that kernels which do nothing would have failed."""
         for name, expected in self.final.items():
             _compare(f"buffer {name}", self.rig.read(name), expected)
         for name, expected in self.landed.items():
             _compare(f"the host's copy of {name}", self.rig.landing(name), expected)
-        return bool(self.final or self.landed)
+        return self._is_telling
+
+    @functools.cached_property
+    def _is_telling(self) -> bool:
+        return any(
+            name in self.outputs or _mismatch(self.rig.initial(name), expected)
+            for name, expected in (self.landed | self.final).items()
+        )
 
     def unchecked(self) -> list[str]:
         """The buffers that kernels wrote, and for which there is nothing to compare with."""
         names = (
             name.partition(" #")[0]  # launches that overlap have numbered copies
             for name, access in self._written.items()
-            if name not in self.final
-            and not self.rig.buffers[name].carries_turns
-            and (access == "write" or not self.rig.holds_initial_data(name))
+            if not self.rig.buffers[name].carries_turns and self._is_unchecked(name, access)
         )
         return list(dict.fromkeys(names))
+
+    def _is_unchecked(self, name: str, access: str) -> bool:
+        if name in self.final:
+            return not self._is_telling
+        return access == "write" or not self.rig.holds_initial_data(name)
 
 
 def run_from_fresh_data(script: Script, rig: Rig, engine_type: type[Engine]) -> Prediction:
@@ -129,13 +140,16 @@ def poison(rig: Rig, name: str) -> None:
 
 
 def _compare(what: str, found: Array, expected: Expected) -> None:
+    if problem := _mismatch(found, expected):
+        raise WrongResult(f"{what}: {problem}")
+
+
+def _mismatch(found: Array, expected: Expected) -> str | None:
     argument, positions = expected.argument, data.checked_positions(expected.argument)
     checked = found if positions is None else found[positions]
     if found.dtype.kind == "f":
         if positions is not None and np.isnan(found).any() and not np.isnan(expected.values).any():
-            raise WrongResult(
-                f"{what}: element {np.isnan(found).argmax()} is NaN or was not written"
-            )
+            return f"element {np.isnan(found).argmax()} is NaN or was not written"
         # Poison is a NaN too, and must not pass for one that the kernel should have computed.
         is_poison = checked.view(f"i{found.itemsize}") == -1
         if period := argument.period:
@@ -145,10 +159,11 @@ def _compare(what: str, found: Array, expected: Expected) -> None:
     else:
         distance = np.maximum(checked, expected.values) - np.minimum(checked, expected.values)
         right = distance.view(f"u{found.itemsize}") <= argument.atol
-    if not right.all():
-        first = int(right.argmin())
-        raise WrongResult(
-            f"{what}: {right.size - right.sum()} of {right.size} elements are wrong; element "
-            f"{first if positions is None else positions[first]} is {checked[first]}, "
-            f"not {expected.values[first]}"
-        )
+    if right.all():
+        return None
+    first = int(right.argmin())
+    return (
+        f"{right.size - right.sum()} of {right.size} elements are wrong; element "
+        f"{first if positions is None else positions[first]} is {checked[first]}, "
+        f"not {expected.values[first]}"
+    )

@@ -4,6 +4,9 @@ A graph search clears its frontier, and a sort leaves its input sorted. After wa
 does other work than its user means. So where a kernel has changed its own inputs, one pass is timed
 in turn on the initial data and on what the samples left. Both follow the same upload, so that
 caches and sleeping threads weigh on both alike.
+
+A buffer that is described as an output may be read all the same, as a table of finished work is.
+Nearly every kernel has outputs, so there the difference must show in every pair to be recorded.
 """
 
 import time
@@ -17,7 +20,8 @@ from runner.script import state
 from runner.script.layout import durations, lay_out
 from runner.script.steps import Array, Script
 
-MOST_PAIRS, BUDGET_NS = 9, 2 * 10**7
+FEWEST_OUTPUT_PAIRS, MOST_PAIRS, BUDGET_NS = 3, 9, 2 * 10**7
+CLEAR_FACTOR = 1.25
 
 
 @dataclass(frozen=True)
@@ -27,12 +31,12 @@ class Contrast:
 
 
 def contrast(script: Script, rig: Rig, engine_type: type[Engine]) -> Contrast | None:
-    """None if the inputs are as they were."""
+    """None if nothing suggests that the data was used up."""
     single = script.single_pass
     names = {name for name, _ in state.uses(single) if not rig.buffers[name].carries_turns}
     # Initial data for an output is a sign that the kernel reads it after all.
     inputs = state.read_first(single) | {n for n in names if rig.buffers[n].argument.init}
-    changed = [name for name in sorted(names & inputs) if not rig.holds_initial_data(name)]
+    changed = [name for name in sorted(names) if not rig.holds_initial_data(name)]
     if not changed:
         return None
     fresh = {name: rig.initial(name) for name in changed}
@@ -45,8 +49,17 @@ def contrast(script: Script, rig: Rig, engine_type: type[Engine]) -> Contrast | 
         return int(durations(engine.run(1), engine.layout)["total_ns"][0])
 
     deadline = time.perf_counter_ns() + BUDGET_NS
-    pairs = [(time_on(fresh), time_on(used))]
-    while len(pairs) < MOST_PAIRS and time.perf_counter_ns() < deadline:
+    only_outputs = inputs.isdisjoint(changed)
+    fewest = FEWEST_OUTPUT_PAIRS if only_outputs else 1
+    pairs: list[tuple[int, int]] = []
+    while len(pairs) < fewest or (len(pairs) < MOST_PAIRS and time.perf_counter_ns() < deadline):
         pairs.append((time_on(fresh), time_on(used)))
+        if only_outputs and not _are_all_apart(pairs):
+            return None
     fresh_us, used_us = np.median(pairs, axis=0) / 1000
     return Contrast(float(fresh_us), float(used_us))
+
+
+def _are_all_apart(pairs: list[tuple[int, int]]) -> bool:
+    ratios = [fresh / used for fresh, used in pairs]
+    return min(ratios) > CLEAR_FACTOR or max(ratios) < 1 / CLEAR_FACTOR
