@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
-NATIVE = $(wildcard runner/engines/*.[ch])
+NATIVE = $(wildcard runner/*/*.[ch] runner/backends/*/*.[ch])
 
 .PHONY: demo test lint bench generated
 
@@ -15,6 +15,7 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # BENCH="exactness planning" picks some; BENCH_DEVICE=TEXT picks devices.
 bench: .venv/ready

@@ -68,7 +68,7 @@ def calibrate(device):
     )
     loops = slow_loops(device)
     runs = [one_run(device, loops, seed) for seed in range(RUNS)]
-    within, between, drift = {}, {}, usual_drift(device["device_type"])
+    within, between, drift = {}, {}, usual_drift(device.device_type)
     for kind in ("b", "slow"):
         within[kind] = [
             r.ratio(c[f"{kind}{g}"], c[f"a{g}"]) for r, c in runs for g in range(GROUPS)

@@ -18,7 +18,7 @@ def _clpeak(*options):
 
 
 def side_by_side(device, platform_index):
-    items = device["compute_units"] * GROUP
+    items = device.compute_units * GROUP
     common.title(f"Mean queued to started, {items} work-items, {TURNS} turns each", device)
 
     def product():
@@ -43,7 +43,7 @@ def main():
         return
     platforms = [name for name, _ in _clpeak()]
     for device in common.devices():
-        if device["platform_name"] in platforms:
-            side_by_side(device, platforms.index(device["platform_name"]))
+        if device.platform_name in platforms:
+            side_by_side(device, platforms.index(device.platform_name))
         else:
             common.title("clpeak's OpenCL loader does not see this driver", device)

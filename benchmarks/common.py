@@ -31,16 +31,16 @@ def new_folder():
 def devices():
     """The first device of each platform, or those that BENCH_DEVICE matches."""
     choice = Device("all", os.environ.get("BENCH_DEVICE"))
-    found = choose(list_devices("opencl", {})["devices"], choice)
-    return [device for device in found if device["device_slot"].endswith(":0")]
+    found = choose(list_devices("opencl", {}).devices, choice)
+    return [device for device in found if device.device_slot.endswith(":0")]
 
 
 def on(device):
-    return f"device.match={device['platform_name']}"
+    return f"device.match={device.platform_name}"
 
 
 def title(text, device=None):
-    where = f": {device['device_name']}, {device['platform_name']}" if device else ""
+    where = f": {device.device_name}, {device.platform_name}" if device else ""
     print(f"\n== {text}{where}", flush=True)
 
 

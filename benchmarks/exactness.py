@@ -19,11 +19,11 @@ def against_plain_c(device):
         return cells.sort_values("batch").median_us.tolist()
 
     def plain():
-        words = device["platform_name"], WARMUP_MS, SAMPLING_MS, *BATCHES
+        words = device.platform_name, WARMUP_MS, SAMPLING_MS, *BATCHES
         return [float(line) for line in common.output_of(common.plain_c(), *words).split()]
 
     ours, theirs = (list(zip(*side, strict=True)) for side in common.in_turn(PAIRS, product, plain))
-    allowed = 0.03 if device["device_type"] == "gpu" else 0.10
+    allowed = 0.03 if device.device_type == "gpu" else 0.10
     for batch, native, baseline in zip(BATCHES, ours, theirs, strict=True):
         each = ratios(native, baseline)
         is_met = abs(statistics.median(each) - 1) <= allowed

@@ -10,18 +10,16 @@ import hydra
 
 from benchmarks import common
 from benchmarks.common import verdict
-from runner.cli.hydra_app import register_defaults
-from runner.config.folders import built_in_folder
-from runner.config.plan import make_plan
+from runner.planning.folders import built_in_folder
+from runner.planning.plan import make_plan
 
 STOCK_CELLS = 30
 
 
 def stock_ms():
     """Runs an empty task for each cell."""
-    register_defaults()
     words = ["-m", "sync=finish,flush", f"batch=range(1,{STOCK_CELLS // 2 + 1})"]
-    application = hydra.main(str(built_in_folder()), "launchlab", "1.3")(lambda config: None)
+    application = hydra.main(str(built_in_folder()), "config", "1.3")(lambda config: None)
     argv = ["stock", *words, f"hydra.sweep.dir={common.new_folder()}"]
     began = time.perf_counter()
     with mock.patch.object(sys, "argv", argv), contextlib.redirect_stdout(io.StringIO()):

@@ -5,10 +5,9 @@ import statistics
 
 from benchmarks import common
 from benchmarks.common import measure, on, ratios, spread, verdict
-from runner.config.schema import Resident
+from runner.script.mailbox import HOLDOFF
 
 TURNS = 10
-HOLDOFF = Resident().holdoff
 
 
 def side_by_side(device):
@@ -21,10 +20,10 @@ def side_by_side(device):
         return dict(zip(cells.resident_holdoff, cells.median_us, strict=True))
 
     def plain():
-        return float(common.output_of(common.plain_c(), device["platform_name"], 30, 100, 1))
+        return float(common.output_of(common.plain_c(), device.platform_name, 30, 100, 1))
 
     contenders = [resident, plain]
-    if "NVIDIA" in device["platform_name"] and shutil.which("nvcc"):
+    if "NVIDIA" in device.platform_name and shutil.which("nvcc"):
         program = common.SCRATCH / "mailbox"
         common.output_of("nvcc", "-O2", "-arch=native", common.HERE / "mailbox.cu", "-o", program)
         contenders.append(lambda: {n: float(common.output_of(program, n)) for n in (HOLDOFF, 0)})
@@ -32,7 +31,7 @@ def side_by_side(device):
     print(f"C launch + finish: {spread(launches, 2)} µs")
     for holdoff in (HOLDOFF, 0):
         ours = [turn[holdoff] for turn in residents]
-        gain, least = ratios(launches, ours), 6 if device["device_type"] == "gpu" else 10
+        gain, least = ratios(launches, ours), 6 if device.device_type == "gpu" else 10
         met = verdict(statistics.median(gain) >= least, least) if holdoff else ""
         print(f"resident.holdoff={holdoff}: {spread(ours)} µs, {spread(gain, 2)} times below {met}")
         for turns in cuda:

@@ -1,5 +1,6 @@
-# The option that each group starts from. Defaults of single keys are in docs/config.md.
+# The option that each group starts from.
 defaults:
+  - all_keys
   - device: auto
   - kernel: vector_add
   - graph: null

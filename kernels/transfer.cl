@@ -7,23 +7,23 @@ static bool is_inner_group(uint length) {
     return get_group_id(0) > 0 && (get_group_id(0) + 1) * get_local_size(0) <= length;
 }
 
-// tally[0] sums the first words that arrived, and tally[1] flags a damaged word.
-kernel void consume(global const uint *data, global uint *tally, uint length) {
+// totals[0] sums the first words that arrived, and totals[1] flags a damaged word.
+kernel void consume(global const uint *data, global uint *totals, uint length) {
     size_t i = get_global_id(0);
     if (is_inner_group(length)) {
         if (data[i] != PATTERN(i))
-            tally[1] = 1;
+            totals[1] = 1;
     } else if (i == 0) {
-        tally[0] += data[0];
+        totals[0] += data[0];
     } else if (i < length && data[i] != PATTERN(i)) {
-        tally[1] = 1;
+        totals[1] = 1;
     }
 }
 
-kernel void produce(global uint *data, global uint *tally, uint length) {
+kernel void produce(global uint *data, global uint *totals, uint length) {
     size_t i = get_global_id(0);
     if (is_inner_group(length))
         data[i] = PATTERN(i);
     else if (i < length)
-        data[i] = i == 0 ? ++tally[0] : PATTERN(i);
+        data[i] = i == 0 ? ++totals[0] : PATTERN(i);
 }

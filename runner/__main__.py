@@ -1,4 +1,4 @@
-"""python -m runner"""
+"""The command `launchlab`, which is also `python -m runner`."""
 
 import importlib
 import os
@@ -7,6 +7,8 @@ import sys
 
 from runner.cli.arguments import COMMANDS
 from runner.errors import RunError, UsageError
+
+SIGNALLED = 128  # as in a shell, an exit status of this plus the signal's number
 
 
 def main(words: list[str]) -> int:
@@ -18,12 +20,16 @@ def main(words: list[str]) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt as stop:
-        return 128 + int(getattr(stop, "number", signal.SIGINT))
+        return SIGNALLED + int(getattr(stop, "number", signal.SIGINT))
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return SIGNALLED + signal.SIGPIPE
     return status
 
 
-if __name__ == "__main__":
+def run() -> None:
     sys.exit(main(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    run()

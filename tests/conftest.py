@@ -5,9 +5,9 @@ import signal
 import pytest
 from hypothesis import settings
 
-from runner.backends import spirv
 from runner.errors import Unsupported
 from runner.host.devices import list_devices
+from runner.programs import spirv
 from tests import lab
 
 # `make test &` and nohup ignore these, which the commands that tests start and stop would inherit.
@@ -34,8 +34,8 @@ def own_timing_lock(tmp_path_factory):
 
 
 def _device(backend, platform):
-    found = list_devices(backend, {})["devices"]
-    is_there = any(platform in d["platform_name"] and d["device_type"] == "cpu" for d in found)
+    found = list_devices(backend, {}).devices
+    is_there = any(platform in d.platform_name and d.device_type == "cpu" for d in found)
     require(None if is_there else f"no {platform} device for {backend}")
     return [f"backend={backend}", "device=cpu", f"device.match={platform}"]
 

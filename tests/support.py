@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import runner
-from runner.config.plan import make_plan
+from runner.planning.plan import make_plan
 
 ROOT = Path(__file__).parent.parent
 QUICK = ["rounds=1", "samples=5", "warmup_ms=0"]

@@ -88,7 +88,7 @@ def columns(folder):
     run = made_up_run(folder / "run", ["protocol=glob(*)", "rounds=1"], lambda _: 10)
     for file in sorted(run.rglob("*.parquet")):
         yield f"## {file.relative_to(run)}"
-        yield from (f"{field.name} {field.type}" for field in pq.read_schema(file))
+        yield from sorted(f"{field.name} {field.type}" for field in pq.read_schema(file))
 
 
 @pytest.mark.parametrize("lines", [ids, scripts, columns])

@@ -1,4 +1,4 @@
-"""Makes what follows from the source: the JSON Schema, two reference pages and the SPIR-V.
+"""Makes what follows from the source: two files in conf/, tables in docs/, and the SPIR-V.
 
 Run it with `make generated`. A test fails when one of them is out of date.
 """
@@ -8,13 +8,20 @@ import json
 import re
 from pathlib import Path
 
-from runner import protocols
-from runner.backends import spirv
-from runner.config import schema
-from runner.config.plan import make_plan
-from runner.config.steps import OPTIONS
-from runner.config.typed import fields_of, walk_fields
-from runner.script.helpers import helper_kernel, source_of
+import yaml
+
+from runner.arguments.base import Argument
+from runner.cells.schema import FIELDS, GROUPS, SECTIONS, CellConfig
+from runner.config.schema import Kernel
+from runner.keys import trees
+from runner.keys.fields import fields_of
+from runner.planning.plan import make_plan
+from runner.programs import spirv
+from runner.programs.options import build_options
+from runner.protocols import PROTOCOLS
+from runner.protocols.graph import Node
+from runner.script.helpers import Role
+from runner.sequences.instructions import OPTIONS, VERBS, Instruction
 from runner.store import columns
 from runner.store.settings import built_in_keys
 
@@ -26,7 +33,7 @@ AXES = {"type": "object", "description": "Keys, each with a value, a list, or te
 
 
 def _element(field):
-    if field.kind is schema.Step:
+    if field.kind is Instruction:
         return {"$ref": "#/definitions/step"}
     if field.is_section:
         return _section(field.kind)
@@ -40,9 +47,7 @@ def _element(field):
 
 def _property(field):
     element = _element(field)
-    if field.container is dict or (
-        field.container and field.kind in (schema.Argument, schema.Kernel)
-    ):
+    if field.container is dict or field.rules.get("by_name"):
         element = {"type": "object", "additionalProperties": element}
     elif field.container:
         element = {"anyOf": [{"type": "array", "items": element}, element]}
@@ -62,12 +67,12 @@ def _file(section):
 
 
 def json_schema():
-    root = _file(schema.Config)
+    root = _file(CellConfig)
     keys = root["properties"]
-    for group in schema.GROUPS:
-        choices = fields_of(fields_of(schema.Config)[group].kind)["name"].rules.get("choices", ())
+    for group in GROUPS:
+        choices = fields_of(fields_of(CellConfig)[group].kind)["name"].rules.get("choices", ())
         keys[group]["anyOf"].append({"type": "string", "examples": choices})
-    keys |= {key: _property(field) for key, field in walk_fields() if "." in key}
+    keys |= {key: _property(field) for key, field in FIELDS.items() if "." in key}
     axes = AXES | {
         "properties": {key: {"description": f["description"]} for key, f in keys.items()}
     }
@@ -80,21 +85,33 @@ def json_schema():
     keys["hydra"] = {
         "properties": {"sweeper": {"properties": {"params": {"$ref": "#/definitions/axes"}}}}
     }
-    step = _section(schema.Step)
+    step = _section(Instruction)
     step["properties"] |= {
         verb: {"description": f"Options: {', '.join(OPTIONS.get(verb, ['none']))}"}
-        for verb in schema.VERBS
+        for verb in VERBS
     }
-    files = {"kernel": schema.Kernel, "graph": schema.Graph, "sequence": schema.Sequence}
+    files = {"kernel": Kernel} | {s.key: s.kind for s in SECTIONS if s.is_group}
     definitions = {name: _file(section) for name, section in files.items()}
     definitions |= {"experiment": root | {"patternProperties": {r"^(env|kernel|kernels)\.": {}}}}
-    definitions |= {"axes": axes, "step": {"anyOf": [{"enum": schema.VERBS}, step]}}
+    definitions |= {"axes": axes, "step": {"anyOf": [{"enum": VERBS}, step]}}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A launchlab experiment, kernel, graph or sequence",
         "anyOf": [{"$ref": f"#/definitions/{name}"} for name in ("experiment", *files)],
         "definitions": definitions,
     }
+
+
+def all_keys():
+    tree = {}
+    for key, field in FIELDS.items():
+        is_unset = field.default in ((), "") or "by default for" in field.rules["doc"]
+        tree = trees.put(tree, key, None if is_unset else field.default)
+    heading = (
+        "# Made by `make generated`. Every key with its default, since stock Hydra overrides only\n"
+        "# keys that exist. Null for `memory` or `access` means that other keys decide.\n"
+    )
+    return heading + yaml.safe_dump(tree, sort_keys=False)
 
 
 def _markdown(header, rows):
@@ -104,7 +121,7 @@ def _markdown(header, rows):
 def _key_table(fields):
     def values(field):
         rules = field.rules
-        if field.kind in (schema.Argument, schema.Kernel):
+        if rules.get("by_name"):
             return "mapping"
         if "choices" in rules:
             return ", ".join(f"`{choice}`" for choice in rules["choices"])
@@ -141,7 +158,7 @@ def _column_table(fields, known=()):
 
 
 def blocks():
-    keys = list(walk_fields())
+    keys = list(FIELDS.items())
     sections = ("kernel.", "launcher.", "graph.", "sequence.")
     return {
         "keys": _key_table(
@@ -151,10 +168,9 @@ def blocks():
             s[:-1]: _key_table((k, f) for k, f in keys if k.startswith(s) and k != f"{s}name")
             for s in sections
         },
-        **{
-            s.__name__.lower(): _key_table(fields_of(s).items())
-            for s in (schema.Argument, schema.Node, schema.Step)
-        },
+        "argument": _key_table(fields_of(Argument).items()),
+        "node": _key_table(fields_of(Node).items()),
+        "step": _key_table(fields_of(Instruction).items()),
         "shared columns": _column_table(columns.KEYS),
         "settings columns": ", ".join(f"`{field.name}`" for field in built_in_keys().values()),
         "summary": _column_table(columns.SUMMARY, columns.KEYS),
@@ -163,7 +179,8 @@ def blocks():
         "rounds": _column_table(columns.ROUNDS, (*columns.SUMMARY, *columns.SAMPLES)),
         "provenance": _column_table(columns.PROVENANCE, columns.KEYS),
         "phases": _markdown(
-            ["part", "meaning"], [[f"`{n}`", text] for n, text in columns.PHASES.items()]
+            ["part", "meaning"],
+            [[f"`{n}`", text] for n, text in PROTOCOLS["coldstart"].timed_parts({}).items()],
         ),
     }
 
@@ -171,6 +188,7 @@ def blocks():
 def text_files():
     made = blocks()
     files = {ROOT / "conf" / "schema.json": json.dumps(json_schema(), separators=(",", ":")) + "\n"}
+    files[ROOT / "conf" / "all_keys.yaml"] = all_keys()
     for page in sorted(ROOT.glob("docs/*.md")):
         files[page] = re.sub(
             r"(?s)<!-- generated: ([\w ]+) -->.*?<!-- end -->",
@@ -182,21 +200,11 @@ def text_files():
 
 def built_in_programs():
     """The source and options of each, by the name of its SPIR-V file."""
-    sweeps = (
-        ["kernel=glob(*)"],
-        ["kernel=glob(ray_angles*)", "kernel.defines.REAL=double"],
-        ["protocol=transfer,pingpong", "dispatch=resident"],
-    )
-    programs = [(source_of(helper_kernel("count.cl", "count"), {}), "")]
+    sweeps = ["kernel=glob(*)"], ["kernel=glob(ray_angles*)", "kernel.defines.REAL=double"]
+    programs = [((ROOT / "kernels" / f"{role}.cl").read_bytes(), "") for role in Role]
     for plan in (make_plan(overrides, None, multirun=True) for overrides in sweeps):
-        for config in (task.config for task in plan.tasks):
-            script = protocols.SCRIPTS[config.protocol.name](config, False)
-            kernels = [
-                call.kernel for step in (*script.before, *script.timed) for call in step.calls
-            ]
-            programs += [
-                (source_of(kernel, plan.inputs), spirv.build_options(kernel)) for kernel in kernels
-            ]
+        kernels = (task.config.kernel for task in plan.tasks)
+        programs += [(plan.inputs[kernel.source], build_options(kernel)) for kernel in kernels]
     return {spirv.shipped_name(*program): program for program in programs}
 
 

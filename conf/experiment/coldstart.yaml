@@ -1,7 +1,11 @@
+# @package _global_
 # Where does start-up time go?
-protocol: coldstart
+defaults:
+  - override /protocol: coldstart
+
 rounds: 6
 hydra:
+  mode: MULTIRUN
   sweeper:
     params:
       coldstart.cache: cold,warm

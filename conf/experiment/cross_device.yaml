@@ -1,10 +1,15 @@
-# Why is my kernel slower on the bigger GPU? Few rays, so that slow devices finish.
-protocol: launch
-device: all
-kernel: ray_angles
-kernel.loops: 8
+# @package _global_
+# Why is my kernel slower on the bigger GPU?
+defaults:
+  - override /protocol: launch
+  - override /device: all
+  - override /kernel: ray_angles
+
+kernel:
+  loops: 8  # few rays, so that slow devices finish
 rounds: 6
 hydra:
+  mode: MULTIRUN
   sweeper:
     params:
       kernel.items: 16,1024,65536

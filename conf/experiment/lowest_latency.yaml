@@ -1,7 +1,11 @@
+# @package _global_
 # What is the fastest way to the device and back? Every cell serves the same request.
-protocol: pingpong
-# Left to choose the work-group size, NVIDIA's driver spends microseconds on it.
-kernel.local_size: [1]
+defaults:
+  - override /protocol: pingpong
+
+kernel:
+  # Left to choose the work-group size, NVIDIA's driver spends microseconds on it.
+  local_size: [1]
 sweep:
   cases:
     - access: copy

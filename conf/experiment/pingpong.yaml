@@ -1,7 +1,11 @@
+# @package _global_
 # What does a round trip of one integer cost?
-kernel: increment
-# As in clPingPong. Left to choose the work-group size, NVIDIA's driver spends microseconds on it.
-kernel.local_size: [1]
+defaults:
+  - override /kernel: increment
+
+kernel:
+  # As in clPingPong. Left to choose the work-group size, NVIDIA's driver spends microseconds on it.
+  local_size: [1]
 samples: 2000
 sweep:
   cases:

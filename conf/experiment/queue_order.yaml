@@ -1,5 +1,8 @@
+# @package _global_
 # Do my kernels overlap? The graph is graph/three_kernels.yaml.
-protocol: graph
+defaults:
+  - override /protocol: graph
+
 sweep:
   cases:
     - queue: in_order,out_of_order

@@ -1,5 +1,8 @@
+# @package _global_
 # Why does a 2 µs kernel take 37 µs?
-protocol: launch
+defaults:
+  - override /protocol: launch
+
 sweep:
   cases:
     - sync: finish,flush,event,poll

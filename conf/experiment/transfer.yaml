@@ -1,9 +1,13 @@
+# @package _global_
 # Map or copy, and from which size?
-protocol: transfer
+defaults:
+  - override /protocol: transfer
+
 rounds: 6
 budget_ms: 10
 warmup_ms: 2
 hydra:
+  mode: MULTIRUN
   sweeper:
     params:
       transfer.direction: to_device,to_host

@@ -1,4 +1,5 @@
 # Two independent kernels and a third that waits for both. Each has an output of its own.
+name: three_kernels
 iterations: 10
 nodes:
   - {name: first, bind: {out: first_out}}

@@ -1,4 +1,5 @@
 # Its length is proportional to kernel.loops.
+name: busy
 file: ../../kernels/busy.cl
 items: 1
 loops: 1000

@@ -1,2 +1,3 @@
+name: empty
 file: ../../kernels/empty.cl
 items: 1

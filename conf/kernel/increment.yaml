@@ -1,3 +1,4 @@
+name: increment
 file: ../../kernels/increment.cl
 items: 1
 args:

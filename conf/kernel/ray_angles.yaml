@@ -1,3 +1,4 @@
+name: ray_angles
 file: ../../kernels/ray_angles.cl
 items: 1024
 loops: 10000

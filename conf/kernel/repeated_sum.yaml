@@ -1,4 +1,5 @@
 # One work-group adds two arrays, kernel.loops times over.
+name: repeated_sum
 file: ../../kernels/repeated_sum.cl
 items: 1024
 loops: 1000

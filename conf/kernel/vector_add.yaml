@@ -1,3 +1,4 @@
+name: vector_add
 file: ../../kernels/vector_add.cl
 items: 64
 args:

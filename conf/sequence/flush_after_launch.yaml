@@ -1,3 +1,4 @@
+name: flush_after_launch
 steps:
   - write: a
   - write: b

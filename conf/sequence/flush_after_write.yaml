@@ -1,3 +1,4 @@
+name: flush_after_write
 steps:
   - write: a
   - write: b

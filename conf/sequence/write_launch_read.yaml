@@ -1,3 +1,4 @@
+name: write_launch_read
 steps:
   - write: a
   - write: b

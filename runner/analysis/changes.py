@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runner.analysis.compare import Change
-from runner.analysis.results import Results, Row
-from runner.config import trees
-from runner.config.inputs import STORED_NAME
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
+from runner.inputs.files import STORED_NAME
+from runner.keys import trees
 from runner.store.settings import by_name
 
 ALWAYS_DIFFERENT = ("run_id", "started", "format_version", "command", "notes")
@@ -16,6 +17,8 @@ Values = defaultdict[str, set[str]]
 
 @dataclass(frozen=True)
 class Difference:
+    """A setting or a fact of the provenance, with its values in both runs."""
+
     key: str
     old: str
     new: str

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.analysis.contrasts import DERIVED, SIZES
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
 from runner.analysis.statistics import Ratio, usual_drift, verdicts, welch
 from runner.analysis.work import problem_size
-from runner.config.cells import canonical
-from runner.config.inputs import STORED_NAME
+from runner.cells.identity import canonical
+from runner.cells.schema import SECTIONS
+from runner.inputs.files import STORED_NAME
 
 # Tried in turn, so that a cell is compared with itself on the same device wherever it can be.
 LIKENESS = (
@@ -20,12 +22,15 @@ LIKENESS = (
     (),
 )
 # What an edit between two runs may change, while the cell is still the same one to its user.
-EDITABLE = ("kernel", "kernels", "graph", "sequence", "env")
+OWN_FILES = ("kernel", *(section.key for section in SECTIONS if section.is_group))
+EDITABLE = (*OWN_FILES, "kernels", "env")
 Cells = dict[str, list[Row]]
 
 
 @dataclass(frozen=True)
 class Change:
+    """A cell in two runs, either of which may lack it."""
+
     old: Row | None
     new: Row | None
     verdict: str
@@ -86,7 +91,7 @@ def _counterparts(old: Results, new: Results) -> Iterator[tuple[list[Row], list[
     def outline(results: Results, row: Row) -> object:
         settings = results.settings_of(row)
         fixed = {key: value for key, value in settings.items() if key not in EDITABLE}
-        named = tuple(row[name] for name in ("kernel", "graph", "sequence", *swept))
+        named = tuple(row[name] for name in (*OWN_FILES, *swept))
         return canonical(fixed), problem_size(settings), named
 
     before, after = _by_cell(old), _by_cell(new)
@@ -103,6 +108,7 @@ def _counterparts(old: Results, new: Results) -> Iterator[tuple[list[Row], list[
 
 
 def compare(old: Results, new: Results, threshold: float, drift: float | None) -> list[Change]:
+    old.share_columns(new)
     measured, others = [], []
     for before, after in (pair for rows in _counterparts(old, new) for pair in _match(*rows)):
         was_ok, is_ok = (row is not None and row["status"] == "ok" for row in (before, after))

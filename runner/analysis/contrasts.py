@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
 
 PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
@@ -73,7 +74,7 @@ def shown(value: Any) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
-def label(row: Row, names: Iterable[str], brief: bool = False) -> str:
+def label(row: Mapping[str, Any], names: Iterable[str], brief: bool = False) -> str:
     """Settings that are switched off are named only if nothing else is, and never in `brief`."""
     present = [name for name in names if row[name] is not None]
     notable = [name for name in present if row[name] or name not in SWITCHES]
@@ -83,7 +84,7 @@ def label(row: Row, names: Iterable[str], brief: bool = False) -> str:
 
 def short_labels(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[str], str]:
     """Where many settings vary, each cell's departures from what most have, and a note of that."""
-    usual: Row = {}
+    usual: dict[str, Any] = {}
     for name in names if len(names) > MANY_SETTINGS else ():
         value, count = Counter(row[name] for row in rows).most_common(1)[0]
         if value is not None and count > len(rows) / 2:

@@ -4,12 +4,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from runner.analysis.results import Key, Results, Row, key_of
-from runner.script.steps import Array
+from runner.analysis.results import Key, Results, key_of
+from runner.analysis.rows import Row
+from runner.script.buffers import Array
 from runner.store.summary import measured_times
 
 PER_DECADE = 50
 EDGES_US = np.logspace(-2, 9, 11 * PER_DECADE + 1)
+# For two modes: the samples, each mode's share of them, and the factors between the modes' times
+# and between the lower peak and the valley.
+FEWEST_SAMPLES, LEAST_SHARE, APART, DEPTH = 200, 0.2, 1.3, 5
 
 
 def histograms(results: Results, rows: Iterable[Row]) -> dict[Key, Array]:
@@ -27,15 +31,17 @@ def histograms(results: Results, rows: Iterable[Row]) -> dict[Key, Array]:
 def two_modes(histogram: Array) -> tuple[float, float] | None:
     """Two peaks, each with a fifth of the samples, 30% apart and with a deep valley between."""
     total = histogram.sum()
-    if total < 200:
+    if total < FEWEST_SAMPLES:
         return None
     smooth, below = np.convolve(histogram, np.ones(3), "same"), np.cumsum(histogram)
-    cuts = np.flatnonzero((below >= total / 5) & (below <= total * 4 / 5))
+    cuts = np.flatnonzero((below >= total * LEAST_SHARE) & (below <= total * (1 - LEAST_SHARE)))
     if not len(cuts):
         return None
     valley = cuts[smooth[cuts].argmin()]
     low, high = smooth[: valley + 1].argmax(), valley + smooth[valley:].argmax()
-    if EDGES_US[high] < 1.3 * EDGES_US[low] or smooth[valley] * 5 > min(smooth[low], smooth[high]):
+    if EDGES_US[high] < APART * EDGES_US[low] or smooth[valley] * DEPTH > min(
+        smooth[low], smooth[high]
+    ):
         return None
     centres = np.sqrt(EDGES_US[:-1] * EDGES_US[1:])
     return float(centres[low]), float(centres[high])

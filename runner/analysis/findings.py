@@ -7,14 +7,16 @@ from collections.abc import Callable, Iterable, Iterator
 from runner.analysis import sizes, studies
 from runner.analysis.contrasts import alike, cost, fastest, figure, heading, label, shown, varying
 from runner.analysis.ranking import Ranking, rankings
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results, by_protocol
+from runner.analysis.rows import Row
 from runner.analysis.statistics import TOO_FEW, holm, verdicts
-from runner.analysis.wording import Voice, estimate
+from runner.analysis.wording import Narrator, estimate
 from runner.analysis.work import by_work
-from runner.config.schema import PROTOCOLS
-from runner.store.columns import PHASES
+from runner.protocols.base import START_UP_PHASES, View
 
-MOST_OF_A_KIND, MOST_RANKINGS = 3, 12
+MOST_OF_A_KIND, MOST_RANKINGS, MOST_PAIRS_NAMED = 3, 12, 6
+WORTH_GAINING = 0.1  # a share of a launch's cost
+NOTABLY_UNTIMED = 0.25  # untimed work, as a share of a sample
 Pair = tuple[Row, Row]
 
 
@@ -29,18 +31,18 @@ def _pairs(results: Results, name: str, base: object) -> list[Pair]:
     ]
 
 
-def _effect(voice: Voice, pairs: list[Pair], subject: str, *own: str) -> Iterator[str]:
+def _effect(narrator: Narrator, pairs: list[Pair], subject: str, *own: str) -> Iterator[str]:
     """The largest effect that stands after allowing for their number, or that there is none.
 
     `own` are the columns that `subject` speaks of. The value of the first takes the place of {}.
     """
-    ratios = [voice.results.ratio(*pair) for pair in pairs]
+    ratios = [narrator.results.ratio(*pair) for pair in pairs]
     if not pairs or pairs[0][0]["rounds"] < 2:
         return
     clear = [index for index, differs in enumerate(holm(ratios)) if differs]
     index = max(clear, key=lambda i: abs(math.log(ratios[i].value)), default=0)
     (row, base), ratio = pairs[index], ratios[index]
-    subject = subject.replace("{}", shown(row[own[0]])) + voice.at(row, *own)
+    subject = subject.replace("{}", shown(row[own[0]])) + narrator.at(row, *own)
     if clear:
         extreme = f", the largest of {len(pairs)} comparisons" if len(pairs) > 1 else ""
         yield f"{subject} takes {ratio} the time: {cost(row)} against {cost(base)}{extreme}."
@@ -52,38 +54,38 @@ def _effect(voice: Voice, pairs: list[Pair], subject: str, *own: str) -> Iterato
         yield f"{subject} is tied with its counterpart: {ratio}."
 
 
-def _costs_of_settings(voice: Voice) -> Iterator[str]:
-    results = voice.results
+def _costs_of_settings(narrator: Narrator) -> Iterator[str]:
+    results = narrator.results
     for mode, verb in (("sleep", "sleeping"), ("spin", "spinning")):
         idle = [pair for pair in _pairs(results, "idle_us", 0) if pair[0]["idle_mode"] == mode]
         idle = [pair for pair in idle if not pair[0]["queue_profiling"]] or idle
-        yield from _effect(voice, idle, f"A sample after {{}} µs of {verb}", "idle_us")
+        yield from _effect(narrator, idle, f"A sample after {{}} µs of {verb}", "idle_us")
     profiled = _pairs(results, "queue_profiling", False)
     profiled = [pair for pair in profiled if not pair[0]["idle_us"]] or profiled
-    yield from _effect(voice, profiled, "A profiled sample", "queue_profiling")
-    yield from _effect(voice, _pairs(results, "engine", "native"), "Python", "engine")
+    yield from _effect(narrator, profiled, "A profiled sample", "queue_profiling")
+    yield from _effect(narrator, _pairs(results, "engine", "native"), "Python", "engine")
     flushed = [
         (row, base)
-        for group in alike(results, results.of("launch"), "sync", "batch")
+        for group in alike(results, results.suiting(View.BATCHES), "sync", "batch")
         for finished in [{r["launches_per_wait"]: r for r in group if r["sync"] == "finish"}]
         for row in group
         if row["sync"] == "flush" and (base := finished.get(row["launches_per_wait"]))
     ]
     subject = "Against finish at an equal {} launches per wait, flush"
-    yield from _effect(voice, flushed, subject, "launches_per_wait", "sync", "batch")
-    for name in (name for name in voice.names if name.startswith("env_")):
+    yield from _effect(narrator, flushed, subject, "launches_per_wait", "sync", "batch")
+    for name in (name for name in narrator.names if name.startswith("env_")):
         first = next(row[name] for row in results.ok if name in row)
         subject = f"Against {shown(first)}, {shown(name[4:])}={{}}"
-        yield from _effect(voice, _pairs(results, name, first), subject, name)
+        yield from _effect(narrator, _pairs(results, name, first), subject, name)
 
 
-def _timeline(voice: Voice) -> Iterator[str]:
-    for row in [row for row in studies.timelines(voice.results) if not row["idle_us"]][:1]:
-        running = estimate(voice.results.rounds(row, "execution_us").values())
+def _timeline(narrator: Narrator) -> Iterator[str]:
+    for row in [row for row in studies.timelines(narrator.results) if not row["idle_us"]][:1]:
+        running = estimate(narrator.results.rounds(row, "execution_us").values())
         waiting = row["queued_to_started_us"] or row["submitted_to_started_us"]
         text = (
             f"Of a profiled launch's {cost(row)}"
-            f"{voice.at(row, 'queue_profiling', 'idle_us', 'batch')}, "
+            f"{narrator.at(row, 'queue_profiling', 'idle_us', 'batch')}, "
         )
         text += (
             f"the kernel runs for {running or figure(row['execution_us']) + ' µs'}, after waiting "
@@ -95,11 +97,11 @@ def _timeline(voice: Voice) -> Iterator[str]:
         yield text + (". It is bound by dispatch." if is_bound else ". It is bound by execution.")
 
 
-def _batching(voice: Voice) -> Iterator[str]:
-    rows = [row for row in voice.results.of("launch") if row["sync"] != "flush"]
-    for group in alike(voice.results, rows, "batch")[:1]:
+def _batching(narrator: Narrator) -> Iterator[str]:
+    rows = [row for row in narrator.results.suiting(View.BATCHES) if row["sync"] != "flush"]
+    for group in alike(narrator.results, rows, "batch")[:1]:
         small, *_, large = sorted(group, key=lambda row: row["batch"])
-        times = [voice.results.rounds(row, "sample_median_us") for row in (small, large)]
+        times = [narrator.results.rounds(row, "sample_median_us") for row in (small, large)]
         rounds = sorted(times[0].keys() & times[1].keys())
         slopes = [(times[1][n] - times[0][n]) / (large["batch"] - small["batch"]) for n in rounds]
         fixed = [
@@ -107,70 +109,74 @@ def _batching(voice: Voice) -> Iterator[str]:
         ]
         per_launch, per_wait = estimate(slopes, positive=True), estimate(fixed, positive=True)
         if per_launch and per_wait:
-            knee = max(round(10 * statistics.median(fixed) / statistics.median(slopes)), 1)
+            knee = max(
+                round(statistics.median(fixed) / statistics.median(slopes) / WORTH_GAINING), 1
+            )
             yield (
-                f"A wait costs {per_wait} and each launch {per_launch}{voice.at(small, 'batch')}. "
-                f"Past a batch of about {knee}, at most 10% is left to gain."
+                f"A wait costs {per_wait} and each launch {per_launch}"
+                f"{narrator.at(small, 'batch')}. "
+                f"Past a batch of about {knee}, at most {WORTH_GAINING:.0%} is left to gain."
             )
 
 
-def _overlap(voice: Voice) -> Iterator[str]:
-    rows = [row for row in voice.results.of("graph") if row["concurrency"]]
+def _overlap(narrator: Narrator) -> Iterator[str]:
+    rows = [row for row in narrator.results.suiting(View.OVERLAP) if row["concurrency"]]
     for row in [
         row for row in rows if row["queue"] != "in_order" or row["queue_count"] > 1
     ] or rows:
-        verdict = studies.overlap_verdict(voice.results, row)
+        verdict = studies.overlap_verdict(narrator.results, row)
         degree = (
-            estimate(voice.results.rounds(row, "concurrency").values(), "")
+            estimate(narrator.results.rounds(row, "concurrency").values(), "")
             or f"{row['concurrency']:.2f}"
         )
-        text = f"The kernels {verdict}{voice.at(row)}: concurrency {degree}."
+        text = f"The kernels {verdict}{narrator.at(row)}: concurrency {degree}."
         if verdict.startswith("overlapped"):
-            within, between = studies.overlapping_pairs(voice.results, row)
-            text += f" Within an iteration: {shown(', '.join(within[:6]))}." if within else ""
+            within, between = studies.overlapping_pairs(narrator.results, row)
+            text += (
+                f" Within an iteration: {shown(', '.join(within[:MOST_PAIRS_NAMED]))}."
+                if within
+                else ""
+            )
             if between:
                 text += (
                     " Between iterations, which their dependencies allow: "
-                    f"{shown(', '.join(between[:6]))}."
+                    f"{shown(', '.join(between[:MOST_PAIRS_NAMED]))}."
                 )
         yield text
 
 
-def _round_trips(voice: Voice) -> Iterator[str]:
-    for study in studies.ping_pongs(voice.results):
+def _round_trips(narrator: Narrator) -> Iterator[str]:
+    for study in studies.ping_pongs(narrator.results):
         best = fastest(study.trips)
         if study.overhead.is_telling:
             yield (
-                f"The best round trip{voice.at(best, 'protocol')} takes {cost(best)}. Reaching "
+                f"The best round trip{narrator.at(best, 'protocol')} takes {cost(best)}. Reaching "
                 "the data "
                 f"adds {study.overhead_text} to {study.reference_text}."
             )
 
 
-def _start_up(voice: Voice) -> Iterator[str]:
-    for row in voice.results.of("coldstart"):
-        phase = max(
-            (name for name in PHASES if name != "steady"), key=lambda name: row[f"{name}_us"]
-        )
+def _start_up(narrator: Narrator) -> Iterator[str]:
+    for row in narrator.results.suiting(View.START_UP):
+        phase = max(START_UP_PHASES, key=lambda name: row[f"{name}_us"])
         if longest := estimate(
-            (us / 1000 for us in voice.results.rounds(row, f"{phase}_us").values()), " ms"
+            (us / 1000 for us in narrator.results.rounds(row, f"{phase}_us").values()), " ms"
         ):
             yield (
-                f"Of the {figure(row['median_us'] / 1000)} ms to a first result{voice.at(row)}, "
+                f"Of the {figure(row['median_us'] / 1000)} ms to a first result{narrator.at(row)}, "
                 "the longest phase is "
                 f"{phase.replace('_', ' ')}: {longest}. A steady launch takes "
                 f"{figure(row['steady_us'])} µs."
             )
 
 
-def _ranking(voice: Voice) -> Iterator[str]:
-    for protocol in PROTOCOLS:
-        rows = studies.outside_ping_pongs(voice.results, protocol)
-        found = rankings(voice.results, rows)
+def _ranking(narrator: Narrator) -> Iterator[str]:
+    for rows in by_protocol(studies.outside_ping_pongs(narrator.results)):
+        found = rankings(narrator.results, rows)
         for ranking in [r for r in found if r.best["rounds"] > 1][:MOST_RANKINGS]:
             cells = [ranking.best, *(standing.row for standing in ranking.others)]
-            names = varying(voice.results, cells)
-            sizes_named = [name for name in varying(voice.results, rows) if name not in names]
+            names = varying(narrator.results, cells)
+            sizes_named = [name for name in varying(narrator.results, rows) if name not in names]
             size = label(ranking.best, sizes_named, brief=True)
             yield _ranking_text(ranking, names, f" at {size}" if size else "")
 
@@ -190,7 +196,7 @@ def _ranking_text(ranking: Ranking, names: list[str], size: str) -> str:
         )
     text = f"Fastest{size}: {label(best, names)}, at {cost(best)}"
     text += f", with {best['cpu_percent']:.0f}% CPU" if best["cpu_percent"] else ""
-    if (best["untimed_us"] or 0) > best["sample_median_us"] / 4:
+    if (best["untimed_us"] or 0) > NOTABLY_UNTIMED * best["sample_median_us"]:
         text += f" and {figure(best['untimed_us'])} µs of untimed work a sample"
     if close:
         link = "tied with" if close[0].is_tied else f"with {TOO_FEW} it from"
@@ -199,10 +205,10 @@ def _ranking_text(ranking: Ranking, names: list[str], size: str) -> str:
     return f"{text}. The slowest takes {slowest.to_best} as long."
 
 
-def _greatest_setting(voice: Voice) -> Iterator[str]:
-    results = voice.results
+def _greatest_setting(narrator: Narrator) -> Iterator[str]:
+    results = narrator.results
     spans = []
-    for name in voice.names:
+    for name in narrator.names:
         groups = (same for group in alike(results, results.ok, name) for same in by_work(group))
         for group in (group for group in groups if len(group) > 1):
             slow, quick = max(group, key=lambda row: row["median_us"]), fastest(group)
@@ -216,19 +222,26 @@ def _greatest_setting(voice: Voice) -> Iterator[str]:
     if ratio.low and ratio.low > runner_up:
         yield (
             f"Of the settings swept, {heading(name)} matters most: {shown(slow[name]) or 'unset'} "
-            f"takes {ratio} the time of {shown(quick[name]) or 'unset'}{voice.at(slow, name)}."
+            f"takes {ratio} the time of {shown(quick[name]) or 'unset'}{narrator.at(slow, name)}."
         )
 
 
-KINDS: Iterable[Callable[[Voice], Iterator[str]]] = (
+KINDS: Iterable[Callable[[Narrator], Iterator[str]]] = (
     *(_timeline, _overlap, _round_trips, _start_up, sizes.break_even, sizes.too_small),
     *(sizes.map_or_copy, _batching),
 )
 
 
 def findings(results: Results) -> list[str]:
-    voice = Voice(results)
+    narrator = Narrator(results)
     found = [
-        text for kind in KINDS for text, _ in zip(kind(voice), range(MOST_OF_A_KIND), strict=False)
+        text
+        for kind in KINDS
+        for text, _ in zip(kind(narrator), range(MOST_OF_A_KIND), strict=False)
     ]
-    return [*found, *_ranking(voice), *_costs_of_settings(voice), *_greatest_setting(voice)]
+    return [
+        *found,
+        *_ranking(narrator),
+        *_costs_of_settings(narrator),
+        *_greatest_setting(narrator),
+    ]

@@ -7,6 +7,8 @@ from typing import Any
 
 
 class Mask:
+    """Puts a stand-in wherever a text has one of some secrets."""
+
     def __init__(self, secrets: Iterable[str]) -> None:
         # Numbered, so that cells which differ in a secret still differ.
         numbered = {secret: f"(hidden {n})" for n, secret in enumerate(dict.fromkeys(secrets), 1)}

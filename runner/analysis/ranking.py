@@ -5,13 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from runner.analysis.contrasts import fastest
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
 from runner.analysis.statistics import Ratio
 from runner.analysis.work import by_work
 
 
 @dataclass(frozen=True)
 class Standing:
+    """A cell against the best that does the same work."""
+
     row: Row
     to_best: Ratio
 
@@ -26,6 +29,8 @@ class Standing:
 
 @dataclass(frozen=True)
 class Ranking:
+    """The cells that do one amount of work."""
+
     best: Row
     others: list[Standing]  # fastest first
 

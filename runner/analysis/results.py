@@ -11,17 +11,23 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from runner import protocols
 from runner.analysis.masking import Mask
+from runner.analysis.rows import Row, declared_columns
 from runner.analysis.statistics import Ratio, holm, paired, usual_drift, welch
 from runner.analysis.work import work_of
-from runner.config import trees
-from runner.config.cells import ADDED, secret_values, with_added_defaults
-from runner.config.typed import Tree
+from runner.cells.identity import ADDED, with_added_defaults
+from runner.cells.secrets import secret_values
+from runner.keys import trees
+from runner.keys.trees import Tree
+from runner.protocols.base import View
+from runner.store import columns
 from runner.store.files import Damaged
 from runner.store.settings import column_name
 from runner.store.stored import StoredRun
 
-Row = dict[str, Any]
+Values = dict[str, Any]  # a row of a table other than the summary
+ROWS_AT_A_TIME = 1000
 Key = tuple[str, str, str]
 KEY = ("run_id", "cell_id", "placement")
 # These say how a device was chosen or a cell declared, not what was measured.
@@ -35,18 +41,15 @@ def key_of(row: Row) -> Key:
 
 
 class Results:
-    """The runs' summaries, with their secrets masked.
-
-    To each of `rows` are added `run` and `where`, to tell them apart by, and `work`, which is equal
-    for cells that may be ranked against each other.
-    """
+    """The runs' summaries, with their secrets masked, and the way to their other tables."""
 
     def __init__(self, folders: Sequence[Path]) -> None:
         self.runs: dict[str, StoredRun] = {}
         self.rows: list[Row] = []
-        self.columns = ["run"]
-        self.settings: list[str] = []
-        self.provenance: list[Row] = []
+        self.known = declared_columns()  # and those that any of the runs has
+        self.columns = ["run"]  # in the order that the runs have them
+        self.settings: list[str] = []  # the columns in which cells may differ
+        self.provenance: list[Values] = []
         self.notices: list[str] = []  # about the folders' files
         secrets: list[str] = []
         names = [folder.resolve().name for folder in folders]
@@ -59,14 +62,14 @@ class Results:
         self.mask = Mask(secrets)
         for row in self.rows:
             self.mask.row(row, ["reason", *self.settings])
-        for row in self.provenance:
-            hide = self.mask.command if row["key"] == "command" else self.mask.text
-            row["value"] = hide(row["value"])
+        for fact in self.provenance:
+            hide = self.mask.command if fact["key"] == "command" else self.mask.text
+            fact["value"] = hide(fact["value"])
         _name_devices(self.rows)
         # Files can differ in ways that no column shows.
         for name in ("experiment", "cell_id"):
-            columns = "run_id", "placement", *self.settings
-            if len({tuple(row[c] for c in columns) for row in self.rows}) < len(self.rows):
+            telling = "run_id", "placement", *self.settings
+            if len({tuple(row[c] for c in telling) for row in self.rows}) < len(self.rows):
                 self.settings.append(name)
         self.ok = [row for row in self.rows if row["status"] == "ok"]
         self.used_up = self._find_used_up()
@@ -103,6 +106,7 @@ class Results:
         self.settings += [
             n for n in (*settings, *unrecorded) if n not in (*self.settings, *NOT_COMPARED)
         ]
+        self.known.update(table.column_names)
         self.columns += [n for n in table.column_names if n not in (*self.columns, "settings")]
 
         facts = [(row["key"], row["value"]) for row in provenance]
@@ -117,7 +121,8 @@ class Results:
             secrets += secret_values(variables | tree, secret_keys).values()
             for column, key in unrecorded.items():
                 row[column] = trees.get(with_added_defaults(tree), key)
-            self.rows.append(_Row(row, run=name, work=sys.intern(work_of(tree, row))))
+            work = sys.intern(work_of(tree, row.get("launches_per_wait")))
+            self.rows.append(Row(row | {"run": name, "work": work}, self.known))
         return secrets
 
     def settings_of(self, row: Row) -> Tree:
@@ -136,8 +141,14 @@ class Results:
         """Whether `samples` or `events` of this row's run can be trusted."""
         return not self.runs[row["run_id"]].audit(table).damage
 
-    def of(self, protocol: str) -> list[Row]:
-        return [row for row in self.ok if row["protocol"] == protocol]
+    def suiting(self, view: View) -> list[Row]:
+        """The measured cells whose protocol asks for this view."""
+        return [row for row in self.ok if row.suits(view)]
+
+    def share_columns(self, other: "Results") -> None:
+        """So that the rows of both can stand in one table."""
+        self.known |= other.known
+        other.known |= self.known
 
     @functools.cache  # noqa: B019  (a Results lives as long as its command)
     def _rounds(self, column: str) -> dict[Key, dict[int, float]]:
@@ -157,7 +168,7 @@ class Results:
         """Each round's figure."""
         if column != "median_us":
             return self._rounds(column).get(key_of(row), {})
-        per = row["launches_per_wait"] if row["protocol"] == "launch" else 1
+        per = row["launches_per_wait"] if row.presentation.is_per_launch else 1
         return {n: value / per for n, value in self.rounds(row, "sample_median_us").items()}
 
     def ratio(self, top: Row, bottom: Row) -> Ratio:
@@ -166,7 +177,7 @@ class Results:
         drift = usual_drift(top["device_type"], bottom["device_type"])
         return welch(self.rounds(top), self.rounds(bottom), drift)
 
-    def events(self, row: Row, samples: int) -> list[Row]:
+    def events(self, row: Row, samples: int) -> list[Values]:
         """The commands of the first few steady samples in the cell's most typical round."""
         if not self.has(row, "events"):
             return []
@@ -177,19 +188,20 @@ class Results:
         )
         wanted &= (ds.field("round") == typical) & ~ds.field("warmup")
         per_sample = row["profiled_commands"] // row["samples"]
-        source = ds.dataset(self.runs[row["run_id"]].files("events"), format="parquet")
+        files = self.runs[row["run_id"]].files("events")
+        source = ds.dataset(files, pa.schema(columns.EVENTS), format="parquet")
         return list(source.head(samples * per_sample, filter=wanted, use_threads=False).to_pylist())
 
 
-class _Row(dict[str, Any]):
-    """Holds only what is not null, which keeps many cells small and lets runs differ in columns."""
+def by_protocol(rows: Iterable[Row]) -> list[list[Row]]:
+    groups: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[row["protocol"]].append(row)
+    return [groups[name] for name in sorted(groups, key=lambda n: protocols.named(n).position)]
 
-    def __missing__(self, _: str) -> None:
-        return None
 
-
-def _rows_of(table: pa.Table) -> Iterator[Row]:
-    for batch in table.to_batches(1000):
+def _rows_of(table: pa.Table) -> Iterator[Values]:
+    for batch in table.to_batches(ROWS_AT_A_TIME):
         for row in batch.to_pylist():
             yield {name: value for name, value in row.items() if value is not None}
 

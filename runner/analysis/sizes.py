@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 
 from runner.analysis.contrasts import alike, figure, shown
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
 from runner.analysis.statistics import Ratio, holm
-from runner.analysis.wording import Voice
+from runner.analysis.wording import Narrator
+from runner.protocols.base import View
 
 BUILD_ONLY = ("kernel_via", "kernel_options")
 FLAT = 0.25  # time that grows by less than this share of the growth in work is mostly fixed
+LEAST_GROWTH, MOST_FLAT_RATIO = 4, 2  # in work and in time, for that to be said
+NEARLY_EMPTY = 0.1  # a share of the work-items that a device takes at once
 
 
 def _crossing(
@@ -25,27 +29,27 @@ def _items(row: Row) -> int:
     return int(row["kernel_items"] or row["work_items"])
 
 
-def break_even(voice: Voice) -> Iterator[str]:
-    settings = (name for name in voice.results.settings if name.startswith("kernel"))
+def break_even(narrator: Narrator) -> Iterator[str]:
+    settings = (name for name in narrator.results.settings if name.startswith("kernel"))
     same = ["run", "host", *(name for name in settings if name not in BUILD_ONLY)]
     host: dict[tuple[object, ...], Row] = {}
     devices = []
-    for row in voice.results.of("launch"):
-        if row["backend"] == "numpy":
+    for row in narrator.results.suiting(View.BATCHES):
+        if row.is_baseline:
             host[tuple(row[name] for name in same)] = row
         else:
             devices.append(row)
-    groups = alike(voice.results, devices, "kernel_items") if host else []
+    groups = alike(narrator.results, devices, "kernel_items") if host else []
     for group in sorted(groups, key=lambda group: group[0]["device_type"] != "gpu"):
         twins = ((row, host.get(tuple(row[n] for n in same))) for row in sorted(group, key=_items))
         if pairs := [(row, twin) for row, twin in twins if twin]:
-            yield from _beats_the_host(voice, pairs)
+            yield from _beats_the_host(narrator, pairs)
 
 
-def _beats_the_host(voice: Voice, pairs: list[tuple[Row, Row]]) -> Iterator[str]:
-    place, ratios, differs = _crossing(voice.results, pairs)
+def _beats_the_host(narrator: Narrator, pairs: list[tuple[Row, Row]]) -> Iterator[str]:
+    place, ratios, differs = _crossing(narrator.results, pairs)
     first, sizes = pairs[0][0], [_items(row) for row, _ in pairs]
-    which = shown(first["where"]) + voice.at(first, "kernel_items", "where", "backend")
+    which = shown(first["where"]) + narrator.at(first, "kernel_items", "where", "backend")
     if place is not None:
         start = "from" if place else "already at the smallest size,"
         below = f" At {sizes[place - 1]:,} the host takes {ratios[place - 1]}." if place else ""
@@ -60,27 +64,27 @@ def _beats_the_host(voice: Voice, pairs: list[tuple[Row, Row]]) -> Iterator[str]
         )
 
 
-def too_small(voice: Voice) -> Iterator[str]:
-    rows = [row for row in voice.results.of("launch") if row["backend"] != "numpy"]
+def too_small(narrator: Narrator) -> Iterator[str]:
+    rows = [row for row in narrator.results.suiting(View.BATCHES) if not row.is_baseline]
     said: set[str] = set()
-    for group in alike(voice.results, rows, "kernel_items"):
+    for group in alike(narrator.results, rows, "kernel_items"):
         small, *larger = sorted(group, key=lambda row: row["work_items"])
         for large in reversed(larger):
             growth, ratio = (
                 large["work_items"] / small["work_items"],
-                voice.results.ratio(large, small).among(len(larger)),
+                narrator.results.ratio(large, small).among(len(larger)),
             )
             if (
                 small["placement"] in said
-                or growth < 4
+                or growth < LEAST_GROWTH
                 or not ratio.high
-                or ratio.high > min(FLAT * growth, 2)
+                or ratio.high > min(FLAT * growth, MOST_FLAT_RATIO)
             ):
                 continue
             said.add(small["placement"])
             text = (
                 f"{figure(growth)} times the work-items take only {ratio} the "
-                f"time{voice.at(large, 'kernel_items')}. "
+                f"time{narrator.at(large, 'kernel_items')}. "
             )
             cause = "bound by dispatch or too small to fill the device: try queue.profiling=true"
             if small["execution_us"] is not None:
@@ -91,17 +95,21 @@ def too_small(voice: Voice) -> Iterator[str]:
         row for row in rows if row["device_type"] == "gpu" and row["placement"] not in said
     ):
         room = row["compute_units"] * row["max_work_group_size"]
-        if (row["execution_us"] or 0) > row["median_us"] / 2 and row["work_items"] * 10 < room:
+        if (row["execution_us"] or 0) > row["median_us"] / 2 and row[
+            "work_items"
+        ] < NEARLY_EMPTY * room:
             said.add(row["placement"])
             yield (
-                f"The kernel is too small to fill the device{voice.at(row)}: {row['work_items']:,}"
-                " work-items, where "
+                f"The kernel is too small to fill the device{narrator.at(row)}: "
+                f"{row['work_items']:,} work-items, where "
                 f"{row['compute_units']} compute units take {room:,} at once."
             )
 
 
-def map_or_copy(voice: Voice) -> Iterator[str]:
-    for group in alike(voice.results, voice.results.of("transfer"), "access", "transfer_bytes"):
+def map_or_copy(narrator: Narrator) -> Iterator[str]:
+    for group in alike(
+        narrator.results, narrator.results.suiting(View.BYTES), "access", "transfer_bytes"
+    ):
         cells = {(row["access"], row["transfer_bytes"]): row for row in group}
         for other in ("map", "direct"):
             sizes = sorted(
@@ -109,10 +117,10 @@ def map_or_copy(voice: Voice) -> Iterator[str]:
             )
             for winner, loser in ((other, "copy"), ("copy", other)) if sizes else ():
                 pairs = [(cells[winner, size], cells[loser, size]) for size in sizes]
-                place, ratios, _ = _crossing(voice.results, pairs)
+                place, ratios, _ = _crossing(narrator.results, pairs)
                 if place is not None:
                     yield (
                         f"From {sizes[place]:,} bytes, {winner} beats {loser}"
-                        f"{voice.at(group[0], 'access', 'transfer_bytes')}: "
+                        f"{narrator.at(group[0], 'access', 'transfer_bytes')}: "
                         f"at {sizes[-1]:,} bytes {loser} takes {ratios[-1]} as long."
                     )

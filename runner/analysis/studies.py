@@ -5,14 +5,19 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from runner.analysis.contrasts import alike, fastest
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results, Values
+from runner.analysis.rows import Row
 from runner.analysis.statistics import TOO_FEW, Ratio
+from runner.protocols.base import View
 
 OVERLAP = 1.02  # below this, the stamps' resolution could explain it
+SAMPLES_LOOKED_AT = 5
 
 
 @dataclass(frozen=True)
 class PingPong:
+    """Round trips, and the plain launches of the same kernel that they are held against."""
+
     trips: list[Row]
     references: list[Row]
     overhead: Ratio  # best round trip over best reference
@@ -33,24 +38,26 @@ class PingPong:
 def ping_pongs(results: Results) -> list[PingPong]:
     """Round trips that have launch-and-finish references of the same kernel."""
     launches = [
-        row for row in results.of("launch") if row["launches_per_wait"] == row["queue_count"] == 1
+        row
+        for row in results.suiting(View.BATCHES)
+        if row["launches_per_wait"] == row["queue_count"] == 1
     ]
     free = "protocol", "memory", "access", "batch", "queue_count"
-    launches = launches if results.of("pingpong") else []
+    launches = launches if results.suiting(View.ROUND_TRIPS) else []
     found = []
-    for group in alike(results, [*results.of("pingpong"), *launches], *free):
-        trips = [row for row in group if row["protocol"] == "pingpong"]
-        references = [row for row in group if row["protocol"] == "launch"]
+    for group in alike(results, [*results.suiting(View.ROUND_TRIPS), *launches], *free):
+        trips = [row for row in group if row.suits(View.ROUND_TRIPS)]
+        references = [row for row in group if row.suits(View.BATCHES)]
         if trips and references:
             overhead = results.ratio(fastest(trips), fastest(references))
             found.append(PingPong(trips, references, overhead.among(len(trips) * len(references))))
     return found
 
 
-def outside_ping_pongs(results: Results, protocol: str) -> list[Row]:
+def outside_ping_pongs(results: Results) -> list[Row]:
     """The cells that no ping-pong table shows."""
     covered = {id(row) for s in ping_pongs(results) for row in (*s.trips, *s.references)}
-    return [row for row in results.of(protocol) if id(row) not in covered]
+    return [row for row in results.ok if id(row) not in covered]
 
 
 def overlap_verdict(results: Results, row: Row) -> str:
@@ -73,8 +80,8 @@ def overlap_verdict(results: Results, row: Row) -> str:
 
 def overlapping_pairs(results: Results, row: Row) -> tuple[list[str], list[str]]:
     """Within one iteration and between iterations, in a few samples of a typical round."""
-    samples: defaultdict[int, list[Row]] = defaultdict(list)
-    for event in results.events(row, 5):
+    samples: defaultdict[int, list[Values]] = defaultdict(list)
+    for event in results.events(row, SAMPLES_LOOKED_AT):
         if event["valid"]:
             samples[event["sample"]].append(event)
     within, between = set(), set()
@@ -98,7 +105,7 @@ def timelines(results: Results) -> list[Row]:
     """Profiled cells of a single launch, whose parts add up to the sample."""
     return [
         row
-        for row in results.of("launch")
+        for row in results.suiting(View.BATCHES)
         if row["execution_us"] is not None
         and row["launches_per_wait"] == 1
         and row["dispatch"] != "gated"
@@ -115,7 +122,7 @@ def timeline_parts(row: Row) -> dict[str, float | None]:
     }
 
 
-def lanes(events: list[Row]) -> list[tuple[int, int]]:
+def lanes(events: list[Values]) -> list[tuple[int, int]]:
     """For each command its queue, and a lane in it in which nothing else runs at that time."""
     ends: defaultdict[int, list[int]] = defaultdict(list)
     found = {}

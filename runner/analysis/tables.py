@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from runner.analysis import studies
 from runner.analysis.contrasts import (
@@ -19,18 +20,21 @@ from runner.analysis.contrasts import (
     verification,
 )
 from runner.analysis.ranking import rankings
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results, by_protocol
+from runner.analysis.rows import Row
 from runner.analysis.statistics import TOO_FEW
 from runner.analysis.work import by_work
-from runner.config.schema import PROTOCOLS
-from runner.store.columns import PHASES
+from runner.protocols.base import View
+from runner.script.layout import USERS_MARK
 
 Columns = dict[str, Callable[[Row], str]]
-UNITS = {"launch": "launch", "pingpong": "round trip", "coldstart": "start"}
+MOST_PLACES, MOST_SIZES = 6, 8  # that stand side by side
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table whose cells are finished text."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -39,7 +43,7 @@ class Table:
 
 
 def _of(column: str) -> Callable[[Row], str]:
-    return lambda row: figure(row[column])
+    return lambda row: str(row[column]) if isinstance(row[column], int) else figure(row[column])
 
 
 def _cpu(row: Row) -> str:
@@ -107,34 +111,36 @@ def _has_untimed_work(row: Row) -> bool:
     return bool(row["dispatch"] == "gated" or row["sync"] == "spin" or row["reset"])
 
 
-def _costs(results: Results, protocol: str, rows: list[Row]) -> Table:
+def _cost_title(row: Row) -> str:
+    return f"Cost of a {row.presentation.unit or row['protocol']}"
+
+
+def time_unit(row: Row) -> str:
+    return f"µs per {row.presentation.unit or 'sample'}"
+
+
+def _costs(results: Results, rows: list[Row]) -> Table:
+    first = rows[0]
     columns: Columns = {
-        f"µs per {UNITS.get(protocol, 'sample')}": _of("median_us"),
+        time_unit(first): _of("median_us"),
         "95% interval": lambda row: interval(row["ci_low_us"], row["ci_high_us"]),
+        **{title: _of(name) for title, name in first.presentation.columns.items()},
     }
-    if protocol == "launch":
-        columns["launches per wait"] = lambda row: str(row["launches_per_wait"])
-        columns["sample µs"] = _of("sample_median_us")
-    columns["p99 µs"] = _of("p99_us")
-    if protocol == "pingpong":
+    if first.suits(View.ROUND_TRIPS):
         rows = sorted(rows, key=lambda row: row["median_us"])
-        columns["p99.9 µs"] = _of("p999_us")
-    elif protocol == "coldstart":
-        columns |= {f"{phase.replace('_', ' ')} µs": _of(f"{phase}_us") for phase in PHASES}
-        del columns["p99 µs"]
-    elif protocol == "transfer":
-        columns["GB/s"] = _of("bandwidth_gb_s")
-    if protocol == "pingpong" or any(_has_untimed_work(row) for row in rows):
+    if any(_has_untimed_work(row) for row in rows):
         columns["untimed µs"] = _of("untimed_us")
-    marks = dict.fromkeys(name for row in rows for name in row if name.startswith("mark_"))
-    columns |= {f"{name[5:-3]} µs": _of(name) for name in marks}
+    marks = dict.fromkeys(name for row in rows for name in row if name.startswith(USERS_MARK))
+    columns |= {
+        f"{name.removeprefix(USERS_MARK).removesuffix('_us')} µs": _of(name) for name in marks
+    }
     groups, to_best = by_work(rows), _against_best(results, rows)
     if to_best:
         rows = [row for group in groups for row in group]
         columns["to best"] = lambda row: to_best.get(id(row), "")
-    if protocol != "coldstart":
+    if not first.suits(View.START_UP):
         columns["CPU"] = _cpu
-    table = _table(results, f"Cost of a {UNITS.get(protocol, protocol)}", rows, columns)
+    table = _table(results, _cost_title(first), rows, columns)
     table.notes.extend(_ranking_notes(to_best.values(), len(groups)) if to_best else ())
     return table
 
@@ -216,33 +222,32 @@ def _transfers(results: Results, rows: list[Row]) -> Table:
     return _pivot(results, "Transfers by bytes, in µs (GB/s),", rows, ["transfer_bytes"], show)
 
 
-def _side_by_side(results: Results, protocol: str, rows: list[Row]) -> Iterator[Table]:
+def _side_by_side(results: Results, rows: list[Row]) -> Iterator[Table]:
     across = [name for name in PLACE if len({row[name] for row in rows}) > 1]
-    if not 1 < len({tuple(row[name] for name in PLACE) for row in rows}) <= min(len(rows) / 2, 6):
+    places = {tuple(row[name] for name in PLACE) for row in rows}
+    if not 1 < len(places) <= min(len(rows) / 2, MOST_PLACES):
         return
-    if len({row["backend"] for row in rows} - {"numpy"}) == 1:  # the host is one more column
-        rows = [type(row)(row | {"backend": None}) for row in rows]
-    yield _pivot(
-        results, f"Cost of a {UNITS.get(protocol, protocol)}, side by side", rows, across, cost
-    )
+    if len({row["backend"] for row in rows if not row.is_baseline}) == 1:
+        rows = [
+            Row(row | {"backend": None}, row.known) for row in rows
+        ]  # the host is one more column
+    yield _pivot(results, f"{_cost_title(rows[0])}, side by side", rows, across, cost)
 
 
-def _by_protocol(results: Results, protocol: str, rows: list[Row]) -> list[Table]:
-    if protocol == "graph":
+def _of_one_protocol(results: Results, rows: list[Row]) -> list[Table]:
+    if rows[0].suits(View.OVERLAP):
         return [_graph(results, rows)]
-    if protocol == "transfer" and 1 < len({row["transfer_bytes"] for row in rows}) <= 8:
+    if rows[0].suits(View.BYTES) and 1 < len({r["transfer_bytes"] for r in rows}) <= MOST_SIZES:
         return [_transfers(results, rows)]
-    return [_costs(results, protocol, rows), *_side_by_side(results, protocol, rows)]
+    return [_costs(results, rows), *_side_by_side(results, rows)]
 
 
 def result_tables(results: Results) -> list[Table]:
     pairs = studies.ping_pongs(results)
-    tables: list[Table] = []
-    for protocol in PROTOCOLS:
-        if rows := studies.outside_ping_pongs(results, protocol):
-            tables += _by_protocol(results, protocol, rows)
+    groups = by_protocol(studies.outside_ping_pongs(results))
+    tables = [table for rows in groups for table in _of_one_protocol(results, rows)]
     if profiled := [
-        row for row in results.ok if row["profiled_commands"] and row["protocol"] != "graph"
+        row for row in results.ok if row["profiled_commands"] and not row.suits(View.OVERLAP)
     ]:
         tables.append(_timeline(results, profiled))
     apart = ("where", "memory", "access")
@@ -252,8 +257,20 @@ def result_tables(results: Results) -> list[Table]:
     return tables + [_ping_pong(results, study, names) for study in pairs]
 
 
-def unmeasured(results: Results) -> list[tuple[str, str, list[str]]]:
-    """Status, reason and the cells that it applies to, failures first."""
+class Problem(NamedTuple):
+    """Why some cells have no figures, or not all of their rounds."""
+
+    status: str
+    reason: str
+    cells: list[str]
+
+    def listed(self, most: int) -> str:
+        more = f"; and {len(self.cells) - most:,} more" if self.cells[most:] else ""
+        return "; ".join(self.cells[:most]) + more
+
+
+def unmeasured(results: Results) -> list[Problem]:
+    """Failures first."""
     names = varying(results, results.rows)
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for row in results.rows:
@@ -261,4 +278,4 @@ def unmeasured(results: Results) -> list[tuple[str, str, list[str]]]:
             status = "incomplete" if row["status"] == "ok" else row["status"]
             groups[status, row["reason"]].append(label(row, names) or "the cell")
     ordered = sorted(groups.items(), key=lambda group: group[0][0] == "unsupported")
-    return [(status, reason, cells) for (status, reason), cells in ordered]
+    return [Problem(status, reason, cells) for (status, reason), cells in ordered]

@@ -6,10 +6,12 @@ import numpy as np
 
 from runner.analysis.contrasts import figure, shown
 from runner.analysis.distributions import histograms, two_modes
-from runner.analysis.results import Results, Row, key_of
-from runner.analysis.wording import Voice
+from runner.analysis.results import Results, key_of
+from runner.analysis.rows import Row
+from runner.analysis.wording import Narrator
+from runner.protocols.base import View
 
-NOISY, DRIFTING = 0.25, 0.1
+NOISY, DRIFTING, NEAR_FLOOR = 0.25, 0.1, 0.1  # shares, which docs/analysis.md explains
 MOST_HISTOGRAMS, MOST_USED_UP = 2000, 5
 RESIDENT_AT_WORST_US, TIME_SLICE_US, STARVED_PERCENT = 100, 500, 70
 
@@ -20,20 +22,20 @@ def _others(count: int) -> str:
 
 def _steadier(row: Row) -> str:
     remedies = [f"rounds={2 * row['rounds']}", "a quieter host"]
-    if row["device_type"] == "cpu" and row["backend"] != "numpy":
+    if row["device_type"] == "cpu" and not row.is_baseline:
         remedies[1] += ", since a CPU device shares its cores with everything else"
-    elif row["affinity"] is None and row["protocol"] != "coldstart":
+    elif row["affinity"] is None and not row.suits(View.START_UP):
         remedies.insert(1, "affinity=1 to pin the timing thread")
     return ", or ".join(remedies)
 
 
-def _used_up(voice: Voice) -> Iterator[str]:
-    for row in voice.results.used_up:
+def _used_up(narrator: Narrator) -> Iterator[str]:
+    for row in narrator.results.used_up:
         remedy = "Set reset=true"
-        if row["protocol"] == "launch" and row["launches_per_wait"] > 1:
+        if row.suits(View.BATCHES) and row["launches_per_wait"] > 1:
             remedy = "Set reset=true with batch=1 and sync=finish: a reset comes once a sample"
         yield (
-            f"The kernel changes its own inputs{voice.at(row)}, and the samples ran on what "
+            f"The kernel changes its own inputs{narrator.at(row)}, and the samples ran on what "
             f"earlier launches left: a pass takes {figure(row['used_us'])} µs on that, but "
             f"{figure(row['fresh_us'])} µs on the initial data. {remedy}."
         )
@@ -51,117 +53,121 @@ def _is_starved(row: Row) -> bool:
     return bool((row["thread_cpu_percent"] or 100) < STARVED_PERCENT * spinning)
 
 
-def _busy_cores(voice: Voice) -> Iterator[str]:
-    starved = [row for row in voice.results.ok if _is_starved(row)]
+def _busy_cores(narrator: Narrator) -> Iterator[str]:
+    starved = [row for row in narrator.results.ok if _is_starved(row)]
     for row in starved[:1]:
         rival = "the device's threads or " if row["device_type"] == "cpu" else ""
         yield (
-            f"The cores are busy{voice.at(row)}{_others(len(starved))}: a thread that spins shared "
-            f"its core with {rival}other work, so {figure(row['sample_median_us'])} µs includes "
-            "the scheduler's time slices. Spinning needs a free core for the host, and a CPU "
-            "device needs its own. Free them, or try dispatch=enqueue sync=finish."
+            f"The cores are busy{narrator.at(row)}{_others(len(starved))}: a thread that spins "
+            f"shared its core with {rival}other work, so {figure(row['sample_median_us'])} µs "
+            "includes the scheduler's time slices. Spinning needs a free core for the host, and a "
+            "CPU device needs its own. Free them, or try dispatch=enqueue sync=finish."
         )
 
 
-def _few_rounds(voice: Voice) -> Iterator[str]:
-    if any(row["ci_low_us"] is None for row in voice.results.ok):
-        is_cut = any(row["rounds_missing"] for row in voice.results.ok)
+def _few_rounds(narrator: Narrator) -> Iterator[str]:
+    if any(row["ci_low_us"] is None for row in narrator.results.ok):
+        is_cut = any(row["rounds_missing"] for row in narrator.results.ok)
         yield (
             "A median's interval needs 6 rounds: "
             f"{'resume the run' if is_cut else 'use rounds=6 or more'}."
         )
 
 
-def _noise(voice: Voice) -> Iterator[str]:
+def _noise(narrator: Narrator) -> Iterator[str]:
     def spread(row: Row) -> float:
-        low, high = np.percentile(list(voice.results.rounds(row).values()), [25, 75])
+        low, high = np.percentile(list(narrator.results.rounds(row).values()), [25, 75])
         return float((high - low) / row["median_us"])
 
     suspects = [
         r
-        for r in voice.results.ok
+        for r in narrator.results.ok
         if r["ci_low_us"] and r["ci_high_us"] > (1 + NOISY) * r["ci_low_us"]
     ]
     if noisy := [row for row in suspects if spread(row) > NOISY]:
         worst = max(noisy, key=spread)
         yield (
-            f"The middle half of the rounds differ by {spread(worst):.0%}{voice.at(worst)}"
+            f"The middle half of the rounds differ by {spread(worst):.0%}{narrator.at(worst)}"
             f"{_others(len(noisy))}: "
             f"the host is noisy. Try {_steadier(worst)}."
         )
 
 
-def _clocks(voice: Voice) -> Iterator[str]:
+def _clocks(narrator: Narrator) -> Iterator[str]:
     drifting = []
-    for row in (row for row in voice.results.ok if row["clock_mhz"]):
+    for row in (row for row in narrator.results.ok if row["clock_mhz"]):
         columns = "clock_before_mhz", "clock_mhz"
-        seen = [mhz for name in columns for mhz in voice.results.rounds(row, name).values() if mhz]
+        seen = [
+            mhz for name in columns for mhz in narrator.results.rounds(row, name).values() if mhz
+        ]
         if max(seen) > (1 + DRIFTING) * min(seen):
             drifting.append((row, min(seen), max(seen)))
     for row, low, high in drifting[:1]:
         can_pin = "Intel" in row["platform_name"] and row["device_clock_mhz"] is None
         remedy = f"device.clock_mhz={high:.0f}" if can_pin else "a longer warmup_ms, such as 500"
         yield (
-            f"The device's clock moved between {low:.0f} and {high:.0f} MHz{voice.at(row)}"
+            f"The device's clock moved between {low:.0f} and {high:.0f} MHz{narrator.at(row)}"
             f"{_others(len(drifting))}. Try {remedy}."
         )
 
 
-def _modes(voice: Voice) -> Iterator[str]:
-    rows = voice.results.ok[:MOST_HISTOGRAMS]
-    counts = histograms(voice.results, rows)
+def _modes(narrator: Narrator) -> Iterator[str]:
+    rows = narrator.results.ok[:MOST_HISTOGRAMS]
+    counts = histograms(narrator.results, rows)
     split = [(row, modes) for row in rows if (modes := two_modes(counts[key_of(row)]))]
     for row, (low, high) in split[:1]:
         sleeps = row["sync"] in ("finish", "event", "callback")
         remedy = "sync=poll, which does not sleep, or " if sleeps else ""
         yield (
-            f"Samples fall into two modes, near {figure(low)} and {figure(high)} µs{voice.at(row)}"
-            f"{_others(len(split))}, "
+            f"Samples fall into two modes, near {figure(low)} and {figure(high)} µs"
+            f"{narrator.at(row)}{_others(len(split))}, "
             f"and a median shows only one. Try {remedy}{_steadier(row)}."
         )
 
 
-def _stamps(voice: Voice) -> Iterator[str]:
-    if rows := [row for row in voice.results.ok if row["invalid_stamps"]]:
+def _stamps(narrator: Narrator) -> Iterator[str]:
+    if rows := [row for row in narrator.results.ok if row["invalid_stamps"]]:
         invalid, total = (
             sum(row[name] for row in rows) for name in ("invalid_stamps", "profiled_commands")
         )
         yield (
             f"{invalid:,} of {total:,} commands have zero, reversed or impossible "
-            f"timestamps{voice.at(rows[0])}"
+            f"timestamps{narrator.at(rows[0])}"
             f"{_others(len(rows))}. They are flagged in events/ and left out; host times are "
             "unaffected."
         )
 
 
-def _floor(voice: Voice) -> Iterator[str]:
+def _floor(narrator: Narrator) -> Iterator[str]:
     close = [
-        row for row in voice.results.ok if (row["floor_ns"] or 0) > 100 * row["sample_median_us"]
+        row
+        for row in narrator.results.ok
+        if (row["floor_ns"] or 0) / 1000 > NEAR_FLOOR * row["sample_median_us"]
     ]
     for row in close[:1]:
         remedy = "Try engine=native" if row["engine"] == "python" else "Read it as an upper bound"
         yield (
             f"Reading the clock takes {row['floor_ns']:.0f} ns of a "
             f"{figure(row['sample_median_us'])} µs "
-            f"sample{voice.at(row)}{_others(len(close))}. {remedy}."
+            f"sample{narrator.at(row)}{_others(len(close))}. {remedy}."
         )
 
 
-def _incidents(voice: Voice) -> Iterator[str]:
-    for row in (row for row in voice.results.provenance if row["key"] == "notes"):
+def _incidents(narrator: Narrator) -> Iterator[str]:
+    for row in (row for row in narrator.results.provenance if row["key"] == "notes"):
         yield from (shown(f"On {row['host']}, {note}.") for note in row["value"].splitlines()[:3])
 
 
 def doubts_about_the_work(results: Results) -> list[str]:
     """Where a figure may not be that of the work that the user described, or files are amiss."""
-    voice = Voice(results)
-    used_up = list(_used_up(voice))
+    narrator = Narrator(results)
+    used_up = list(_used_up(narrator))
     if more := used_up[MOST_USED_UP:]:
         used_up[MOST_USED_UP:] = [f"Likewise in {len(more)} more cells: see fresh_us and used_us."]
-    return [*map(shown, results.notices), *used_up, *_busy_cores(voice)]
+    return [*map(shown, results.notices), *used_up, *_busy_cores(narrator)]
 
 
 def warnings(results: Results) -> list[str]:
-    voice = Voice(results)
+    narrator = Narrator(results)
     kinds = _few_rounds, _noise, _clocks, _modes, _stamps, _floor, _incidents
-    return [*doubts_about_the_work(results), *(text for kind in kinds for text in kind(voice))]
+    return [*doubts_about_the_work(results), *(text for kind in kinds for text in kind(narrator))]

@@ -4,11 +4,14 @@ import statistics
 from collections.abc import Iterable
 
 from runner.analysis.contrasts import FOLLOWERS, figure, interval, label, varying
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
 from runner.store.median import median_interval
 
 
-class Voice:
+class Narrator:
+    """Names cells in sentences, by the settings that vary among the results."""
+
     def __init__(self, results: Results) -> None:
         self.results = results
         self.names = varying(results, results.ok)

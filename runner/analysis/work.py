@@ -9,14 +9,18 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from typing import Any
 
-from runner.config import trees
-from runner.config.typed import Tree
+from runner import protocols
+from runner.analysis.rows import Row
+from runner.keys.trees import Tree
+from runner.protocols.base import Protocol
 
-Row = dict[str, Any]
 # What a resident cell, which has no kernel in its settings, stands for.
 ONE_WORD = {"items": 1, "args": [{"name": "value", "length": 1, "expect": "value + 1"}]}
+
+
+def _protocol(settings: Tree) -> Protocol:
+    return protocols.named(settings["protocol"]["name"])
 
 
 def _kernels(settings: Tree) -> list[Tree]:
@@ -57,10 +61,10 @@ def problem_size(settings: Tree) -> Hashable:
     """The part of the work that an edit to a kernel's code or arguments leaves as it is."""
     kernel = _kernels(settings)[0]
     size = kernel.get("items") or max(_lengths(kernel))
-    return size, kernel.get("loops"), trees.get(settings, "graph.iterations")
+    return size, kernel.get("loops"), str(_protocol(settings).amount_of_work(settings))
 
 
-def work_of(settings: Tree, row: Row) -> str:
+def work_of(settings: Tree, launches: int | None) -> str:
     kernels = tuple(
         (
             kernel.get("items"),
@@ -71,10 +75,9 @@ def work_of(settings: Tree, row: Row) -> str:
         )
         for kernel in _kernels(settings)
     )
-    launches = row.get("launches_per_wait") if settings.keys() & {"graph", "sequence"} else None
-    moved = [buffer["length"] for buffer in trees.get(settings, "sequence.buffers", [])]
-    loop = trees.get(settings, "graph.iterations"), launches, moved
-    return str((settings["protocol"], settings.get("transfer"), loop, kernels))
+    protocol = _protocol(settings)
+    launches = None if protocol.presentation.is_per_launch else launches
+    return str((protocol.name, protocol.amount_of_work(settings), launches, kernels))
 
 
 def by_work(rows: Iterable[Row]) -> list[list[Row]]:

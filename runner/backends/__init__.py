@@ -1,25 +1,35 @@
-"""Bind steps to a driver. Only a worker imports the modules that load one."""
+"""Backends bind steps to a driver.
+
+Each is a folder here. Its `spec.py` says what it can do, and anyone may import that. Its
+`driver.py` loads the bindings, so only a worker does. Its `steps.c`, if any, serves the C loop.
+"""
 
 import importlib
-import os
-import sys
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from runner.backends.spec import Spec
 from runner.errors import Unsupported
 
-MODULES = {"opencl": "opencl", "sycl": "sycl", "numpy": "host_numpy"}
+if TYPE_CHECKING:
+    from runner.backends.base import Backend
+
+NAMES = ("opencl", "sycl", "numpy")
+
+SPECS: dict[str, Spec] = {
+    name: importlib.import_module(f"{__name__}.{name}.spec").SPEC for name in NAMES
+}
 
 
-def load(name: str) -> Any:
-    """The backend's module, with `find_devices()` and `open_device(slot, inputs)`."""
-    # The Intel runtime's wheel registers a path that does not exist.
-    embedded = Path(sys.prefix, "lib", "libintelocl.so")
-    drivers = [*filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(":"))]
-    if embedded.exists() and str(embedded) not in drivers:
-        os.environ["OCL_ICD_FILENAMES"] = ":".join([*drivers, str(embedded)])
+def load(name: str) -> type["Backend"]:
+    spec = SPECS[name]
+    spec.prepare()
     try:
-        return importlib.import_module(f"runner.backends.{MODULES[name]}")
+        backend: type[Backend] = importlib.import_module(f"{__name__}.{name}.driver").BACKEND
     except ImportError as error:
-        remedy = 'the sycl extra, pip install ".[sycl]"' if name == "sycl" else "pyopencl"
-        raise Unsupported(f"backend={name} cannot load ({error}): install {remedy}") from None
+        raise Unsupported(f"backend={name} cannot load ({error}): install {spec.install}") from None
+    return backend
+
+
+def runs_kernels(name: str) -> bool:
+    """Stored results may be of a backend that is not installed."""
+    return name not in SPECS or SPECS[name].runs_kernels

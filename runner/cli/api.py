@@ -8,8 +8,8 @@ import pandas as pd
 
 from runner.cli import arguments
 from runner.cli.progress import progress_display
-from runner.config.plan import make_plan
 from runner.errors import UsageError, suggest
+from runner.planning.plan import make_plan
 from runner.schedule import sweep
 from runner.store.settings import settings_table
 from runner.store.stored import TABLES, StoredRun

@@ -9,28 +9,30 @@ from runner.errors import UsageError, suggest
 HELP = """\
 launchlab measures what it costs to get work onto an OpenCL or SYCL device and back.
 
-  python -m runner KEY=VALUE...            measure one cell
-  python -m runner -m KEY=A,B...           sweep every combination
-  python -m runner experiment=NAME         run a study, or your own from --config-dir
-  python -m runner devices                 list the devices, and what each can do
-  python -m runner resume DIR              measure what a run still lacks
-  python -m runner report DIR...           write an HTML report, with Markdown, CSV and a trace
-  python -m runner compare OLD NEW         find regressions; exits with 1 if there is one
+  launchlab KEY=VALUE...            measure one cell
+  launchlab -m KEY=A,B...           sweep every combination
+  launchlab experiment=NAME         run a study, or your own from --config-dir
+  launchlab devices                 list the devices, and what each can do
+  launchlab resume DIR              measure what a run still lacks
+  launchlab report DIR...           write an HTML report, with Markdown, CSV and a trace
+  launchlab compare OLD NEW         find regressions; exits with 1 if there is one
 
-Start with:  python -m runner -m sync=finish,flush batch=1,8,64
+`python -m runner` is the same command. Start with:  launchlab -m sync=finish,flush batch=1,8,64
 
 Main keys, default first (docs/config.md has them all):
-  backend    opencl sycl numpy             device     auto gpu cpu all; device.match=TEXT
-  protocol   launch pingpong transfer graph coldstart sequence
+  backend    {backend}
+  device     auto gpu cpu all; device.match=TEXT
+  protocol   {protocol}
   kernel     vector_add empty increment busy ray_angles, or yours; kernel.items, kernel.loops
   sync       finish flush event poll callback spin
   dispatch   enqueue gated recorded resident
-  memory     device host shared host_ptr coherent      access   copy map direct
+  memory     {memory}
+  access     copy map direct
   queue      in_order out_of_order; queue.count=1, queue.profiling=false
   batch=1    idle_us=0    reset=false    engine=native|python    +env.NAME=VALUE    label=TEXT
   rounds=10  samples=N    timeout_s=60    output=DIR    dry_run=true
   launcher   local ssh slurm
-  experiment {experiments}
+  experiment {experiment}
 
 A sweep's values:  1,8,64   range(1,9)   pow2(1,1024)   glob(*)
 
@@ -38,21 +40,25 @@ Flags:
   -m, --multirun        allow several values for a key
   --config-dir DIR      your own experiment/, kernel/, graph/ and sequence/ files
   --cfg job             print the resolved cells, and measure nothing
-  --info, --hydra-help, --shell-completion    Hydra's own
+  --info                the same, with the files that they are composed of
+  -sc install=bash      print a script that sets up tab completion; also for zsh and fish
 
 Exit status: 0 measured, 1 a cell failed or nothing was measured, 2 bad command or config.
 """
 COMMANDS = ("devices", "resume", "report", "compare")
-HYDRA_FLAGS = ("--info", "-i", "--hydra-help", "--shell-completion", "-sc")
+FLAGS = ("--multirun", "--config-dir", "--cfg", "--info", "--help", "--version")
+INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
 
 class Parser(argparse.ArgumentParser):
+    """Raises UsageError where argparse would exit."""
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    parser = Parser("python -m runner", add_help=False, allow_abbrev=False)
+    parser = Parser("launchlab", add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--help", "-h", action="store_true")
     parser.add_argument("--version", action="store_true")
@@ -60,10 +66,17 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--run", "-r", action="store_true")
     parser.add_argument("--resolve", action="store_true")  # what --cfg prints always is
     parser.add_argument("--cfg", "-c", choices=["job"])
+    parser.add_argument("--info", "-i", nargs="?", const="all")
+    parser.add_argument("--hydra-help", action="store_true")
+    parser.add_argument("--shell-completion", "-sc", action="store_true")
     parser.add_argument("--config-dir", "-cd", type=Path, action="append")
     given, unknown = parser.parse_known_intermixed_args(words)
+    if given.info not in (None, *INFO_TOPICS):
+        if "=" not in given.info:
+            raise UsageError(f"--info has no {given.info}. {suggest(given.info, INFO_TOPICS)}")
+        given.overrides, given.info = [*given.overrides, given.info], "all"  # it took no topic
     for flag in unknown:
-        remedy = suggest(flag, ["--multirun", "--config-dir", "--cfg", "--help", "--version"])
+        remedy = suggest(flag, FLAGS)
         if flag.startswith(("--config-name", "--config-path", "-cn", "-cp")):
             remedy = "Put the file in DIR/experiment/, and run --config-dir DIR experiment=NAME."
         raise UsageError(f"unknown flag {flag}. {remedy}")

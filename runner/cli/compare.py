@@ -1,4 +1,4 @@
-"""python -m runner compare OLD NEW"""
+"""launchlab compare OLD NEW"""
 
 from collections import Counter
 from pathlib import Path
@@ -6,14 +6,15 @@ from pathlib import Path
 from runner.analysis.changes import provenance_changes, setting_changes
 from runner.analysis.compare import Change, compare
 from runner.analysis.contrasts import PLACE, cost, heading, shown, varying, verification
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
 from runner.analysis.statistics import FEWEST_ROUNDS, TOO_FEW
 from runner.analysis.tables import Table, verification_notes
 from runner.analysis.warnings import doubts_about_the_work
 from runner.cli.arguments import Parser
 from runner.cli.output import show_list, show_table
-from runner.config.numerals import to_number
 from runner.errors import UsageError, suggest
+from runner.keys.numerals import to_number
 
 REGRESSIONS = ("slower", "newly fails")
 DOUBTS = ("inconclusive", "missing", "still fails")
@@ -45,7 +46,7 @@ def _verification(change: Change) -> str:
 
 
 def _table(old: Results, new: Results, changes: list[Change]) -> Table:
-    rows = [change.new or change.old or {} for change in changes]
+    rows = [row for change in changes if (row := change.new or change.old)]
     old.settings += [name for name in new.settings if name not in old.settings]
     names = [name for name in varying(old, rows) if name not in PLACE]
     sides = old.rows, new.rows
@@ -69,7 +70,7 @@ def _table(old: Results, new: Results, changes: list[Change]) -> Table:
 
 def main(words: list[str]) -> int:
     parser = Parser(
-        "python -m runner compare", description="Exits with 1 if a cell is slower or newly fails."
+        "launchlab compare", description="Exits with 1 if a cell is slower or newly fails."
     )
     parser.add_argument("old", type=Path, metavar="OLD")
     parser.add_argument("new", type=Path, metavar="NEW")

@@ -1,27 +1,20 @@
-"""The same configs as a stock Hydra application, for Hydra's own --info, help and completion."""
+"""The built-in configs as a stock Hydra application, for what only Hydra can tell of itself."""
+
+import sys
 
 import hydra
-from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig
 
-from runner.config import trees
-from runner.config.folders import built_in_folder
-from runner.config.typed import Tree, walk_fields
+from runner.planning.folders import built_in_folder
 
 
-def register_defaults() -> None:
-    defaults: Tree = {}
-    for key, field in walk_fields():
-        defaults = trees.put(defaults, key, [] if field.container is tuple else field.default)
-    defaults["kernel"]["args"] = {}
-    ConfigStore.instance().store("launchlab", defaults | {"defaults": ["_self_", "config"]})
-
-
-def main() -> None:
-    register_defaults()
-
-    @hydra.main(config_path=str(built_in_folder()), config_name="launchlab", version_base="1.3")
+def run_flags(*flags: str) -> None:
+    @hydra.main(config_path=str(built_in_folder()), config_name="config", version_base="1.3")
     def compose_only(config: DictConfig) -> None:
         """Hydra handles its flags before it would call this."""
 
-    compose_only()
+    words, sys.argv = sys.argv, ["launchlab", *flags]  # it reads them nowhere else
+    try:
+        compose_only()
+    finally:
+        sys.argv = words

@@ -1,23 +1,27 @@
-"""python -m runner [-m] KEY=VALUE..."""
+"""launchlab [-m] KEY=VALUE..."""
 
+from runner.cells.schema import FIELDS
+from runner.cells.tasks import Plan
 from runner.cli import arguments
-from runner.config.cells import Plan
-from runner.config.folders import Folders
-from runner.config.plan import make_plan
+from runner.planning.folders import Folders
+from runner.planning.plan import make_plan
 
 # pyarrow and the analysis load only once a config is accepted, so that a refusal comes at once.
 
 
 def main(words: list[str]) -> int:
-    if any(word in arguments.HYDRA_FLAGS for word in words):
+    given = arguments.parse(words)
+    if given.shell_completion:
+        from runner.cli import completion
+
+        return completion.main(given.overrides)
+    if given.hydra_help or given.info == "plugins":
         from runner.cli import hydra_app
 
-        hydra_app.main()
+        hydra_app.run_flags("--hydra-help" if given.hydra_help else "--info=plugins")
         return 0
-    given = arguments.parse(words)
     if given.help:
-        experiments = " ".join(Folders(given.config_dir).options("experiment"))
-        print(arguments.HELP.format(experiments=experiments), end="")
+        print(_help(Folders(given.config_dir)), end="")
         return 0
     if given.version:
         from runner.host.provenance import version
@@ -25,12 +29,18 @@ def main(words: list[str]) -> int:
         print(f"launchlab {version()}")
         return 0
     plan = make_plan(given.overrides, given.config_dir, given.multirun)
-    if given.cfg:
-        from runner.store.description import as_yaml
+    if not (given.cfg or given.info):
+        return _run(plan)
+    from runner.cli import info
 
-        print("---\n".join(map(as_yaml, plan.tasks)), end="")
-        return 0
-    return _run(plan)
+    info.show_info(plan, given.info or "config")
+    return 0
+
+
+def _help(folders: Folders) -> str:
+    names = "backend", "protocol.name", "memory"
+    choices = {key.removesuffix(".name"): " ".join(FIELDS[key].rules["choices"]) for key in names}
+    return arguments.HELP.format(experiment=" ".join(folders.options("experiment")), **choices)
 
 
 def _run(plan: Plan) -> int:

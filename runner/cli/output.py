@@ -13,20 +13,22 @@ from runner.analysis.contrasts import shown
 from runner.analysis.findings import findings
 from runner.analysis.masking import Mask
 from runner.analysis.results import Results
-from runner.analysis.tables import Table, result_tables, unmeasured
+from runner.analysis.tables import Problem, Table, result_tables, unmeasured
 from runner.analysis.warnings import warnings
-from runner.config.cells import Plan, secret_values
+from runner.cells.secrets import secret_values
+from runner.cells.tasks import Plan
 from runner.schedule.estimate import sweep_seconds
 from runner.schedule.sweep import Ending
 from runner.store.settings import column_name, settings_table
 from runner.store.stored import resume_command
 
-MOST_ROWS, MOST_REASONS = 60, 12
+MOST_ROWS, MOST_REASONS, MOST_CELLS_NAMED = 60, 12, 3
+LOG_WIDTH = 1000  # in a file or a pipe, nothing should wrap
 
 
 def console() -> Console:
     return Console(
-        width=None if sys.stdout.isatty() else 1000, highlight=False, markup=False, emoji=False
+        width=None if sys.stdout.isatty() else LOG_WIDTH, highlight=False, markup=False, emoji=False
     )
 
 
@@ -76,7 +78,7 @@ def show_ending(ending: Ending) -> int:
     for table in result_tables(results):
         show_table(table)
     problems = unmeasured(results)
-    lines = [_problem(*problem) for problem in problems[:MOST_REASONS]]
+    lines = [_problem(problem) for problem in problems[:MOST_REASONS]]
     show_list(
         "Not measured", lines + ["... and more, in summary.parquet"] * (len(problems) > len(lines))
     )
@@ -89,9 +91,9 @@ def show_ending(ending: Ending) -> int:
     return 1 if has_failed or ending.missing or not results.ok else 0
 
 
-def _problem(status: str, reason: str, cells: list[str]) -> str:
-    listed = "; ".join(cells[:3]) + (f"; and {len(cells) - 3} more" if cells[3:] else "")
-    return f"{status}: " + "\n".join(map(shown, reason.expandtabs().splitlines())) + f"\n[{listed}]"
+def _problem(problem: Problem) -> str:
+    reason = "\n".join(map(shown, problem.reason.expandtabs().splitlines()))
+    return f"{problem.status}: {reason}\n[{problem.listed(MOST_CELLS_NAMED)}]"
 
 
 def show_plan(plan: Plan) -> None:

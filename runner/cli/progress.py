@@ -15,6 +15,8 @@ REDRAW_S = 0.2
 
 
 class Lines:
+    """Progress for a log: a line each time that results are stored."""
+
     def __init__(self) -> None:
         self._began = time.monotonic()
 

@@ -1,4 +1,4 @@
-"""python -m runner report DIR..."""
+"""launchlab report DIR..."""
 
 import contextlib
 import sys
@@ -16,7 +16,7 @@ SIGNS |= {".md": b"\n## To repeat it\n", ".csv": b"run,run_id,cell_id,", ".json"
 
 def main(words: list[str]) -> int:
     parser = Parser(
-        "python -m runner report",
+        "launchlab report",
         description="Write an HTML report, and beside it .md, .csv and .trace.json.",
     )
     parser.add_argument("folders", type=Path, nargs="+", metavar="DIR")

@@ -1,17 +1,17 @@
-"""python -m runner resume DIR"""
+"""launchlab resume DIR"""
 
 from pathlib import Path
 
+from runner.cells.schema import FIELDS
 from runner.cli import output
 from runner.cli.arguments import Parser
 from runner.cli.progress import progress_display
-from runner.config.schema import Config
-from runner.config.typed import fields_of, read_value
+from runner.keys.reading import read_value
 from runner.schedule import sweep
 
 
 def main(words: list[str]) -> int:
-    parser = Parser("python -m runner resume", description="Measure what a run still lacks.")
+    parser = Parser("launchlab resume", description="Measure what a run still lacks.")
     parser.add_argument("folder", type=Path, metavar="DIR")
     parser.add_argument(
         "--retry-failed", action="store_true", help="also try again each cell that is not ok"
@@ -21,9 +21,7 @@ def main(words: list[str]) -> int:
     )
     parser.add_argument("--timeout-s", metavar="SECONDS", help="in place of the run's timeout_s")
     given = parser.parse_args(words)
-    timeout_s = given.timeout_s and read_value(
-        fields_of(Config)["timeout_s"], given.timeout_s, "--timeout-s"
-    )
+    timeout_s = given.timeout_s and read_value(FIELDS["timeout_s"], given.timeout_s, "--timeout-s")
     with progress_display() as progress:
         ending = sweep.resume(
             given.folder,

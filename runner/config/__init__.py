@@ -1,1 +1,1 @@
-"""From YAML and overrides to validated cells."""
+"""The settings that every protocol shares, and the kernels that they describe."""

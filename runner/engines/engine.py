@@ -1,13 +1,14 @@
 """What the two engines share."""
 
 from abc import ABC, abstractmethod
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from runner.backends.rig import Rig
+from runner.backends.workspace import Workspace
 from runner.errors import WrongResult
-from runner.script.layout import Layout
-from runner.script.steps import Array
+from runner.script.buffers import Array
+from runner.script.layout import Layout, durations
 
 
 class NoReply(WrongResult):
@@ -15,22 +16,38 @@ class NoReply(WrongResult):
         super().__init__("the kernel's reply never became visible to the host")
 
 
+class Abandoned(Exception):
+    """A lane has stopped waiting for another, which has failed."""
+
+
 def wrong_reply(reply: int, expected: int) -> WrongResult:
-    return WrongResult(f"the host read {reply} where {expected} was due: a turn was skipped")
+    return WrongResult(
+        f"the host read {reply} where {expected} was due: a request or a reply was skipped"
+    )
 
 
 class Engine(ABC):
-    def __init__(self, rig: Rig, layout: Layout) -> None:
-        self.rig = rig
+    """Takes samples of one script. The calling thread runs its first lane."""
+
+    def __init__(self, workspace: Workspace, layout: Layout) -> None:
+        self.workspace = workspace
         self.layout = layout
-        self.samples = 0
+        self.samples = 0  # taken so far
+        self.kernel_starts = 0  # of a resident kernel, in the latest block of samples
+        # These threads last from block to block, as a program's would.
+        self._other_lanes = [ThreadPoolExecutor(1) for _ in layout.lanes[1:]]
 
     def blank_rows(self, samples: int) -> Array:
         # Written here, so that no page fault lands inside a sample.
         return np.full((samples, self.layout.width), 0, np.int64)
 
     def run(self, samples: int) -> Array:
+        """A row of readings for each sample."""
         return self.fill(self.blank_rows(samples))
+
+    def times(self, samples: int) -> Array:
+        """Only each sample's length, in nanoseconds."""
+        return durations(self.run(samples), self.layout)["total_ns"]
 
     def fill(self, rows: Array) -> Array:
         """Takes one sample for each row."""
@@ -38,5 +55,32 @@ class Engine(ABC):
         self.samples += len(rows)
         return rows
 
+    def _run_lanes(self, rows: Array) -> None:
+        """Returns when every lane has ended, and raises what the first one to fail raised."""
+        others = [
+            thread.submit(self._attempt, number, rows)
+            for number, thread in enumerate(self._other_lanes, 1)
+        ]
+        for error in [self._attempt(0, rows), *(other.result() for other in others)]:
+            if error and not isinstance(error, Abandoned):
+                raise error
+
+    def _attempt(self, lane: int, rows: Array) -> Exception | None:
+        try:
+            self._run_lane(lane, rows)
+        except Exception as error:
+            self._abandon()
+            return error
+        return None
+
     @abstractmethod
-    def _replay(self, rows: Array) -> None: ...
+    def _replay(self, rows: Array) -> None:
+        """The prologue, `_run_lanes`, and the epilogue."""
+
+    @abstractmethod
+    def _run_lane(self, lane: int, rows: Array) -> None:
+        """One lane's part of every sample."""
+
+    @abstractmethod
+    def _abandon(self) -> None:
+        """Makes each lane that waits at a meeting raise Abandoned."""

@@ -1,30 +1,31 @@
 /* The timed loop. It allocates nothing, stops at the first error, and knows only steps. */
+#include <errno.h>
+#include <sched.h>
 #include <string.h>
 #include <time.h>
 
-#include "loop.h"
-#include "opencl_calls.h"
-#include "sycl_calls.h"
+#include "../backends/steps.h"
+#include "description.h"
 
 #define MOST_RESTARTS 20
 #define SPINS_PER_CLOCK_READING 65536
-
-const uint32_t source_checksum = SOURCE_CHECKSUM;
+#define SPINS_BEFORE_YIELDING 4096 /* some microseconds, after which a lane may need this core */
+#define NS_PER_S 1000000000LL
 
 static inline int64_t now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
+    return time.tv_sec * NS_PER_S + time.tv_nsec;
 }
 
 static void sleep_for(int64_t ns) {
-    struct timespec left = {ns / 1000000000, ns % 1000000000};
+    struct timespec left = {ns / NS_PER_S, ns % NS_PER_S};
     while (nanosleep(&left, &left) && errno == EINTR) {
     }
 }
 
-static inline uint32_t *word_at(const struct step *step, int word) {
-    return (uint32_t *)((struct memory *)step->object)->places[step->place] + word;
+static inline uint32_t *word_at(const struct step *step, int index) {
+    return (uint32_t *)*step->place + index;
 }
 
 static inline uint32_t load(const uint32_t *word) {
@@ -44,9 +45,9 @@ static inline int overdue(const struct step *step, uint64_t spins, int64_t *dead
     return now() > *deadline;
 }
 
-static inline int await_reply(struct machine *machine, const struct step *step) {
-    const uint32_t *word = word_at(step, step->word), expected = machine->turn + 1;
-    const uint32_t *alive = step->other < 0 ? NULL : word_at(step, step->other);
+static inline int await_reply(struct lane *lane, const struct step *step) {
+    const uint32_t *word = word_at(step, step->index), expected = lane->token + 1;
+    const uint32_t *alive = step->alive_index == NONE ? NULL : word_at(step, step->alive_index);
     int64_t deadline = 0;
     for (uint64_t spins = 1; load(word) != expected; spins++) {
         if (alive && !load(alive) && load(word) != expected)
@@ -54,40 +55,55 @@ static inline int await_reply(struct machine *machine, const struct step *step) 
         if (overdue(step, spins, &deadline) && load(word) != expected)
             return NO_REPLY;
     }
-    machine->turn = expected;
+    lane->token = expected;
     return DONE;
 }
 
-static inline int host_step(struct machine *machine, const struct step *step) {
-    struct memory *memory = step->object;
+static inline int meet(struct lane *lane) {
+    struct meeting *meeting = lane->meeting;
+    int64_t due = ++lane->meetings * meeting->lanes;
+    __atomic_add_fetch(&meeting->arrivals, 1, __ATOMIC_ACQ_REL);
+    for (uint64_t spins = 0; __atomic_load_n(&meeting->arrivals, __ATOMIC_ACQUIRE) < due; spins++) {
+        if (__atomic_load_n(&meeting->is_abandoned, __ATOMIC_RELAXED))
+            return ABANDONED;
+        if (spins > SPINS_BEFORE_YIELDING)
+            sched_yield();
+    }
+    return DONE;
+}
+
+static inline int host_step(struct lane *lane, const struct step *step) {
+    struct memory *memory = step->memory;
     int64_t deadline = 0;
     switch (step->op) {
-    case SLEEP:
-        sleep_for(step->value);
+    case Meet:
+        return meet(lane);
+    case Sleep:
+        sleep_for(step->nanoseconds);
         return DONE;
-    case PAUSE:
-        for (deadline = now() + step->value; now() < deadline;) {
+    case Pause:
+        for (deadline = now() + step->nanoseconds; now() < deadline;) {
         }
         return DONE;
-    case FILL:
-        memcpy(memory->places[VIEW], memory->places[SOURCE], memory->bytes);
+    case CopyToView:
+        memcpy(memory->view, memory->outgoing, memory->bytes);
         return DONE;
-    case DRAIN:
-        memcpy(memory->places[LANDING], memory->places[VIEW], memory->bytes);
+    case CopyFromView:
+        memcpy(memory->incoming, memory->view, memory->bytes);
         return DONE;
-    case SEND:
-        store(word_at(step, step->word), machine->turn += machine->host_move);
+    case Send:
+        store(word_at(step, step->index), lane->token += lane->token_step);
         return DONE;
-    case RECEIVE:
-        machine->reply = load(word_at(step, step->word));
-        return machine->reply == ++machine->turn ? DONE : WRONG_REPLY;
-    case AWAIT:
-        return await_reply(machine, step);
-    case STORE:
-        store(word_at(step, step->word), step->value);
+    case Receive:
+        lane->reply = load(word_at(step, step->index));
+        return lane->reply == ++lane->token ? DONE : WRONG_REPLY;
+    case Await:
+        return await_reply(lane, step);
+    case Store:
+        store(word_at(step, step->index), step->value);
         return DONE;
-    case WHILE_EQUAL:
-        for (uint64_t spins = 1; load(word_at(step, step->word)) == step->value; spins++)
+    case WhileEqual:
+        for (uint64_t spins = 1; load(word_at(step, step->index)) == step->value; spins++)
             if (overdue(step, spins, &deadline))
                 return NO_REPLY;
         return DONE;
@@ -95,43 +111,43 @@ static inline int host_step(struct machine *machine, const struct step *step) {
     return CALL_FAILED;
 }
 
-static inline int run_steps(struct machine *machine, const struct step *steps, int first, int count,
+static inline int run_steps(struct lane *lane, const struct step *steps, int first, int count,
                             int64_t *row) {
     for (int index = first; index < count; index++) {
         const struct step *step = &steps[index];
         int outcome = DONE;
-        if (step->op == MARK) {
+        if (step->op == Mark) {
             row[step->column] = now();
-        } else if (step->op < MARK) {
+        } else if (step->op < Mark) { /* the driver steps come first */
             for (int i = 0; i < step->after_count; i++)
-                machine->wait_list[i] = machine->events[step->after[i]];
-            outcome =
-                machine->is_sycl ? sycl_step(machine, step, row) : opencl_step(machine, step, row);
-        } else if (step->op != SKIP_IF_EQUAL) {
-            outcome = host_step(machine, step);
-        } else if (load(word_at(step, step->word)) == step->value) {
-            index += step->other;
+                lane->wait_list[i] = lane->events[step->after[i]];
+            outcome = lane->backend->perform(lane, step, row);
+        } else if (step->op != SkipIfEqual) {
+            outcome = host_step(lane, step);
+        } else if (load(word_at(step, step->index)) == step->value) {
+            index += step->skip;
         } else {
-            machine->relaunches++;
+            lane->relaunches++;
         }
         if (outcome != DONE) {
-            machine->failed_step = index;
+            lane->failed_step = index;
             return outcome;
         }
     }
     return DONE;
 }
 
-/* Fills one row for each sample. One whose resident kernel left starts again at `restart`. */
-int replay(struct machine *machine, const struct step *steps, int count, int restart, int64_t *rows,
+/* Runs one lane of each sample, which has a row each. One whose resident kernel left starts again
+ * at `restart`. */
+int replay(struct lane *lane, const struct step *steps, int count, int restart, int64_t *rows,
            int64_t width, int64_t samples) {
     for (int64_t sample = 0; sample < samples; sample++) {
-        uint32_t turn = machine->turn;
+        uint32_t token = lane->token;
         int outcome, first = 0, restarts = 0;
-        while ((outcome = run_steps(machine, steps, first, count, rows + sample * width)) ==
+        while ((outcome = run_steps(lane, steps, first, count, rows + sample * width)) ==
                    KERNEL_LEFT &&
                restarts++ < MOST_RESTARTS) {
-            machine->turn = turn;
+            lane->token = token;
             first = restart;
         }
         if (outcome != DONE)

@@ -1,165 +1,176 @@
 """Hands a script to loop.c as raw handles and function addresses."""
 
 import ctypes
-import functools
-import importlib.util
-import zlib
-from ctypes import POINTER, Structure, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
-from pathlib import Path
+import dataclasses
+from collections.abc import Sequence
+from ctypes import c_int, c_int32, c_int64, c_void_p
 from typing import Any
 
-from runner.backends.base import BoundKernel, Memory
-from runner.backends.rig import Rig
-from runner.engines.engine import Engine, NoReply, wrong_reply
+from runner.backends.objects import BoundKernel, Memory
+from runner.backends.workspace import Workspace
+from runner.engines.engine import Abandoned, Engine, NoReply, wrong_reply
+from runner.engines.structures import (
+    NONE,
+    CLane,
+    CLaunch,
+    CMeeting,
+    CMemory,
+    CStep,
+    Outcome,
+    load_loop,
+    load_steps,
+    names_in,
+)
 from runner.errors import DriverError
-from runner.script.layout import Layout, Slotted
-from runner.script.steps import HOST_MOVE, PLACES, Array, Op
+from runner.script.buffers import Array, Call
+from runner.script.layout import Layout, PlacedStep
+from runner.script.steps import (
+    TOKEN_STEP,
+    CopyFromView,
+    CopyToView,
+    DriverStep,
+    Gate,
+    Launch,
+    Replay,
+    Transfer,
+    WordStep,
+)
 
-WRONG_REPLY, NO_REPLY, KERNEL_LEFT = 2, 3, 4
-
-
-def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
-    return [(name, kind) for name in names.split()]
-
-
-class _Memory(Structure):
-    _fields_ = (
-        *_fields(c_void_p, "source landing view handle"),
-        ("bytes", c_size_t),
-        ("is_pointer", c_int64),
-    )
-
-
-class _Launch(Structure):
-    _fields_ = (
-        ("kernel", c_void_p),
-        ("dimensions", c_size_t),
-        *_fields(c_size_t * 3, "global_size local_size"),
-        ("argument_count", c_size_t),
-        ("arguments", POINTER(c_void_p)),
-        ("argument_types", POINTER(c_int)),
-    )
+# Fields that a step's class and `struct step` have under the same name.
+NUMBERS = {"count", "blocking", "flags", "skip", "alive_index", "value", "nanoseconds", "limit_ns"}
 
 
-class _Step(Structure):
-    _fields_ = (
-        *_fields(c_int32, "op blocking event column place word other after_count"),
-        *_fields(c_int64, "value limit_ns"),
-        ("after", POINTER(c_int32)),
-        *_fields(c_void_p, "queue object"),
-    )
-
-
-class _Machine(Structure):
-    _fields_ = (
-        *_fields(POINTER(c_void_p), "calls events wait_list"),
-        *_fields(c_int32, "is_sycl event_count"),
-        *_fields(c_uint32, "turn host_move reply"),
-        ("failed_step", c_int32),
-        ("relaunches", c_int64),
-    )
-
-
-@functools.cache
-def _replay_function() -> Any:
-    spec = importlib.util.find_spec("runner.engines._loop")
-    library = ctypes.CDLL(spec.origin) if spec else None
-    sources = sorted(Path(__file__).parent.glob("[!.]*.[ch]"))
-    checksum = zlib.crc32(b"".join(path.read_bytes() for path in sources))
-    is_built = library and hasattr(library, "source_checksum")
-    if not (library and is_built and c_uint32.in_dll(library, "source_checksum").value == checksum):
-        raise DriverError(
-            "the native loop is not built from this source: run `pip install -e .` in the checkout"
-        )
-    function = library.replay
-    function.argtypes = [c_void_p, c_void_p, c_int, c_int, c_void_p, c_int64, c_int64]
-    return function
-
-
-def _array(kind: Any, values: Any) -> Any:
+def _array(kind: Any, values: Sequence[Any]) -> Any:
     return (kind * len(values))(*values)
 
 
 class NativeEngine(Engine):
-    def __init__(self, rig: Rig, layout: Layout) -> None:
-        super().__init__(rig, layout)
-        self._objects: dict[int, Structure] = {}
-        parts = layout.prologue, layout.sample, layout.epilogue
-        self._parts = [_array(_Step, [self._step(slotted) for slotted in part]) for part in parts]
-        longest = max(len(slotted.after) for part in parts for slotted in part)
-        self._machine = _Machine(
-            calls=_array(c_void_p, rig.backend.native_calls()),
+    """Runs a script with no Python between a block's first step and its last."""
+
+    def __init__(self, workspace: Workspace, layout: Layout) -> None:
+        super().__init__(workspace, layout)
+        self._loop = load_loop()
+        # Steps hold the addresses of these.
+        self._launches: dict[Call, CLaunch] = {}
+        self._memories: dict[str, CMemory] = {}
+        self._prologue, self._epilogue, *self._steps = (
+            _array(CStep, [self._step(placed) for placed in part])
+            for part in (layout.prologue, layout.epilogue, *layout.lanes)
+        )
+        self._meeting = CMeeting(lanes=len(layout.lanes))
+        self._lanes = [self._lane() for _ in layout.lanes]
+
+    def _lane(self) -> CLane:
+        backend, layout = self.workspace.backend, self.layout
+        table = load_steps(backend.spec.name)
+        parts = layout.prologue, layout.epilogue, *layout.lanes
+        longest_wait_list = max(len(placed.after) for part in parts for placed in part)
+        lane = CLane(
+            backend=ctypes.pointer(table),
+            calls=_array(c_void_p, [backend.address_of(n) for n in names_in(table.call_names)]),
+            state=(c_int64 * (table.state_bytes // ctypes.sizeof(c_int64) + 1))(),
             events=(c_void_p * layout.events)(),
-            wait_list=(c_void_p * longest)(),
-            is_sycl=rig.backend.name == "sycl",
             event_count=layout.events,
-            host_move=HOST_MOVE,
+            wait_list=(c_void_p * longest_wait_list)(),
+            meeting=ctypes.pointer(self._meeting),
+            token_step=TOKEN_STEP,
         )
+        if table.prepare:
+            table.prepare(ctypes.addressof(lane))
+        return lane
 
-    def _step(self, slotted: Slotted) -> _Step:
-        step, rig = slotted.step, self.rig
-        target: int | None = None
-        if step.op is Op.LAUNCH:
-            target = self._address(rig.kernel(step.calls[0]), _launch)
-        elif step.op is Op.REPLAY:
-            target = rig.recording(step)
-        elif step.op is Op.GATE:
-            target = rig.backend.context_handle()
-        elif step.buffer:
-            target = self._address(rig.memories[step.buffer], _memory)
-        return _Step(
-            *(step.op, step.blocking, slotted.event, slotted.column, PLACES.index(step.place)),
-            *(step.word, step.other, len(slotted.after), step.value, step.limit_ns),
-            *(_array(c_int32, slotted.after), rig.queues[step.queue].handle, target),
+    def _step(self, placed: PlacedStep) -> CStep:
+        step, workspace = placed.step, self.workspace
+        numbers = {f.name: getattr(step, f.name) for f in dataclasses.fields(step)}
+        made = CStep(
+            op=self._loop.ops[type(step).__name__],
+            column=placed.column,
+            event=NONE if placed.event is None else placed.event,
+            after=_array(c_int32, placed.after),
+            after_count=len(placed.after),
+            **{name: NONE if n is None else n for name, n in numbers.items() if name in NUMBERS},
         )
+        if isinstance(step, DriverStep):
+            made.queue = workspace.queues[step.queue].handle
+        match step:
+            case Launch():
+                made.launch = self._launch(step.call)
+            case Replay():
+                made.handle = workspace.recording(step)
+            case Gate():
+                made.handle = workspace.backend.context_handle()
+            case Transfer() | CopyToView() | CopyFromView():
+                made.memory = self._memory(step.buffer)
+            case WordStep(word):
+                place = getattr(CMemory, word.place.name.lower())
+                made.place, made.index = self._memory(word.buffer) + place.offset, word.index
+        return made
 
-    def _address(self, thing: Any, describe: Any) -> int:
-        if id(thing) not in self._objects:
-            self._objects[id(thing)] = describe(thing)
-        return ctypes.addressof(self._objects[id(thing)])
+    def _launch(self, call: Call) -> int:
+        if call not in self._launches:
+            self._launches[call] = _described_launch(self.workspace.kernel(call))
+        return ctypes.addressof(self._launches[call])
+
+    def _memory(self, buffer: str) -> int:
+        if buffer not in self._memories:
+            self._memories[buffer] = _described_memory(self.workspace.memories[buffer])
+        return ctypes.addressof(self._memories[buffer])
 
     def _replay(self, rows: Array) -> None:
-        machine, (prologue, sample, epilogue) = self._machine, self._parts
-        machine.turn, machine.relaunches = self.rig.turn, 0
-        self._call(prologue, rows, 1)
+        first = self._lanes[0]
+        first.token, first.relaunches = self.workspace.token, 0
+        self._call(first, self._prologue, rows, 1)
         try:
-            self._call(sample, rows, len(rows))
+            self._run_lanes(rows)
         except NoReply:
-            self._call(epilogue, rows, 1)
+            self._call(first, self._epilogue, rows, 1)
             raise
-        self._call(epilogue, rows, 1)
-        self.rig.turn, self.rig.relaunches = machine.turn, machine.relaunches
+        self._call(first, self._epilogue, rows, 1)
+        self.workspace.token, self.kernel_starts = first.token, first.relaunches
 
-    def _call(self, steps: Any, rows: Array, samples: int) -> None:
-        machine, layout = self._machine, self.layout
-        outcome = _replay_function()(
-            ctypes.byref(machine),
-            steps,
-            len(steps),
-            layout.restart,
-            rows.ctypes.data,
-            layout.width,
-            samples,
+    def _run_lane(self, lane: int, rows: Array) -> None:
+        self._call(self._lanes[lane], self._steps[lane], rows, len(rows))
+
+    def _abandon(self) -> None:
+        self._meeting.is_abandoned = True
+
+    def _call(self, lane: CLane, steps: Any, rows: Array, samples: int) -> None:
+        restart, width = self.layout.restart, self.layout.width
+        outcome = self._loop.replay(
+            ctypes.byref(lane), steps, len(steps), restart, rows.ctypes.data, width, samples
         )
-        if outcome == WRONG_REPLY:
-            raise wrong_reply(machine.reply, machine.turn)
-        if outcome in (NO_REPLY, KERNEL_LEFT):
+        if outcome == Outcome.WRONG_REPLY:
+            raise wrong_reply(lane.reply, lane.token)
+        if outcome in (Outcome.NO_REPLY, Outcome.KERNEL_LEFT):
             raise NoReply
-        if outcome:
-            name = Op(steps[machine.failed_step].op).name.lower()
-            raise DriverError(f"{name} failed: {self.rig.backend.error_name(outcome)}")
+        if outcome == Outcome.ABANDONED:
+            raise Abandoned
+        if outcome != Outcome.DONE:
+            name = list(self._loop.ops)[steps[lane.failed_step].op].lower()
+            raise DriverError(f"{name} failed: {self.workspace.backend.error_name(outcome)}")
 
 
-def _launch(kernel: BoundKernel) -> _Launch:
-    return _Launch(
-        *(kernel.handle, len(kernel.global_size), kernel.global_size, kernel.local_size),
-        len(kernel.raw_arguments),
-        _array(c_void_p, [address for address, _ in kernel.raw_arguments]),
-        _array(c_int, [code for _, code in kernel.raw_arguments]),
+def _described_launch(kernel: BoundKernel) -> CLaunch:
+    return CLaunch(
+        kernel=kernel.handle,
+        dimensions=len(kernel.global_size),
+        global_size=kernel.global_size,
+        local_size=kernel.local_size,
+        argument_count=len(kernel.raw_arguments),
+        arguments=_array(c_void_p, [address for address, _ in kernel.raw_arguments]),
+        argument_types=_array(c_int, [code for _, code in kernel.raw_arguments]),
     )
 
 
-def _memory(memory: Memory) -> _Memory:
-    arrays = memory.source, memory.landing, memory.view
-    places = (None if array is None else array.ctypes.data for array in arrays)
-    return _Memory(*places, memory.handle, memory.nbytes, memory.is_pointer)
+def _described_memory(memory: Memory) -> CMemory:
+    def address(array: Array | None) -> int | None:
+        return None if array is None else array.ctypes.data
+
+    return CMemory(
+        outgoing=address(memory.outgoing),
+        incoming=address(memory.incoming),
+        view=address(memory.view),
+        handle=memory.handle,
+        bytes=memory.nbytes,
+        is_pointer=memory.is_pointer,
+    )

@@ -2,95 +2,140 @@
 
 import functools
 import gc
+import math
+import threading
 import time
 from collections.abc import Callable
 from time import perf_counter_ns
 from typing import Any
 
-from runner.backends.base import Action, EventTable
-from runner.backends.rig import Rig
-from runner.engines.engine import Engine, NoReply, wrong_reply
+from runner.backends.actions import Action, LaneState
+from runner.backends.workspace import Workspace
+from runner.engines.engine import Abandoned, Engine, NoReply, wrong_reply
 from runner.errors import Unsupported
-from runner.script.layout import Layout, Slotted
-from runner.script.steps import HOST_MOVE, WORD_MASK, Array, Op, Step
+from runner.script.buffers import Array
+from runner.script.layout import Layout, PlacedStep
+from runner.script.steps import (
+    TOKEN_STEP,
+    WORD_MASK,
+    Await,
+    CopyFromView,
+    CopyToView,
+    DriverStep,
+    Mark,
+    Meet,
+    Pause,
+    Receive,
+    Release,
+    Send,
+    Sleep,
+    WordStep,
+)
 
 
 class PythonEngine(Engine):
-    def __init__(self, rig: Rig, layout: Layout) -> None:
-        super().__init__(rig, layout)
-        self._table = EventTable([None] * layout.events, [0] * layout.width, [])
-        self._parts = [
-            [action for slotted in part for action in self._actions(slotted)]
-            for part in (layout.prologue, layout.sample, layout.epilogue)
-        ]
+    """Runs a script as a list of prepared calls, so that it costs what a tight loop would."""
+
+    def __init__(self, workspace: Workspace, layout: Layout) -> None:
+        super().__init__(workspace, layout)
+        self._barrier = threading.Barrier(len(layout.lanes))
+        row = [0] * layout.width
+        self._states = [LaneState([None] * layout.events, row, []) for _ in layout.lanes]
+        self._lanes = list(map(self._prepared, layout.lanes, self._states))
+        self._prologue = self._prepared(layout.prologue, self._states[0])
+        self._epilogue = self._prepared(layout.epilogue, self._states[0])
 
     def _replay(self, rows: Array) -> None:
-        (prologue, sample, epilogue), row, held = self._parts, self._table.row, self._table.held
         gc.disable()
         try:
-            for action in prologue:
+            for action in self._prologue:
                 action()
-            for index in range(len(rows)):
-                for action in sample:
-                    action()
-                rows[index] = row
-                held.clear()
-            for action in epilogue:
+            self._run_lanes(rows)
+            for action in self._epilogue:
                 action()
         finally:
             gc.enable()
 
-    def _actions(self, slotted: Slotted) -> list[Action]:
-        step, table, column = slotted.step, self._table, slotted.column
-        if step.op is Op.MARK:
-            row = table.row
+    def _run_lane(self, lane: int, rows: Array) -> None:
+        actions, row, held = self._lanes[lane], self._states[lane].row, self._states[lane].held
+        for index in range(len(rows)):
+            for action in actions:
+                action()
+            if lane == 0:  # the others wait for it before they write again
+                rows[index] = row
+            held.clear()
 
-            def read_clock() -> None:
-                row[column] = perf_counter_ns()
+    def _abandon(self) -> None:
+        self._barrier.abort()
 
-            return [read_clock]
-        if step.op is Op.RELEASE:
-            return [table.release]
-        if step.op < Op.MARK:
-            return self.rig.backend.python_actions(slotted, self.rig.operands(step), table)
-        if step.op is Op.SLEEP:
-            return [functools.partial(time.sleep, step.value / 1e9)]
-        if step.op is Op.PAUSE:
-            return [functools.partial(_pause, step.value)]
-        return [self._memory_action(step)]
+    def _meet(self) -> None:
+        try:
+            self._barrier.wait()
+        except threading.BrokenBarrierError:
+            raise Abandoned from None
 
-    def _memory_action(self, step: Step) -> Action:
-        rig, word = self.rig, step.word
-        memory: Any = rig.memories[step.buffer]
-        words: Callable[[], Array] = functools.partial(getattr, memory, step.place)
+    def _prepared(self, steps: list[PlacedStep], lane: LaneState) -> list[Action]:
+        return [action for placed in steps for action in self._actions(placed, lane)]
+
+    def _actions(self, placed: PlacedStep, lane: LaneState) -> list[Action]:
+        workspace, row, column = self.workspace, lane.row, placed.column
+
+        def read_clock() -> None:
+            row[column] = perf_counter_ns()
+
+        match placed.step:
+            case Mark():
+                return [read_clock]
+            case Meet():
+                return [self._meet]
+            case Release():
+                return [lane.release]
+            case DriverStep() as step:
+                return workspace.backend.python_actions(placed, workspace.operands(step), lane)
+            case Sleep(nanoseconds):
+                return [functools.partial(time.sleep, nanoseconds / 1e9)]
+            case Pause(nanoseconds):
+                return [functools.partial(_pause, nanoseconds)]
+            case CopyToView(buffer):
+                return [functools.partial(_copy_to_view, workspace.memories[buffer])]
+            case CopyFromView(buffer):
+                return [functools.partial(_copy_from_view, workspace.memories[buffer])]
+            case Send() | Receive() | Await() as step:
+                return [self._token_action(step)]
+        raise Unsupported("a resident kernel is served by engine=native only")
+
+    def _token_action(self, step: WordStep) -> Action:
+        workspace, word, index = self.workspace, step.word, step.word.index
+        # Looked up each time, since a map may move the view.
+        memory, place = workspace.memories[word.buffer], word.place.name.lower()
+        words: Callable[[], Array] = functools.partial(getattr, memory, place)
+        limit_ns = (isinstance(step, Await) and step.limit_ns) or math.inf
 
         def send() -> None:
-            words()[word] = rig.turn = rig.turn + HOST_MOVE & WORD_MASK
+            words()[index] = workspace.token = workspace.token + TOKEN_STEP & WORD_MASK
 
         def receive() -> None:
-            rig.turn = rig.turn + 1 & WORD_MASK
-            if (reply := words()[word]) != rig.turn:
-                raise wrong_reply(int(reply), rig.turn)
+            workspace.token = workspace.token + 1 & WORD_MASK
+            if (reply := words()[index]) != workspace.token:
+                raise wrong_reply(int(reply), workspace.token)
 
         def await_reply() -> None:
-            view, expected = words().data, rig.turn + 1 & WORD_MASK
-            deadline = perf_counter_ns() + (step.limit_ns or 2**62)
-            while view[word] != expected:
-                if perf_counter_ns() > deadline and view[word] != expected:
+            view, expected = words().data, workspace.token + 1 & WORD_MASK
+            deadline = perf_counter_ns() + limit_ns
+            while view[index] != expected:
+                if perf_counter_ns() > deadline and view[index] != expected:
                     raise NoReply
-            rig.turn = expected
+            workspace.token = expected
 
-        def fill() -> None:
-            memory.view[: len(memory.source)] = memory.source
+        return {Send: send, Receive: receive, Await: await_reply}[type(step)]
 
-        def drain() -> None:
-            memory.landing[:] = memory.view[: len(memory.landing)]
 
-        actions = {Op.SEND: send, Op.RECEIVE: receive, Op.AWAIT: await_reply}
-        actions |= {Op.FILL: fill, Op.DRAIN: drain}
-        if step.op not in actions:
-            raise Unsupported("a resident kernel is served by engine=native only")
-        return actions[step.op]
+def _copy_to_view(memory: Any) -> None:
+    memory.view[: len(memory.outgoing)] = memory.outgoing
+
+
+def _copy_from_view(memory: Any) -> None:
+    memory.incoming[:] = memory.view[: len(memory.incoming)]
 
 
 def _pause(duration_ns: int) -> None:

@@ -7,12 +7,16 @@ import signal
 import sys
 import threading
 from pathlib import Path
+from typing import Any
 
+from runner import wire
 from runner.errors import RunError
 from runner.host import provenance
-from runner.host.job import Job, run_job
+from runner.host.job import run_job
 from runner.host.signals import stoppable
-from runner.worker.records import Record, to_line
+from runner.records.jobs import Entry, Job
+
+OTHER_VERSION = 3  # an exit status
 
 
 def _stop_with_the_connection() -> None:
@@ -21,31 +25,31 @@ def _stop_with_the_connection() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
 
-def _read_job() -> Record:
+def _read_job() -> Any:
     if len(sys.argv) > 1:
         array = json.loads(Path(sys.argv[1]).read_bytes())
-        job: Record = array["shared"] | array["jobs"][int(os.environ["SLURM_ARRAY_TASK_ID"])]
+        job = array["shared"] | array["jobs"][int(os.environ["SLURM_ARRAY_TASK_ID"])]
     else:
         job = json.loads(sys.stdin.buffer.readline())
         threading.Thread(target=_stop_with_the_connection, daemon=True).start()
     return job
 
 
-def _send(record: Record) -> None:
+def _send(entry: Entry) -> None:
     # The newline ends whatever a login script may have printed.
-    sys.stdout.buffer.write(b"\n" + to_line(record))
+    sys.stdout.buffer.write(b"\n" + wire.to_line(entry))
     sys.stdout.buffer.flush()
 
 
 def main() -> int:
-    job = _read_job()
+    job = _read_job()  # not yet decoded, since another version may have other fields
     if job["version"] != provenance.version():
         print(f"it has launchlab {provenance.version()}, not {job['version']}", file=sys.stderr)
-        return 3
+        return OTHER_VERSION
     try:
-        with stoppable(), contextlib.closing(run_job(Job.from_record(job))) as records:
-            for record in records:
-                _send(record)
+        with stoppable(), contextlib.closing(run_job(wire.decode(Job, job))) as entries:
+            for entry in entries:
+                _send(entry)
     except (KeyboardInterrupt, OSError, RunError) as error:
         print(f"stopped: {error}", file=sys.stderr)
         return 1

@@ -1,78 +1,79 @@
 """Asks a worker which devices there are, and picks those that a cell names."""
 
 import json
+from dataclasses import replace
 
-from runner.config.cells import Task
+from runner import backends
+from runner.backends.spec import DeviceInfo
+from runner.cells.tasks import Task
 from runner.config.schema import Device
 from runner.host.process import Worker, WorkerLost
-from runner.worker.records import Record
-
-NO_DRIVER = (
-    'no driver was found. For a CPU device, install the cpu extra (pip install ".[cpu]") or '
-    "your system's PoCL (pocl-opencl-icd); for a GPU, its vendor's OpenCL driver"
-)
+from runner.records.requests import ListDevices, Reply, Selection
 
 
-def _ask_for_devices(backend: str, env: dict[str, str], tries: int = 2) -> Record:
+def _ask_for_devices(backend: str, env: dict[str, str], tries: int = 2) -> Reply:
     try:
         with Worker(env) as worker:
-            return worker.ask({"do": "list", "backend": backend})
+            return worker.ask(ListDevices(backend))
     except WorkerLost as lost:
-        if tries > 1 and lost.result["status"] == "crashed":  # every cell hangs on this one answer
+        if tries > 1 and lost.reply.status == "crashed":  # every cell hangs on this one answer
             return _ask_for_devices(backend, env, tries - 1)
-        return dict(lost.result)
+        return lost.reply
 
 
-def list_devices(backend: str, env: dict[str, str]) -> Record:
-    """A status, with the devices or a reason, and why any device was skipped."""
-    listing: Record = {"devices": [], "skipped": []} | _ask_for_devices(backend, env)
-    if listing["status"] == "ok" and not listing["devices"]:
-        reason = f"no device is usable: {'; '.join(listing['skipped'])}"
-        listing |= {"status": "unsupported", "reason": reason if listing["skipped"] else NO_DRIVER}
-    return listing
+def list_devices(backend: str, env: dict[str, str]) -> Selection:
+    reply = _ask_for_devices(backend, env)
+    found = reply.selection or Selection(reply.status, [], reply.reason)
+    if found.status != "ok" or found.devices:
+        return found
+    reason = backends.SPECS[backend].no_device
+    if found.skipped:
+        reason = f"no device is usable: {'; '.join(found.skipped)}"
+    return replace(found, status="unsupported", reason=reason)
 
 
-def _matching(devices: list[Record], text: str) -> list[Record]:
+def _matching(devices: list[DeviceInfo], text: str) -> list[DeviceInfo]:
     """By name, and else by vendor, which is the one place where PoCL calls itself that."""
-    for keys in (("platform_name", "device_name"), ("vendor",)):
-        if found := [d for d in devices if any(text in d[key].casefold() for key in keys)]:
-            return found
-    return []
+
+    def has_text(*names: str) -> bool:
+        return any(text.casefold() in name.casefold() for name in names)
+
+    named = [device for device in devices if has_text(device.platform_name, device.device_name)]
+    return named or [device for device in devices if has_text(device.vendor)]
 
 
-def choose(devices: list[Record], choice: Device) -> list[Record]:
-    found = _matching(devices, (choice.match or "").casefold())
-    # Intel's CPU runtime comes before other CPU drivers, so that `auto` means the same everywhere.
-    found.sort(
-        key=lambda d: (
-            d["device_type"] != "gpu",
-            d["device_type"] == "cpu" and "Intel" not in d["platform_name"],
-        )
-    )
+def _preference(device: DeviceInfo) -> tuple[bool, bool]:
+    """GPUs first. Intel's runtime leads the CPU drivers, so that `auto` is the same everywhere."""
+    is_other_cpu = device.device_type == "cpu" and "Intel" not in device.platform_name
+    return device.device_type != "gpu", is_other_cpu
+
+
+def choose(devices: list[DeviceInfo], choice: Device) -> list[DeviceInfo]:
+    found = sorted(_matching(devices, choice.match or ""), key=_preference)
     if choice.name in ("gpu", "cpu"):
-        found = [device for device in found if device["device_type"] == choice.name]
+        found = [device for device in found if device.device_type == choice.name]
     elif choice.name == "auto":
-        found = [device for device in found if device["device_type"] == "gpu"] or found
+        found = [device for device in found if device.device_type == "gpu"] or found
     if choice.name == "all" and choice.index is None:
         return found
     return found[choice.index or 0 :][:1]
 
 
-def select(tasks: list[Task]) -> dict[str, Record]:
+def select(tasks: list[Task]) -> dict[str, Selection]:
     """For each task's `selection`, its devices here, or why it has none."""
-    listings: dict[str, Record] = {}
+    listings: dict[str, Selection] = {}
     selections = {}
     for selection, task in {task.selection: task for task in tasks}.items():
-        backend, env = task.settings["backend"], task.settings.get("env", {})
-        if (key := json.dumps([backend, env])) not in listings:
-            listings[key] = list_devices(backend, env)
-        listing = listings[key]
-        selections[selection] = listing | {"devices": choose(listing["devices"], task.choice)}
-        if listing["devices"] and not selections[selection]["devices"]:
-            asked = " ".join(f"device.{k}={v}".replace(".name", "") for k, v in task.device.items())
-            seen = ", ".join(
-                f"{d['device_name']} ({d['platform_name']})" for d in listing["devices"]
-            )
-            reason = f"no {backend} device fits {asked}. There is: {seen}"
-            selections[selection] |= {"status": "unsupported", "reason": reason}
+        if (key := json.dumps([task.backend.name, task.env])) not in listings:
+            listings[key] = list_devices(task.backend.name, task.env)
+        selections[selection] = _picked(listings[key], task)
     return selections
+
+
+def _picked(listing: Selection, task: Task) -> Selection:
+    if (devices := choose(listing.devices, task.choice)) or not listing.devices:
+        return replace(listing, devices=devices)
+    asked = " ".join(f"device.{k}={v}".replace(".name", "") for k, v in task.device.items())
+    seen = ", ".join(f"{d.device_name} ({d.platform_name})" for d in listing.devices)
+    reason = f"no {task.backend.name} device fits {asked}. There is: {seen}"
+    return replace(listing, status="unsupported", devices=[], reason=reason)

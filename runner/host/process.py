@@ -10,11 +10,14 @@ import sys
 import time
 from typing import Self
 
+from runner import wire
 from runner.host.caches import with_usable_cache
-from runner.worker.records import Record, to_line
+from runner.records.requests import Reply, Request
 
-START_LIMIT_S = 120
-OUTPUT_TAIL = 2000
+START_LIMIT_S, EXIT_LIMIT_S, KILL_LIMIT_S = 120, 30, 10
+REST_OF_REPLY_S = 5  # once a reply has begun
+EXIT_POLL_S = 0.002
+OUTPUT_TAIL, CHUNK = 2000, 2**20  # bytes
 # BLAS threads would spin beside the timed loop, and the NumPy baseline is single-threaded.
 QUIET = {"OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
@@ -22,13 +25,17 @@ SENT_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHU
 
 
 class WorkerLost(Exception):
+    """A worker has crashed, hung or harmed its own memory."""
+
     def __init__(self, status: str, reason: str, is_from_outside: bool = False) -> None:
         super().__init__(reason)
         self.is_from_outside = is_from_outside  # whether another process may have ended it
-        self.result = {"status": status, "reason": reason}
+        self.reply = Reply(status, reason)  # in the place of the one that it owed
 
 
 class Worker:
+    """A fresh process that loads a driver. Leaving its `with` block ends it, come what may."""
+
     def __init__(self, env: dict[str, str]) -> None:
         self._replies, write_end = os.pipe()
         self._process = subprocess.Popen(
@@ -55,29 +62,28 @@ class Worker:
         if self._process.returncode is None:
             os.killpg(self._process.pid, signal.SIGKILL)
         with contextlib.suppress(subprocess.TimeoutExpired):  # a hung driver may hold it for good
-            self._process.wait(10)
+            self._process.wait(KILL_LIMIT_S)
         self._selector.close()
         os.close(self._replies)
         self._printed.close()
         with contextlib.suppress(BrokenPipeError):
             self._requests.close()
 
-    def ask(self, request: Record, timeout_s: float = START_LIMIT_S) -> Record:
+    def ask(self, request: Request, timeout_s: float = START_LIMIT_S) -> Reply:
         with contextlib.suppress(BrokenPipeError):  # its exit status says more
-            self._requests.write(to_line(request))
+            self._requests.write(wire.to_line(request))
             self._requests.flush()
         line = self._read_line(timeout_s)
         if not line.endswith(b"\n"):
             raise self._crash(self._exit_status(timeout_s))
-        reply: Record = json.loads(line)
-        return reply
+        return wire.decode(Reply, json.loads(line))
 
     def close(self) -> None:
         """Raises unless it exits cleanly: damaged memory often shows only now."""
         with contextlib.suppress(BrokenPipeError):
             self._requests.close()
-        self._read_line(30)
-        if status := self._exit_status(30):
+        self._read_line(EXIT_LIMIT_S)
+        if status := self._exit_status(EXIT_LIMIT_S):
             raise self._crash(status)
 
     def _read_line(self, timeout_s: float) -> bytes:
@@ -88,14 +94,14 @@ class Worker:
             ready = [key.fd for key, _ in self._selector.select(max(left, 0))]
             # A reply counts even if we see it late, as after Ctrl-Z.
             if self._replies in ready:
-                chunks.append(chunk := os.read(self._replies, 2**20))
+                chunks.append(chunk := os.read(self._replies, CHUNK))
                 if not chunk or chunk.endswith(b"\n"):
                     return b"".join(chunks)
-                deadline = max(deadline, time.monotonic() + 5)
+                deadline = max(deadline, time.monotonic() + REST_OF_REPLY_S)
             elif left <= 0:
                 raise self._timeout(timeout_s)
             elif ready:
-                self._keep(ready[0], os.read(ready[0], 2**20))
+                self._keep(ready[0], os.read(ready[0], CHUNK))
 
     def _keep(self, descriptor: int, chunk: bytes) -> None:
         self._tail = (self._tail + chunk)[-OUTPUT_TAIL:]
@@ -108,9 +114,9 @@ class Worker:
         deadline = time.monotonic() + timeout_s
         while time.monotonic() < deadline:
             status = self._process.poll()
-            ready = self._selector.select(0.002 if status is None else 0)
+            ready = self._selector.select(EXIT_POLL_S if status is None else 0)
             for key, _ in ready:
-                self._keep(key.fd, os.read(key.fd, 2**20))
+                self._keep(key.fd, os.read(key.fd, CHUNK))
             if status is not None and not ready:
                 return status
         raise self._timeout(timeout_s)

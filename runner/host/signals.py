@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 
 class Stopped(KeyboardInterrupt):
+    """A signal has asked this process to end."""
+
     def __init__(self, number: int) -> None:
         super().__init__(signal.Signals(number).name)
         self.number = number

@@ -1,15 +1,20 @@
-"""Each protocol turns a cell into a script. None calls a driver or reads a clock."""
+"""What is timed. A file here that sets `PROTOCOL` adds one, under the file's name."""
 
-from collections.abc import Callable
+import importlib
+import pkgutil
 
-from runner.config.schema import Config
-from runner.protocols import graph, launch, pingpong, sequence, transfer
-from runner.script.steps import Script
+from runner.protocols.base import Protocol
 
-SCRIPTS: dict[str, Callable[[Config, bool], Script]] = {
-    "launch": launch.script,
-    "pingpong": pingpong.script,
-    "transfer": transfer.script,
-    "graph": graph.script,
-    "sequence": sequence.script,
-}
+
+def _found() -> list[Protocol]:
+    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    kinds = (getattr(importlib.import_module(f"{__name__}.{n}"), "PROTOCOL", None) for n in names)
+    return [kind(name) for name, kind in zip(names, kinds, strict=True) if kind]
+
+
+PROTOCOLS = {found.name: found for found in sorted(_found(), key=lambda found: found.position)}
+
+
+def named(name: str) -> Protocol:
+    """Stored results may be of a protocol that is not installed. They get the plain tables."""
+    return PROTOCOLS.get(name) or Protocol(name)

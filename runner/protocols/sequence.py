@@ -1,57 +1,70 @@
-"""The user's own steps, which the planner has already checked."""
+"""The user's own steps. sequences/ has their language, and refuses those that cannot run."""
 
-from collections.abc import Hashable
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
+from runner.arguments.buffer import BufferArgument
 from runner.config.schema import Config
-from runner.config.steps import OPTIONS, is_blocking, kernel_named, unrolled
-from runner.protocols.parts import bind
-from runner.script.steps import MAP_READ, MAP_WRITE, Buffer, Op, Script, Step, mark
+from runner.keys.fields import key
+from runner.keys.trees import Tree
+from runner.protocols.base import Presentation, Protocol, ResolveBuffers, Section, View
+from runner.script.layout import USERS_MARK
+from runner.script.script import Script
+from runner.sequences.instructions import KEY, Instruction, normalise_steps
+from runner.sequences.order import check_sequence
+from runner.sequences.translation import translate
 
 
-def script(config: Config, is_gpu: bool) -> Script:
-    given = list(unrolled(config.sequence.steps))
-    buffers = {buffer.name: Buffer(buffer, config.memory) for buffer in config.sequence.buffers}
-    calls = {
-        position: bind(kernel_named(config, step.what), step.bind, config.memory, buffers)
-        for position, step in dict(given).items()
-        if step.do == "launch"
-    }
-    bind(config.kernel, {}, config.memory, buffers)
-    queues = list(dict.fromkeys(step.queue for _, step in given if step.do in OPTIONS)) or ["main"]
-    steps: list[Step] = []
-    events: dict[str, int] = {}  # each name's latest command, by its place in `steps`
-    last = -1
+@dataclass(frozen=True)
+class SequenceKeys:
+    name: str = key("custom", "A file in `sequence/`")
+    buffers: tuple[BufferArgument, ...] = key(
+        (), "Buffers that no kernel takes, by name", by_name=True
+    )
+    steps: tuple[Instruction, ...] = key((), "One sample's steps")
 
-    def event_of(index: int, waiting_queue: int | None = None) -> Hashable:
-        steps[index] = replace(steps[index], event=index)
-        if waiting_queue not in (None, steps[index].queue):
-            steps.append(Step(Op.FLUSH, steps[index].queue))  # or the wait may never end
-        return index
 
-    for position, step in given:
-        what = step.what or ""
-        if step.do in OPTIONS:
-            queue = queues.index(step.queue)
-            after = tuple(event_of(events[name], queue) for name in step.after)
-            command = Step(Op[step.do.upper()], queue, after=after, blocking=is_blocking(step))
-            if step.do == "launch":
-                command = replace(
-                    command, calls=(calls[position],), name=calls[position].kernel.name
-                )
-            else:
-                command = replace(command, buffer=what, value=MAP_READ | MAP_WRITE)
-                buffers[what] = replace(buffers[what], mirrored=True)
-            last = events[step.event or ""] = len(steps)
-            steps.append(command)
-        elif step.do in ("flush", "finish"):
-            named = [queues.index(what)] if what else range(len(queues))
-            steps += [Step(Op[step.do.upper()], queue) for queue in named]
-        elif step.do in ("wait", "poll"):
-            event = event_of(events[what] if what else last, -1 if step.do == "poll" else None)
-            steps.append(Step(Op[step.do.upper()], after=(event,)))
-        elif step.do == "idle":
-            steps.append(Step(Op.SLEEP, value=round(float(what) * 1000)))
-        else:
-            steps.append(mark(f"mark_{what}"))
-    return Script(buffers, steps, len(queues))
+SEQUENCE = Section(
+    "sequence", SequenceKeys, "For `protocol=sequence`", is_group=True, is_shorthand=True
+)
+
+
+class Sequence(Protocol):
+    position = 6
+    section = SEQUENCE
+    presentation = Presentation(views=[View.COMMANDS])
+    unused_keys = ("access", "batch", "sync", "dispatch", "queue.count")
+    kernels_key = KEY
+
+    def resolve_section(self, given: Tree, resolve_buffers: ResolveBuffers) -> Tree:
+        steps = normalise_steps(given.get("steps"))
+        buffers = resolve_buffers(given.get("buffers"), "sequence.buffers")
+        return given | {"steps": steps, "buffers": buffers}
+
+    def kernels_named(self, section: Tree) -> list[str | None]:
+        return list(_values_of("launch", section["steps"]))
+
+    def timed_parts(self, settings: Tree) -> dict[str, str]:
+        names = _values_of("mark", settings["sequence"]["steps"])
+        return {f"{USERS_MARK}{n}": f"From the sample's start to the mark `{n}`" for n in names}
+
+    def amount_of_work(self, settings: Tree) -> object:
+        return [buffer["length"] for buffer in settings["sequence"].get("buffers", [])]
+
+    def check(self, config: Config) -> int:
+        sequence = SEQUENCE.of(config)
+        return check_sequence(config, sequence.steps, sequence.buffers)
+
+    def script(self, config: Config, is_gpu: bool) -> Script:
+        sequence = SEQUENCE.of(config)
+        return translate(config, sequence.steps, sequence.buffers)
+
+
+def _values_of(verb: str, steps: list[Tree]) -> Iterator[str | None]:
+    for step in steps:
+        if step["do"] == verb:
+            yield step.get("what")
+        yield from _values_of(verb, step.get("steps", []))
+
+
+PROTOCOL = Sequence

@@ -1,29 +1,133 @@
 """Moves a buffer one way. Both sides touch every word, so lazy memory cannot look free."""
 
 import functools
+from dataclasses import dataclass
 
 import numpy as np
 
 from runner.config.schema import Config
-from runner.errors import WrongResult
-from runner.protocols.parts import in_turn
-from runner.script.helpers import helper_kernel, scalar, words
+from runner.errors import BadKey, WrongResult
+from runner.keys.fields import key
+from runner.keys.limits import MAX_BYTES
+from runner.keys.trees import Tree
+from runner.protocols.base import (
+    LAUNCH_S,
+    Presentation,
+    Protocol,
+    Section,
+    View,
+    with_coherent_default,
+)
+from runner.script.buffers import Buffer, Call
+from runner.script.helpers import Role, helper_kernel, scalar, words
+from runner.script.layout import SUBMITTED
+from runner.script.parts import chained
+from runner.script.script import Lane, Outcome, Script
 from runner.script.steps import (
-    HOST_MOVE,
-    MAP_OVERWRITE,
-    MAP_READ,
+    TOKEN_STEP,
     WORD_MASK,
-    Buffer,
-    Call,
-    Op,
-    Outcome,
-    Script,
+    CopyFromView,
+    CopyToView,
+    Finish,
+    Launch,
+    Map,
+    MapFlags,
+    Mark,
+    Place,
+    Read,
+    Receive,
+    Send,
     Step,
-    mark,
+    Unmap,
+    Word,
+    Write,
 )
 
 PATTERN = 2654435761  # as in kernels/transfer.cl
 GPU_GROUP, CPU_GROUP = 256, 4096
+WORD_BYTES = 4
+BYTE_S = 2e-10  # for estimates
+TO_DEVICE: dict[str, list[Step]] = {
+    "copy": [Write("data")],
+    "map": [
+        Map("data", blocking=True, flags=MapFlags.OVERWRITE),
+        CopyToView("data"),
+        Unmap("data"),
+    ],
+    "direct": [CopyToView("data")],
+}
+TO_HOST: dict[str, list[Step]] = {
+    "copy": [Read("data", blocking=True)],
+    "map": [
+        Map("data", blocking=True, flags=MapFlags.READ),
+        CopyFromView("data"),
+        Unmap("data"),
+        Finish(),
+    ],
+    "direct": [Finish(), CopyFromView("data")],
+}
+
+
+@dataclass(frozen=True)
+class TransferKeys:
+    bytes: int = key(4096, "Size, a multiple of 4", low=4, high=MAX_BYTES // 2)
+    direction: str = key("to_device", "Which way", choices=("to_device", "to_host"))
+
+
+TRANSFER = Section("transfer", TransferKeys, "For `protocol=transfer`")
+
+
+class Transfers(Protocol):
+    position = 3
+    section = TRANSFER
+    presentation = Presentation(
+        columns={"p99 µs": "p99_us", "GB/s": "bandwidth_gb_s"}, views=[View.BYTES]
+    )
+    unused_keys = ("kernel", "batch", "sync", "dispatch", "queue.count", "reset")
+
+    def with_defaults(self, tree: Tree) -> Tree:
+        return with_coherent_default(tree)
+
+    def check(self, config: Config) -> int:
+        if (size := TRANSFER.of(config).bytes) % WORD_BYTES:
+            raise BadKey("transfer.bytes", f"{size} is no multiple of 4. Round it up.")
+        return super().check(config)
+
+    def bytes_moved(self, settings: Tree) -> int:
+        return int(settings["transfer"]["bytes"])
+
+    def sample_seconds(self, settings: Tree) -> float:
+        return LAUNCH_S + BYTE_S * self.bytes_moved(settings)
+
+    def amount_of_work(self, settings: Tree) -> object:
+        return settings["transfer"]
+
+    def script(self, config: Config, is_gpu: bool) -> Script:
+        keys = TRANSFER.of(config)
+        length, to_device = keys.bytes // WORD_BYTES, keys.direction == "to_device"
+        data = words("data", length, f"uint32(i) * uint32({PATTERN})" if to_device else None)
+        totals = words("totals", 2)
+        entry = "consume" if to_device else "produce"
+        items, group = _work_sizes(length, is_gpu)
+        arguments = data, totals, scalar("length", length)
+        kernel = helper_kernel(Role.TRANSFER, *arguments, entry=entry, items=items, group=group)
+        launch = Launch(Call(kernel, {"data": "data", "totals": "totals"}), name=entry)
+        if to_device:
+            send = Send(Word("data", place=Place.OUTGOING))
+            timed = [send, *TO_DEVICE[config.access], launch, Mark(SUBMITTED), Finish()]
+        else:
+            receive = Receive(Word("data", place=Place.INCOMING))
+            timed = [launch, Mark(SUBMITTED), *TO_HOST[config.access], receive]
+        is_direct = config.access == "direct"
+        return Script(
+            {
+                "data": Buffer(data, config.memory, direct=is_direct, has_host_copies=True),
+                "totals": Buffer(totals, "device"),
+            },
+            [Lane(chained(config, timed))],
+            check=functools.partial(_check, to_device=to_device),
+            outputs=["data"],
+        )
 
 
 def _work_sizes(length: int, is_gpu: bool) -> tuple[int, int]:
@@ -36,53 +140,17 @@ def _work_sizes(length: int, is_gpu: bool) -> tuple[int, int]:
     return length + -length % unit, unit if is_gpu else 0
 
 
-def script(config: Config, is_gpu: bool) -> Script:
-    length, to_device = config.transfer.bytes // 4, config.transfer.direction == "to_device"
-    data = words("data", length, f"uint32(i) * uint32({PATTERN})" if to_device else None)
-    tally = words("tally", 2)
-    entry = "consume" if to_device else "produce"
-    items, group = _work_sizes(length, is_gpu)
-    arguments = data, tally, scalar("length", length)
-    kernel = helper_kernel("transfer.cl", entry, *arguments, items=items, group=group)
-    launch = Step(Op.LAUNCH, calls=(Call(kernel, {"data": "data", "tally": "tally"}),), name=entry)
-
-    def on_data(op: Op, value: int = 1, place: str = "view") -> Step:
-        return Step(op, buffer="data", value=value, place=place, blocking=op in (Op.MAP, Op.READ))
-
-    finish = Step(Op.FINISH)
-    if to_device:
-        moves = {
-            "copy": [on_data(Op.WRITE)],
-            "map": [on_data(Op.MAP, MAP_OVERWRITE), on_data(Op.FILL), on_data(Op.UNMAP)],
-            "direct": [on_data(Op.FILL)],
-        }[config.access]
-        timed = [on_data(Op.SEND, place="source"), *moves, launch, mark("submitted"), finish]
-    else:
-        moves = {
-            "copy": [on_data(Op.READ)],
-            "map": [on_data(Op.MAP, MAP_READ), on_data(Op.DRAIN), on_data(Op.UNMAP), finish],
-            "direct": [finish, on_data(Op.DRAIN)],
-        }[config.access]
-        timed = [launch, mark("submitted"), *moves, on_data(Op.RECEIVE, place="landing")]
-    return Script(
-        {
-            "data": Buffer(data, config.memory, direct=config.access == "direct", mirrored=True),
-            "tally": Buffer(tally, "device"),
-        },
-        in_turn(config, timed),
-        check=functools.partial(_check, to_device=to_device),
-        outputs=["data"],
-    )
-
-
 def _check(outcome: Outcome, to_device: bool) -> None:
     count = outcome.samples
-    total, damaged = map(int, outcome.read("tally"))
+    total, damaged = map(int, outcome.read("totals"))
     if not to_device:
-        arrived = outcome.landing("data")
+        arrived = outcome.incoming("data")
         pattern = np.arange(len(arrived), dtype=np.uint32) * np.uint32(PATTERN)
         damaged = not np.array_equal(arrived[1:], pattern[1:])
     if damaged:
         raise WrongResult("the data arrived damaged or incomplete")
-    if total != (HOST_MOVE * count * (count + 1) // 2 if to_device else count) & WORD_MASK:
+    if total != (TOKEN_STEP * count * (count + 1) // 2 if to_device else count) & WORD_MASK:
         raise WrongResult(f"not each of the {count} transfers arrived")
+
+
+PROTOCOL = Transfers

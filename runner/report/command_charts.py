@@ -12,6 +12,7 @@ from runner.analysis.contrasts import (
     varying,
 )
 from runner.analysis.results import Results
+from runner.protocols.base import View
 from runner.report.drawing import (
     COLOURS,
     MOST_LINES,
@@ -23,12 +24,12 @@ from runner.report.drawing import (
     wrapped,
 )
 
-MOST_GANTTS, MOST_COMMANDS = 6, 300
+MOST_TIMELINES, MOST_GANTTS, MOST_COMMANDS, MOST_NUMBERED = 12, 6, 300, 40
 
 
 def timeline_charts(results: Results) -> Iterator[Chart]:
     rows, caption = spread(
-        sorted(studies.timelines(results), key=lambda r: r["median_us"]), 12, "cells"
+        sorted(studies.timelines(results), key=lambda r: r["median_us"]), MOST_TIMELINES, "cells"
     )
     if not rows:
         return
@@ -49,11 +50,7 @@ def timeline_charts(results: Results) -> Iterator[Chart]:
 
 
 def gantt_charts(results: Results) -> Iterator[Chart]:
-    rows = [
-        row
-        for row in results.ok
-        if row["profiled_commands"] and row["protocol"] in ("graph", "sequence")
-    ]
+    rows = [row for row in results.ok if row["profiled_commands"] and row.suits(View.COMMANDS)]
     for row in rows[:MOST_GANTTS]:
         events = [event for event in results.events(row, 1)[:MOST_COMMANDS] if event["valid"]]
         if not events:
@@ -67,7 +64,7 @@ def gantt_charts(results: Results) -> Iterator[Chart]:
             bars[event["name"]] = axes.barh(
                 tracks.index(lane), length, 0.7, start, color=colour, ec="white"
             )
-            if event["iteration"] is not None and len(events) <= 40:
+            if event["iteration"] is not None and len(events) <= MOST_NUMBERED:
                 axes.text(
                     start + length / 2,
                     tracks.index(lane),
@@ -83,7 +80,7 @@ def gantt_charts(results: Results) -> Iterator[Chart]:
         axes.grid(False, axis="y")
         add_legend(axes, list(bars.values())[:MOST_LINES], list(map(shown, bars))[:MOST_LINES])
         caption = f"One sample of a typical round; the cell takes {cost(row)}."
-        if row["protocol"] == "graph":
+        if row.suits(View.OVERLAP):
             caption += (
                 f" Numbers are iterations. The kernels {studies.overlap_verdict(results, row)}."
             )

@@ -15,10 +15,10 @@ from runner.analysis.contrasts import (
     varying,
 )
 from runner.analysis.distributions import EDGES_US, histograms
-from runner.analysis.results import Results, Row, key_of
-from runner.analysis.tables import UNITS
+from runner.analysis.results import Results, by_protocol, key_of
+from runner.analysis.rows import Row
+from runner.analysis.tables import time_unit
 from runner.analysis.work import by_work
-from runner.config.schema import PROTOCOLS
 from runner.report.drawing import (
     MOST_LINES,
     Chart,
@@ -31,7 +31,8 @@ from runner.report.drawing import (
     wrapped,
 )
 
-MOST_BARS = 30
+MOST_BARS, MOST_CHARTS, MOST_TICKS, MOST_LEVEL_TICKS = 30, 12, 12, 6
+FEWEST_FOR_A_TAIL = 20  # samples
 
 
 def _errors(rows: Sequence[Row]) -> list[list[float]]:
@@ -81,12 +82,12 @@ def _against(results: Results, rows: list[Row], name: str, unit: str) -> Iterato
         )
     positive = [value for value in values if is_numeric and value > 0]
     if not is_numeric:
-        slant = {"rotation": 40, "ha": "right"} if len(values) > 6 else {}
+        slant = {"rotation": 40, "ha": "right"} if len(values) > MOST_LEVEL_TICKS else {}
         axes.set_xticks(
             range(len(values)), [wrapped(shown(value), 24) for value in values], **slant
         )
         axes.set_xlim(-0.5, len(values) - 0.5)
-    elif len(values) <= 12:
+    elif len(values) <= MOST_TICKS:
         if max(positive) >= 16 * min(positive):
             axes.set_xscale("symlog", linthresh=min(positive))
         axes.set_xticks(values, [f"{value:,.10g}" for value in values])
@@ -133,9 +134,9 @@ def _ranking(results: Results, rows: list[Row], unit: str) -> Chart:
 
 
 def latency_charts(results: Results) -> Iterator[Chart]:
-    for protocol in PROTOCOLS:
-        rows, unit = results.of(protocol), f"µs per {UNITS.get(protocol, 'sample')}"
-        names = sorted(varying(results, rows), key=lambda name: name in PLACE)[:12]
+    for rows in by_protocol(results.ok):
+        unit = time_unit(rows[0])
+        names = sorted(varying(results, rows), key=lambda name: name in PLACE)[:MOST_CHARTS]
         charts = [chart for name in names for chart in _against(results, rows, name, unit)]
         if len(rows) > 1 and (len(by_work(rows)) == 1 or not charts):
             yield _ranking(results, rows, unit)
@@ -144,7 +145,11 @@ def latency_charts(results: Results) -> Iterator[Chart]:
 
 def tail_charts(results: Results) -> Iterator[Chart]:
     ranked = sorted(
-        (row for row in results.ok if row["samples"] >= 20 and results.has(row, "samples")),
+        (
+            row
+            for row in results.ok
+            if row["samples"] >= FEWEST_FOR_A_TAIL and results.has(row, "samples")
+        ),
         key=lambda row: row["sample_median_us"],
     )
     rows, caption = spread(ranked, MOST_LINES, "cells")

@@ -30,6 +30,8 @@ STYLE: Any = {
 
 @dataclass(frozen=True)
 class Chart:
+    """A finished picture. Its SVG has the user's text escaped."""
+
     title: str
     caption: str
     svg: str

@@ -7,7 +7,7 @@ from typing import Any
 
 from runner.analysis import studies
 from runner.analysis.contrasts import label, varying
-from runner.analysis.results import Results, Row
+from runner.analysis.results import Results, Values
 
 MOST_CELLS, SAMPLES, MOST_COMMANDS = 100, 10, 1000
 GAP_US = 10
@@ -36,7 +36,7 @@ def _name(kind: str, name: str, process: int, thread: int) -> dict[str, Any]:
     }
 
 
-def _slices(commands: list[Row], process: int) -> Iterator[dict[str, Any]]:
+def _slices(commands: list[Values], process: int) -> Iterator[dict[str, Any]]:
     threads: dict[str, int] = {}
     zero_us = 0.0
     for _, group in itertools.groupby(commands, lambda command: command["sample"]):

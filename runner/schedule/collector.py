@@ -1,4 +1,4 @@
-"""Takes records from the jobs' journals into the run's folder."""
+"""Takes entries from the jobs' journals into the run's folder."""
 
 import binascii
 import re
@@ -9,19 +9,23 @@ from collections import Counter
 from dataclasses import replace
 from typing import Protocol
 
-from runner.config import trees
-from runner.config.secrets import looks_secret
+from runner import wire
+from runner.backends.spec import DeviceInfo
 from runner.errors import UsageError
+from runner.keys import trees
+from runner.keys.secrets import looks_secret
+from runner.records.jobs import Bye, Commit, Discard, Entry, Hello, HostFacts, Note, Result, Waiting
 from runner.schedule.ledger import Count, Ledger
 from runner.store.folder import RunFolder
 from runner.store.journal import Journal, journal_files
-from runner.worker.records import Record
 
 SUMMARY_DUTY = 20  # keeping the summary current may take one part in this of the time
 ALLOTTED = re.compile("VISIBLE_DEVICES|AFFINITY_MASK|DEVICE_ORDINAL")  # a scheduler sets these
 
 
 class Progress(Protocol):
+    """Where a sweep tells the user how it is going."""
+
     def show(self, place: str, count: Count, is_kept: bool) -> None:
         """`is_kept` says that results have just been stored."""
 
@@ -29,10 +33,12 @@ class Progress(Protocol):
 
 
 class DeviceChanged(UsageError):
-    pass
+    """A host no longer has the devices or drivers that the run began on."""
 
 
 class Collector:
+    """Stores each committed result once, whichever job and command it came from."""
+
     def __init__(self, folder: RunFolder, progress: Progress) -> None:
         self.folder = folder
         self.progress = progress
@@ -45,42 +51,39 @@ class Collector:
         return Journal(self.folder.journals / f"{uuid.uuid4().hex[:8]}.jsonl")
 
     def absorb(self, journal: Journal) -> None:
-        for record in journal.new_records():
+        for entry in journal.new_entries():
             if journal.is_refused:
                 continue
-            if record.get("run_id", self.folder.run["run_id"]) != self.folder.run["run_id"]:
+            if entry.run_id not in (None, self.folder.run.run_id):
                 raise UsageError(f"{journal.path} belongs to another run. Move it away.")
             try:
-                self._take(journal, record)
+                self._take(journal, entry)
             except (LookupError, TypeError, zlib.error, binascii.Error) as error:
-                raise UsageError(
-                    f"{journal.path} is damaged ({error!r}). Move it away, and resume: what it "
-                    "holds will be measured again."
-                ) from None
+                raise journal.damage(error) from None
 
-    def _take(self, journal: Journal, record: Record) -> None:
-        kind, host = record["kind"], record["host"]
-        journal.host = host
-        if kind == "hello":
-            self._greet(journal, record)
-            self.ledger.forget_totals()
-            self._show(host)
-        elif kind == "result":
-            journal.pending.append(record)
-            self._in_flight[self.ledger.place(host)] += 1
-            self._show(host)
-        elif kind == "discard":
-            self.discard(journal)
-        elif kind == "commit":
-            self._keep(journal.pending)
-            self.discard(journal)
-            self._show(host, is_kept=True)
-        elif kind == "waiting":
-            self.progress.say(f"{host}: waiting: another run is timing on this host")
-        elif kind == "note":
-            self._note(host, record["text"])
-        elif kind == "bye":
-            journal.is_finished = True
+    def _take(self, journal: Journal, entry: Entry) -> None:
+        host = journal.host = entry.host
+        match entry:
+            case Hello():
+                self._greet(journal, entry)
+                self.ledger.forget_totals()
+                self._show(host)
+            case Result():
+                journal.pending.append(entry)
+                self._in_flight[self.ledger.place(host)] += 1
+                self._show(host)
+            case Discard():
+                self.discard(journal)
+            case Commit():
+                self._keep(journal.pending)
+                self.discard(journal)
+                self._show(host, is_kept=True)
+            case Waiting():
+                self.progress.say(f"{host}: waiting: another run is timing on this host")
+            case Note():
+                self._note(host, entry.text)
+            case Bye():
+                journal.is_finished = True
 
     def discard(self, journal: Journal) -> None:
         """Lets go of the results that no commit has followed."""
@@ -111,46 +114,47 @@ class Collector:
             path.unlink()
 
     def lose(self, host: str, problem: str) -> None:
-        self.folder.host(host)["problem"] = problem
+        self.folder.host(host).problem = problem
         self.progress.say(f"{host}: {problem}")
 
     def _note(self, host: str, text: str) -> None:
-        if text not in (notes := self.folder.host(host)["notes"]):
+        if text not in (notes := self.folder.host(host).notes):
             notes.append(text)
             self.progress.say(f"{host}: {text}")
 
-    def _greet(self, journal: Journal, hello: Record) -> None:
-        host = self.folder.host(hello["host"])
-        # Slurm may hand out another of a node's like cards each time.
-        same = ["device_slot", "device_name", "driver_version", "compute_units"]
-        same += [] if self.folder.plan.launcher.name == "slurm" else ["device_id"]
-        for key, found in hello["selections"].items():
-            known = host["selections"].get(key, {}).get("devices")
-            old, new = (
-                [[d[name] for name in same] for d in ds or []] for ds in (known, found["devices"])
-            )
-            if old and old != new:
+    def _greet(self, journal: Journal, hello: Hello) -> None:
+        host = self.folder.host(hello.host)
+        for key in hello.selections.keys() & host.selections.keys():
+            was, now = (self._named(side.selections[key].devices) for side in (host, hello))
+            if was and was != now:
                 journal.is_refused = True
-                was, now = (
-                    "; ".join(", ".join(map(str, device)) for device in ds) or "none"
-                    for ds in (old, new)
-                )
                 raise DeviceChanged(
-                    f"this run measured on {was}, and {hello['host']} now has {now}. Results of "
-                    "different devices or drivers are not mixed: start a new run, and use compare."
+                    f"this run measured on {was}, and {hello.host} now has {now or 'none'}. "
+                    "Results of different devices or drivers are not mixed: start a new run, and "
+                    "use compare."
                 )
-        if changed := _changes(host["provenance"] or hello["provenance"], hello["provenance"]):
-            self._note(
-                hello["host"], f"later rounds ran with {changed}: start a new run if that matters"
-            )
-        for found in hello["selections"].values():
-            for problem in found.get("skipped", []):
-                self._note(hello["host"], f"a device was skipped: {problem}")
-        host["selections"] |= hello["selections"]
-        host |= {"provenance": host["provenance"] or hello["provenance"], "problem": None}
+        if not host.provenance.versions:
+            host.provenance = hello.provenance
+        elif changed := _changes(host.provenance, hello.provenance):
+            text = f"later rounds ran with {changed}: start a new run if that matters"
+            self._note(hello.host, text)
+        for found in hello.selections.values():
+            for problem in found.skipped:
+                self._note(hello.host, f"a device was skipped: {problem}")
+        host.selections |= hello.selections
+        host.problem = None
         self.folder.write_provenance()
 
-    def _keep(self, results: list[Record]) -> None:
+    def _named(self, devices: list[DeviceInfo]) -> str:
+        """All that must stay the same. Slurm may hand out another of a node's like cards."""
+        may_move = self.folder.plan.launcher.name == "slurm"
+        return "; ".join(
+            f"{d.device_slot}, {d.device_name}, {d.driver_version}, {d.compute_units}"
+            + ("" if may_move else f", {d.device_id}")
+            for d in devices
+        )
+
+    def _keep(self, results: list[Result]) -> None:
         if new := [result for result in results if self.ledger.enter(result)]:
             self.folder.keep(new)
         if new and (began := time.monotonic()) > self._summary_due:
@@ -158,8 +162,8 @@ class Collector:
             self._summary_due = began + SUMMARY_DUTY * (time.monotonic() - began)
 
 
-def _changes(old: Record, new: Record) -> str:
-    before, after = dict(trees.leaves(old)), dict(trees.leaves(new))
+def _changes(old: HostFacts, new: HostFacts) -> str:
+    before, after = (dict(trees.leaves(wire.encode(facts))) for facts in (old, new))
     keys = sorted(key for key in before.keys() | after.keys() if not ALLOTTED.search(key))
     changed = (key for key in keys if before.get(key) != after.get(key))
     # An earlier release may have stored a variable that it should not have.

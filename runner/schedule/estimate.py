@@ -1,31 +1,22 @@
 """Roughly how long cells take, with no device to ask."""
 
-from runner.config import trees
-from runner.config.cells import Plan, Task
+from runner.cells.tasks import Plan, Task
 from runner.host.job import process_key
-from runner.host.supervisor import WORKER_LIFE_S
+from runner.host.shift import WORKER_LIFE_S
+from runner.keys import trees
 
-WORKER_START_S, CELL_S, LAUNCH_S, BYTE_S = 1.0, 0.01, 10e-6, 2e-10
+WORKER_START_S, CELL_S = 1.0, 0.01
 FEWEST_SAMPLES = 7  # with warm-up
 
 
 def round_seconds(task: Task) -> float:
-    def setting(key: str, default: float) -> float:
-        return float(trees.get(task.settings, key, default))
-
-    if "coldstart" in task.settings:
-        return WORKER_START_S * (2 if task.settings["coldstart"]["cache"] == "warm" else 1)
-    sample = (
-        LAUNCH_S * setting("batch", 1) * setting("sync.window", 1) * setting("graph.iterations", 1)
-    )
-    sample += (setting("idle_us", 0) + setting("sync.sleep_us", 0)) / 1e6
-    sample += BYTE_S * setting("transfer.bytes", 0)
-    sampling = (
-        task.samples * sample
-        if task.samples
-        else max(task.budget_ms / 1000, FEWEST_SAMPLES * sample)
-    )
-    return CELL_S + task.warmup_ms / 1000 + sampling
+    protocol, settings = task.protocol, task.settings
+    if protocol.times_start_up:
+        return WORKER_START_S * (2 if protocol.starts_warm(settings) else 1)
+    pauses_us = float(settings.get("idle_us", 0) + trees.get(settings, "sync.sleep_us", 0))
+    sample = protocol.sample_seconds(settings) + pauses_us / 1e6
+    budgeted = max(task.budget_ms / 1000, FEWEST_SAMPLES * sample)
+    return CELL_S + task.warmup_ms / 1000 + (task.samples * sample if task.samples else budgeted)
 
 
 def sweep_seconds(plan: Plan) -> float:

@@ -4,9 +4,9 @@ import itertools
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from runner.host.job import Job, Work
+from runner.host import provenance
+from runner.records.jobs import Job, Result, Work
 from runner.store.folder import RunFolder
-from runner.worker.records import Record
 
 ANYWHERE = ""  # stands for the host when rounds are shared out
 
@@ -21,6 +21,8 @@ class Count:
 
 
 class Ledger:
+    """Counts rounds by place: a host, or all hosts together where rounds are shared out."""
+
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.is_shared = folder.plan.launcher.mode == "share"
@@ -55,19 +57,17 @@ class Ledger:
             self._skipped[place] += self._wanted[cell] - len(rounds)
         return True
 
-    def enter(self, result: Record) -> bool:
+    def enter(self, result: Result) -> bool:
         """False if this round is already kept."""
-        cell, slot = self.folder.plan.tasks[result["task"]].cell_id, result["device"]["device_slot"]
-        return self._enter(result["host"], cell, slot, result["round"], result["status"])
+        cell, slot = self.folder.plan.tasks[result.task].cell_id, result.device.device_slot
+        return self._enter(result.host, cell, slot, result.round, result.status)
 
     def _offers(self, place: str) -> defaultdict[str, set[tuple[str, ...]]]:
         """For each selection, the slots of the devices that it found on each host of a place."""
         offers = defaultdict(set)
         for name, known in self.folder.hosts.items():
-            for selection, found in (
-                known["selections"].items() if place in (ANYWHERE, name) else ()
-            ):
-                offers[selection].add(tuple(device["device_slot"] for device in found["devices"]))
+            for selection, found in known.selections.items() if place in (ANYWHERE, name) else ():
+                offers[selection].add(tuple(device.device_slot for device in found.devices))
         return offers
 
     def count(self, host: str) -> Count:
@@ -109,8 +109,10 @@ class Ledger:
         done = {
             (*key, n) for key, rounds in self._rounds[place].items() for n in rounds & work.keys()
         }
-        run_id, failed = self.folder.run["run_id"], set(self._failed[place])
-        return Job(run_id, host, plan.seed, tasks, plan.inputs, work, done, failed)
+        run_id, failed = self.folder.run.run_id, set(self._failed[place])
+        return Job(
+            provenance.version(), run_id, host, plan.seed, tasks, plan.inputs, work, done, failed
+        )
 
 
 def size_of(work: Work) -> int:

@@ -20,10 +20,10 @@ def launch(collector: Collector) -> None:
     if not (work := collector.ledger.missing(host)):
         return
     journal = collector.new_journal()
-    with contextlib.closing(run_job(collector.ledger.job(host, work))) as records:
+    with contextlib.closing(run_job(collector.ledger.job(host, work))) as entries:
         try:
-            for record in records:
-                journal.append(record)
+            for entry in entries:
+                journal.append(entry)
                 collector.absorb(journal)
                 if not journal.pending:
                     journal.clear()

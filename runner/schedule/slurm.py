@@ -13,9 +13,10 @@ import sys
 import time
 import uuid
 
+from runner import wire
 from runner.errors import RunError, UsageError
-from runner.host.job import Work
 from runner.host.signals import Stopped
+from runner.records.jobs import Work
 from runner.schedule.collector import Collector
 from runner.schedule.estimate import round_seconds
 from runner.schedule.ledger import share_out
@@ -25,6 +26,7 @@ from runner.store.journal import Journal, journal_files
 from runner.store.stored import resume_command
 
 FIRST_POLL_S, LAST_POLL_S, CONTROLLER_PATIENCE_S = 0.25, 10, 300
+POLL_GROWTH, CANCEL_PATIENCE_S, MOST_NODES_NAMED = 1.05, 10, 5
 UNREACHABLE = ("down", "drain", "fail", "inval", "future")
 # Reasons to wait, as squeue gives them. On a busy cluster each job has an ordinary one at first.
 ORDINARY, ORDINARY_S = ("Resources", "Priority"), 10
@@ -36,7 +38,7 @@ class _Cluster:
         self.collector = collector
         self.folder = collector.folder
         self.launcher = self.folder.plan.launcher
-        self.client = Client(self.launcher, f"launchlab-{self.folder.run['run_id']}")
+        self.client = Client(self.launcher, f"launchlab-{self.folder.run.run_id}")
         self.journals: dict[str, Journal] = {}
         self.abandoned: set[str] = set()  # nodes that get no further job
         self.was_cancelled = False
@@ -65,14 +67,14 @@ class _Cluster:
             round_seconds(tasks[number]) for numbers in work.values() for number in numbers
         )
         # A third of the time limit leaves room for kernels that the estimate knows nothing of.
-        cuts = math.ceil(seconds / len(work) / (launcher.time_min * 20))
+        cuts = math.ceil(seconds / len(work) / (launcher.time_min * 60 / 3))
         return min(launcher.jobs or cuts * len(work), launcher.max_jobs)
 
     def _submit(self, node: str | None, work: Work, shares: list[Work], options: list[str]) -> None:
         launcher, folder = self.launcher, self.folder.journals.resolve()
-        shared = self.collector.ledger.job(node, work).to_record()
+        shared = wire.encode(self.collector.ledger.job(node, work))
         del shared["work"]
-        jobs = [{"work": list(share.items())} for share in shares]
+        jobs = [{"work": share} for share in shares]
         file = folder / f"{uuid.uuid4().hex[:8]}.job"
         write_bytes(file, json.dumps({"shared": shared, "jobs": jobs}).encode())
         named = {
@@ -128,7 +130,7 @@ class _Cluster:
             if not self._unseen and all(element.has_ended for element in seen.values()):
                 return
             time.sleep(pause)
-            pause = min(pause * 1.05, LAST_POLL_S)
+            pause = min(pause * POLL_GROWTH, LAST_POLL_S)
 
     def _absorb(self) -> None:
         for path in journal_files(self.folder.path):
@@ -168,7 +170,7 @@ class _Cluster:
             out = [
                 f"{n} is {states[n]}" for n in wanted if states.get(n, "").startswith(UNREACHABLE)
             ]
-            nodes = f" (node {', '.join(out[:5])})" if out else ""
+            nodes = f" (node {', '.join(out[:MOST_NODES_NAMED])})" if out else ""
             self.collector.progress.say(f"job {element.id} waits: {element.reason}{nodes}")
 
     def _report(self, element: Element) -> None:
@@ -190,7 +192,7 @@ class _Cluster:
 
     def cancel(self) -> None:
         self.client.cancel()
-        deadline = time.monotonic() + 10
+        deadline = time.monotonic() + CANCEL_PATIENCE_S
         while time.monotonic() < deadline and not all(e.has_ended for e in self.client.elements()):
             time.sleep(FIRST_POLL_S)
 

@@ -15,10 +15,10 @@ from urllib.parse import unquote, urlparse
 
 from runner.config.schema import Launcher
 from runner.errors import UsageError
-from runner.host.job import Job
+from runner.records.jobs import Job
 from runner.schedule.collector import Collector
 from runner.schedule.ledger import share_out
-from runner.worker.records import to_line
+from runner.wire import to_line
 
 POLL_S = 0.1
 # Set only where the user's config leaves them off: without them a dead host would hang the sweep.
@@ -63,7 +63,7 @@ class _Connection:
                 bufsize=0,
                 start_new_session=True,
             )
-        threading.Thread(target=self._send, args=[to_line(job.to_record())], daemon=True).start()
+        threading.Thread(target=self._send, args=[to_line(job)], daemon=True).start()
 
     def _send(self, line: bytes) -> None:
         """The input then stays open. Its end, even through our death, stops the remote job."""
@@ -169,9 +169,9 @@ def launch(collector: Collector) -> None:
     equipped = []
     for host in ready:
         known = collector.folder.host(host)
-        found = {d["device_name"] for s in known["selections"].values() for d in s["devices"]}
+        found = {d.device_name for s in known.selections.values() for d in s.devices}
         equipped += [host] if found else []
-        version, devices = known["provenance"]["versions"]["launchlab"], ", ".join(sorted(found))
+        version, devices = known.provenance.versions["launchlab"], ", ".join(sorted(found))
         collector.progress.say(
             f"{host}: answers, with launchlab {version} and {devices or 'no device'}"
         )

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.config.cells import Plan
+from runner.cells.tasks import Plan
 from runner.errors import RunError
 from runner.host.signals import stoppable
 from runner.schedule import local, slurm, slurm_client, ssh
@@ -21,6 +21,8 @@ LAUNCHERS = {"local": local.launch, "ssh": ssh.launch, "slurm": slurm.launch}
 
 @dataclasses.dataclass(frozen=True)
 class Ending:
+    """Where a command has left its sweep."""
+
     path: Path
     missing: int  # rounds of cells
     is_detached: bool  # jobs are still queued, as was asked

@@ -1,29 +1,43 @@
-"""The kernels that protocols and checks use for their own purposes."""
+"""The kernels that protocols and checks use for their own purposes.
 
-import functools
-from importlib import resources
+They are asked for by role. `Backend.helper_source` gives each role's source, in its own language.
+"""
 
-from runner.config.schema import Argument, Kernel
-from runner.script.data import Inputs
+from enum import StrEnum
 
-
-def words(name: str, length: int, init: str | None = None) -> Argument:
-    return Argument(name, "uint", length=length, init=init)
-
-
-def scalar(name: str, value: int) -> Argument:
-    return Argument(name, "uint", kind="scalar", value=value)
+from runner.arguments.base import Argument
+from runner.arguments.buffer import BufferArgument
+from runner.arguments.scalar import ScalarArgument
+from runner.config.schema import Kernel
 
 
-def helper_kernel(file: str, entry: str, *args: Argument, items: int = 1, group: int = 0) -> Kernel:
-    local_size = (group,) if group else ()
-    return Kernel(entry, file, file, entry, global_size=(items,), local_size=local_size, args=args)
+class Role(StrEnum):
+    """A helper's purpose. The file of this name in kernels/ shows what it must do."""
+
+    COUNT = "count"
+    INCREMENT = "increment"
+    RESIDENT = "resident"
+    TRANSFER = "transfer"
 
 
-@functools.cache
-def _built_in(file: str) -> bytes:
-    return resources.files("runner.kernels").joinpath(file).read_bytes()
+def words(name: str, length: int, init: str | None = None) -> BufferArgument:
+    return BufferArgument(name, type="uint", length=length, init=init)
 
 
-def source_of(kernel: Kernel, inputs: Inputs) -> bytes:
-    return inputs[kernel.source] if kernel.source in inputs else _built_in(kernel.source)
+def scalar(name: str, value: int) -> ScalarArgument:
+    return ScalarArgument(name, type="uint", value=value)
+
+
+def helper_kernel(
+    role: Role, *args: Argument, entry: str = "", items: int = 1, group: int = 0
+) -> Kernel:
+    """`entry` is by default the role's name, and `group` the driver's choice."""
+    return Kernel(
+        name=entry or role.value,
+        file=f"the {role} kernel",
+        source=role.value,
+        entry=entry or role.value,
+        global_size=(items,),
+        local_size=(group,) if group else (),
+        args=args,
+    )

@@ -1,96 +1,136 @@
 """Lays a script out for an engine: numbers its events, and gives each reading a column."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from runner.script.steps import COMMANDS, Array, Op, Script, Step, mark
+from runner.script.buffers import Array
+from runner.script.script import Lane, Script
+from runner.script.steps import (
+    STAMPS,
+    Collect,
+    Command,
+    DriverStep,
+    EventName,
+    Launch,
+    Mark,
+    Meet,
+    Release,
+    Status,
+    Step,
+)
 
-STAMPS = 4  # queued, submitted, started, ended
+SUBMITTED = "submitted"  # the mark after a lane's last non-blocking call
+USERS_MARK = "mark_"  # starts the name of each mark that becomes a column of `samples/`
 
 
 @dataclass(frozen=True)
-class Slotted:
+class PlacedStep:
+    """A step, with numbers in the place of the names that it uses."""
+
     step: Step
-    event: int
-    after: tuple[int, ...]
-    column: int
+    event: int | None = None  # where in the lane's table its event is kept
+    after: tuple[int, ...] = ()  # likewise, the events that it waits for
+    column: int = 0  # where in the sample's row it records
 
 
 @dataclass
 class Layout:
-    """One sample fills one row of clock readings."""
+    """A script as an engine runs it. One sample fills one row of readings."""
 
-    prologue: list[Slotted] = field(default_factory=list)
-    sample: list[Slotted] = field(default_factory=list)
-    epilogue: list[Slotted] = field(default_factory=list)
+    prologue: list[PlacedStep] = field(default_factory=list)
+    lanes: list[list[PlacedStep]] = field(default_factory=list)  # each thread's part of a sample
+    epilogue: list[PlacedStep] = field(default_factory=list)
     columns: dict[str, int] = field(default_factory=dict)
-    width: int = 0
-    events: int = 0
-    restart: int = 0  # where a void sample starts again
-    profiled: list[Step] = field(default_factory=list)
+    width: int = 0  # of a row
+    events: int = 0  # the size of a lane's table
+    restart: int = 0  # the step at which a sample starts again if its resident kernel has left
+    profiled: list[Command] = field(default_factory=list)
 
-    def place(self, steps: Iterable[Step]) -> list[Slotted]:
-        slots: dict[Hashable, int] = {}
+    def place(self, steps: Iterable[Step]) -> list[PlacedStep]:
+        slots: dict[EventName, int] = {}
         placed, used = [], 0
         for step in steps:
-            after, event, column = tuple(slots[name] for name in step.after), -1, -1
-            if step.event is not None:
-                event = slots[step.event] = used
-                used += 1
-            if step.op in (Op.MARK, Op.STATUS, Op.COLLECT):
+            event, after, column = None, tuple[int, ...](), 0
+            if isinstance(step, DriverStep):
+                after = tuple(slots[name] for name in step.after)
+                if step.event is not None:
+                    event = slots[step.event] = used
+                    used += 1
+            if isinstance(step, Mark | Status | Collect):
                 column = self.columns[step.name] = self.width
-                self.width += STAMPS if step.op is Op.COLLECT else 1
-            placed.append(Slotted(step, event, after, column))
+                self.width += len(STAMPS) if isinstance(step, Collect) else 1
+            placed.append(PlacedStep(step, event, after, column))
         self.events = max(self.events, used)
         return placed
 
 
 def lay_out(script: Script, profiling: bool = False, idle: Step | None = None) -> Layout:
     layout = Layout()
-    before, timed, after = list(script.before), list(script.timed), list(script.after)
-    if profiling:
-        before, timed = (list(_profiled(steps, layout.profiled)) for steps in (before, timed))
-        after.append(mark("drained"))
-        after += [
-            Step(Op.COLLECT, after=(step.event,), name=f"stamps {number}")
-            for number, step in enumerate(layout.profiled)
-        ]
-    steps = _released([*before, mark("start"), *timed, mark("stop"), *after])
-    head = [mark("resetting"), *script.reset, mark("reset")] if script.reset else []
+    meet = [Meet()] if len(script.lanes) > 1 else []
+    head = [Mark("resetting"), *script.reset, Mark("reset")] if script.reset else []
     head += [idle] if idle else []
-    if len(steps) > len(timed) + 2:
-        head.append(mark("begin"))
-        steps.append(mark("end"))
-    layout.restart = len(head)
-    layout.sample = layout.place([*head, *steps])
-    layout.prologue = layout.place(_released(list(script.prologue)))
-    layout.epilogue = layout.place(_released(list(script.epilogue)))
+    for number, lane in enumerate(script.lanes):
+        if profiling:
+            lane = _profiled(lane, layout.profiled, meet)
+        # The lanes meet once all are ready and once the clock has been read, so that none starts
+        # early. The meetings at either end keep a reset away from the other lanes' work.
+        timed = [*meet, Mark("start"), *meet, *lane.timed, *meet, Mark("stop")]
+        steps = [*meet, *_released([*lane.before, *timed, *lane.after]), *meet]
+        if number:
+            steps = [_renamed(step, number) for step in steps]
+        else:
+            if len(steps) > len(timed):
+                head, steps = [*head, Mark("begin")], [*steps, Mark("end")]
+            layout.restart, steps = len(head), [*head, *steps]
+        layout.lanes.append(layout.place(steps))
+    layout.prologue = layout.place(_released(script.prologue))
+    layout.epilogue = layout.place(_released(script.epilogue))
     return layout
 
 
-def _released(steps: list[Step]) -> list[Step]:
-    return [*steps, Step(Op.RELEASE)] if any(step.event is not None for step in steps) else steps
+def _renamed(step: Step, lane: int) -> Step:
+    """The marks that every lane has get columns of their own."""
+    if isinstance(step, Mark) and step.name in ("start", "stop", "drained", SUBMITTED):
+        return Mark(f"{step.name} in lane {lane}")
+    return step
 
 
-def _profiled(steps: list[Step], profiled: list[Step]) -> Iterator[Step]:
-    for step in steps:
-        if step.op not in COMMANDS:
-            yield step
-            continue
-        for single in one_by_one(step):
-            number = len(profiled)
-            single = single if single.event is not None else replace(single, event=("own", number))
-            profiled.append(single)
-            yield from (mark(f"call {number}"), single, mark(f"return {number}"))
+def _released(steps: Sequence[Step]) -> list[Step]:
+    keeps_events = any(isinstance(step, DriverStep) and step.event is not None for step in steps)
+    return [*steps, Release()] if keeps_events else list(steps)
 
 
-def one_by_one(step: Step) -> list[Step]:
+def _profiled(lane: Lane, profiled: list[Command], meet: Sequence[Step]) -> Lane:
+    """With the clock read around each command, and its stamps collected. Adds to `profiled`."""
+
+    def watched(steps: Sequence[Step]) -> Iterator[Step]:
+        for step in steps:
+            if not isinstance(step, Command):
+                yield step
+                continue
+            for command in _one_by_one(step):
+                number = len(profiled)
+                if command.event is None:
+                    command = replace(command, event=("profiled", number))
+                profiled.append(command)
+                yield from (Mark(f"call {number}"), command, Mark(f"return {number}"))
+
+    first = len(profiled)
+    before, timed = list(watched(lane.before)), list(watched(lane.timed))
+    collects = (
+        Collect(f"stamps {number}", after=(command.event,))
+        for number, command in enumerate(profiled[first:], first)
+    )
+    return Lane(timed, before, [*lane.after, *meet, Mark("drained"), *collects])
+
+
+def _one_by_one(step: Command) -> list[Command]:
     """A repeated launch as single ones. Its event is that of the last."""
-    if step.op is not Op.LAUNCH or step.value == 1:
+    if not isinstance(step, Launch):
         return [step]
-    return [replace(step, value=1, event=None)] * (step.value - 1) + [replace(step, value=1)]
+    return [*[replace(step, count=1, event=None)] * (step.count - 1), replace(step, count=1)]
 
 
 def durations(rows: Array, layout: Layout) -> dict[str, Array]:
@@ -105,7 +145,7 @@ def durations(rows: Array, layout: Layout) -> dict[str, Array]:
         found["untimed_ns"] = since("begin", "end") - found["total_ns"]
     if "reset" in layout.columns:
         found["untimed_ns"] += since("resetting", "reset")
-    if "submitted" in layout.columns:
-        found["submit_ns"] = since("start", "submitted")
-    marks = (name for name in layout.columns if name.startswith("mark_"))
+    if submitted := [since("start", name) for name in layout.columns if name.startswith(SUBMITTED)]:
+        found["submit_ns"] = np.max(submitted, axis=0)
+    marks = (name for name in layout.columns if name.startswith(USERS_MARK))
     return found | {f"{name}_ns": since("start", name) for name in marks}

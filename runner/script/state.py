@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from runner.script.steps import Op, Script, Step
+from runner.script.script import Script
+from runner.script.steps import Finish, Read, Write, calls_of
 
 
 def uses(script: Script) -> Iterator[tuple[str, str]]:
     """Each use of a buffer in one sample, in order: its name, and the `access` of that use."""
-    for step in (*script.before, *script.timed):
-        if step.op in (Op.WRITE, Op.READ):
-            yield step.buffer, "write" if step.op is Op.WRITE else "read"
-        for call in dict.fromkeys(call for call in step.calls if not call.helper):
-            buffers = [argument for argument in call.kernel.args if argument.kind == "buffer"]
-            for argument in sorted(buffers, key=lambda argument: argument.access == "write"):
+    for step in script.work():
+        if isinstance(step, Write | Read):
+            yield step.buffer, "write" if isinstance(step, Write) else "read"
+        for call in dict.fromkeys(call for call in calls_of(step) if not call.helper):
+            for argument in sorted(call.kernel.buffers, key=lambda a: a.access == "write"):
                 yield call.buffers[argument.name], argument.access
 
 
@@ -36,11 +36,11 @@ def is_repeatable(script: Script) -> bool:
 def with_reset(script: Script) -> Script:
     """The same, with each buffer's initial data restored before each sample."""
     restored = {
-        name: replace(buffer, mirrored=True)
+        name: replace(buffer, has_host_copies=True)
         for name, buffer in script.buffers.items()
-        if not buffer.carries_turns
+        if not buffer.carries_token
     }
     if not restored:
         return script
-    steps = [*(Step(Op.WRITE, buffer=name) for name in restored), Step(Op.FINISH)]
-    return replace(script, buffers=script.buffers | restored, reset=steps)
+    steps = [*map(Write, restored), Finish()]
+    return replace(script, buffers={**script.buffers, **restored}, reset=steps)

@@ -1,141 +1,263 @@
-"""Steps and scripts."""
+"""The steps that scripts are made of. `OPS` in backends/steps.h has the same names.
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field, replace
-from enum import IntEnum, auto
-from typing import Any
+A buffer has three places on the host. Its outgoing copy is what a write sends, its incoming copy is
+where a read arrives, and its view is the buffer itself while it is mapped or reached directly.
 
-import numpy as np
-from numpy.typing import NDArray
+The token is the number that a round trip carries. The host adds TOKEN_STEP and sends it, the kernel
+adds 1, and the host checks the reply. So each request is new, and a stale reply cannot pass.
+"""
 
-from runner.config.schema import DTYPES, Argument, Kernel
+from collections.abc import Hashable
+from dataclasses import dataclass
+from enum import IntEnum, IntFlag
 
-Array = NDArray[Any]
+from runner.script.buffers import Call
 
-# The host's move in a round trip. It is odd and the kernel adds 1, so requests are always odd.
-HOST_MOVE = 1_000_003
+TOKEN_STEP = 1_000_003  # odd, and the kernel adds 1, so requests are always odd
 WORD_MASK = 2**32 - 1
-MAP_READ, MAP_WRITE, MAP_OVERWRITE = 1, 2, 4
+STAMPS = ("queued", "submitted", "started", "ended")  # the timestamps that a command can have
+
+EventName = Hashable  # any value that is unique within a lane's sample
 
 
-class Op(IntEnum):
-    """In the order of `enum op` in loop.h."""
+class Place(IntEnum):
+    """One of a buffer's places on the host."""
 
-    LAUNCH = 0  # `calls[0]`, `value` times
-    REPLAY = auto()  # `calls`, recorded once
-    WRITE = auto()  # the buffer's source to the buffer
-    READ = auto()  # the buffer to its landing
-    MAP = auto()  # with flags `value`; sets the buffer's view
-    UNMAP = auto()
-    FLUSH = auto()
-    FINISH = auto()
-    WAIT = auto()  # these three wait for the events in `after`
-    POLL = auto()
-    CALLBACK = auto()
-    GATE = auto()  # a user event
-    OPEN = auto()  # completes the gate `after[0]`
-    STATUS = auto()  # records whether `after[0]` is complete
-    COLLECT = auto()  # records the timestamps of `after[0]`
-    RELEASE = auto()  # drops the sample's events
-    MARK = auto()  # records the clock
-    SLEEP = auto()  # these two take `value` nanoseconds
-    PAUSE = auto()
-    FILL = auto()  # the source to the view
-    DRAIN = auto()  # the view to the landing
-    SEND = auto()  # advances the turn by HOST_MOVE and stores it
-    RECEIVE = auto()  # loads the reply, which must be the turn plus one
-    AWAIT = auto()  # spins for that reply; starts the sample again if word `other` becomes 0
-    STORE = auto()
-    WHILE_EQUAL = auto()  # spins while the word is `value`
-    SKIP_IF_EQUAL = auto()  # skips `other` steps if the word is `value`
+    OUTGOING = 0
+    INCOMING = 1
+    VIEW = 2
 
 
-COMMANDS = (Op.LAUNCH, Op.REPLAY, Op.WRITE, Op.READ, Op.MAP, Op.UNMAP)
-PLACES = ("source", "landing", "view")
+class MapFlags(IntFlag):
+    """What a mapping is for, as OpenCL numbers it."""
+
+    READ = 1
+    WRITE = 2
+    OVERWRITE = 4
 
 
 @dataclass(frozen=True)
-class Buffer:
-    argument: Argument
-    memory: str
-    direct: bool = False
-    numbers: dict[str, float] = field(default_factory=dict)  # for the `init` formula
-    mirrored: bool = False  # whether steps use its source or landing
-    carries_turns: bool = False  # host and kernel pass a value through it, so it is never reset
+class Word:
+    """32 bits that the host loads or stores."""
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(DTYPES[self.argument.type])
-
-    @property
-    def nbytes(self) -> int:
-        return self.argument.length * self.dtype.itemsize
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    """A kernel with its buffers. Each call gets a kernel object with the arguments already set."""
-
-    kernel: Kernel
-    buffers: dict[str, str]
-    helper: bool = False  # part of the mechanism, not of the work that is counted
+    buffer: str
+    index: int = 0
+    place: Place = Place.VIEW
 
 
 @dataclass(frozen=True)
 class Step:
-    op: Op
+    """One thing that an engine does."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriverStep(Step):
+    """A step that the backend performs. The engine performs all others."""
+
     queue: int = 0
-    calls: tuple[Call, ...] = ()
-    buffer: str = ""
-    place: str = "view"
-    word: int = 0
-    value: int = 1
-    other: int = -1
-    limit_ns: int = 0  # how long a spin may last; 0 for as long as it takes
-    blocking: bool = False
-    event: Hashable = None
-    after: tuple[Hashable, ...] = ()
-    name: str = ""
+    event: EventName = None  # keeps the step's event under this name
+    after: tuple[EventName, ...] = ()  # the events that it waits for, or acts on
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(DriverStep):
+    """Work that goes into a queue, and can have timestamps."""
+
+    name: str = ""  # for `events/`
     iteration: int | None = None
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a protocol's own check may look at."""
+class Launch(Command):
+    """Enqueues a kernel `count` times. Its event is that of the last."""
 
-    samples: int
-    turn: int
-    read: Callable[[str], Array]
-    landing: Callable[[str], Array]
+    call: Call
+    count: int = 1
 
 
 @dataclass(frozen=True)
-class Script:
-    buffers: dict[str, Buffer]
-    timed: Sequence[Step]
-    queues: int = 1
-    before: Sequence[Step] = ()  # these two belong to each sample, outside its timed part
-    after: Sequence[Step] = ()
-    reset: Sequence[Step] = ()  # restores the buffers before each sample and its pause
-    prologue: Sequence[Step] = ()  # these two surround a block of samples
-    epilogue: Sequence[Step] = ()
-    needs_coherence: bool = False
-    # Without a check of its own, a script is held to its kernels' `expect` and to a launch count.
-    check: Callable[[Outcome], None] | None = None
-    outputs: Sequence[str] = ()  # buffers to poison for that check
-    once: "Script | None" = None  # one launch and a wait, where a sample repeats or serves it
-    dependencies: Sequence[tuple[int, int]] = ()  # (earlier, later) commands of a graph
+class Replay(Command):
+    """Enqueues launches that were recorded beforehand."""
 
-    @property
-    def single_pass(self) -> "Script":
-        """The user's work once, which the checks run on data of their choosing."""
-        return self.once or replace(self, reset=())
-
-    @property
-    def launches(self) -> int:
-        steps = [*self.before, *self.timed]
-        return sum(step.value for step in steps for call in step.calls if not call.helper)
+    calls: tuple[Call, ...]
 
 
-def mark(name: str) -> Step:
-    return Step(Op.MARK, name=name)
+@dataclass(frozen=True)
+class Transfer(Command):
+    """A command that moves a buffer's contents, or the right to use them."""
+
+    buffer: str
+    blocking: bool = False
+
+
+class Write(Transfer):
+    """Sends the outgoing copy to the buffer."""
+
+
+class Read(Transfer):
+    """Fetches the buffer into the incoming copy."""
+
+
+@dataclass(frozen=True)
+class Map(Transfer):
+    """Gives the buffer a view."""
+
+    flags: MapFlags = MapFlags.READ | MapFlags.WRITE
+
+
+class Unmap(Transfer):
+    """Gives the view back to the device."""
+
+
+class Flush(DriverStep):
+    """Has the driver submit what the queue holds."""
+
+
+class Finish(DriverStep):
+    """Waits until the queue is empty."""
+
+
+class Wait(DriverStep):
+    """Waits for the events `after`, in the driver's own way."""
+
+
+class Poll(DriverStep):
+    """Asks for the status of the events `after` until each is complete."""
+
+
+class Callback(DriverStep):
+    """Sleeps until the driver has called back for each of the events `after`."""
+
+
+class Gate(DriverStep):
+    """Makes an event that stays incomplete until `Open`.
+
+    Launches that wait for a gate can be enqueued and flushed before the clock starts, so that a
+    sample holds only their release:
+
+        before: Gate(event="gate"), Launch(call, after=("gate",)), Flush()
+        timed:  Open(after=("gate",)), Finish()
+
+    Nothing may block on that queue while the gate is shut: no finish, no blocking read, and no
+    launch past the number that the driver can hold. The host would wait for itself.
+    """
+
+
+class Open(DriverStep):
+    """Completes the gate `after[0]`."""
+
+
+@dataclass(frozen=True)
+class Status(DriverStep):
+    """Records whether the event `after[0]` is complete."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Collect(DriverStep):
+    """Records the timestamps of the event `after[0]`. One that the driver lacks stays 0."""
+
+    name: str
+
+
+class Release(DriverStep):
+    """Drops the events that the lane has kept."""
+
+
+@dataclass(frozen=True)
+class Mark(Step):
+    """Records the clock."""
+
+    name: str
+
+
+class Meet(Step):
+    """Spins until every lane has come this far."""
+
+
+@dataclass(frozen=True)
+class Sleep(Step):
+    """Gives up the core for a time."""
+
+    nanoseconds: int
+
+
+@dataclass(frozen=True)
+class Pause(Step):
+    """Spins on the clock for a time."""
+
+    nanoseconds: int
+
+
+@dataclass(frozen=True)
+class CopyToView(Step):
+    """The host copies the outgoing copy into the view."""
+
+    buffer: str
+
+
+@dataclass(frozen=True)
+class CopyFromView(Step):
+    """The host copies the view into the incoming copy."""
+
+    buffer: str
+
+
+@dataclass(frozen=True)
+class WordStep(Step):
+    """The host loads or stores one word."""
+
+    word: Word
+
+
+class Send(WordStep):
+    """Advances the token and stores it."""
+
+
+class Receive(WordStep):
+    """Loads the reply, which must be the token plus one."""
+
+
+@dataclass(frozen=True)
+class Await(WordStep):
+    """Spins until the word is the token plus one."""
+
+    limit_ns: int = 0  # 0 waits for as long as it takes
+    alive_index: int | None = None  # should this word of the buffer become 0, the sample restarts
+
+
+@dataclass(frozen=True)
+class Store(WordStep):
+    """Stores a constant."""
+
+    value: int
+
+
+@dataclass(frozen=True)
+class WhileEqual(WordStep):
+    """Spins while the word has a value."""
+
+    value: int
+    limit_ns: int
+
+
+@dataclass(frozen=True)
+class SkipIfEqual(WordStep):
+    """Passes over the next steps if the word has a value. They start a resident kernel."""
+
+    value: int
+    skip: int
+
+
+def calls_of(step: Step) -> tuple[Call, ...]:
+    """The calls in a step, with a repeated launch's only once."""
+    if isinstance(step, Launch):
+        return (step.call,)
+    return step.calls if isinstance(step, Replay) else ()
+
+
+def launches_in(step: Step) -> int:
+    """Without those of helpers."""
+    repeats = step.count if isinstance(step, Launch) else 1
+    return repeats * sum(not call.helper for call in calls_of(step))

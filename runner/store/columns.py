@@ -1,4 +1,9 @@
-"""Every result column, with its type and meaning. Schemas and docs/columns.md come from this."""
+"""Every result column, with its type and meaning. Schemas and docs/columns.md come from this.
+
+To add one, declare it here and give it a value. Folders that lack it read it as null.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -12,6 +17,17 @@ def column(name: str, kind: pa.DataType, description: str, role: str = "result")
 
 def schema_of(*fields: pa.Field) -> pa.Schema:
     return pa.schema(fields, metadata={"format_version": str(FORMAT_VERSION)})
+
+
+def check_names(names: Iterable[str], schema: pa.Schema) -> None:
+    """Arrow would pass over a misspelt name, and leave the column that was meant null."""
+    if unknown := set(names).difference(schema.names):
+        raise LookupError(f"there is no column {', '.join(sorted(unknown))}")
+
+
+def table_of(rows: Sequence[Mapping[str, object]], schema: pa.Schema) -> pa.Table:
+    check_names(set().union(*rows), schema)
+    return pa.Table.from_pylist(rows, schema)
 
 
 KEYS = (
@@ -80,14 +96,6 @@ COUNTS = (
     column("relaunches", INT, "Times that a resident kernel had left and was started again"),
 )
 POWER_STATE = column("power_state", TEXT, "As the driver names it; in the summary, each one seen")
-PHASES = {
-    "driver": "`coldstart`: importing the bindings and listing devices",
-    "context": "`coldstart`: creating the context",
-    "build": "`coldstart`: building the program",
-    "objects": "`coldstart`: creating and filling the queue, buffers and kernel object",
-    "first_launch": "`coldstart`: the first launch and wait",
-    "steady": "`coldstart`: a later launch and wait; not part of the total",
-}
 
 ROUNDS = (
     *KEYS,

@@ -13,32 +13,33 @@ from pathlib import Path
 
 import yaml
 
-from runner.backends.base import DeviceInfo
-from runner.config.cells import Plan, Task, cell_id
-from runner.config.inputs import stored_name
-from runner.config.schema import EFFORT_KEYS, Config, Launcher
-from runner.config.typed import read, to_plain
+from runner import wire
+from runner.cells.identity import cell_id
+from runner.cells.schema import EFFORT_KEYS, CellConfig
+from runner.cells.tasks import Plan, Task
+from runner.config.schema import Launcher
 from runner.errors import UsageError
 from runner.host import provenance
+from runner.inputs.files import stored_name
+from runner.keys.reading import read, to_plain
+from runner.records.runs import GitState, HostLog, RunInfo
 from runner.store.columns import FORMAT_VERSION
 from runner.store.files import check_format, write_bytes
-from runner.worker.records import Record
 
 PLAN, PROVENANCE = "plan.json", "provenance.json"
-DEVICE_FIELDS = {field.name for field in dataclasses.fields(DeviceInfo)}
 
 
-def new_run(plan: Plan) -> Record:
-    return {
-        "format_version": FORMAT_VERSION,
-        "run_id": uuid.uuid4().hex[:12],
-        "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "command": shlex.join(["python", "-m", "runner", *plan.command]),
-        "launchlab": provenance.version(),
-        "git": _git_state(plan.config_dir),
-        "secret_keys": " ".join(plan.secret_keys) or None,
-        "effort": {key: _values_of(key, plan.tasks) for key in EFFORT_KEYS},
-    }
+def new_run(plan: Plan) -> RunInfo:
+    return RunInfo(
+        format_version=FORMAT_VERSION,
+        run_id=uuid.uuid4().hex[:12],
+        started=datetime.now(UTC).isoformat(timespec="seconds"),
+        command=shlex.join(["python", "-m", "runner", *plan.command]),
+        launchlab=provenance.version(),
+        git=_git_state(plan.config_dir),
+        secret_keys=" ".join(plan.secret_keys) or None,
+        effort={key: _values_of(key, plan.tasks) for key in EFFORT_KEYS},
+    )
 
 
 def _values_of(key: str, tasks: list[Task]) -> str:
@@ -46,17 +47,17 @@ def _values_of(key: str, tasks: list[Task]) -> str:
     return ", ".join("unset" if value is None else f"{value:.12g}" for value in values)
 
 
-def _git_state(folder: str | None) -> Record:
+def _git_state(folder: str | None) -> GitState:
     def git(*arguments: str) -> str | None:
         done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
         return None if done.returncode else done.stdout.decode(errors="replace").strip()
 
     if folder is None or not shutil.which("git") or not (commit := git("rev-parse", "HEAD")):
-        return {"commit": None, "dirty": None}
-    return {"commit": commit, "dirty": bool(git("status", "--porcelain", "--", ".", ":!results"))}
+        return GitState()
+    return GitState(commit, bool(git("status", "--porcelain", "--", ".", ":!results")))
 
 
-def write_description(path: Path, plan: Plan, run: Record) -> None:
+def write_description(path: Path, plan: Plan, run: RunInfo) -> None:
     """plan.json comes last: a folder that has it can be resumed."""
     (path / "inputs").mkdir(exist_ok=True)
     for name, content in plan.inputs.items():
@@ -65,10 +66,15 @@ def write_description(path: Path, plan: Plan, run: Record) -> None:
         copy = path / "inputs" / "conf" / file.relative_to(plan.config_dir or "")
         copy.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(copy, file.read_bytes())
-    stored = {"run": run, "seed": plan.seed, "axes": plan.axes, "launcher": to_plain(plan.launcher)}
+    stored = {
+        "run": wire.encode(run),
+        "seed": plan.seed,
+        "axes": plan.axes,
+        "launcher": to_plain(plan.launcher),
+    }
     stored["tasks"] = [vars(task) for task in plan.tasks]
     write_bytes(path / PLAN, json.dumps(stored).encode())
-    write_bytes(path / "overrides.txt", f"{run['command']}\n".encode(errors="replace"))
+    write_bytes(path / "overrides.txt", f"{run.command}\n".encode(errors="replace"))
     heading = f"# The first of {len(plan.tasks)} cells, resolved. plan.json has them all.\n"
     write_bytes(path / "config.yaml", (heading + as_yaml(plan.tasks[0])).encode())
 
@@ -79,18 +85,18 @@ def as_yaml(task: Task) -> str:
     return yaml.safe_dump(tree, sort_keys=False, allow_unicode=True)
 
 
-def read_description(path: Path) -> tuple[Plan, Record]:
+def read_description(path: Path) -> tuple[Plan, RunInfo]:
     if not any((path / name).exists() for name in (PLAN, PROVENANCE, "summary.parquet")):
         raise UsageError(f"{path} holds no run: it has no {PLAN}. Check the path.")
     with _trusting(path / PLAN):
         stored = json.loads((path / PLAN).read_bytes())
-        run = stored["run"]
-        check_format(run["format_version"], path)
+        check_format(stored["run"]["format_version"], path)
+        run = wire.decode(RunInfo, stored["run"])
         tasks = [_checked(Task(**task)) for task in stored["tasks"]]
         launcher = read(Launcher, stored["launcher"])
         plan = Plan(tasks, list(stored["axes"]), {}, int(stored["seed"]), launcher, [])
-        if not tasks or not isinstance(run["run_id"], str):
-            raise ValueError("it has no cell or no run_id")
+        if not tasks:
+            raise ValueError("it has no cell")
     for name in sorted({name for task in tasks for name in task.inputs}):
         with _trusting(file := path / "inputs" / name):
             plan.inputs[name] = file.read_bytes()
@@ -103,29 +109,18 @@ def _checked(task: Task) -> Task:
     if cell_id(task.settings) != task.cell_id:
         raise ValueError(f"the settings of cell {task.cell_id} have changed")
     effort = read(
-        Config, {key: getattr(task, key) for key in EFFORT_KEYS} | {"device": task.device}
+        CellConfig, {key: getattr(task, key) for key in EFFORT_KEYS} | {"device": task.device}
     )
     return dataclasses.replace(task, **{key: getattr(effort, key) for key in EFFORT_KEYS})
 
 
-def read_hosts(path: Path, run_id: str) -> dict[str, Record]:
+def read_hosts(path: Path, run_id: str) -> dict[str, HostLog]:
     """What provenance.json knows of each host, which later rounds must agree with."""
     with _trusting(path / PROVENANCE):
         stored = json.loads((path / PROVENANCE).read_bytes())
         if stored["run_id"] != run_id:
             raise ValueError("it belongs to another run")
-        return {name: _checked_host(host) for name, host in stored["hosts"].items()}
-
-
-def _checked_host(host: Record) -> Record:
-    for selection in host["selections"].values():
-        for device in selection["devices"]:
-            DeviceInfo(**{name: device[name] for name in device.keys() & DEVICE_FIELDS})
-    return host | {
-        "provenance": dict(host["provenance"]),
-        "notes": list(host["notes"]),
-        "problem": host["problem"],
-    }
+        return wire.decode(dict[str, HostLog], stored["hosts"])
 
 
 @contextlib.contextmanager

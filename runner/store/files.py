@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from runner.errors import UsageError
-from runner.script.steps import Array
+from runner.script.buffers import Array
 from runner.store.columns import FORMAT_VERSION
 
 DRAFT = ".draft"  # pandas and DuckDB pass over it

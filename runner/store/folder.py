@@ -12,18 +12,23 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from runner.config import trees
-from runner.config.cells import Plan, canonical
+from runner import wire
+from runner.cells.identity import canonical
+from runner.cells.tasks import Plan
 from runner.errors import UsageError
 from runner.host.lock import try_lock
-from runner.store import columns, description, repair, summary
-from runner.store.columns import INT, REAL, column, schema_of
+from runner.keys import trees
+from runner.keys.trees import Tree
+from runner.records.jobs import HostFacts, Result
+from runner.records.runs import HostLog, RunInfo
+from runner.store import columns, description, repair, rows, summary
+from runner.store.columns import INT, REAL, column, schema_of, table_of
 from runner.store.files import Parts, filter_file, write_bytes, write_tables
-from runner.store.rows import Result
 from runner.store.settings import settings_table, timed_parts
 from runner.store.stored import IN_PARTS
-from runner.worker.records import Record
 
+ROUNDS_IN_A_PART = 5000  # fewer than in other tables, since each commit rewrites the last part
+NAME_LENGTH = 60  # the most of a default folder's name that says what is in it
 ENTRIES = (
     *(description.PLAN, "summary.parquet", "samples", "events", "rounds", "journal"),
     *("provenance.json", "provenance.parquet", "config.yaml", "overrides.txt", "inputs"),
@@ -31,13 +36,15 @@ ENTRIES = (
 
 
 class RunFolder:
-    def __init__(self, path: Path, plan: Plan, run: Record, settings: pa.Table) -> None:
+    """A run's files. Each write leaves them in a state that `resume` can go on from."""
+
+    def __init__(self, path: Path, plan: Plan, run: RunInfo, settings: pa.Table) -> None:
         self.path = path
         self.plan = plan
         self.run = run
         self.journals = path / "journal"
         self.journals.mkdir(exist_ok=True)
-        self.hosts: dict[str, Record] = {}
+        self.hosts: dict[str, HostLog] = {}
         self.notes: list[str] = []  # what was done to the folder as it was opened
         self._settings = settings
         parts = timed_parts(plan)
@@ -47,76 +54,76 @@ class RunFolder:
             path / "samples", schema_of(*columns.SAMPLES, *parts_ns, *self._settings.schema)
         )
         self.events = Parts(path / "events", schema_of(*columns.EVENTS))
-        self.rounds = Parts(path / "rounds", schema_of(*columns.ROUNDS, *self._parts_us), 5000)
+        self.rounds = Parts(
+            path / "rounds", schema_of(*columns.ROUNDS, *self._parts_us), ROUNDS_IN_A_PART
+        )
 
-    def keep(self, records: list[Record]) -> None:
+    def keep(self, results: list[Result]) -> None:
         """`rounds/` is written last, and says what the folder holds."""
-        results = [Result(record, self._keys(record)) for record in records]
-        if any("samples" in record for record in records):
-            settings = self._settings.take([record["task"] for record in records]).to_pylist()
-            pairs = zip(results, settings, strict=True)
+        keyed = [(result, self._keys(result)) for result in results]
+        measured = [(r.measurement, keys, r.task) for r, keys in keyed if r.measurement]
+        if measured:
+            settings = self._settings.take([task for _, _, task in measured]).to_pylist()
             self.samples.append(
-                t for r, s in pairs for t in r.sample_tables(self.samples.schema, s)
+                table
+                for (measurement, keys, _), own in zip(measured, settings, strict=True)
+                for table in rows.sample_tables(measurement, keys, own, self.samples.schema)
             )
-        if any("events" in record for record in records):
-            self.events.append(table for result in results for table in result.event_tables())
-        rows = [result.round_row() for result in results]
-        self.rounds.append([pa.Table.from_pylist(rows, self.rounds.schema)])
+        if any(measurement.profile for measurement, _, _ in measured):
+            self.events.append(
+                table
+                for measurement, keys, _ in measured
+                for table in rows.event_tables(measurement, keys, self.events.schema)
+            )
+        round_rows = [rows.round_row(result, keys) for result, keys in keyed]
+        self.rounds.append([table_of(round_rows, self.rounds.schema)])
 
-    def _keys(self, record: Record) -> Record:
-        host, device = record["host"], record["device"]
-        placement = f"{host}/{device['device_id']}"
+    def _keys(self, result: Result) -> rows.Keys:
+        host, device = result.host, result.device
+        placement = f"{host}/{device.device_id}"
         if self.plan.launcher.mode == "share":
-            hardware = [device[key] for key in ("device_name", "driver_version", "compute_units")]
-            hardware += [self.hosts[host]["provenance"][key] for key in ("cpu", "os_kernel")]
+            facts = self.hosts[host].provenance
+            hardware = [device.device_name, device.driver_version, device.compute_units]
+            hardware += [facts.cpu, facts.os_kernel]
             digest = hashlib.sha256(canonical(hardware).encode()).hexdigest()[:8]
-            placement = f"{digest}/{device['device_slot']}"
-        cell = self.plan.tasks[record["task"]].cell_id
-        keys = self.run["run_id"], cell, host, device["device_id"], placement
-        return {field.name: value for field, value in zip(columns.KEYS, keys, strict=True)}
+            placement = f"{digest}/{device.device_slot}"
+        cell = self.plan.tasks[result.task].cell_id
+        return rows.Keys(self.run.run_id, cell, host, device.device_id, placement, result.round)
 
     def forget_failures(self) -> None:
         for path in self.rounds.files():
             filter_file(path, lambda table: pc.equal(table["status"], "ok"))
         for host in self.hosts.values():
-            host["selections"] = {key: s for key, s in host["selections"].items() if s["devices"]}
+            host.selections = {key: s for key, s in host.selections.items() if s.devices}
 
-    def host(self, name: str) -> Record:
-        blank: Record = {"provenance": {}, "selections": {}, "problem": None, "notes": []}
-        return self.hosts.setdefault(name, blank)
+    def host(self, name: str) -> HostLog:
+        return self.hosts.setdefault(name, HostLog(HostFacts(), {}, None, []))
 
     def write_provenance(self) -> None:
-        text = json.dumps(self.run | {"hosts": self.hosts}, indent=1)
+        run = wire.encode(self.run)
+        text = json.dumps(run | {"hosts": wire.encode(self.hosts)}, indent=1)
         write_bytes(self.path / description.PROVENANCE, text.encode())
-        sections: dict[str | None, Record] = {None: self.run}
-        for name, host in self.hosts.items():
-            devices = {
-                device["device_slot"]: {
-                    key: device[key] for key in ("device_name", "driver_version")
-                }
-                for selection in host["selections"].values()
-                for device in selection["devices"]
-            }
-            incidents = {"problem": host["problem"], "notes": "\n".join(host["notes"]) or None}
-            sections[name] = host["provenance"] | {"devices": devices} | incidents
-        rows = [
-            {"run_id": self.run["run_id"], "host": name, "key": key, "value": str(value)}
-            for name, section in sections.items()
+        sections = [(None, run), *((name, _facts_of(host)) for name, host in self.hosts.items())]
+        facts = [
+            {"run_id": self.run.run_id, "host": name, "key": key, "value": str(value)}
+            for name, section in sections
             for key, value in trees.leaves(section)
             if value is not None
         ]
         schema = schema_of(*columns.PROVENANCE)
-        write_tables(self.path / "provenance.parquet", schema, [pa.Table.from_pylist(rows, schema)])
+        write_tables(self.path / "provenance.parquet", schema, [table_of(facts, schema)])
 
     def summary(self) -> pa.Table:
-        rounds = self.rounds.read()
-        rows = list(summary.summary_rows(self.plan, rounds, self.samples.files()))
-        rows += summary.unmeasured_rows(self.plan, self.hosts, rows)
-        rows.sort(key=lambda row: (row["host"], row.get("device_slot") or "", row["task"]))
-        for row in rows:
-            row["run_id"] = self.run["run_id"]
-        figures = pa.Table.from_pylist(rows, pa.schema([*columns.SUMMARY, *self._parts_us]))
-        settings = self._settings.take(pa.array([row["task"] for row in rows], INT))
+        found = list(summary.summary_rows(self.plan, self.rounds.read(), self.samples.files()))
+        found += summary.unmeasured_rows(self.plan, self.hosts, found)
+        found.sort(
+            key=lambda row: (row.values["host"], row.values.get("device_slot") or "", row.task)
+        )
+        for row in found:
+            row.values["run_id"] = self.run.run_id
+        schema = pa.schema([*columns.SUMMARY, *self._parts_us])
+        figures = table_of([row.values for row in found], schema)
+        settings = self._settings.take(pa.array([row.task for row in found], INT))
         at = len(columns.KEYS) + len(columns.DEVICE)
         fields = [*list(figures.schema)[:at], *settings.schema, *list(figures.schema)[at:]]
         arrays = [*figures.columns[:at], *settings.columns, *figures.columns[at:]]
@@ -125,6 +132,19 @@ class RunFolder:
     def write_summary(self) -> None:
         table = self.summary()
         write_tables(self.path / "summary.parquet", table.schema, [table])
+
+
+def _facts_of(host: HostLog) -> Tree:
+    devices = {
+        device.device_slot: {
+            "device_name": device.device_name,
+            "driver_version": device.driver_version,
+        }
+        for selection in host.selections.values()
+        for device in selection.devices
+    }
+    incidents = {"problem": host.problem, "notes": "\n".join(host.notes) or None}
+    return {**wire.encode(host.provenance), "devices": devices, **incidents}
 
 
 @contextlib.contextmanager
@@ -142,8 +162,8 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def _make_folder(plan: Plan) -> Path:
-    names = sorted({task.experiment or task.settings["protocol"]["name"] for task in plan.tasks})
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{'+'.join(names)[:60].replace('/', '-')}"
+    names = sorted({task.experiment or task.protocol.name for task in plan.tasks})
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{'+'.join(names)[:NAME_LENGTH].replace('/', '-')}"
     for attempt in itertools.count(1):
         default = Path("results", stem if attempt == 1 else f"{stem}-{attempt}")
         path = Path(os.path.expanduser(plan.output)) if plan.output else default
@@ -188,9 +208,9 @@ def reopen_folder(path: Path, may_repair: bool = False) -> Iterator[RunFolder]:
     with _locked(path):
         # A kill just after plan.json was written leaves neither a provenance nor a summary.
         is_blank = not any((path / e).exists() for e in (description.PROVENANCE, "summary.parquet"))
-        hosts = {} if is_blank else description.read_hosts(path, run["run_id"])
-        notes = repair.repair(path, run["run_id"]) if may_repair else []
-        notes += repair.check(path, run["run_id"], [task.cell_id for task in plan.tasks])
+        hosts = {} if is_blank else description.read_hosts(path, run.run_id)
+        notes = repair.repair(path, run.run_id) if may_repair else []
+        notes += repair.check(path, run.run_id, [task.cell_id for task in plan.tasks])
         folder = RunFolder(path, plan, run, settings_table(plan))
         folder.hosts, folder.notes = hosts, notes
         _check_rounds(folder)

@@ -1,11 +1,13 @@
-"""A job's records, appended as they come. It is also a remote job's inbox."""
+"""A job's entries, appended as they come. It is also a remote job's inbox."""
 
 import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.worker.records import Record, to_line
+from runner import wire
+from runner.errors import UsageError
+from runner.records.jobs import Entry, Result, read_entry
 
 # A local or SSH job's journal and a Slurm job's description; a Slurm job's journal and log.
 OWN_NAME = re.compile(r"[0-9a-f]{8}\.(jsonl|job)|\d+_\d+\.(jsonl|log)")
@@ -18,33 +20,49 @@ def journal_files(folder: Path, suffix: str = ".jsonl") -> list[Path]:
 
 
 class Journal:
+    """One job's file, and how far it has been read."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.pending: list[Record] = []  # results whose worker has not exited yet
+        self.pending: list[Result] = []  # results whose worker has not exited yet
         self.host: str | None = None
         self.is_finished = False
         self.is_refused = False
         self._offset = 0
 
-    def append(self, record: Record) -> None:
+    def append(self, entry: Entry) -> None:
         with self.path.open("ab") as stream:
-            stream.write(to_line(record))
+            stream.write(wire.to_line(entry))
 
     def clear(self) -> None:
         self.path.unlink(missing_ok=True)
         self._offset = 0
 
-    def new_records(self) -> Iterator[Record]:
+    def new_entries(self) -> Iterator[Entry]:
         """Passes over what a login script printed, and leaves a line that is not yet complete."""
         if not self.path.exists():
             return
         with self.path.open("rb") as stream:
             stream.seek(self._offset)
             while (line := stream.readline()).endswith(b"\n"):
-                try:
-                    record = json.loads(line)
-                except ValueError:
-                    record = None
-                if isinstance(record, dict) and record.keys() >= {"kind", "host"}:
-                    yield record
+                if entry := self._entry_in(line):
+                    yield entry
                 self._offset += len(line)
+
+    def _entry_in(self, line: bytes) -> Entry | None:
+        try:
+            fields = json.loads(line)
+        except ValueError:
+            return None
+        if not (isinstance(fields, dict) and fields.keys() >= {"kind", "host"}):
+            return None
+        try:
+            return read_entry(fields)
+        except (LookupError, TypeError, ValueError) as error:
+            raise self.damage(error) from None
+
+    def damage(self, error: Exception) -> UsageError:
+        return UsageError(
+            f"{self.path} is damaged ({error!r}). Move it away, and resume: what it holds will be "
+            "measured again."
+        )

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from runner.records.jobs import Result
 from runner.store.files import Damaged, filter_file, opened, part_files, read_file, stretches
 from runner.store.journal import Journal, journal_files
 from runner.store.stored import IN_PARTS, ROUND_KEY, RoundKey, StoredRun
@@ -39,10 +40,10 @@ def _interrupted(stored: StoredRun, name: str, cell_ids: list[str]) -> set[Round
     cells = dict(enumerate(cell_ids))
     journalled: set[RoundKey] = set()
     for path in journal_files(stored.folder):
-        for record in Journal(path).new_records():
-            cell, device = cells.get(record.get("task", -1)), record.get("device", {})
-            place = record["host"], device.get("device_id"), record.get("round")
-            journalled.add((stored.run_id, cell, *place))
+        for entry in Journal(path).new_entries():
+            if isinstance(entry, Result):
+                place = entry.host, entry.device.device_id, entry.round
+                journalled.add((stored.run_id, cells.get(entry.task), *place))
     return journalled & _keys_in(stored.files(name)[-1], name)
 
 

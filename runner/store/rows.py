@@ -1,114 +1,148 @@
 """One result from a worker, to its rows in `rounds/`, `samples/` and `events/`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from runner.script.steps import Array
+from runner.records.jobs import Result
+from runner.records.measurements import STAMP_PROBLEMS, Measurement, Profile
+from runner.script.buffers import Array
+from runner.script.steps import STAMPS
 from runner.store import columns
-from runner.worker.records import Record, unpack
-from runner.worker.timeline import PROBLEMS
+from runner.wire import unpack
 
-SLICE = 50_000
-STAMPS = ("queued", "submitted", "started", "ended")
+SLICE = 50_000  # rows that are made at a time
+NS_PER_US = 1000
 INTERVALS = {
     "queued_to_submitted_ns": ("queued", "submitted"),
     "submitted_to_started_ns": ("submitted", "started"),
     "queued_to_started_ns": ("queued", "started"),
     "execution_ns": ("started", "ended"),
 }
+Values = dict[str, object]  # by column
 
 
-class Result:
-    def __init__(self, record: Record, keys: dict[str, Any]) -> None:
-        self.record = record
-        self.keys = keys | {"round": record["round"], "launches": record.get("launches")}
-        self.warmup: int = record.get("warmup", 0)
+@dataclass(frozen=True)
+class Keys:
+    """The columns by which the tables are joined."""
 
-    def _durations(self) -> dict[str, Array]:
-        return {name: unpack(text) for name, text in self.record["samples"].items()}
-
-    def round_row(self) -> Record:
-        record = self.record
-        row: Record = (
-            record | record["device"] | self.keys | {"finished_unix_s": record["finished"]}
-        )
-        if record["status"] != "ok":
-            return row | {"verified": False if record["status"] == "wrong_result" else None}
-        durations = self._durations()
-        for name, values in durations.items():
-            row[name.removesuffix("ns") + "us"] = np.median(values[self.warmup :]) / 1000
-        row |= {"sample_median_us": row["total_us"], "first_us": durations["total_ns"][0] / 1000}
-        row["samples"] = len(durations["total_ns"]) - self.warmup
-        row["cpu_us"] = record["cpu_ns"] / 1000 if "cpu_ns" in record else None
-        return row | (self._event_figures() if "events" in record else {})
-
-    def _event_figures(self) -> Record:
-        events = self._events()
-        steady = ~events["warmup"]
-        figures: Record = {"profiled_commands": steady.sum()}
-        figures["invalid_stamps"] = (steady & ~events["valid"]).sum()
-        launches = (
-            steady
-            & np.isin([kind for kind, *_ in self.record["commands"]], ["launch", "replay"])[
-                events["command"]
-            ]
-        )
-        for name in ("enqueue_ns", *INTERVALS, "wake_min_ns", "wake_max_ns"):
-            if name in events:
-                values = np.ma.compressed(events[name][steady if "wake" in name else launches])
-                figures[name[:-2] + "us"] = np.median(values) / 1000 if len(values) else None
-        return figures
-
-    def _events(self) -> dict[str, Any]:
-        events: dict[str, Any] = {
-            name: unpack(text) for name, text in self.record["events"].items()
-        }
-        commands, invalid = len(self.record["commands"]), events["problem"] != 0
-        events["sample"], events["command"] = np.divmod(np.arange(len(invalid)), commands)
-        events |= {"warmup": events["sample"] < self.warmup, "valid": ~invalid}
-        events["enqueue_ns"] = events["return_ns"] - events["call_ns"]
-        for name, (first, second) in INTERVALS.items():
-            if f"{first}_ns" in events:
-                events[name] = np.ma.array(
-                    events[f"{second}_ns"] - events[f"{first}_ns"], mask=invalid
-                )
-        # The first stamp is taken at some moment of the enqueue call. That bounds the wake-up by
-        # two durations, each from one clock.
-        lifetime = events["ended_ns"] - events.get("queued_ns", events["submitted_ns"])
-        most = events["known_ns"] - events["call_ns"] - lifetime
-        unknown = invalid | (events["command"] != commands - 1) | (most < 0)
-        events["wake_max_ns"] = np.ma.array(most, mask=unknown)
-        events["wake_min_ns"] = np.ma.array(
-            np.maximum(most - events["enqueue_ns"], 0), mask=unknown
-        )
-        return events
-
-    def sample_tables(self, schema: pa.Schema, settings: Record) -> Iterator[pa.Table]:
-        if self.record["status"] == "ok":
-            arrays = self._durations()
-            number = np.arange(len(arrays["total_ns"]))
-            arrays |= {"sample": number, "warmup": number < self.warmup}
-            yield from _tables(schema, arrays, settings | self.keys)
-
-    def event_tables(self) -> Iterator[pa.Table]:
-        if "events" not in self.record:
-            return
-        events = self._events()
-        for name in (f"{stamp}_ns" for stamp in STAMPS if f"{stamp}_ns" in events):
-            events[name] = events[name].view(np.uint64)
-        events["problem"] = np.array(PROBLEMS, object)[events["problem"]]
-        described = np.array(self.record["commands"], object).T
-        for name, values in zip(
-            ("kind", "name", "queue_index", "iteration"), described, strict=True
-        ):
-            events[name] = values[events["command"]]
-        yield from _tables(columns.schema_of(*columns.EVENTS), events, self.keys)
+    run_id: str
+    cell_id: str
+    host: str
+    device_id: str
+    placement: str
+    round: int
 
 
-def _tables(schema: pa.Schema, arrays: dict[str, Any], constants: Record) -> Iterator[pa.Table]:
+def round_row(result: Result, keys: Keys) -> Values:
+    row: Values = {field.name: getattr(result.device, field.name) for field in columns.DEVICE}
+    row |= asdict(keys) | {
+        "task": result.task,
+        "finished_unix_s": result.finished,
+        "elapsed_ns": result.elapsed_ns,
+        "status": result.status,
+        "reason": result.reason,
+    }
+    if result.measurement:
+        return row | _figures(result.measurement)
+    return row | {"verified": False if result.status == "wrong_result" else None}
+
+
+def _figures(measured: Measurement) -> Values:
+    durations = _durations(measured)
+    total = durations.pop("total_ns")
+    row: Values = {
+        "launches": measured.launches,
+        "samples": len(total) - measured.warmup,
+        "first_us": total[0] / NS_PER_US,
+        "sample_median_us": _median_us(total[measured.warmup :]),
+    }
+    row |= {_in_us(name): _median_us(ns[measured.warmup :]) for name, ns in durations.items()}
+    row |= asdict(measured.costs) | asdict(measured.checks) | asdict(measured.device_state)
+    return row | (_event_figures(measured.profile, measured.warmup) if measured.profile else {})
+
+
+def _in_us(name: str) -> str:
+    return name.removesuffix("ns") + "us"
+
+
+def _median_us(nanoseconds: Array) -> float | None:
+    return float(np.median(nanoseconds)) / NS_PER_US if len(nanoseconds) else None
+
+
+def _durations(measured: Measurement) -> dict[str, Array]:
+    return {name: unpack(text) for name, text in measured.samples.items()}
+
+
+def _event_figures(profile: Profile, warmup: int) -> Values:
+    events = _events(profile, warmup)
+    steady = ~events["warmup"]
+    is_launch = np.array([command.verb in ("launch", "replay") for command in profile.commands])
+    launches = steady & is_launch[events["command"]]
+    row: Values = {
+        "profiled_commands": steady.sum(),
+        "invalid_stamps": (steady & ~events["valid"]).sum(),
+        "can_overlap": profile.can_overlap,
+        "concurrency": profile.concurrency,
+    }
+    for name in events.keys() & {"enqueue_ns", *INTERVALS}:
+        row[_in_us(name)] = _median_us(np.ma.compressed(events[name][launches]))
+    for name in ("wake_min_ns", "wake_max_ns"):
+        row[_in_us(name)] = _median_us(np.ma.compressed(events[name][steady]))
+    return row
+
+
+def _events(profile: Profile, warmup: int) -> dict[str, Any]:
+    """The worker's arrays, and those that follow from them."""
+    events: dict[str, Any] = {name: unpack(text) for name, text in profile.events.items()}
+    commands, invalid = len(profile.commands), events["problem"] != 0
+    events["sample"], events["command"] = np.divmod(np.arange(len(invalid)), commands)
+    events |= {"warmup": events["sample"] < warmup, "valid": ~invalid}
+    events["enqueue_ns"] = events["return_ns"] - events["call_ns"]
+    for name, (first, second) in INTERVALS.items():
+        if f"{first}_ns" in events:
+            events[name] = np.ma.array(events[f"{second}_ns"] - events[f"{first}_ns"], mask=invalid)
+    # The first stamp is taken at some moment of the enqueue call. That bounds the wake-up by two
+    # durations, each from one clock.
+    first_stamp = next(events[f"{stamp}_ns"] for stamp in STAMPS if f"{stamp}_ns" in events)
+    most = events["known_ns"] - events["call_ns"] - (events["ended_ns"] - first_stamp)
+    unknown = invalid | (events["command"] != commands - 1) | (most < 0)
+    events["wake_max_ns"] = np.ma.array(most, mask=unknown)
+    events["wake_min_ns"] = np.ma.array(np.maximum(most - events["enqueue_ns"], 0), mask=unknown)
+    return events
+
+
+def sample_tables(
+    measured: Measurement, keys: Keys, settings: Values, schema: pa.Schema
+) -> Iterator[pa.Table]:
+    arrays = _durations(measured)
+    number = np.arange(len(arrays["total_ns"]))
+    arrays |= {"sample": number, "warmup": number < measured.warmup}
+    return _tables(schema, arrays, settings | asdict(keys) | {"launches": measured.launches})
+
+
+def event_tables(measured: Measurement, keys: Keys, schema: pa.Schema) -> Iterator[pa.Table]:
+    if not measured.profile:
+        return
+    events, commands = _events(measured.profile, measured.warmup), measured.profile.commands
+    for name in events.keys() & {f"{stamp}_ns" for stamp in STAMPS}:
+        events[name] = events[name].view(np.uint64)
+    events["problem"] = np.array(STAMP_PROBLEMS, object)[events["problem"]]
+    by_command: dict[str, list[object]] = {
+        "kind": [command.verb for command in commands],
+        "name": [command.name for command in commands],
+        "queue_index": [command.queue for command in commands],
+        "iteration": [command.iteration for command in commands],
+    }
+    events |= {name: np.array(of, object)[events["command"]] for name, of in by_command.items()}
+    yield from _tables(schema, events, asdict(keys))
+
+
+def _tables(schema: pa.Schema, arrays: Mapping[str, Any], constants: Values) -> Iterator[pa.Table]:
+    columns.check_names([*arrays, *constants], schema)
     count = len(arrays["sample"])
     for start in range(0, count, SLICE):
         size = min(SLICE, count - start)

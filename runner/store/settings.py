@@ -1,16 +1,17 @@
-"""The columns that depend on the plan: settings, and a sequence's marks."""
+"""The columns that depend on the plan: settings, and the protocols' own timed parts."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
 
-from runner.config import trees
-from runner.config.cells import Plan, Task, canonical, with_added_defaults
-from runner.config.numerals import define_number, to_number
-from runner.config.schema import EFFORT_KEYS, RUN_KEYS
-from runner.config.typed import Tree, walk_fields
+from runner.cells.identity import canonical, with_added_defaults
+from runner.cells.schema import EFFORT_KEYS, FIELDS, RUN_KEYS, CellConfig
+from runner.cells.tasks import Plan, Task
+from runner.keys import trees
+from runner.keys.fields import fields_of
+from runner.keys.numerals import define_number, to_number
+from runner.keys.trees import Tree
 from runner.store import columns
 from runner.store.columns import FLAG, INT, REAL, TEXT, column
 
@@ -28,7 +29,7 @@ def built_in_keys() -> dict[str, pa.Field]:
         key: column(
             column_name(key), TEXT if f.container else TYPES[f.kind], f.rules["doc"], "setting"
         )
-        for key, f in walk_fields()
+        for key, f in FIELDS.items()
         if key.partition(".")[0] not in (*EFFORT_KEYS, *RUN_KEYS)
         and (not f.container or key.endswith("_size"))
     }
@@ -37,18 +38,15 @@ def built_in_keys() -> dict[str, pa.Field]:
     return keys
 
 
-def by_name(settings: Tree) -> Tree:
+def by_name(settings: Tree, section: type = CellConfig) -> Tree:
     """With lists of kernels, arguments and buffers indexed as overrides index them."""
-
-    def indexed(section: Tree, key: str) -> Tree:
-        return section | {key: {item["name"]: item for item in section.get(key, [])}}
-
-    tree = settings | {
-        "kernels": {k["name"]: indexed(k, "args") for k in settings.get("kernels", [])}
-    }
-    for name, key in (("kernel", "args"), ("sequence", "buffers")):
-        if name in tree:
-            tree[name] = indexed(tree[name], key)
+    tree, fields = dict(settings), fields_of(section)
+    for name in settings.keys() & fields.keys():
+        field = fields[name]
+        if field.rules.get("by_name"):
+            tree[name] = {item["name"]: by_name(item, field.kind) for item in settings[name]}
+        elif field.is_section and not field.container:
+            tree[name] = by_name(settings[name], field.kind)
     return tree
 
 
@@ -110,19 +108,9 @@ def settings_table(plan: Plan) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def _marks(steps: list[Tree]) -> Iterator[str]:
-    for step in steps:
-        if step["do"] == "mark":
-            yield step["what"]
-        yield from _marks(step.get("steps", []))
-
-
 def timed_parts(plan: Plan) -> dict[str, str]:
     """Durations that only some protocols have, without their unit, and what each means."""
     parts: dict[str, str] = {}
     for task in plan.tasks:
-        if task.settings["protocol"]["name"] == "coldstart":
-            parts |= columns.PHASES
-        for name in _marks(trees.get(task.settings, "sequence.steps", [])):
-            parts[f"mark_{name}"] = f"From the sample's start to the mark `{name}`"
+        parts |= task.protocol.timed_parts(task.settings)
     return parts

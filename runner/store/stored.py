@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from runner.config.cells import id_of_text
+from runner.cells.identity import id_of_text
 from runner.errors import UsageError
-from runner.script.steps import Array
+from runner.script.buffers import Array
 from runner.store import columns
 from runner.store.files import Damaged, part_files, part_path, read_file, stretches
 from runner.store.median import median_interval
@@ -69,6 +69,8 @@ def resume_command(folder: Path, *flags: str) -> str:
 
 
 class StoredRun:
+    """The tables of one run. Each is audited the first time that it is asked for."""
+
     def __init__(self, folder: Path, run_id: str | None = None) -> None:
         self.folder = folder
         self._run_id = run_id

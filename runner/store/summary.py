@@ -1,83 +1,83 @@
 """Derives summary.parquet from the rounds and samples that were kept."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from runner.config.cells import Plan, Task, canonical
-from runner.script.steps import Array
+from runner.cells.identity import canonical
+from runner.cells.tasks import Plan, Task
+from runner.records.runs import HostLog
+from runner.script.buffers import Array
 from runner.store import columns
 from runner.store.files import stretches
 from runner.store.median import median_interval
-from runner.worker.records import Record
+from runner.store.rows import NS_PER_US, Values
 
-Key = tuple[str, str]  # cell and placement
-
-
-def measured_times(files: Iterable[Path]) -> Iterator[tuple[Key, Array]]:
-    """`total_ns` without warm-up, in runs of one cell and placement, a batch of rows at a time."""
-    for path in files:
-        yield from stretches(path, ["cell_id", "placement"], "total_ns")
+Key = tuple[str, str]  # cell and placement: one row of the summary
+TAILS = {"p99_us": 0.99, "p999_us": 0.999, "max_us": 1.0}
+# These are taken from one round of the cell: its first, or the first that failed.
+DESCRIBING = [field.name for field in (*columns.KEYS, *columns.DEVICE, *columns.STATUS)]
 
 
-def _tails(files: Iterable[Path]) -> dict[Key, Record]:
-    runs: defaultdict[Key, list[Array]] = defaultdict(list)
-    for key, run in measured_times(files):
-        runs[key].append(run)
-    tails = {}
-    while runs:
-        key, parts = runs.popitem()
-        times = np.concatenate(parts)
-        parts.clear()
-        ranks = np.ceil(np.array([0.99, 0.999, 1]) * (len(times) - 1)).astype(int)
-        times.partition(ranks)
-        tails[key] = dict(zip(("p99_us", "p999_us", "max_us"), times[ranks] / 1000, strict=True))
-    return tails
+class SummaryRow(NamedTuple):
+    """A row without its settings columns, which are those of the task."""
+
+    task: int
+    values: Values
 
 
-def summary_rows(plan: Plan, rounds: pa.Table, sample_files: Iterable[Path]) -> Iterator[Record]:
-    figures = [
-        f.name for f in rounds.schema if f.type == columns.REAL and f.name != "finished_unix_s"
-    ]
-    counts = [field.name for field in columns.COUNTS]
-    numbers = np.column_stack([rounds[n].cast(columns.REAL).to_numpy() for n in figures + counts])
-    names = ("cell_id", "placement", "host", "device_id", "device_slot", "status", "power_state")
-    text = {name: _shared_strings(rounds[name]) for name in names}
-    groups: defaultdict[Key, list[int]] = defaultdict(list)
-    for index, key in enumerate(zip(text["cell_id"], text["placement"], strict=True)):
-        groups[key].append(index)
-    places = text["host"] if plan.launcher.mode == "replicate" else [None] * len(rounds)
-    progress = list(zip(text["cell_id"], places, text["device_slot"], strict=True))
-    done, tails = Counter(progress), _tails(sample_files)
-    # A failure in any round speaks for the cell.
-    leads = [
-        next((i for i in rows if text["status"][i] != "ok"), rows[0]) for rows in groups.values()
-    ]
-    described = [f.name for f in (*columns.KEYS, *columns.DEVICE, *columns.STATUS)] + [
-        "task",
-        "launches",
-    ]
-    leading = rounds.select(described).take(pa.array(leads, columns.INT)).to_pylist()
-    for (key, rows), lead, row in zip(groups.items(), leads, leading, strict=True):
-        task = plan.tasks[row["task"]]
-        for name, joint in (("host", "+"), ("device_id", "+"), ("power_state", ",")):
-            row[name] = joint.join(sorted({text[name][i] for i in rows} - {None})) or None
-        row["rounds"] = sum(text["status"][index] == "ok" for index in rows)
-        row["rounds_missing"] = 0
-        if row["status"] == "ok":
-            if missing := max(task.rounds - done[progress[lead]], 0):
-                row |= {
-                    "rounds_missing": missing,
-                    "reason": f"{missing} of {task.rounds} rounds missing",
-                }
-            row |= _figures(task, row["launches"], numbers[rows], figures, counts) | tails.get(
-                key, {}
-            )
-        yield row | settings_of(task, row["launches"])
+class _Round(NamedTuple):
+    """The columns of `rounds/` by which its rows are grouped, counted and named."""
+
+    cell_id: str
+    placement: str
+    host: str
+    device_id: str
+    device_slot: str
+    status: str
+    power_state: str | None
+
+
+class _RoundTable:
+    """`rounds/` in a form that stays small for a million rows: shared texts, and one matrix."""
+
+    def __init__(self, table: pa.Table) -> None:
+        texts = (_shared_strings(table[name]) for name in _Round._fields)
+        self.rounds = list(map(_Round._make, zip(*texts, strict=True)))
+        self.groups: defaultdict[Key, list[int]] = defaultdict(list)
+        for index, found in enumerate(self.rounds):
+            self.groups[found.cell_id, found.placement].append(index)
+        reals = [field.name for field in table.schema if field.type == columns.REAL]
+        self._figures = [name for name in reals if name != "finished_unix_s"]
+        self._counts = [field.name for field in columns.COUNTS]
+        self._figure_matrix, self._count_matrix = (
+            np.column_stack([table[name].cast(columns.REAL).to_numpy() for name in names])
+            for names in (self._figures, self._counts)
+        )
+
+    def lead(self, rows: list[int]) -> int:
+        """A failure in any round speaks for the cell."""
+        return next((index for index in rows if self.rounds[index].status != "ok"), rows[0])
+
+    def sample_medians(self, rows: list[int]) -> Array:
+        return self._figure_matrix[rows, self._figures.index("sample_median_us")]
+
+    def combined(self, rows: list[int]) -> Values:
+        """The median of each figure and the sum of each count, over the rounds that have it."""
+        figures, counts = self._figure_matrix[rows], self._count_matrix[rows]
+        medians = np.median(figures, axis=0)
+        for index in np.flatnonzero(np.isnan(medians) & ~np.isnan(figures).all(axis=0)):
+            medians[index] = np.nanmedian(figures[:, index])
+        found: Values = {
+            self._figures[index]: medians[index] for index in np.flatnonzero(~np.isnan(medians))
+        }
+        for name, values in zip(self._counts, counts.T, strict=True):
+            found[name] = None if np.isnan(values).all() else int(np.nansum(values))
+        return found
 
 
 def _shared_strings(column: pa.ChunkedArray) -> list[Any]:
@@ -86,57 +86,108 @@ def _shared_strings(column: pa.ChunkedArray) -> list[Any]:
     return [values[index] for index in encoded.indices.to_numpy()]
 
 
-def _figures(
-    task: Task, launches: int, numbers: Array, figures: list[str], counts: list[str]
-) -> Record:
-    measured, counted = numbers[:, : len(figures)], numbers[:, len(figures) :]
-    medians = np.median(measured, axis=0)
-    for index in np.flatnonzero(np.isnan(medians) & ~np.isnan(measured).all(axis=0)):
-        medians[index] = np.nanmedian(measured[:, index])
-    row: Record = {
-        name: value for name, value in zip(figures, medians, strict=True) if value == value
+def measured_times(files: Iterable[Path]) -> Iterator[tuple[Key, Array]]:
+    """`total_ns` without warm-up, in runs of one cell and placement, a batch of rows at a time."""
+    for path in files:
+        yield from stretches(path, ["cell_id", "placement"], "total_ns")
+
+
+def _tails(files: Iterable[Path]) -> dict[Key, Values]:
+    runs: defaultdict[Key, list[Array]] = defaultdict(list)
+    for key, run in measured_times(files):
+        runs[key].append(run)
+    tails = {}
+    while runs:  # each cell's samples are let go of as soon as they are joined
+        key, parts = runs.popitem()
+        times = np.concatenate(parts)
+        parts.clear()
+        ranks = np.ceil(np.array(list(TAILS.values())) * (len(times) - 1)).astype(int)
+        times.partition(ranks)
+        tails[key] = dict(zip(TAILS, times[ranks] / NS_PER_US, strict=True))
+    return tails
+
+
+def summary_rows(plan: Plan, stored: pa.Table, samples: Iterable[Path]) -> Iterator[SummaryRow]:
+    """One for each cell and placement that has a round."""
+
+    def owed_to(found: _Round) -> tuple[str | None, ...]:
+        """Shared-out rounds count towards one total, on whichever host they ran."""
+        host = found.host if plan.launcher.mode == "replicate" else None
+        return found.cell_id, host, found.device_slot
+
+    table, tails = _RoundTable(stored), _tails(samples)
+    done = Counter(map(owed_to, table.rounds))
+    leads = pa.array(map(table.lead, table.groups.values()), columns.INT)
+    described = stored.select([*DESCRIBING, "task", "launches"]).take(leads).to_pylist()
+    for (key, rows), row in zip(table.groups.items(), described, strict=True):
+        number, launches = row.pop("task"), row.pop("launches")
+        task, rounds = plan.tasks[number], [table.rounds[index] for index in rows]
+        row |= _identity(task, launches) | _over_all(rounds)
+        if row["status"] == "ok":
+            row |= table.combined(rows) | tails.get(key, {})
+            row |= _headline(task, table.sample_medians(rows), launches)
+            if (missing := task.rounds - done[owed_to(rounds[0])]) > 0:
+                row["rounds_missing"] = missing
+                row["reason"] = f"{missing} of {task.rounds} rounds missing"
+        yield SummaryRow(number, row)
+
+
+def _over_all(rounds: list[_Round]) -> Values:
+    def joined(joint: str, texts: Iterable[str | None]) -> str | None:
+        return joint.join(sorted(set(filter(None, texts)))) or None
+
+    return {
+        "host": joined("+", (found.host for found in rounds)),
+        "device_id": joined("+", (found.device_id for found in rounds)),
+        "power_state": joined(",", (found.power_state for found in rounds)),
+        "rounds": sum(found.status == "ok" for found in rounds),
+        "rounds_missing": 0,
     }
-    for name, values in zip(counts, counted.T, strict=True):
-        row[name] = None if np.isnan(values).all() else int(np.nansum(values))
-    per = launches if task.settings["protocol"]["name"] == "launch" else 1
-    row["median_us"] = row["sample_median_us"] / per
-    row["ci_low_us"], row["ci_high_us"] = median_interval(
-        measured[:, figures.index("sample_median_us")] / per
-    )
-    if "transfer" in task.settings:
-        row["bandwidth_gb_s"] = task.settings["transfer"]["bytes"] / row["median_us"] / 1000
-    return row
 
 
-def settings_of(task: Task, launches: int | None = None) -> Record:
-    settings = task.settings
-    if launches is None and "batch" in settings:
-        launches = settings["batch"] * settings["sync"].get("window", 1)
-    return {"cell_id": task.cell_id, "settings": canonical(settings), "launches_per_wait": launches}
+def _headline(task: Task, sample_medians: Array, launches: int) -> Values:
+    per = launches if task.protocol.presentation.is_per_launch else 1
+    median = float(np.median(sample_medians)) / per
+    low, high = median_interval(sample_medians / per)
+    moved = task.protocol.bytes_moved(task.settings)
+    return {
+        "median_us": median,
+        "ci_low_us": low,
+        "ci_high_us": high,
+        "bandwidth_gb_s": moved and moved / median / NS_PER_US,
+    }
 
 
-def unmeasured_rows(plan: Plan, hosts: dict[str, Record], rows: list[Record]) -> Iterator[Record]:
+def _identity(task: Task, launches: int | None = None) -> Values:
+    if launches is None:
+        launches = task.protocol.promised_launches(task.config)
+    settings = canonical(task.settings)
+    return {"cell_id": task.cell_id, "settings": settings, "launches_per_wait": launches}
+
+
+def unmeasured_rows(
+    plan: Plan, hosts: Mapping[str, HostLog], measured: list[SummaryRow]
+) -> Iterator[SummaryRow]:
     """Cells that found no device, and cells whose host was lost before it measured them."""
-    is_shared = plan.launcher.mode == "share"
-    present = {(row["cell_id"], None if is_shared else row["host"]) for row in rows}
+
+    def place(host: object) -> object:
+        return host if plan.launcher.mode == "replicate" else None
+
+    present = {(row.values["cell_id"], place(row.values["host"])) for row in measured}
     for name, host in hosts.items():
         for number, task in enumerate(plan.tasks if _has_gaps(host) else []):
-            selection = host["selections"].get(task.selection)
-            row = {"host": name, "placement": name, "task": number, "rounds": 0} | settings_of(task)
-            if selection and not selection["devices"]:
-                yield row | {
-                    "status": selection["status"],
-                    "reason": selection["reason"],
-                    "rounds_missing": 0,
-                }
-            elif (
-                host["problem"]
-                and (key := (task.cell_id, None if is_shared else name)) not in present
-            ):
-                present.add(key)
-                reason = f"not measured: {host['problem']}"
-                yield row | {"status": "error", "reason": reason, "rounds_missing": task.rounds}
+            selection = host.selections.get(task.selection)
+            if selection and not selection.devices:
+                status, reason, missing = selection.status, selection.reason, 0
+            elif host.problem and (task.cell_id, place(name)) not in present:
+                present.add((task.cell_id, place(name)))
+                status, reason, missing = "error", f"not measured: {host.problem}", task.rounds
+            else:
+                continue
+            row: Values = {"host": name, "placement": name, "status": status, "reason": reason}
+            row |= {"rounds": 0, "rounds_missing": missing}
+            yield SummaryRow(number, row | _identity(task))
 
 
-def _has_gaps(host: Record) -> bool:
-    return bool(host["problem"]) or not all(s["devices"] for s in host["selections"].values())
+def _has_gaps(host: HostLog) -> bool:
+    return bool(host.problem) or not all(found.devices for found in host.selections.values())

@@ -1,71 +1,62 @@
 """Answers requests from standard input on a descriptor that no driver prints to."""
 
 import ctypes
-import dataclasses
 import json
 import os
 import signal
 import sys
 import traceback
 
-from runner import backends
-from runner.config.cells import Task
+from runner import backends, wire
 from runner.errors import DriverError, KernelError, Overrun, Unsupported, WrongResult
-from runner.worker.coldstart import measure_cold_start
+from runner.records.requests import ListDevices, Measure, OpenDevice, Reply, Request, Selection
 from runner.worker.measure import Bench
-from runner.worker.records import Record, to_line, unpack_files
+from runner.worker.start_up import measure_start_up
 
 PR_SET_PDEATHSIG = 1
 
 
 class Server:
+    """A worker's state between requests."""
+
     def __init__(self) -> None:
         self.inputs: dict[str, bytes] = {}
         self.bench: Bench | None = None
 
-    def serve(self, request: Record) -> Record:
-        self.inputs |= unpack_files(request.get("inputs", {}))
-        if request["do"] == "start":
-            return {}
-        if request["do"] == "list":
-            found = backends.load(request["backend"]).find_devices()
-            devices = [dataclasses.asdict(info) for info, _ in found.usable]
-            return {"devices": devices, "skipped": found.skipped}
-        if request["do"] == "open":
-            module = backends.load(request["backend"])
-            self.bench = Bench(module.open_device(request["slot"], self.inputs))
-            return {}
-        task = Task(**request["task"])
-        if self.bench is None:
-            return measure_cold_start(
-                task, request["slot"], self.inputs, request["check_signatures"]
-            )
-        return self.bench.measure(task, request["check_signatures"])
+    def serve(self, request: Request) -> Reply:
+        match request:
+            case ListDevices(backend):
+                found = backends.load(backend).find_devices()
+                devices = [info for info, _ in found.usable]
+                return Reply(selection=Selection("ok", devices, skipped=found.skipped))
+            case OpenDevice(backend, slot):
+                self.bench = Bench(backends.load(backend).open(slot, self.inputs))
+            case Measure(task, slot, inputs, check_signatures):
+                self.inputs |= inputs
+                if self.bench:
+                    return Reply(measurement=self.bench.measure(task, check_signatures))
+                measurement = measure_start_up(task, slot, self.inputs, check_signatures)
+                return Reply(measurement=measurement)
+        return Reply()
 
-    def answer(self, request: Record) -> Record:
-        """`tainted` says that this process should measure nothing more."""
+    def answer(self, request: Request) -> Reply:
         driver_errors: tuple[type[Exception], ...] = DriverError, MemoryError
         driver_errors += self.bench.backend.errors if self.bench else ()
         try:
-            return {"status": "ok"} | self.serve(request)
+            return self.serve(request)
         except Unsupported as error:
-            return {"status": "unsupported", "reason": str(error)}
+            return Reply("unsupported", str(error))
         except KernelError as error:
-            return {"status": "error", "reason": str(error)}
+            return Reply("error", str(error))
         except WrongResult as error:
-            overrun = isinstance(error, Overrun)
-            return {
-                "status": "wrong_result",
-                "reason": str(error),
-                "tainted": True,
-                "overrun": overrun,
-            }
+            is_overrun = isinstance(error, Overrun)
+            return Reply("wrong_result", str(error), is_tainted=True, is_overrun=is_overrun)
         except driver_errors as error:
-            return {"status": "error", "reason": str(error) or "out of memory", "tainted": True}
+            return Reply("error", str(error) or "out of memory", is_tainted=True)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             reason = f"{type(error).__name__} in {place.name}: {error}"
-            return {"status": "error", "reason": reason, "tainted": True}
+            return Reply("error", reason, is_tainted=True)
 
 
 def main(reply_descriptor: int, parent: int) -> None:
@@ -77,7 +68,8 @@ def main(reply_descriptor: int, parent: int) -> None:
     server = Server()
     with os.fdopen(reply_descriptor, "wb") as replies:
         for line in sys.stdin.buffer:
-            replies.write(to_line(server.answer(json.loads(line))))
+            request = wire.decode_as(Request, json.loads(line))
+            replies.write(wire.to_line(server.answer(request)))
             replies.flush()
 
 

@@ -1,61 +1,95 @@
-"""An untimed pass that shows every launch ran, and had ended when the clock stopped."""
+"""An untimed pass that shows every launch ran, and had ended when the clock stopped.
 
-from collections.abc import Callable
-from dataclasses import replace
+It runs the cell's own script with a counting kernel in the place of the cell's. The launches that a
+faulty script would fail to wait for are made slow, and their status is asked for once the clock has
+stopped.
+"""
 
-from runner.backends.rig import Rig
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from runner.backends.workspace import Workspace
 from runner.engines.engine import Engine
 from runner.errors import WrongResult
-from runner.script.helpers import helper_kernel, scalar, words
+from runner.script.buffers import Buffer, Call
+from runner.script.helpers import Role, helper_kernel, scalar, words
 from runner.script.layout import lay_out
-from runner.script.steps import Buffer, Call, Op, Script, Step
+from runner.script.parts import each_queue
+from runner.script.script import Lane, Script
+from runner.script.steps import Command, Finish, Launch, Replay, Status, Step, launches_in
 
 COUNTER = "launch counter"
+COUNTER_WORDS = words("counter", 2)  # the count, and a word that keeps the delay from being dropped
 # Steps that keep a kernel running for about half a millisecond.
 CPU_DELAY, GPU_DELAY = 300_000, 60_000
 
 
 def check_count(
-    script: Script, launches: int, in_order: bool, rig: Rig, engine: Callable[..., Engine]
+    script: Script, launches: int, in_order: bool, workspace: Workspace, engine_type: type[Engine]
 ) -> None:
-    counter = words("counter", 2)
-    rig.add(COUNTER, Buffer(counter, "device"))
-    delay = GPU_DELAY if rig.backend.info.device_type == "gpu" else CPU_DELAY
-    quick, slow = (
-        Call(helper_kernel("count.cl", "count", counter, scalar("delay", d)), {"counter": COUNTER})
-        for d in (0, delay)
-    )
-    steps = [*script.before, *script.timed]
-    counted = [i for i, step in enumerate(steps) if step.calls and not step.calls[0].helper]
-    last = set({steps[index].queue: index for index in counted}.values())
-    # A spin shows the kernel's write, which the driver may not have noticed yet.
-    watched = set() if script.needs_coherence else last if in_order else set(counted)
-    replaced: list[list[Step]] = [[step] for step in steps]
-    statuses = []
-    for index in counted:
-        step = steps[index]
-        if index in watched:
-            step = replace(step, event=("watched", index) if step.event is None else step.event)
-            statuses.append(Step(Op.STATUS, after=(step.event,), name=f"complete {index}"))
-        is_slow = index in last or (index == counted[0] and not in_order)
-        replaced[index] = _counting(step, quick, slow if is_slow else quick)
-    before, timed = (
-        [step for group in groups for step in group]
-        for groups in (replaced[: len(script.before)], replaced[len(script.before) :])
-    )
-    drain = [Step(Op.FINISH, queue) for queue in range(script.queues)]
-    layout = lay_out(replace(script, before=before, timed=timed, after=[*statuses, *drain]))
-    row = engine(rig, layout).run(1)[0]
+    workspace.add(COUNTER, Buffer(COUNTER_WORDS, "device"))
+    delay = GPU_DELAY if workspace.backend.is_gpu else CPU_DELAY
+    stand_ins = _StandIns(_counting_call(0), _counting_call(delay), in_order, script)
+    lanes = [stand_ins.lane(lane, number) for number, lane in enumerate(script.lanes)]
+    layout = lay_out(replace(script, lanes=lanes))
+    (row,) = engine_type(workspace, layout).run(1)
+    statuses = [step for lane in lanes for step in lane.after if isinstance(step, Status)]
     if unfinished := sum(not row[layout.columns[status.name]] for status in statuses):
         raise WrongResult(
             f"the clock stopped while launches were still running ({unfinished} seen)"
         )
-    if (count := int(rig.read(COUNTER)[0])) != launches:
+    if (count := int(workspace.read(COUNTER)[0])) != launches:
         raise WrongResult(f"{count} launches ran in a sample of {launches}")
 
 
-def _counting(step: Step, quick: Call, last: Call) -> list[Step]:
-    if step.op is Op.REPLAY:
-        return [replace(step, calls=(quick,) * (len(step.calls) - 1) + (last,))]
-    lead = replace(step, calls=(quick,), value=step.value - 1, event=None)
-    return [*([lead] if lead.value else []), replace(step, calls=(last,), value=1)]
+def _counting_call(delay: int) -> Call:
+    kernel = helper_kernel(Role.COUNT, COUNTER_WORDS, scalar("delay", delay))
+    return Call(kernel, {"counter": COUNTER})
+
+
+@dataclass(frozen=True)
+class _StandIns:
+    """Rewrites a script's lanes to count."""
+
+    quick: Call
+    slow: Call
+    in_order: bool
+    script: Script
+
+    def lane(self, lane: Lane, number: int) -> Lane:
+        steps = [*lane.before, *lane.timed]
+        counted = {i: s for i, s in enumerate(steps) if isinstance(s, Command) and launches_in(s)}
+        last_in_queue = set({command.queue: index for index, command in counted.items()}.values())
+        # Out of order, a wait for the last launch says nothing of the first.
+        slow = last_in_queue if self.in_order else last_in_queue | set(list(counted)[:1])
+        watched = last_in_queue if self.in_order else set(counted)
+        if self.script.needs_coherence:
+            watched = (
+                set()
+            )  # a spin shows the kernel's write, which the driver may not have noticed
+        statuses: list[Step] = []
+
+        def rewritten(part: Sequence[Step], first: int) -> Iterator[Step]:
+            for index, step in enumerate(part, first):
+                if index not in counted:
+                    yield step
+                    continue
+                command = counted[index]
+                if index in watched:
+                    event = ("watched", index) if command.event is None else command.event
+                    command = replace(command, event=event)
+                    statuses.append(Status(f"complete {number} {index}", after=(event,)))
+                yield from self._counting(command, self.slow if index in slow else self.quick)
+
+        before = list(rewritten(lane.before, 0))
+        timed = list(rewritten(lane.timed, len(lane.before)))
+        return Lane(timed, before, [*statuses, *each_queue(Finish, self.script.queues)])
+
+    def _counting(self, command: Command, last: Call) -> Iterator[Step]:
+        """As many launches, of which only the last may be slow."""
+        if isinstance(command, Replay):
+            yield replace(command, calls=(*[self.quick] * (len(command.calls) - 1), last))
+        elif isinstance(command, Launch):
+            if command.count > 1:
+                yield replace(command, call=self.quick, count=command.count - 1, event=None)
+            yield replace(command, call=last, count=1)

@@ -5,52 +5,58 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.backends.rig import Rig
-from runner.config.schema import Argument
+from runner.arguments.buffer import BufferArgument
+from runner.backends.workspace import Workspace
 from runner.engines.engine import Engine
 from runner.errors import WrongResult
 from runner.script import data, state
+from runner.script.buffers import Array, Call
 from runner.script.layout import lay_out
-from runner.script.steps import Array, Call, Op, Script
+from runner.script.script import Script
+from runner.script.steps import Read, Write, calls_of
+
+FLOAT_POISON, INTEGER_POISON = 0xFF, 0xA5  # in every byte; the first makes a NaN
 
 
 @dataclass(frozen=True)
 class Expected:
-    argument: Argument
+    """What a buffer should hold, and the argument that says how closely."""
+
+    argument: BufferArgument
     values: Array  # at the argument's checked positions
 
 
 class Prediction:
     """Follows one sample through NumPy, from the buffers' initial data."""
 
-    def __init__(self, script: Script, rig: Rig) -> None:
-        self.rig = rig
+    def __init__(self, script: Script, workspace: Workspace) -> None:
+        self.workspace = workspace
         self.final: dict[str, Expected] = {}
-        self.landed: dict[str, Expected] = {}
+        self.fetched: dict[str, Expected] = {}
         self.outputs: set[str] = set()  # overwritten before anything reads them
         self._written: dict[str, str] = {}  # with the `access` of the kernel that did so last
         self._contents: dict[str, Array | None] = {}
         self._evaluated: dict[tuple[int, ...], tuple[Array, object]] = {}
-        for step in (*script.before, *script.timed):
-            for call in dict.fromkeys(call for call in step.calls if not call.helper):
+        for step in script.work():
+            for call in dict.fromkeys(call for call in calls_of(step) if not call.helper):
                 self._launch(call)
-            if step.op is Op.WRITE:
-                self._contents[step.buffer] = self.rig.initial(step.buffer)
+            if isinstance(step, Write):
+                self._contents[step.buffer] = self.workspace.initial(step.buffer)
                 self.final.pop(step.buffer, None)
                 self._written.pop(step.buffer, None)
-            elif step.op is Op.READ:
+            elif isinstance(step, Read):
                 self._current(step.buffer)
-                self.landed.pop(step.buffer, None)
+                self.fetched.pop(step.buffer, None)
                 if step.buffer in self.final:
-                    self.landed[step.buffer] = self.final[step.buffer]
+                    self.fetched[step.buffer] = self.final[step.buffer]
 
     def _current(self, name: str) -> Array | None:
         if name not in self._contents:
-            self._contents[name] = self.rig.initial(name)
+            self._contents[name] = self.workspace.initial(name)
         return self._contents[name]
 
     def _launch(self, call: Call) -> None:
-        arguments = [argument for argument in call.kernel.args if argument.kind == "buffer"]
+        arguments = call.kernel.buffers
         inputs = {
             a.name: self._current(call.buffers[a.name]) for a in arguments if a.access != "write"
         }
@@ -66,7 +72,7 @@ class Prediction:
             self._contents[name] = values if data.checked_positions(argument) is None else None
 
     def _evaluate(
-        self, call: Call, argument: Argument, inputs: dict[str, Array | None]
+        self, call: Call, argument: BufferArgument, inputs: dict[str, Array | None]
     ) -> Array | None:
         if argument.expect is None:
             return None
@@ -79,12 +85,12 @@ class Prediction:
         key = id(argument), *map(id, arrays.values())
         if key not in self._evaluated:
             blank = {
-                a.name: np.zeros(a.length, self.rig.buffers[call.buffers[a.name]].dtype)
-                for a in call.kernel.args
-                if a.kind == "buffer" and a.name not in inputs
+                a.name: np.zeros(a.length, a.dtype)
+                for a in call.kernel.buffers
+                if a.name not in inputs
             }
             values = data.expected_data(
-                call.kernel, argument, blank | arrays, self.rig.backend.inputs
+                call.kernel, argument, blank | arrays, self.workspace.backend.inputs
             )
             self._evaluated[key] = values, arrays  # the arrays stay, so that no id is reused
         return self._evaluated[key][0]
@@ -92,51 +98,55 @@ class Prediction:
     def compare(self) -> bool:
         """Whether anything was compared that kernels which do nothing would have failed."""
         for name, expected in self.final.items():
-            _compare(f"buffer {name}", self.rig.read(name), expected)
-        for name, expected in self.landed.items():
-            _compare(f"the host's copy of {name}", self.rig.landing(name), expected)
+            _compare(f"buffer {name}", self.workspace.read(name), expected)
+        for name, expected in self.fetched.items():
+            _compare(f"the host's copy of {name}", self.workspace.incoming(name), expected)
         return self._is_telling
 
     @functools.cached_property
     def _is_telling(self) -> bool:
         return any(
-            name in self.outputs or _mismatch(self.rig.initial(name), expected)
-            for name, expected in (self.landed | self.final).items()
+            name in self.outputs or _mismatch(self.workspace.initial(name), expected)
+            for name, expected in (self.fetched | self.final).items()
         )
 
-    def unchecked(self) -> list[str]:
+    def unchecked(self) -> str | None:
         """The buffers that kernels wrote, and for which there is nothing to compare with."""
         names = (
             name.partition(" #")[0]  # launches that overlap have numbered copies
             for name, access in self._written.items()
-            if not self.rig.buffers[name].carries_turns and self._is_unchecked(name, access)
+            if not self.workspace.buffers[name].carries_token and self._is_unchecked(name, access)
         )
-        return list(dict.fromkeys(names))
+        return ", ".join(dict.fromkeys(names)) or None
 
     def _is_unchecked(self, name: str, access: str) -> bool:
         if name in self.final:
             return not self._is_telling
-        return access == "write" or not self.rig.holds_initial_data(name)
+        return access == "write" or not self.workspace.holds_initial_data(name)
 
 
-def run_from_fresh_data(script: Script, rig: Rig, engine_type: type[Engine]) -> Prediction:
+def run_from_fresh_data(
+    script: Script, workspace: Workspace, engine_type: type[Engine]
+) -> Prediction:
     """Runs one untimed sample, and returns what it should have left."""
-    prediction = Prediction(script, rig)
+    prediction = Prediction(script, workspace)
     for name in {name for name, _ in state.uses(script)}:
-        rig.reset(name)
+        workspace.reset(name)
     for name in prediction.outputs:
-        poison(rig, name)
-    engine_type(rig, lay_out(script)).run(1)
-    rig.check_guards()
+        poison(workspace, name)
+    engine_type(workspace, lay_out(script)).run(1)
+    workspace.check_guards()
     return prediction
 
 
-def poison(rig: Rig, name: str) -> None:
-    buffer = rig.buffers[name]
-    filled = np.full(buffer.nbytes, 0xFF if buffer.dtype.kind == "f" else 0xA5, np.uint8)  # NaN
-    rig.write(name, filled)
-    if buffer.mirrored:
-        rig.landing(name).view(np.uint8)[:] = filled
+def poison(workspace: Workspace, name: str) -> None:
+    buffer = workspace.buffers[name]
+    filled = np.full(
+        buffer.nbytes, FLOAT_POISON if buffer.dtype.kind == "f" else INTEGER_POISON, np.uint8
+    )
+    workspace.write(name, filled)
+    if buffer.has_host_copies:
+        workspace.incoming(name).view(np.uint8)[:] = filled
 
 
 def _compare(what: str, found: Array, expected: Expected) -> None:

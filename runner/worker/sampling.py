@@ -10,21 +10,24 @@ from pathlib import Path
 
 import numpy as np
 
-from runner.config.cells import Task
-from runner.config.schema import MAX_SAMPLES
+from runner.cells.tasks import Task
 from runner.engines.engine import Engine
 from runner.errors import Unsupported
-from runner.script.steps import Array
+from runner.keys.limits import MAX_SAMPLES
+from runner.script.buffers import Array
 
-FEWEST_SAMPLES, SLOW_NS = 5, 10**8
-IDLE_LIMIT_S = 1
+FEWEST_SAMPLES, SLOW_NS = 5, 10**8  # fewer, if those would take longer than this
+IDLE_LIMIT_S, IDLE_POLL_S = 1, 0.0005
+WARM_UP_GROWTH, WARM_UP_SHARE = 8, 4  # each block over the last; the most samples over its most
 LEAD_IN_NS, LEAD_IN_SAMPLES = 10**6, 100
 
 
 @dataclass(frozen=True)
 class Block:
+    """Samples that were taken in one go, and the time that they cost."""
+
     rows: Array
-    lead_in: int
+    lead_in: int  # how many of the first are warm-up
     wall_ns: int
     cpu_ns: int
     thread_cpu_ns: int
@@ -36,7 +39,7 @@ def await_idle_threads() -> bool:
     while _running_threads() > 1:
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.0005)
+        time.sleep(IDLE_POLL_S)
     return True
 
 
@@ -51,7 +54,7 @@ def _running_threads() -> int:
 def warm_up(engine: Engine, task: Task) -> tuple[Array, float]:
     """The warm-up's rows, and a sample's wall time. The first, which may compile, is extra."""
     blocks, spent, count = [engine.run(1)], 0, 1
-    most = _most_samples(engine) // 4
+    most = _most_samples(engine) // WARM_UP_SHARE
     while True:
         began = time.perf_counter_ns()
         blocks.append(rows := engine.run(count))
@@ -62,7 +65,7 @@ def warm_up(engine: Engine, task: Task) -> tuple[Array, float]:
         left = task.warmup_ms * 1e6 - spent
         if left < period or engine.samples >= most:
             return np.concatenate(blocks), period
-        count = int(min(8 * count, left // period, most))
+        count = int(min(WARM_UP_GROWTH * count, left // period, most))
 
 
 def _most_samples(engine: Engine) -> int:

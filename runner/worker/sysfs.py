@@ -34,6 +34,8 @@ FILES = {
 
 @dataclass(frozen=True)
 class Card:
+    """A GPU's folder in sysfs, and the kernel driver that decides what is in it."""
+
     folder: Path
     driver: str
 

@@ -5,15 +5,17 @@ import time
 from dataclasses import dataclass
 from typing import Protocol
 
-from runner.backends.base import DeviceInfo
+from runner.backends.spec import DeviceInfo
+from runner.records.measurements import DeviceState
 from runner.worker import sysfs
-from runner.worker.records import Record
 
 NVML_CLOCK_SM = 1
 
 
 @dataclass(frozen=True)
-class State:
+class Reading:
+    """A device at one moment."""
+
     clock_mhz: int | None = None
     power_state: str | None = None
     power_w: float | None = None
@@ -22,21 +24,27 @@ class State:
 
 
 class Sensor(Protocol):
-    def read(self) -> State: ...
+    """Reads one device, and changes nothing on it."""
+
+    def read(self) -> Reading: ...
 
 
 class NoSensor:
-    def read(self) -> State:
-        return State()
+    """For a device that tells nothing."""
+
+    def read(self) -> Reading:
+        return Reading()
 
 
 class SysfsSensor:
+    """For Intel's and AMD's GPUs."""
+
     def __init__(self, card: sysfs.Card) -> None:
         self.card = card
 
-    def read(self) -> State:
+    def read(self) -> Reading:
         card = self.card
-        return State(
+        return Reading(
             card.clock_mhz(),
             card.power_state(),
             card.power_w(),
@@ -46,6 +54,8 @@ class SysfsSensor:
 
 
 class NvmlSensor:
+    """For NVIDIA's GPUs."""
+
     def __init__(self, info: DeviceInfo) -> None:
         self.nvml, self.device = ctypes.CDLL("libnvidia-ml.so.1"), ctypes.c_void_p()
         look_up, name = self.nvml.nvmlDeviceGetHandleByUUID, f"GPU-{info.device_id}"
@@ -59,10 +69,10 @@ class NvmlSensor:
         failed = self.nvml[f"nvmlDeviceGet{name}"](self.device, *arguments, ctypes.byref(value))
         return None if failed else value.value
 
-    def read(self) -> State:
+    def read(self) -> Reading:
         clock = self._get("ClockInfo", NVML_CLOCK_SM)
         level, milliwatts = self._get("PerformanceState"), self._get("PowerUsage")
-        return State(
+        return Reading(
             clock, None if level is None else f"P{level}", milliwatts and milliwatts / 1000
         )
 
@@ -77,14 +87,14 @@ def find_sensor(info: DeviceInfo) -> Sensor:
     return SysfsSensor(card) if card else NoSensor()
 
 
-def compare(before: State, after: State) -> Record:
+def compare(before: Reading, after: Reading) -> DeviceState:
     asleep = None
     if before.rc6_ms is not None and after.rc6_ms is not None and after.at_ms > before.at_ms:
         asleep = min(100 * (after.rc6_ms - before.rc6_ms) / (after.at_ms - before.at_ms), 100)
-    return {
-        "clock_before_mhz": before.clock_mhz,
-        "clock_mhz": after.clock_mhz,
-        "power_state": after.power_state,
-        "power_w": after.power_w,
-        "rc6_percent": asleep,
-    }
+    return DeviceState(
+        clock_before_mhz=before.clock_mhz,
+        clock_mhz=after.clock_mhz,
+        power_state=after.power_state,
+        power_w=after.power_w,
+        rc6_percent=asleep,
+    )

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from runner.backends.base import Backend
 from runner.errors import WrongResult
-from runner.script.layout import STAMPS, Layout
-from runner.script.steps import Array
+from runner.records.measurements import STAMP_PROBLEMS, Profile, ProfiledCommand
+from runner.script.buffers import Array
+from runner.script.layout import Layout
+from runner.script.script import Script
+from runner.script.steps import STAMPS, Command, Transfer, calls_of
+from runner.wire import pack
 
-PROBLEMS = (None, "zero", "reversed", "impossible")
 RATE_TOLERANCE = 0.01  # two clocks never tick at quite the same rate
 
 
@@ -20,15 +24,49 @@ class Timeline:
     called: Array  # host clock
     returned: Array
     stamps: Array  # device clock, with a last axis for the stamps that the API has
-    problem: Array  # an index into PROBLEMS
+    problem: Array  # an index into STAMP_PROBLEMS
 
 
-def read_timeline(rows: Array, layout: Layout, has_queued: bool, resolution_ns: int) -> Timeline:
+def profile(
+    rows: Array, warmup: int, script: Script, layout: Layout, backend: Backend
+) -> Profile | None:
+    """Raises WrongResult where the stamps show that a dependency was not kept."""
+    if not layout.profiled:
+        return None
+    names, resolution = backend.spec.stamps, backend.info.timer_resolution_ns or 1
+    found = read_timeline(rows, layout, names, resolution)
+    start, stop = (rows[:, [layout.columns[name]]] for name in ("start", "stop"))
+    arrays = {f"{name}_ns": found.stamps[..., index] for index, name in enumerate(names)}
+    arrays |= {
+        "call_ns": found.called - start,
+        "return_ns": found.returned - start,
+        "known_ns": np.broadcast_to(stop - start, found.called.shape),
+        "problem": found.problem,
+    }
+    events = {name: pack(values) for name, values in arrays.items()}
+    commands = list(map(_described, layout.profiled))
+    if script.dependencies is None:
+        return Profile(commands, events)
+    chain = {(number - 1, number) for number in range(1, len(commands))}
+    degree = assess_graph(found, layout, script.dependencies, warmup, resolution)
+    return Profile(commands, events, not chain <= set(script.dependencies), degree)
+
+
+def _described(command: Command) -> ProfiledCommand:
+    is_signal = any(call.helper for call in calls_of(command))
+    verb = "signal" if is_signal else type(command).__name__.lower()
+    name = command.buffer if isinstance(command, Transfer) else command.name
+    return ProfiledCommand(verb, name, command.queue, command.iteration)
+
+
+def read_timeline(
+    rows: Array, layout: Layout, names: Sequence[str], resolution_ns: int
+) -> Timeline:
     def columns(prefix: str) -> Array:
         return np.array([layout.columns[f"{prefix} {n}"] for n in range(len(layout.profiled))])
 
     called, returned = rows[:, columns("call")], rows[:, columns("return")]
-    stamps = rows[:, columns("stamps")[:, None] + np.arange(0 if has_queued else 1, STAMPS)]
+    stamps = rows[:, columns("stamps")[:, None] + np.array([STAMPS.index(name) for name in names])]
     window = rows[:, [layout.columns["drained"]]] - called
     return Timeline(called, returned, stamps, classify(stamps, window, resolution_ns))
 
@@ -39,7 +77,9 @@ def classify(stamps: Array, window_ns: Array, resolution_ns: int) -> Array:
     unfilled = ((stamps == 0) | (stamps == -1)).any(axis=-1)
     backwards = (raw[..., 1:] < raw[..., :-1]).any(axis=-1)
     longest = window_ns * (1 + RATE_TOLERANCE) + 2 * resolution_ns
-    return np.select([unfilled, backwards, raw[..., -1] - raw[..., 0] > longest], [1, 2, 3], 0)
+    too_long = raw[..., -1] - raw[..., 0] > longest
+    problems = {"zero": unfilled, "reversed": backwards, "impossible": too_long}
+    return np.select(list(problems.values()), list(map(STAMP_PROBLEMS.index, problems)), 0)
 
 
 def concurrency(started: Array, ended: Array) -> Array:

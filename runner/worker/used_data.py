@@ -14,11 +14,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.backends.rig import Rig
+from runner.backends.workspace import Workspace
 from runner.engines.engine import Engine
 from runner.script import state
-from runner.script.layout import durations, lay_out
-from runner.script.steps import Array, Script
+from runner.script.buffers import Array
+from runner.script.layout import lay_out
+from runner.script.script import Script
 
 FEWEST_OUTPUT_PAIRS, MOST_PAIRS, BUDGET_NS = 3, 9, 2 * 10**7
 CLEAR_FACTOR = 1.25
@@ -26,27 +27,29 @@ CLEAR_FACTOR = 1.25
 
 @dataclass(frozen=True)
 class Contrast:
+    """One pass on the initial data, and one on what the samples left."""
+
     fresh_us: float
     used_us: float
 
 
-def contrast(script: Script, rig: Rig, engine_type: type[Engine]) -> Contrast | None:
+def contrast(script: Script, workspace: Workspace, engine_type: type[Engine]) -> Contrast | None:
     """None if nothing suggests that the data was used up."""
     single = script.single_pass
-    names = {name for name, _ in state.uses(single) if not rig.buffers[name].carries_turns}
+    names = {name for name, _ in state.uses(single) if not workspace.buffers[name].carries_token}
     # Initial data for an output is a sign that the kernel reads it after all.
-    inputs = state.read_first(single) | {n for n in names if rig.buffers[n].argument.init}
-    changed = [name for name in sorted(names) if not rig.holds_initial_data(name)]
+    inputs = state.read_first(single) | {n for n in names if workspace.buffers[n].argument.init}
+    changed = [name for name in sorted(names) if not workspace.holds_initial_data(name)]
     if not changed:
         return None
-    fresh = {name: rig.initial(name) for name in changed}
-    used = {name: rig.read(name) for name in changed}
-    engine = engine_type(rig, lay_out(single))
+    fresh = {name: workspace.initial(name) for name in changed}
+    used = {name: workspace.read(name) for name in changed}
+    engine = engine_type(workspace, lay_out(single))
 
     def time_on(data: dict[str, Array]) -> int:
         for name, values in data.items():
-            rig.write(name, values)
-        return int(durations(engine.run(1), engine.layout)["total_ns"][0])
+            workspace.write(name, values)
+        return int(engine.times(1)[0])
 
     deadline = time.perf_counter_ns() + BUDGET_NS
     only_outputs = inputs.isdisjoint(changed)

@@ -1,0 +1,86 @@
+# Made by `make generated`. Every key with its default, since stock Hydra overrides only
+# keys that exist. Null for `memory` or `access` means that other keys decide.
+backend: opencl
+device:
+  name: auto
+  match: null
+  index: null
+  clock_mhz: null
+protocol:
+  name: launch
+kernel:
+  name: custom
+  file: null
+  entry: null
+  options: null
+  defines: {}
+  items: null
+  loops: null
+  global_size: null
+  local_size: null
+  via: auto
+  baseline: null
+  args: null
+kernels: null
+memory: null
+access: null
+sync:
+  name: finish
+  window: 16
+  sleep_us: 0.0
+dispatch: enqueue
+queue:
+  name: in_order
+  count: 1
+  profiling: false
+  priority: null
+  throttle: null
+batch: 1
+reset: false
+idle_us: 0.0
+idle_mode: sleep
+engine: native
+affinity: null
+resident:
+  holdoff: 512
+transfer:
+  bytes: 4096
+  direction: to_device
+graph:
+  name: custom
+  iterations: 1
+  nodes: null
+coldstart:
+  cache: cold
+sequence:
+  name: custom
+  buffers: null
+  steps: null
+env: {}
+label: null
+rounds: 10
+samples: null
+budget_ms: 25.0
+warmup_ms: 10.0
+timeout_s: 60.0
+seed: 0
+dry_run: false
+launcher:
+  name: local
+  mode: replicate
+  python: null
+  hosts: null
+  ssh_config: null
+  partition: null
+  account: null
+  gres: null
+  constraint: null
+  nodelist: null
+  options: null
+  exclusive: true
+  time_min: 60
+  jobs: null
+  max_jobs: 1000
+  retries: 1
+  wait: true
+output: null

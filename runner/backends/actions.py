@@ -1,0 +1,49 @@
+"""What a backend gets and gives when it turns a step into calls for the Python engine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from runner.backends.objects import BoundKernel, Memory
+from runner.script.layout import PlacedStep
+from runner.script.steps import Launch, Transfer
+
+Action = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Operands:
+    """The objects that a step names."""
+
+    queue: Any  # the bindings' own
+    kernel: BoundKernel | None
+    memory: Memory | None
+
+
+@dataclass(frozen=True)
+class LaneState:
+    """What one thread's actions share."""
+
+    events: list[Any]
+    row: list[int]  # the sample's readings, which all lanes write to
+    held: list[Any]  # until the sample's end, since dropping a transfer's event would wait for it
+
+    def release(self) -> None:
+        self.events[:] = [None] * len(self.events)
+
+
+def keeping(
+    command: Callable[..., Any], placed: PlacedStep, lane: LaneState, keyword: str
+) -> Action:
+    """Wraps a command so that it gets its wait list, under `keyword`, and its event is kept."""
+    events, slot, after, step = lane.events, placed.event, placed.after, placed.step
+
+    def run() -> None:
+        event = command(**{keyword: [events[other] for other in after]}) if after else command()
+        if slot is None:
+            lane.held.append(event)
+        else:
+            events[slot] = event
+
+    may_drop_event = isinstance(step, Launch) or (isinstance(step, Transfer) and step.blocking)
+    return command if slot is None and not after and may_drop_event else run

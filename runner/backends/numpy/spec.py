@@ -1,0 +1,17 @@
+"""What the NumPy baseline can do."""
+
+from runner.backends.spec import Spec
+
+SPEC = Spec(
+    name="numpy",
+    install="numpy",
+    no_device="NumPy has no device",
+    stamps=(),
+    engines=("python",),
+    unused_keys=(
+        *("device", "memory", "access", "sync", "dispatch", "queue", "batch", "engine"),
+        *("kernel.via", "kernel.options"),
+    ),
+    runs_kernels=False,
+    packages=("numpy",),
+)

@@ -1,0 +1,72 @@
+"""A driver's objects, each as the bindings hold it (`binding`) and as C does (`handle`)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from runner.script.buffers import Array
+from runner.script.steps import Place
+
+PAGE = 4096
+ALIGNMENT = 128  # of pointers: that of OpenCL C's widest type
+
+
+@dataclass(frozen=True)
+class Handle:
+    """A queue, or a recording of launches."""
+
+    binding: Any
+    handle: int
+
+
+@dataclass
+class Memory:
+    """What a buffer became on a device, with its places on the host."""
+
+    binding: Any
+    handle: int
+    nbytes: int  # without the guard that follows them
+    is_pointer: bool  # whether `handle` is an address, not a driver's object
+    kind: str  # for the column `allocation`
+    view: Array | None = None
+    is_direct: bool = False  # whether the view stays valid throughout
+    promised: bool = True  # whether the standard allows the direct access that was asked for
+    outgoing: Array | None = None
+    incoming: Array | None = None
+    mapping: Any = None  # what the bindings need to unmap it
+
+    def at(self, place: Place) -> Array:
+        array: Array | None = getattr(self, place.name.lower())
+        assert array is not None
+        return array
+
+    def window(self, offset: int, size: int) -> Array:
+        """Some bytes of the view."""
+        return self.at(Place.VIEW).view(np.uint8)[offset : offset + size]
+
+
+@dataclass(frozen=True)
+class BoundKernel:
+    """A kernel with its arguments, ready to launch. The sizes are in the driver's own order."""
+
+    binding: Any
+    handle: int
+    global_size: tuple[int, ...]
+    local_size: tuple[int, ...]
+    # For a driver that takes the arguments with each launch: as the bindings want them, and for C
+    # each one's address and the driver's code for its type.
+    arguments: Sequence[Any] = ()
+    raw_arguments: Sequence[tuple[int, int]] = ()
+
+
+def page_aligned(size: int) -> Array:
+    raw = np.full(size + PAGE, 0, np.uint8)
+    start = -raw.ctypes.data % PAGE
+    return raw[start : start + size]
+
+
+def as_words(data: Array) -> Array:
+    """Steps address 32-bit words."""
+    return data.view(np.uint32) if data.nbytes % 4 == 0 else data

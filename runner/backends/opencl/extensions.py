@@ -1,0 +1,101 @@
+"""OpenCL calls that pyopencl has no binding for."""
+
+import ctypes
+import weakref
+from ctypes import POINTER, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+import pyopencl as cl
+
+from runner.backends.objects import BoundKernel, Handle
+from runner.backends.opencl.devices import LOADER, query
+from runner.errors import DriverError
+
+MEM_LOCATION_HOST_NV = 1
+QUEUE_PRIORITY, QUEUE_THROTTLE = 0x1096, 0x1097
+RECORDING_CAPABILITIES, CAN_BE_PENDING_TWICE = 0x12A9, 1 << 2
+RECORDING_FLAGS, SIMULTANEOUS_USE = 0x1293, 1 << 0
+HINT_BITS = {"high": 1, "medium": 2, "low": 4}
+
+
+def error_name(code: int) -> str:
+    return str(cl.status_code.to_string(code, "error %d"))
+
+
+def _check(code: int, call: str) -> None:
+    if code:
+        raise DriverError(f"{call} failed: {error_name(code)}")
+
+
+def address_of(device: Any, name: str) -> int | None:
+    prototype = ctypes.CFUNCTYPE(c_void_p, c_void_p, ctypes.c_char_p)
+    look_up = prototype(("clGetExtensionFunctionAddressForPlatform", LOADER))
+    address: int | None = look_up(device.platform.int_ptr, name.encode())
+    return address
+
+
+def _function(device: Any, name: str, result: Any, *arguments: Any) -> Any:
+    address = address_of(device, name)
+    if address is None:
+        raise DriverError(f"the driver lists an extension, but lacks its {name}")
+    return ctypes.CFUNCTYPE(result, *arguments)(address)
+
+
+def nvidia_host_buffer(context: Any, size: int) -> Any:
+    """The one kind of buffer in which a running NVIDIA kernel sees the host's writes."""
+    types = c_void_p, c_uint64, c_uint64, c_size_t, c_void_p, POINTER(c_int)
+    create, error = _function(context.devices[0], "clCreateBufferNV", c_void_p, *types), c_int()
+    handle = create(
+        context.int_ptr, cl.mem_flags.READ_WRITE, MEM_LOCATION_HOST_NV, size, None, error
+    )
+    _check(error.value, "clCreateBufferNV")
+    return cl.Buffer.from_int_ptr(handle, retain=False)
+
+
+def hinted_queue(context: Any, flags: int, priority: str | None, throttle: str | None) -> Any:
+    properties = [cl.queue_properties.PROPERTIES, flags]
+    for name, hint in ((QUEUE_PRIORITY, priority), (QUEUE_THROTTLE, throttle)):
+        properties += [name, HINT_BITS[hint]] if hint else []
+    prototype = ctypes.CFUNCTYPE(c_void_p, c_void_p, c_void_p, c_void_p, POINTER(c_int))
+    create, error = prototype(("clCreateCommandQueueWithProperties", LOADER)), c_int()
+    listed = (c_uint64 * (len(properties) + 1))(*properties)
+    handle = create(context.int_ptr, context.devices[0].int_ptr, listed, error)
+    _check(error.value, "clCreateCommandQueueWithProperties")
+    return cl.CommandQueue.from_int_ptr(handle, retain=False)
+
+
+def _recording_properties(device: Any) -> Any:
+    """A driver may count a recording as pending for a moment after its event is complete."""
+    capabilities = query(device, "cl_khr_command_buffer", RECORDING_CAPABILITIES, 8) or bytes(8)
+    if not c_uint64.from_buffer_copy(capabilities).value & CAN_BE_PENDING_TWICE:
+        return None
+    return (c_uint64 * 3)(RECORDING_FLAGS, SIMULTANEOUS_USE, 0)
+
+
+def record(device: Any, queue: Handle, kernels: list[BoundKernel]) -> Handle:
+    pointer, error = c_void_p, c_int()
+    create = _function(
+        device, "clCreateCommandBufferKHR", pointer, c_uint32, pointer, pointer, POINTER(c_int)
+    )
+    add_types = *[pointer] * 4, c_uint32, *[pointer] * 3, c_uint32, *[pointer] * 3
+    add = _function(device, "clCommandNDRangeKernelKHR", c_int, *add_types)
+    commands = create(1, (pointer * 1)(queue.handle), _recording_properties(device), error)
+    _check(error.value, "clCreateCommandBufferKHR")
+    recording = Handle(queue, commands)
+    weakref.finalize(
+        recording, _function(device, "clReleaseCommandBufferKHR", c_int, pointer), commands
+    )
+    # Provisional versions order commands by sync points alone, so each launch names the last.
+    previous = None
+    for kernel in kernels:
+        point = (c_uint32 * 1)()
+        sizes = ((c_size_t * 3)(*s) if s else None for s in (kernel.global_size, kernel.local_size))
+        code = add(
+            *(commands, None, None, kernel.handle, len(kernel.global_size), None, *sizes),
+            *(previous is not None, previous, point, None),
+        )
+        _check(code, "clCommandNDRangeKernelKHR")
+        previous = point
+    finalize = _function(device, "clFinalizeCommandBufferKHR", c_int, pointer)
+    _check(finalize(commands), "clFinalizeCommandBufferKHR")
+    return recording

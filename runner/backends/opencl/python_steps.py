@@ -1,0 +1,137 @@
+"""OpenCL's side of each step, as pyopencl calls. steps.c makes the same calls from C."""
+
+import ctypes
+import queue
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from runner.backends.actions import Action, LaneState, Operands, keeping
+from runner.backends.objects import Memory, as_words
+from runner.backends.opencl.extensions import error_name
+from runner.errors import DriverError, Unsupported
+from runner.script.layout import PlacedStep
+from runner.script.steps import (
+    Callback,
+    Collect,
+    Finish,
+    Flush,
+    Gate,
+    Launch,
+    Map,
+    Open,
+    Poll,
+    Read,
+    Replay,
+    Status,
+    Step,
+    Transfer,
+    Unmap,
+    Wait,
+    Write,
+)
+
+COMPLETE = cl.command_execution_status.COMPLETE
+STAMPS = [getattr(cl.profiling_info, name) for name in ("QUEUED", "SUBMIT", "START", "END")]
+
+
+def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
+    def kept(command: Action) -> Action:
+        return keeping(command, placed, lane, "wait_for")
+
+    match placed.step:
+        case Launch(count=count) if on.kernel:
+            sizes = on.kernel.global_size, on.kernel.local_size or None
+            launch = partial(cl.enqueue_nd_range_kernel, on.queue, on.kernel.binding, *sizes)
+            return [*[launch] * (count - 1), kept(launch)]
+        case Replay():
+            raise Unsupported("pyopencl has no command buffers: use engine=native")
+        case Transfer() as step if on.memory:
+            return [kept(_transfer(step, on.queue, on.memory))]
+        case Gate():
+            return [kept(partial(cl.UserEvent, on.queue.context))]
+        case Flush():
+            return [on.queue.flush]
+        case Finish():
+            return [on.queue.finish]
+    return [_event_action(placed, lane)]
+
+
+def _transfer(step: Transfer, on: Any, memory: Memory) -> Action:
+    target, blocking = memory.binding, step.blocking
+    if memory.is_pointer:
+        target = cl.SVM(memory.binding.mem[: memory.nbytes])
+    if isinstance(step, Write):
+        return partial(cl.enqueue_copy, on, target, memory.outgoing, is_blocking=blocking)
+    if isinstance(step, Read):
+        return partial(cl.enqueue_copy, on, memory.incoming, target, is_blocking=blocking)
+    flags = int(step.flags) if isinstance(step, Map) else 0
+
+    def map_buffer(wait_for: Any = None) -> Any:
+        mapped, event = cl.enqueue_map_buffer(
+            on,
+            target,
+            flags,
+            0,
+            (memory.nbytes,),
+            np.uint8,
+            wait_for=wait_for,
+            is_blocking=blocking,
+        )
+        memory.view, memory.mapping = as_words(mapped), mapped.base
+        return event
+
+    def map_svm(wait_for: Any = None) -> Any:
+        memory.mapping = target.map(on, flags, is_blocking=blocking, wait_for=wait_for)
+        memory.view = as_words(target.mem)
+        return memory.mapping.event
+
+    def unmap(wait_for: Any = None) -> Any:
+        return memory.mapping.release(on, wait_for)
+
+    return unmap if isinstance(step, Unmap) else map_svm if memory.is_pointer else map_buffer
+
+
+def _event_action(placed: PlacedStep, lane: LaneState) -> Action:
+    events, after, row, column = lane.events, placed.after, lane.row, placed.column
+    statuses: queue.SimpleQueue[int] = queue.SimpleQueue()
+
+    def checked(status: int) -> int:
+        if status < 0:
+            raise DriverError(f"a command failed: {error_name(status)}")
+        return status
+
+    def wait() -> None:
+        cl.wait_for_events([events[slot] for slot in after])
+
+    def poll() -> None:
+        for slot in after:
+            while checked(events[slot].command_execution_status) != COMPLETE:
+                pass
+
+    def callback() -> None:
+        for slot in after:
+            events[slot].set_callback(COMPLETE, statuses.put)
+        for _ in after:
+            checked(statuses.get())
+
+    def open_gate() -> None:
+        events[after[0]].set_status(COMPLETE)
+
+    def status() -> None:
+        row[column] = checked(events[after[0]].command_execution_status) == COMPLETE
+
+    def collect() -> None:
+        for offset, stamp in enumerate(STAMPS):
+            try:
+                row[column + offset] = ctypes.c_int64(
+                    events[after[0]].get_profiling_info(stamp)
+                ).value
+            except cl.Error:
+                row[column + offset] = 0
+
+    actions: dict[type[Step], Action] = {Wait: wait, Poll: poll, Callback: callback}
+    actions |= {Open: open_gate, Status: status, Collect: collect}
+    return actions[type(placed.step)]

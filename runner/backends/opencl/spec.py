@@ -1,0 +1,38 @@
+"""What OpenCL can do."""
+
+import os
+import sys
+from pathlib import Path
+
+from runner.backends.spec import Spec
+
+
+def _prepare() -> None:
+    # The Intel runtime's wheel registers a path that does not exist.
+    embedded = Path(sys.prefix, "lib", "libintelocl.so")
+    drivers = [*filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(":"))]
+    if embedded.exists() and str(embedded) not in drivers:
+        os.environ["OCL_ICD_FILENAMES"] = ":".join([*drivers, str(embedded)])
+    # pyopencl reads this whenever a driver refuses a build's options, and raises KeyError if unset.
+    os.environ.setdefault("PYOPENCL_CACHE_FAILURE_FATAL", "")
+
+
+SPEC = Spec(
+    name="opencl",
+    install="pyopencl",
+    no_device=(
+        'no driver was found. For a CPU device, install the cpu extra (pip install ".[cpu]") or '
+        "your system's PoCL (pocl-opencl-icd); for a GPU, its vendor's OpenCL driver"
+    ),
+    memories=("device", "host", "shared", "host_ptr", "coherent"),
+    packages=("pyopencl", "intel-opencl-rt"),
+    variable_prefixes=("OCL_", "CL_", "OPENCL_", "POCL_", "PYOPENCL_", "RUSTICL_", "OCLGRIND_"),
+    cache_variables=("XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "NEO_CACHE_DIR"),
+    caches_off={
+        "PYOPENCL_NO_CACHE": "1",
+        "POCL_KERNEL_CACHE": "0",
+        "CUDA_CACHE_DISABLE": "1",
+        "NEO_CACHE_PERSISTENT": "0",
+    },
+    prepare=_prepare,
+)

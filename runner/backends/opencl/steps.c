@@ -1,0 +1,160 @@
+/* The steps that call OpenCL. Handles are void *, and the constants are the standard's. */
+#include <errno.h>
+#include <semaphore.h>
+
+#include "../steps.h"
+
+#define CL_COMPLETE 0
+#define CL_EVENT_COMMAND_EXECUTION_STATUS 0x11D3
+#define CL_PROFILING_COMMAND_QUEUED 0x1280
+
+// clang-format off
+#define EVENTS uint32_t, void **, void **
+#define SIZES const size_t *
+#define CALLS(CALL) \
+    CALL(clEnqueueNDRangeKernel, int, (void *, void *, uint32_t, SIZES, SIZES, SIZES, EVENTS)) \
+    CALL(clEnqueueCommandBufferKHR, int, (uint32_t, void **, void *, EVENTS)) \
+    CALL(clEnqueueWriteBuffer, int, (void *, void *, uint32_t, size_t, size_t, void *, EVENTS)) \
+    CALL(clEnqueueReadBuffer, int, (void *, void *, uint32_t, size_t, size_t, void *, EVENTS)) \
+    CALL(clEnqueueMapBuffer, void *, \
+         (void *, void *, uint32_t, uint64_t, size_t, size_t, EVENTS, int *)) \
+    CALL(clEnqueueUnmapMemObject, int, (void *, void *, void *, EVENTS)) \
+    CALL(clEnqueueSVMMemcpy, int, (void *, uint32_t, void *, const void *, size_t, EVENTS)) \
+    CALL(clEnqueueSVMMap, int, (void *, uint32_t, uint64_t, void *, size_t, EVENTS)) \
+    CALL(clEnqueueSVMUnmap, int, (void *, void *, EVENTS)) \
+    CALL(clFlush, int, (void *)) \
+    CALL(clFinish, int, (void *)) \
+    CALL(clWaitForEvents, int, (uint32_t, void **)) \
+    CALL(clGetEventInfo, int, (void *, uint32_t, size_t, void *, size_t *)) \
+    CALL(clGetEventProfilingInfo, int, (void *, uint32_t, size_t, void *, size_t *)) \
+    CALL(clSetEventCallback, int, (void *, int, void (*)(void *, int, void *), void *)) \
+    CALL(clCreateUserEvent, void *, (void *, int *)) \
+    CALL(clSetUserEventStatus, int, (void *, int)) \
+    CALL(clReleaseEvent, int, (void *))
+
+struct calls { CALLS(AS_MEMBER) };
+// clang-format on
+
+/* A lane's state: how the driver's thread tells it of completed events. */
+struct callbacks {
+    sem_t arrived;
+    int error;
+};
+
+static void prepare(struct lane *lane) {
+    sem_init(&((struct callbacks *)lane->state)->arrived, 0, 0);
+}
+
+static void on_complete(void *event, int status, void *state) {
+    struct callbacks *callbacks = state;
+    (void)event;
+    if (status < 0)
+        __atomic_store_n(&callbacks->error, status, __ATOMIC_RELAXED);
+    sem_post(&callbacks->arrived);
+}
+
+static int await_callbacks(struct lane *lane, uint32_t count, void **events) {
+    const struct calls *cl = lane->calls;
+    struct callbacks *callbacks = lane->state;
+    int error = 0;
+    uint32_t set = 0;
+    while (set < count &&
+           !(error = cl->clSetEventCallback(events[set], CL_COMPLETE, on_complete, callbacks)))
+        set++;
+    while (set)
+        if (sem_wait(&callbacks->arrived) == 0 || errno != EINTR)
+            set--;
+    return error ? error : __atomic_exchange_n(&callbacks->error, 0, __ATOMIC_RELAXED);
+}
+
+static inline int status_of(const struct calls *cl, void *event, int *status) {
+    int error =
+        cl->clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof *status, status, NULL);
+    return error ? error : *status < 0 ? *status : 0;
+}
+
+static int perform(struct lane *lane, const struct step *step, int64_t *row) {
+    const struct calls *cl = lane->calls;
+    uint32_t count = step->after_count, blocking = step->blocking;
+    void *queue = step->queue, **list = count ? lane->wait_list : NULL;
+    void **event = step->event == NONE ? NULL : &lane->events[step->event];
+    struct memory *m = step->memory;
+    int error = 0, status;
+
+    switch (step->op) {
+    case Launch: {
+        const struct launch *l = step->launch;
+        const size_t *local = l->local_size[0] ? l->local_size : NULL;
+        for (int left = step->count; left && !error; left--)
+            error =
+                cl->clEnqueueNDRangeKernel(queue, l->kernel, l->dimensions, NULL, l->global_size,
+                                           local, count, list, left == 1 ? event : NULL);
+        return error;
+    }
+    case Replay:
+        return cl->clEnqueueCommandBufferKHR(0, NULL, step->handle, count, list, event);
+    case Write:
+        if (m->is_pointer)
+            return cl->clEnqueueSVMMemcpy(queue, blocking, m->handle, m->outgoing, m->bytes, count,
+                                          list, event);
+        return cl->clEnqueueWriteBuffer(queue, m->handle, blocking, 0, m->bytes, m->outgoing, count,
+                                        list, event);
+    case Read:
+        if (m->is_pointer)
+            return cl->clEnqueueSVMMemcpy(queue, blocking, m->incoming, m->handle, m->bytes, count,
+                                          list, event);
+        return cl->clEnqueueReadBuffer(queue, m->handle, blocking, 0, m->bytes, m->incoming, count,
+                                       list, event);
+    case Map:
+        if (m->is_pointer) {
+            m->view = m->handle;
+            return cl->clEnqueueSVMMap(queue, blocking, step->flags, m->handle, m->bytes, count,
+                                       list, event);
+        }
+        m->view = cl->clEnqueueMapBuffer(queue, m->handle, blocking, step->flags, 0, m->bytes,
+                                         count, list, event, &error);
+        return error;
+    case Unmap:
+        if (m->is_pointer)
+            return cl->clEnqueueSVMUnmap(queue, m->handle, count, list, event);
+        return cl->clEnqueueUnmapMemObject(queue, m->handle, m->view, count, list, event);
+    case Flush:
+        return cl->clFlush(queue);
+    case Finish:
+        return cl->clFinish(queue);
+    case Wait:
+        return cl->clWaitForEvents(count, list);
+    case Poll:
+        for (uint32_t done = 0; done < count && !error; done += !error && status == CL_COMPLETE)
+            error = status_of(cl, list[done], &status);
+        return error;
+    case Callback:
+        return await_callbacks(lane, count, list);
+    case Gate:
+        *event = cl->clCreateUserEvent(step->handle, &error);
+        return error;
+    case Open:
+        return cl->clSetUserEventStatus(list[0], CL_COMPLETE);
+    case Status:
+        error = status_of(cl, list[0], &status);
+        row[step->column] = !error && status == CL_COMPLETE;
+        return error;
+    case Collect:
+        /* A stamp that the driver withholds stays zero, which flags the command. */
+        for (int i = 0; i < STAMPS; i++)
+            if (cl->clGetEventProfilingInfo(list[0], CL_PROFILING_COMMAND_QUEUED + i, sizeof *row,
+                                            &row[step->column + i], NULL))
+                row[step->column + i] = 0;
+        return 0;
+    case Release:
+        for (int i = 0; i < lane->event_count && !error; i++) {
+            error = lane->events[i] ? cl->clReleaseEvent(lane->events[i]) : 0;
+            lane->events[i] = NULL;
+        }
+        return error;
+    }
+    return CALL_FAILED;
+}
+
+static const char *const call_names[] = {CALLS(AS_NAME) NULL};
+const struct backend backend = {call_names, sizeof(struct callbacks), prepare, perform};

@@ -1,0 +1,46 @@
+"""What can be known of a backend and its devices without loading a driver."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from runner.script.steps import STAMPS, Step
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device, as its driver describes it."""
+
+    platform_name: str
+    device_name: str
+    driver_version: str
+    device_type: str  # gpu, cpu or other
+    device_slot: str  # the platform and the index in it: the same on like hosts
+    device_id: str  # the same for one card under any backend, where the driver tells
+    pci_address: str | None = None
+    compute_units: int | None = None
+    max_work_group_size: int | None = None
+    max_buffer_bytes: int | None = None
+    timer_resolution_ns: int | None = None
+    features: list[str] = field(default_factory=list)  # what `Backend.require` asks for
+    vendor: str = ""  # of the platform
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What a backend can do, and what it needs."""
+
+    name: str  # its folder's, and its value of the key `backend`
+    install: str  # ends "install ...", for when its bindings are missing
+    no_device: str  # the advice for when it finds none
+    memories: tuple[str, ...] = ("device",)  # its values of the key `memory`
+    lacks: Mapping[type[Step], str] = field(default_factory=dict)  # steps, each with the reason
+    stamps: tuple[str, ...] = STAMPS  # the timestamps that it has: the last so many of STAMPS
+    engines: tuple[str, ...] = ("native", "python")
+    unused_keys: tuple[str, ...] = ()  # keys that mean nothing to it, and stay out of cells' ids
+    runs_kernels: bool = True  # if not, it is a baseline that gets the same results another way
+    packages: tuple[str, ...] = ()  # whose versions go into the provenance
+    variable_prefixes: tuple[str, ...] = ()  # of environment variables that go there too
+    cache_variables: tuple[str, ...] = ()  # each names the folder of a build cache
+    caches_off: Mapping[str, str] = field(default_factory=dict)  # variables that disable those
+    prepare: Callable[[], None] = lambda: None  # runs before its driver is imported
+    why_unusable: Callable[[DeviceInfo], str | None] = lambda _: None

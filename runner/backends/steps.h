@@ -1,0 +1,84 @@
+/* What the loop and a backend's steps.c share. engines/structures.py declares the same structures
+ * for ctypes, and loading fails unless each field has the same name, offset and size in both. */
+#include <stddef.h>
+#include <stdint.h>
+
+/* The classes of script/steps.py, which says what each one does. */
+// clang-format off
+#define DRIVER_OPS(OP) \
+    OP(Launch) OP(Replay) OP(Write) OP(Read) OP(Map) OP(Unmap) OP(Flush) OP(Finish) OP(Wait) \
+    OP(Poll) OP(Callback) OP(Gate) OP(Open) OP(Status) OP(Collect) OP(Release)
+#define HOST_OPS(OP) \
+    OP(Mark) OP(Meet) OP(Sleep) OP(Pause) OP(CopyToView) OP(CopyFromView) OP(Send) OP(Receive) \
+    OP(Await) OP(Store) OP(WhileEqual) OP(SkipIfEqual)
+#define AS_ENUMERATOR(name) name,
+enum op { DRIVER_OPS(AS_ENUMERATOR) HOST_OPS(AS_ENUMERATOR) };
+// clang-format on
+
+/* How a step ended. Drivers' own error codes are negative. */
+enum outcome { DONE, CALL_FAILED, WRONG_REPLY, NO_REPLY, KERNEL_LEFT, ABANDONED };
+
+enum { NONE = -1, STAMPS = 4, DIMENSIONS = 3 };
+
+struct memory {
+    void *outgoing, *incoming, *view;
+    void *handle; /* the driver's object, or else the allocation's address */
+    size_t bytes;
+    int64_t is_pointer;
+};
+
+struct launch {
+    void *kernel;
+    size_t dimensions, global_size[DIMENSIONS], local_size[DIMENSIONS];
+    size_t argument_count; /* for a driver that takes the arguments with every launch */
+    void **arguments;
+    int *argument_types;
+};
+
+/* Each kind of step reads the fields that its class has. */
+struct step {
+    int32_t op, column;
+    int32_t event, after_count; /* where its own event is kept, or NONE */
+    const int32_t *after;
+    void *queue;
+    const struct launch *launch;
+    struct memory *memory;
+    void *handle; /* a recording, or the context for a gate */
+    int32_t count, blocking, flags, skip;
+    void *const *place; /* which of the memory's places holds the word; a map may move it */
+    int32_t index, alive_index;
+    int64_t value, nanoseconds, limit_ns;
+};
+
+/* Where the lanes of a script wait for each other. */
+struct meeting {
+    int64_t lanes, arrivals, is_abandoned;
+};
+
+/* All that one thread's steps change. The loop itself has no state. */
+struct lane {
+    const struct backend *backend;
+    const void *calls; /* the addresses of the backend's `call_names`, in their order */
+    void *state;       /* the backend's own */
+    void **events, **wait_list;
+    struct meeting *meeting;
+    int64_t meetings, relaunches;
+    int32_t event_count, failed_step;
+    uint32_t token, token_step, reply;
+};
+
+/* Each steps.c defines one of these under the name `backend`. It is all that the loop knows. */
+struct backend {
+    const char *const *call_names; /* the driver's functions that it needs, and then NULL */
+    size_t state_bytes;
+    void (*prepare)(struct lane *); /* sets up `state`; may be NULL */
+    /* Performs a driver step, whose wait list is in the lane, and returns an outcome. */
+    int (*perform)(struct lane *, const struct step *, int64_t *row);
+};
+
+/* A backend lists its calls once, as CALL(name, result, parameters), and gets both from that. */
+#define AS_MEMBER(name, result, parameters) result(*name) parameters;
+#define AS_NAME(name, result, parameters) #name,
+
+/* Of this header and the library's own sources, so that a stale build is noticed. */
+const uint32_t source_checksum = SOURCE_CHECKSUM;

@@ -1,0 +1,127 @@
+"""The queues, buffers and kernel objects of one cell."""
+
+import hashlib
+import math
+
+import numpy as np
+
+from runner.backends.actions import Operands
+from runner.backends.base import Backend
+from runner.backends.objects import BoundKernel, Handle, Memory, as_words, page_aligned
+from runner.config.schema import Kernel, Queue
+from runner.errors import Overrun, Unsupported
+from runner.script.buffers import Array, Buffer, Call
+from runner.script.data import initial_data
+from runner.script.script import Script
+from runner.script.steps import DriverStep, Launch, Place, Replay, Transfer, calls_of
+
+GUARD_BYTES = 256  # after each buffer, to show a kernel that writes past it
+
+
+def _guard(name: str) -> Array:
+    """Each buffer has its own, or a kernel that copies could write one over the other unseen."""
+    return np.frombuffer(hashlib.shake_128(name.encode()).digest(GUARD_BYTES), np.uint8).copy()
+
+
+class Workspace:
+    """The queues, buffers and kernel objects that a script names, made on one device."""
+
+    def __init__(
+        self, backend: Backend, script: Script, queue: Queue, check_signatures: bool
+    ) -> None:
+        self.backend = backend
+        self.check_signatures = check_signatures
+        self.token = 0  # as the last round trip left it
+        for step in (*script.prologue, *script.work()):
+            if reason := backend.spec.lacks.get(type(step)):
+                raise Unsupported(reason)
+        self.queues = [backend.queue(queue) for _ in range(script.queues)]
+        self.buffers: dict[str, Buffer] = {}
+        self.memories: dict[str, Memory] = {}
+        self._kernels: dict[Call, BoundKernel] = {}
+        self._checked: set[int] = set()
+        self._recordings: list[Handle] = []
+        for name, buffer in script.buffers.items():
+            self.add(name, buffer)
+        for step in script.work():
+            for call in calls_of(step):
+                self.kernel(call)
+
+    def add(self, name: str, buffer: Buffer) -> None:
+        size, limit = buffer.nbytes + GUARD_BYTES, self.backend.info.max_buffer_bytes
+        if limit and size > limit:
+            raise Unsupported(f"{name} needs {size:,} bytes; this device allows {limit:,} a buffer")
+        if buffer.memory not in self.backend.spec.memories:
+            raise Unsupported(f"backend={self.backend.spec.name} has no memory={buffer.memory}")
+        if buffer.memory == "device" and buffer.direct:
+            raise Unsupported("the host cannot reach memory=device directly")
+        memory = self.backend.allocate(buffer, size + -size % 4)
+        self.buffers[name], self.memories[name] = buffer, memory
+        if buffer.has_host_copies:
+            memory.outgoing = as_words(page_aligned(buffer.nbytes))
+            memory.incoming = as_words(page_aligned(buffer.nbytes))
+        self.backend.upload(memory, _guard(name), buffer.nbytes)
+        self.reset(name)
+
+    def initial(self, name: str) -> Array:
+        return initial_data(self.buffers[name], self.backend.inputs)
+
+    def holds_initial_data(self, name: str) -> bool:
+        return np.array_equal(self.initial(name).view(np.uint8), self.read(name).view(np.uint8))
+
+    def reset(self, name: str) -> None:
+        data, outgoing = self.initial(name), self.memories[name].outgoing
+        if outgoing is not None:
+            outgoing[:] = data.view(outgoing.dtype)
+        self.write(name, data)
+
+    def write(self, name: str, data: Array) -> None:
+        self.backend.upload(self.memories[name], data.view(np.uint8), 0)
+
+    def read(self, name: str) -> Array:
+        buffer = self.buffers[name]
+        data = np.empty(buffer.nbytes, np.uint8)
+        self.backend.download(self.memories[name], data, 0)
+        return data.view(buffer.dtype)
+
+    def incoming(self, name: str) -> Array:
+        return self.memories[name].at(Place.INCOMING).view(self.buffers[name].dtype)
+
+    def check_guards(self) -> None:
+        found = np.empty(GUARD_BYTES, np.uint8)
+        for name, memory in self.memories.items():
+            self.backend.download(memory, found, memory.nbytes)
+            if not np.array_equal(found, _guard(name)):
+                length = self.buffers[name].argument.length
+                raise Overrun(f"the kernel wrote past the {length} elements of buffer {name}")
+
+    def kernel(self, call: Call) -> BoundKernel:
+        if call not in self._kernels:
+            self._check(call.kernel)
+            memories = {argument: self.memories[name] for argument, name in call.buffers.items()}
+            self._kernels[call] = self.backend.bind(call.kernel, memories)
+        return self._kernels[call]
+
+    def _check(self, kernel: Kernel) -> None:
+        if id(kernel) in self._checked:
+            return
+        self._checked.add(id(kernel))
+        for argument in kernel.args:
+            for feature, what in argument.needs.items():
+                self.backend.require(feature, what)
+        group, limit = math.prod(kernel.local_size), self.backend.info.max_work_group_size
+        if limit and group > limit:
+            raise Unsupported(f"a work-group of {group} is past this device's {limit}")
+        if self.check_signatures and kernel.source in self.backend.inputs:
+            self.backend.check_signature(kernel)
+
+    def recording(self, step: Replay) -> int:
+        """A new one for each step, since one recording may not be pending twice."""
+        kernels = [self.kernel(call) for call in step.calls]
+        self._recordings.append(self.backend.record(self.queues[step.queue], kernels))
+        return self._recordings[-1].handle
+
+    def operands(self, step: DriverStep) -> Operands:
+        kernel = self.kernel(step.call) if isinstance(step, Launch) else None
+        memory = self.memories[step.buffer] if isinstance(step, Transfer) else None
+        return Operands(self.queues[step.queue].binding, kernel, memory)

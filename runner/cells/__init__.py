@@ -1,0 +1,1 @@
+"""A whole cell: all its keys, its identity, and the plan that lists it."""

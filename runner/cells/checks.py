@@ -1,0 +1,16 @@
+"""Limits and rules that involve more than one key."""
+
+from runner.cells.schema import CellConfig
+from runner.errors import BadKey
+from runner.keys.limits import MAX_SAMPLES
+from runner.protocols import PROTOCOLS
+
+
+def check_config(config: CellConfig) -> None:
+    for name in config.env:
+        if not name or "=" in name:
+            raise BadKey(f"env.{name}", "is no name for a variable. Write +env.NAME=VALUE.")
+    commands = PROTOCOLS[config.protocol.name].check(config)
+    if config.queue.profiling and (config.samples or 0) * commands > MAX_SAMPLES:
+        problem = f"would profile over {MAX_SAMPLES:,} commands, which is the limit"
+        raise BadKey("samples", f"{problem}. Use {MAX_SAMPLES // commands} or less.")

@@ -1,0 +1,57 @@
+"""Which settings apply to a cell, and the identity that follows from them."""
+
+import hashlib
+import json
+from typing import Any
+
+from runner import backends
+from runner.cells.schema import EFFORT_KEYS, FIELDS, RUN_KEYS, SECTIONS, CellConfig
+from runner.keys import trees
+from runner.keys.reading import read
+from runner.keys.trees import Tree
+from runner.protocols import PROTOCOLS
+
+ID_DIGITS = 16
+DEVICE_CHOICE = ("device.name", "device.match", "device.index")
+# Keys that count in an id only where they differ from these defaults.
+ADDED = {key: found.default for key, found in FIELDS.items() if found.rules.get("added")}
+
+
+def ignored_keys(config: CellConfig) -> list[str]:
+    protocol = PROTOCOLS[config.protocol.name]
+    ignored = [*protocol.keys_without_effect(config), *backends.SPECS[config.backend].unused_keys]
+    ignored += [section.key for section in SECTIONS if section is not protocol.section]
+    if config.sync.name != "flush":
+        ignored.append("sync.window")
+    if not config.idle_us:
+        ignored.append("idle_mode")
+    if not protocol.kernels_key:
+        ignored.append("kernels")
+    return ignored
+
+
+def settings_of(plain: Tree, ignored: list[str]) -> Tree:
+    """What is stored of a cell, and hashed for its id: the keys that say what is measured."""
+    unchanged = (key for key, default in ADDED.items() if trees.get(plain, key) == default)
+    for key in (*EFFORT_KEYS, *RUN_KEYS, *DEVICE_CHOICE, *ignored, *unchanged):
+        plain = trees.without(plain, key)
+    return {name: value for name, value in plain.items() if value != {}}
+
+
+def with_added_defaults(settings: Tree) -> Tree:
+    """With the keys that `settings_of` left out for being at their defaults."""
+    for key in ADDED.keys() - ignored_keys(read(CellConfig, settings)):
+        settings = trees.merge(trees.nest(key, ADDED[key]), settings)
+    return settings
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def cell_id(settings: Tree) -> str:
+    return id_of_text(canonical(settings))
+
+
+def id_of_text(canonical_settings: str) -> str:
+    return hashlib.sha256(canonical_settings.encode()).hexdigest()[:ID_DIGITS]

@@ -1,0 +1,71 @@
+"""Every key of a cell: the shared ones, those that protocols add, and how much to measure."""
+
+from dataclasses import dataclass, make_dataclass
+from typing import TYPE_CHECKING, Any
+
+from runner import backends
+from runner.config.schema import Config, Launcher, ProtocolChoice
+from runner.keys.fields import Field, field_at, fields_of, key, walk_fields
+from runner.keys.limits import MAX_SAMPLES
+from runner.protocols import PROTOCOLS
+
+SECTIONS = [protocol.section for protocol in PROTOCOLS.values() if protocol.section]
+# Keys that take the name of a file in the folder of their own name.
+GROUPS = (
+    *("device", "protocol", "kernel", "sync", "queue"),
+    *(section.key for section in SECTIONS if section.is_group),
+    "launcher",
+)
+# Keys that say how much or where to measure, not what.
+EFFORT_KEYS = ("rounds", "samples", "budget_ms", "warmup_ms", "timeout_s")
+RUN_KEYS = ("seed", "dry_run", "launcher", "output")
+
+
+def _with_choices(section: type, name: str, choices: Any) -> tuple[str, type, Any]:
+    """A key whose values the backends or protocols supply."""
+    field = fields_of(section)[name]
+    return name, str, key(field.default, **field.rules, choices=tuple(dict.fromkeys(choices)))
+
+
+def _extended_config() -> type:
+    names = _with_choices(ProtocolChoice, "name", PROTOCOLS)
+    protocol = make_dataclass("KnownProtocol", [names], bases=(ProtocolChoice,), frozen=True)
+    memories = (memory for spec in backends.SPECS.values() for memory in spec.memories)
+    fields = [
+        _with_choices(Config, "backend", backends.SPECS),
+        _with_choices(Config, "memory", memories),
+        ("protocol", protocol, key(protocol, "What is timed")),
+        *((section.key, section.kind, key(section.kind, section.doc)) for section in SECTIONS),
+    ]
+    return make_dataclass("ExtendedConfig", fields, bases=(Config,), frozen=True)
+
+
+if TYPE_CHECKING:
+    ExtendedConfig = Config
+else:
+    ExtendedConfig = _extended_config()
+
+
+@dataclass(frozen=True)
+class CellConfig(ExtendedConfig):
+    """All that a command and its files say about one cell."""
+
+    env: dict[str, str] = key(dict, "Variables for the worker, set before the driver loads")
+    label: str | None = key(None, "Free text, part of the cell's identity")
+    rounds: int = key(10, "Passes over the cells; an interval needs 6", low=1, high=10_000)
+    samples: int | None = key(None, "Per cell and round", low=1, high=MAX_SAMPLES)
+    budget_ms: float = key(25.0, "Sampling time if `samples` is unset", low=0, high=10**7)
+    warmup_ms: float = key(10.0, "Warm-up per cell and round", low=0, high=10**6)
+    timeout_s: float = key(60.0, "Per cell and round", low=0.01, high=10**6)
+    seed: int = key(0, "Decides the cells' order in each round", low=0)
+    dry_run: bool = key(False, "List and check the cells, and touch no device")
+    launcher: Launcher = key(Launcher, "Where the sweep runs")
+    output: str | None = key(None, "The run's folder; by default a new one under `results/`")
+
+
+FIELDS = dict(walk_fields(CellConfig))  # by dotted key
+
+
+def find_field(dotted: str) -> Field | None:
+    """Also of a key inside a list or mapping, such as kernel.args.a.type."""
+    return field_at(CellConfig, dotted)

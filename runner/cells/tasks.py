@@ -1,0 +1,89 @@
+"""What the planner hands on: a task for each cell, and the plan that holds them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from runner import backends, protocols
+from runner.backends.spec import Spec
+from runner.cells.identity import canonical
+from runner.cells.schema import CellConfig
+from runner.config.schema import Device, Launcher
+from runner.inputs.files import STORED_NAME
+from runner.keys.reading import read
+from runner.keys.trees import Tree
+from runner.protocols.base import Protocol
+
+
+@dataclass(frozen=True)
+class Task:
+    """A cell, the devices to measure it on, and how much to measure."""
+
+    cell_id: str
+    settings: Tree  # the keys that apply to it, which `cell_id` is the hash of
+    device: Tree  # the keys that choose its devices
+    rounds: int
+    samples: int | None
+    budget_ms: float
+    warmup_ms: float
+    timeout_s: float
+    experiment: str | None = None
+    variables: Tree = field(default_factory=dict)  # the user's own keys
+
+    @property
+    def config(self) -> CellConfig:
+        return read(CellConfig, self.settings)
+
+    @property
+    def choice(self) -> Device:
+        return read(Device, self.device)
+
+    @property
+    def inputs(self) -> set[str]:
+        """The stored files that its kernels and buffers name."""
+        return set(_stored_names(self.settings))
+
+    @property
+    def backend(self) -> Spec:
+        return backends.SPECS[self.settings["backend"]]
+
+    @property
+    def protocol(self) -> Protocol:
+        return protocols.named(self.settings["protocol"]["name"])
+
+    @property
+    def env(self) -> dict[str, str]:
+        return dict(self.settings.get("env", {}))
+
+    @property
+    def selection(self) -> str:
+        """Equal for tasks that get the same devices on any one host."""
+        return canonical([self.backend.name, self.env, self.device])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a command asks for: its checked cells, their files, and where to run."""
+
+    tasks: list[Task]
+    axes: list[str]  # the keys that the command or its experiments set
+    inputs: dict[str, bytes]  # by stored name
+    seed: int
+    launcher: Launcher
+    command: list[str]
+    output: str | None = None
+    dry_run: bool = False
+    config_dir: str | None = None
+    config_files: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    secret_keys: list[str] = field(default_factory=list)  # whose values reports must not show
+    # Each list of files that some cell is composed of, lowest priority first.
+    compositions: list[tuple[str, ...]] = field(default_factory=list)
+
+
+def _stored_names(value: Any, key: str = "") -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _stored_names(item, str(name))
+    elif key in ("source", "init", "expect") and STORED_NAME.fullmatch(str(value)):
+        yield value

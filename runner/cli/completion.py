@@ -1,0 +1,71 @@
+"""Tab completion. Hydra's scripts install it, and ask here what a word could become."""
+
+import itertools
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from runner.cells.schema import FIELDS
+from runner.cli import hydra_app
+from runner.cli.arguments import COMMANDS, FLAGS
+from runner.errors import UsageError
+from runner.planning.folders import Folders
+
+SEPARATORS = {"bash": " ", "zsh": " ", "fish": "\n"}
+ACTIONS = ("install", "uninstall", "query")
+
+
+def main(words: list[str]) -> int:
+    action, _, shell = words[0].partition("=") if len(words) == 1 else ("", "", "")
+    if action not in ACTIONS or shell not in SEPARATORS:
+        raise UsageError(
+            "--shell-completion takes install=SHELL or uninstall=SHELL, for bash, zsh or fish, as "
+            'in: eval "$(launchlab -sc install=bash)"'
+        )
+    if action == "query":
+        line = os.environ.get("COMP_LINE", "")
+        point = os.environ.get("COMP_POINT", "")
+        print(SEPARATORS[shell].join(complete(line[: int(point)] if point.isdecimal() else line)))
+    else:
+        hydra_app.run_flags("--shell-completion", *words)
+    return 0
+
+
+def complete(line: str) -> list[str]:
+    """What the last word of a command line could become. For none, the shell offers files."""
+    try:
+        _, *earlier, word = [*shlex.split(line), *([""] if line.endswith(" ") else [])]
+        if earlier[-1:] in (["--config-dir"], ["-cd"]) or set(earlier[:1]) & set(COMMANDS):
+            return []
+        candidates = list(_candidates(word, earlier))
+    except ValueError:  # an open quote, or a config folder that is not there
+        return []
+    return sorted({candidate for candidate in candidates if candidate.startswith(word)})
+
+
+def _candidates(word: str, earlier: list[str]) -> Iterator[str]:
+    key, equals, values = word.partition("=")
+    if word.startswith("-"):
+        yield from FLAGS
+    elif not equals:
+        yield from () if earlier else COMMANDS
+        yield from (f"{name.removesuffix('.name')}=" for name in ("experiment", *FIELDS))
+    else:
+        start = word.removesuffix(values.rpartition(",")[2])  # a sweep's earlier values stay
+        yield from (start + value for value in _values(key.lstrip("+"), _config_dir(earlier)))
+
+
+def _config_dir(words: list[str]) -> Path | None:
+    words = [part for word in words for part in word.split("=", word.startswith("--"))]
+    pairs = itertools.pairwise(words)
+    return next((Path(folder) for flag, folder in pairs if flag in ("--config-dir", "-cd")), None)
+
+
+def _values(key: str, config_dir: Path | None) -> list[str]:
+    folders, field = Folders(config_dir), FIELDS.get(key)
+    if key == "experiment" or folders.is_group(key):
+        return folders.options(key)
+    if field and field.kind is bool:
+        return ["false", "true"]
+    return list(field.rules.get("choices", ())) if field else []

@@ -1,0 +1,21 @@
+"""The arithmetic that YAML may hold: sizes such as `items * 2`, and data such as `a + b`."""
+
+from runner.formulas.language import (
+    FAILURES,
+    bind,
+    check_formula,
+    evaluate_number,
+    explain,
+    names_in,
+    number_or_formula,
+)
+
+__all__ = [
+    "FAILURES",
+    "bind",
+    "check_formula",
+    "evaluate_number",
+    "explain",
+    "names_in",
+    "number_or_formula",
+]

@@ -1,0 +1,1 @@
+"""The files that cells use: kernel sources with their headers, and data."""

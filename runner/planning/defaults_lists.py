@@ -1,0 +1,167 @@
+"""Asks Hydra which files some choices of options select, and asks it as seldom as it can.
+
+Hydra takes several milliseconds for each list, and a sweep of groups needs one for each cell. But
+most options are plain: they choose nothing in any other group. Hydra is asked once for each plain
+option, and once for an outline that has a blank in the place of each. The cells' lists are put
+together from those.
+"""
+
+import functools
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_repository import ConfigRepository
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.defaults_list import create_defaults_list
+from hydra.core.override_parser.types import Override, OverrideType, ValueType
+from hydra.errors import HydraException
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from runner.cells.schema import GROUPS
+from runner.errors import BadKey, UsageError
+from runner.keys import trees
+from runner.keys.trees import Tree
+from runner.planning.yaml_files import read_yaml
+
+SWEEP_ELSEWHERE = "takes one option. To sweep it, list it under hydra.sweeper.params."
+HYDRA_ERRORS = (HydraException, OmegaConfBaseException, ValueError, RecursionError)
+BLANK = "launchlab-blank"  # an option that every group has, with nothing in it
+# The file that tells stock Hydra of every key. The planner has them from the schema.
+ALL_KEYS = "all_keys"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One YAML file's part in a cell."""
+
+    file: Path
+    group: str
+    tree: Tree
+    chooses: Collection[str] = ()  # the groups whose option it picks
+
+
+@dataclass(frozen=True)
+class Default:
+    """A file that applies, and the key under which it does."""
+
+    path: str  # as in kernel/busy
+    package: str
+
+
+class _Source(FileConfigSource):
+    """Shows Hydra only a file's defaults list, and leaves the rest with the repository."""
+
+    def __init__(self, folder: Path, repository: "Repository") -> None:
+        super().__init__("launchlab", f"file://{folder}")
+        self.repository = repository
+
+    def is_config(self, config_path: str) -> bool:
+        return _is_empty(config_path) or super().is_config(config_path)
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        file = Path(self.path, self._normalize_file_name(config_path))
+        tree, text = ({}, "") if _is_empty(config_path) else read_yaml(file)
+        header, group = self._header(file, text), config_path.partition("/")[0]
+        if config_path.startswith("experiment/"):
+            header["package"] = header["package"] or "_global_"
+        defaults = tree.pop("defaults", None) or []
+        if not isinstance(defaults, list):
+            raise BadKey("defaults", "takes a list. Start each entry with `- `.").found_in(file)
+        if header["package"] == "_global_" and group not in GROUPS:
+            defaults += [{f"override /{name}": option} for name, option in self._choices(tree)]
+        layer = Layer(file, group, _undotted(tree), _groups_chosen(defaults, file))
+        self.repository.loaded[config_path] = layer
+        self.repository.interpolates |= "${" in str(defaults)
+        config = OmegaConf.create({"defaults": defaults})
+        return ConfigResult(self.provider, self.full_path(), config, header)
+
+    def _header(self, file: Path, text: str) -> dict[str, str | None]:
+        packages = [line for line in text.splitlines() if line.strip("# \t").startswith("@package")]
+        try:
+            return self._get_header_dict("\n".join(packages))
+        except ValueError:
+            raise UsageError(f"{file}: bad header. Write `# @package _global_`.") from None
+
+    def _choices(self, tree: Tree) -> list[tuple[str, Any]]:
+        """`sync: flush` picks an option, as sync=flush does. So does naming one that exists."""
+        choices = [(g, tree.pop(g)) for g in GROUPS if isinstance(tree.get(g), str | list)]
+        named = ((g, tree.get(f"{g}.name", trees.get(tree, f"{g}.name"))) for g in GROUPS)
+        return choices + [(g, n) for g, n in named if n and self.repository.has(f"{g}/{n}")]
+
+
+def _is_empty(config_path: str) -> bool:
+    return config_path == ALL_KEYS or config_path.endswith(f"/{BLANK}")
+
+
+def _undotted(tree: Tree) -> Tree:
+    plain: Tree = {}
+    # An empty `queue:` comes first, so that it does not undo a `queue.count` above it.
+    for key, value in sorted(tree.items(), key=lambda pair: pair[1] is not None):
+        plain = trees.merge(plain, trees.nest(key, value))
+    return plain
+
+
+def _groups_chosen(defaults: list[Any], file: Path) -> list[str]:
+    entries = [pair for entry in defaults if isinstance(entry, dict) for pair in entry.items()]
+    chosen = [(key.split()[-1].lstrip("/"), option) for key, option in entries if key.strip()]
+    for name, option in chosen:
+        if len({str(other) for key, other in entries if key == f"override /{name}"}) > 1:
+            raise BadKey(name, "is set twice, to different options. Keep one.").found_in(file)
+        if name in GROUPS and isinstance(option, list):
+            raise BadKey(name, SWEEP_ELSEWHERE).found_in(file)
+    return [name for name, _ in chosen]
+
+
+class Repository(ConfigRepository):
+    """The config folders, the one that counts most first, with each file read once."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self.sources = [_Source(folder, self) for folder in folders]
+        self.loaded: dict[str, Layer] = {}
+        self.interpolates = False  # whether some defaults list depends on the options' names
+        for name in ("load_config", "group_exists", "config_exists", "get_group_options"):
+            setattr(self, name, functools.cache(getattr(self, name)))
+        self._attempt = functools.cache(self._ask_or_none)
+
+    def has(self, path: str) -> bool:
+        return "\0" not in path and not _is_empty(path) and self.config_exists(path)
+
+    def defaults(self, choices: Mapping[str, str]) -> list[Default]:
+        """Lowest priority first. Raises one of HYDRA_ERRORS for a bad list."""
+        plain = {
+            f"{group}/{BLANK}": own
+            for group, option in choices.items()
+            if group in GROUPS and (own := self._if_plain(group, option))
+        }
+        blanked = ((g, BLANK if f"{g}/{BLANK}" in plain else o) for g, o in choices.items())
+        outline = self._attempt("config", tuple(blanked))
+        if outline is None or self.interpolates:
+            outline = self._ask("config", tuple(choices.items()))
+        return [default for entry in outline for default in plain.get(entry.path, [entry])]
+
+    def _if_plain(self, group: str, option: str) -> list[Default] | None:
+        found = self._attempt(f"{group}/{option}", ()) or []
+        is_plain = all(d.package == group and not self.loaded[d.path].chooses for d in found)
+        return found if is_plain else None
+
+    def _ask_or_none(self, root: str, choices: tuple[tuple[str, str], ...]) -> list[Default] | None:
+        try:
+            return self._ask(root, choices)
+        except HYDRA_ERRORS:  # asking for the whole list gives the right message
+            return None
+
+    def _ask(self, root: str, choices: tuple[tuple[str, str], ...]) -> list[Default]:
+        overrides = []
+        for key, option in choices:
+            group, _, package = key.lstrip("+").partition("@")
+            kind = OverrideType.ADD if package or key.startswith("+") else OverrideType.CHANGE
+            overrides.append(Override(kind, group, ValueType.ELEMENT, option, package or None))
+        with warnings.catch_warnings(action="ignore"):  # _self_ last is what users expect
+            found = create_defaults_list(self, root, overrides, False, False).defaults
+        listed = [Default(entry.config_path or "", entry.package or "") for entry in found]
+        return [default for default in listed if default.path != ALL_KEYS]

@@ -1,0 +1,125 @@
+"""The config folders, as Hydra sees them, with each file read once.
+
+Hydra decides which files apply, in which order and under which key. Merging them as plain
+dictionaries, not as OmegaConf nodes, is what makes a cell take a millisecond to plan.
+"""
+
+import functools
+import os
+from dataclasses import replace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from hydra import version
+from hydra.core.object_type import ObjectType
+from hydra.errors import MissingConfigException
+
+from runner.cells.schema import GROUPS, find_field
+from runner.errors import BadKey, UsageError, suggest
+from runner.keys import trees
+from runner.keys.trees import Tree
+from runner.planning.defaults_lists import HYDRA_ERRORS, Layer, Repository
+
+
+@functools.cache
+def built_in_folder() -> Path:
+    return Path(str(resources.files("runner.conf")))
+
+
+def _known_names(group: str) -> tuple[str, ...] | None:
+    """Where a group's name selects a behaviour. None where any file gives its own name."""
+    field = find_field(f"{group}.name")
+    return field.rules.get("choices") if field else None
+
+
+class Folders:
+    """The user's folder, if any, in front of the built-in one."""
+
+    def __init__(self, user: Path | None) -> None:
+        version.setbase("1.3")
+        self.built_in = built_in_folder()
+        self.user = Path(os.path.expanduser(user)).resolve() if user else None
+        if self.user == self.built_in.resolve():
+            self.user = None
+        if self.user and not self.user.is_dir():
+            raise UsageError(f"--config-dir {user}: no such folder. Check the path.")
+        if self.user and (self.user / "config.yaml").exists():
+            raise UsageError(
+                f"{self.user / 'config.yaml'} has the name of {self.built_in / 'config.yaml'}, "
+                "which cannot be replaced. Move it to experiment/NAME.yaml and run experiment=NAME."
+            )
+        self.search_path = [folder for folder in (self.user, self.built_in) if folder]
+        self.repository = Repository(self.search_path)
+
+    def is_built_in(self, file: Path) -> bool:
+        return file.is_relative_to(self.built_in)
+
+    def is_group(self, key: str) -> bool:
+        name = key.partition("@")[0]
+        is_own = name != "experiment" and "\0" not in name and find_field(name) is None
+        return name in GROUPS or (is_own and self.repository.group_exists(name))
+
+    def options(self, group: str) -> list[str]:
+        return self.repository.get_group_options(group.partition("@")[0], ObjectType.CONFIG)
+
+    def check_option(self, key: str, option: Any) -> None:
+        path = f"{key.partition('@')[0]}/{option}"
+        # Path.exists would raise on a name that is too long.
+        if self.user and os.path.exists(stray := f"{self.user / path}.yml"):
+            raise BadKey(key, f"{stray} is not read. Rename it to end in .yaml.")
+        if isinstance(option, str) and self.repository.has(path):
+            return
+        remedy = suggest(str(option), self.options(key))
+        if key == "experiment" or (key in GROUPS and _known_names(key) is None):
+            remedy += f" Your own goes in DIR/{path}.yaml, with --config-dir DIR."
+        raise BadKey(key, f"unknown value {option!r}. {remedy}")
+
+    def layers(self, choices: dict[str, str]) -> list[Layer]:
+        """The files that these group choices select, lowest priority first."""
+        for key, option in choices.items():
+            self.check_option(key.lstrip("+"), option)
+        try:
+            defaults = self.repository.defaults(choices)
+        except UsageError:
+            raise
+        except MissingConfigException as error:
+            remedy = suggest(Path(error.missing_cfg_file or "").name, error.options or [])
+            raise self._bad_defaults(f"{str(error).splitlines()[0]}. {remedy}") from None
+        except HYDRA_ERRORS as error:
+            remedy = "To choose an option, write `- override /GROUP: OPTION` after other entries."
+            raise self._bad_defaults(f"{error}\n{remedy}") from None
+        layers = []
+        for default in defaults:
+            loaded, package = self.repository.loaded[default.path], default.package
+            group, _, option = default.path.partition("/")
+            tree = trees.nest(package, loaded.tree)
+            if group in GROUPS and package in ("", group):
+                tree = trees.merge({group: self._name(group, option)}, tree)
+            layers.append(replace(loaded, tree=tree))
+        return layers
+
+    @staticmethod
+    def _name(group: str, option: str) -> Tree:
+        """An option of another name than the known ones states its own, or inherits it."""
+        known = _known_names(group)
+        return {"name": option} if known is None or option in known else {}
+
+    def _bad_defaults(self, problem: str) -> UsageError:
+        files = ", ".join(map(str, self.user_files())) or "the built-in configs"
+        return UsageError(f"defaults (in {files}): {problem}")
+
+    def user_files(self) -> list[Path]:
+        files = {
+            layer.file
+            for path, layer in self.repository.loaded.items()
+            if self.repository.has(path)
+        }
+        return sorted(file for file in files if self.user and file.is_relative_to(self.user))
+
+    def notes(self) -> list[str]:
+        """Says which of the user's files took the place of a built-in one."""
+        twins = {f: self.built_in / f.relative_to(self.user or "") for f in self.user_files()}
+        return [
+            f"{file} is used in place of {twin}" for file, twin in twins.items() if twin.exists()
+        ]

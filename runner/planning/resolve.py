@@ -1,0 +1,171 @@
+"""A draft to a checked config, with its kernels' files read."""
+
+import functools
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runner import protocols
+from runner.arguments.base import Scope
+from runner.arguments.resolving import resolve_arguments
+from runner.cells.checks import check_config
+from runner.cells.schema import SECTIONS, CellConfig
+from runner.config.kernels import resolve_kernel
+from runner.errors import BadKey, suggest
+from runner.inputs import data_files
+from runner.inputs.files import InputFiles, Locate, Located
+from runner.keys import trees
+from runner.keys.reading import read
+from runner.keys.trees import Tree
+from runner.planning.compose import Composer, Draft, origin_of
+from runner.planning.defaults_lists import Layer
+from runner.protocols.base import Protocol
+
+MOST_CACHED_KERNELS = 1024
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A cell that has passed every check."""
+
+    config: CellConfig
+    unused: set[str]  # keys that its kernel has no use for
+    variables: Tree  # the user's own keys
+
+
+def _locator(origin: Callable[[str], Path | None]) -> Locate:
+    def locate(key: str, name: str) -> Located:
+        file = origin(key)
+        return Located((file.parent if file else Path.cwd()) / os.path.expanduser(name), file)
+
+    return locate
+
+
+class Resolver:
+    """Works out each draft's formulas, stores its files, and checks it."""
+
+    def __init__(self, composer: Composer) -> None:
+        self.composer = composer
+        self.inputs = InputFiles(composer.notes)
+        self._kernels: dict[str, tuple[Tree, set[str]]] = {}
+
+    def resolve(self, draft: Draft) -> Resolved:
+        try:
+            if draft.unknown:
+                raise draft.unknown
+            tree, unused = self._resolved(draft)
+            # The files of a graph's kernels, which were read only now, may refer to more of them.
+            tree, variables = self.composer.split_variables(tree)
+            config = read(CellConfig, tree)
+            check_config(config)
+        except BadKey as error:
+            raise error.found_in(draft.origin(error.key)) from None
+        return Resolved(config, {f"kernel.{name}" for name in unused}, draft.variables | variables)
+
+    def _resolved(self, draft: Draft) -> tuple[Tree, set[str]]:
+        locate = _locator(draft.origin)
+        protocol = protocols.named(str(trees.get(draft.tree, "protocol.name")))
+        given = draft.tree.get("kernel") or {}
+        kernel, unused = self._kernel(given, "kernel", locate, draft.layers)
+        tree = self._with_sections(draft.tree, protocol, locate) | {"kernel": kernel}
+        if file := trees.get(tree, "launcher.ssh_config"):
+            path = locate("launcher.ssh_config", str(file)).path
+            tree = trees.put(tree, "launcher.ssh_config", str(path))
+        tree["kernels"] = self._other_kernels(tree, protocol, draft)
+        return tree, unused
+
+    def _with_sections(self, tree: Tree, protocol: Protocol, locate: Locate) -> Tree:
+        """With the protocol's own section resolved, and without others that would need it."""
+
+        def resolve_buffers(buffers: Any, key: str) -> list[Tree]:
+            return resolve_arguments(buffers, key, Scope(locate, self.inputs, {}, {}))
+
+        for section in SECTIONS:
+            given = tree.get(section.key) or {}
+            if section is protocol.section and isinstance(given, dict):
+                tree = tree | {section.key: protocol.resolve_section(given, resolve_buffers)}
+            elif section is not protocol.section and section.is_shorthand:
+                tree = trees.without(tree, section.key)
+        return tree
+
+    def _other_kernels(self, tree: Tree, protocol: Protocol, draft: Draft) -> list[Tree]:
+        """Those that the protocol's section names, beside the cell's own."""
+        section = tree.get(protocol.section.key) if protocol.section else None
+        names = protocol.kernels_named(section) if isinstance(section, dict) else []
+        others = sorted({str(name) for name in names if name} - {tree["kernel"].get("name")})
+        if names and all(name in others for name in names):
+            self._note_unlaunched(draft, protocol.name)
+        given = tree.get("kernels") or {}
+        if not isinstance(given, dict) or not all(isinstance(own, dict) for own in given.values()):
+            raise BadKey("kernels", "takes a kernel's keys by name. Write kernels.NAME.items=8.")
+        for name in given.keys() - set(others):
+            raise BadKey(f"kernels.{name}", f"no step or node uses it. {suggest(name, others)}")
+        user = protocol.kernels_key or "kernels"
+        return [self._other_kernel(name, given.get(name, {}), user, draft) for name in others]
+
+    def _note_unlaunched(self, draft: Draft, protocol: str) -> None:
+        for axis, _ in draft.assignment:
+            if trees.within(axis.key, "kernel"):
+                self.composer.notes.add(
+                    f"{axis.key} has no effect on the launches: the {protocol} names other kernels."
+                    " Set their keys as in kernels.NAME.items=8"
+                )
+
+    def _other_kernel(self, name: str, own: Tree, user: str, draft: Draft) -> Tree:
+        key = f"kernels.{name}"
+        layers: list[Layer] = []
+        if not own.get("file"):
+            try:
+                self.composer.folders.check_option("kernel", name)
+            except BadKey as error:
+                raise BadKey(user, f"launches a kernel: {error.problem}") from None
+            selection = self.composer.select((("kernel", name),), ())
+            layers = [layer for layer in selection.layers if layer.group == "kernel"]
+        base: Tree = functools.reduce(trees.merge, (layer.tree["kernel"] for layer in layers), {})
+
+        def origin(inner: str) -> Path | None:
+            rest = inner.removeprefix(key + ".")
+            is_own = trees.get(own, rest) is not None
+            return draft.origin(inner) if is_own else origin_of(f"kernel.{rest}", layers, [])
+
+        alone = draft.variables | draft.tree | {"kernel": trees.merge(base, own) | {"name": name}}
+        try:
+            tree = self._interpolated(alone, key) if "${" in str(base) else alone["kernel"]
+            return self._kernel(tree, key, _locator(origin), layers)[0]
+        except BadKey as error:
+            raise error.found_in(origin(error.key)) from None
+
+    def _interpolated(self, alone: Tree, key: str) -> Any:
+        """Only the kernel's values: the rest are finished, whatever text they hold."""
+        finished = [key for key, _ in trees.leaves(trees.without(alone, "kernel"))]
+        try:
+            return self.composer.interpolator.resolve(alone, finished)["kernel"]
+        except BadKey as error:
+            raise BadKey(key + error.key.removeprefix("kernel"), error.problem) from None
+
+    def _kernel(
+        self, tree: Any, key: str, locate: Locate, layers: list[Layer]
+    ) -> tuple[Tree, set[str]]:
+        files = [str(f) for layer in layers[::-1] if (f := trees.get(layer.tree, "kernel.file"))]
+        known = f"{locate(f'{key}.file', '')} {files} {tree}"
+        # Where data and headers are depends on who named them, which the tree does not show.
+        names_more = any(sign in known.lower() for sign in (*data_files.SUFFIXES, "-i"))
+        if known not in self._kernels or names_more:
+            if len(self._kernels) > MOST_CACHED_KERNELS:
+                self._kernels.clear()
+            self._kernels[known] = resolve_kernel(tree, key, locate, self.inputs, files)
+            self._note_defines(tree, self._kernels[known][0], key)
+        return self._kernels[known]
+
+    def _note_defines(self, given: Tree, kernel: Tree, key: str) -> None:
+        for name in given.get("defines") or {}:
+            if re.search(rf"(?<!\S)-D\s*{name}\b", str(given.get("options"))):
+                self.composer.notes.add(
+                    f"{name} is set in {key}.options too, which gives way to {key}.defines.{name}"
+                )
+            elsewhere = self.inputs.contents[kernel["source"]] + str(given.get("args")).encode()
+            if not re.search(rb"\b%s\b" % name.encode(), elsewhere):
+                self.composer.notes.add(f"{key}.defines.{name} does not occur in {kernel['file']}")

@@ -1,0 +1,28 @@
+"""The options with which a kernel is built."""
+
+from runner.config.schema import Kernel
+from runner.inputs.sources import INCLUDE_OPTION, has_includes
+
+ProgramKey = tuple[str, str, str]  # equal for kernels that one build serves
+
+
+def build_options(kernel: Kernel) -> str:
+    defines = [f"-D {name}={value}" for name, value in sorted(kernel.defines.items())]
+    return " ".join([*filter(None, [kernel.options]), *defines])
+
+
+def source_options(kernel: Kernel, source: bytes) -> str:
+    """Without -I where every header is in the source, as some drivers split a folder's name."""
+    options = build_options(kernel)
+    if "-I" in options and not has_includes(source.decode()):
+        return INCLUDE_OPTION.sub("", options).strip()
+    return options
+
+
+def program_key(kernel: Kernel) -> ProgramKey:
+    return kernel.source, build_options(kernel), kernel.via
+
+
+def module_options(kernel: Kernel) -> str:
+    """What the driver is told when it builds SPIR-V, which has no headers."""
+    return INCLUDE_OPTION.sub("", kernel.options or "").strip()

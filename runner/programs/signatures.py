@@ -1,0 +1,36 @@
+"""Holds a kernel's YAML arguments to its real parameters, which drivers mostly leave unchecked."""
+
+from collections.abc import Iterable
+
+from runner.arguments.base import Argument, Parameter
+from runner.config.schema import Kernel
+from runner.errors import KernelError, suggest
+
+
+def no_entry(kernel: Kernel, names: Iterable[str]) -> KernelError:
+    remedy = suggest(kernel.entry, filter(None, names))
+    return KernelError(f"kernel.entry: {kernel.file} has no kernel {kernel.entry}. {remedy}")
+
+
+def misfit(kernel: Kernel, argument: Argument, wanted: str) -> KernelError:
+    return KernelError(
+        f"kernel.args.{argument.name}: is a {argument.description}, but {kernel.entry} in "
+        f"{kernel.file} takes {wanted} there. Change its type, or the arguments' order."
+    )
+
+
+def check(kernel: Kernel, parameters: list[Parameter]) -> None:
+    if len(parameters) != len(kernel.args):
+        raise KernelError(
+            f"kernel.args: lists {len(kernel.args)} arguments, but {kernel.entry} in {kernel.file} "
+            f"takes {len(parameters)}. List each one, in order."
+        )
+    for argument, parameter in zip(kernel.args, parameters, strict=True):
+        if parameter.kind in ("image", "sampler"):
+            raise KernelError(
+                f"kernel.args.{argument.name}: {kernel.entry} in {kernel.file} takes "
+                f"{parameter.type} there, and `args` describes no {parameter.kind}. "
+                "Give the kernel a buffer instead."
+            )
+        if wanted := argument.misfit(parameter):
+            raise misfit(kernel, argument, wanted)

@@ -1,0 +1,67 @@
+"""SPIR-V for drivers that take no source: shipped for the built-in kernels, else compiled."""
+
+import functools
+import hashlib
+import shlex
+import shutil
+import subprocess
+from importlib import resources
+
+from runner.config.schema import Kernel
+from runner.errors import KernelError, Unsupported
+from runner.programs import signatures
+from runner.programs.options import source_options
+from runner.programs.spirv_parameters import parameters_of
+
+NEWEST_CLANG, OLDEST_CLANG = 30, 14
+
+
+def is_wanted(kernel: Kernel) -> bool:
+    return kernel.via == "spirv" or kernel.source.endswith(".spv")
+
+
+def shipped_name(source: bytes, options: str) -> str:
+    return hashlib.sha256(options.encode() + b"\0" + source).hexdigest()[:16] + ".spv"
+
+
+def module_for(kernel: Kernel, source: bytes) -> bytes:
+    if kernel.source.endswith(".spv"):
+        return source
+    options = source_options(kernel, source)
+    shipped = resources.files("runner.kernels") / "spirv" / shipped_name(source, options)
+    return (
+        shipped.read_bytes() if shipped.is_file() else compile_source(source, options, kernel.file)
+    )
+
+
+def check_signature(kernel: Kernel, source: bytes) -> None:
+    signatures.check(kernel, parameters_of(kernel, module_for(kernel, source)))
+
+
+@functools.cache
+def compile_source(source: bytes, options: str, file: str) -> bytes:
+    clang, translator, version = _find_tools()
+    # Before LLVM 17 the translator needs typed pointers.
+    pointers = ["-Xclang", "-no-opaque-pointers"] if version in ("-15", "-16") else []
+    to_bitcode = [clang, "-x", "cl", "-cl-std=CL1.2", "-target", "spir64", "-emit-llvm", *pointers]
+    data = source
+    for command in (
+        [*to_bitcode, *shlex.split(options), "-c", "-", "-o", "-"],
+        [translator, "--spirv-max-version=1.2", "-", "-o", "-"],
+    ):
+        done = subprocess.run(command, input=data, capture_output=True, check=False)
+        if done.returncode:
+            raise KernelError(f"{file} does not build:\n{done.stderr.decode(errors='replace')}")
+        data = done.stdout
+    return data
+
+
+def _find_tools() -> tuple[str, str, str]:
+    for version in (*(f"-{number}" for number in range(NEWEST_CLANG, OLDEST_CLANG - 1, -1)), ""):
+        clang, translator = shutil.which(f"clang{version}"), shutil.which(f"llvm-spirv{version}")
+        if clang and translator:
+            return clang, translator, version
+    raise Unsupported(
+        "this kernel must be built from SPIR-V: put clang and llvm-spirv of one version on PATH "
+        "(Debian: clang-15 and llvm-spirv-15), or set kernel.file to a .spv file"
+    )

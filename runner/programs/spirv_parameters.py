@@ -1,0 +1,102 @@
+"""Reads a kernel's parameters from its SPIR-V module."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from runner.arguments.base import Parameter
+from runner.config.schema import Kernel
+from runner.programs.signatures import no_entry
+
+HEADER_WORDS = 5
+# Instructions, storage classes and one decoration, as the specification numbers them.
+ENTRY_POINT, CONSTANT, FUNCTION, FUNCTION_PARAMETER, DECORATE = 15, 43, 54, 55, 71
+INT, FLOAT, VECTOR, IMAGE, SAMPLER, ARRAY, STRUCT, POINTER = 21, 22, 23, 25, 26, 28, 30, 32
+WORKGROUP, PRIVATE, PACKED = 4, 7, 10
+SCALARS = {(INT, 8): "char", (INT, 16): "short", (INT, 32): "int", (INT, 64): "long"}
+SCALARS |= {(FLOAT, 16): "half", (FLOAT, 32): "float", (FLOAT, 64): "double"}
+
+
+@dataclass(frozen=True)
+class _Type:
+    parameter: Parameter
+    size: int = 8
+    alignment: int = 8
+
+
+UNKNOWN = _Type(Parameter("scalar", "other"))
+
+
+def _by_value(name: str, size: int, alignment: int) -> _Type:
+    return _Type(Parameter("scalar", name, size), size, alignment)
+
+
+def _struct(members: list[_Type], is_packed: bool) -> _Type:
+    size, widest = 0, 1
+    for member in members:
+        alignment = 1 if is_packed else member.alignment
+        size, widest = size + -size % alignment + member.size, max(widest, alignment)
+    return _by_value("struct", size + -size % widest, widest)
+
+
+def _instructions(module: bytes) -> Iterator[tuple[int, list[int]]]:
+    words, position = np.frombuffer(module, "<u4").tolist(), HEADER_WORDS
+    while position < len(words) and (length := words[position] >> 16):
+        yield words[position] & 0xFFFF, words[position + 1 : position + length]
+        position += length
+
+
+class _Module:
+    def __init__(self, module: bytes) -> None:
+        self.entries: dict[str, int] = {}
+        self.functions: dict[int, list[Parameter]] = {}
+        self._types: dict[int, _Type] = {}
+        self._constants: dict[int, int] = {}
+        self._packed: set[int] = set()
+        parameters: list[Parameter] = []
+        for code, operands in _instructions(module):
+            if code == ENTRY_POINT:
+                name = np.array(operands[2:], "<u4").tobytes().partition(b"\0")[0]
+                self.entries[name.decode()] = operands[1]
+            elif code == DECORATE and operands[1] == PACKED:
+                self._packed.add(operands[0])
+            elif code == CONSTANT:
+                self._constants[operands[1]] = operands[2]
+            elif INT <= code <= POINTER:
+                self._types[operands[0]] = self._declared(code, *operands)
+            elif code == FUNCTION:
+                parameters = self.functions[operands[1]] = []
+            elif code == FUNCTION_PARAMETER:
+                parameters.append(self._type(operands[0]).parameter)
+
+    def _type(self, number: int) -> _Type:
+        return self._types.get(number, UNKNOWN)
+
+    def _declared(self, code: int, number: int, *operands: int) -> _Type:
+        if code in (INT, FLOAT):
+            size = max(operands[0] // 8, 1)
+            return _by_value(SCALARS.get((code, operands[0]), "other"), size, size)
+        if code == VECTOR:
+            element, count = self._type(operands[0]), operands[1]
+            size = element.size * 2 ** math.ceil(math.log2(count))  # three take the room of four
+            return _by_value(f"{element.parameter.type}{count}", size, size)
+        if code == ARRAY:
+            element, count = self._type(operands[0]), self._constants.get(operands[1], 1)
+            return _by_value("array", element.size * count, element.alignment)
+        if code == STRUCT:
+            return _struct([self._type(member) for member in operands], number in self._packed)
+        if code == POINTER:
+            # A struct that is passed by value arrives as a private pointer.
+            kind = {WORKGROUP: "local", PRIVATE: "scalar"}.get(operands[0], "buffer")
+            return _Type(replace(self._type(operands[1]).parameter, kind=kind))
+        opaque = {IMAGE: Parameter("image", "image"), SAMPLER: Parameter("sampler", "sampler_t")}
+        return _Type(opaque[code]) if code in opaque else UNKNOWN
+
+
+def parameters_of(kernel: Kernel, module: bytes) -> list[Parameter]:
+    found = _Module(module)
+    if found.entries.get(kernel.entry) not in found.functions:
+        raise no_entry(kernel, found.entries)
+    return [replace(p, has_sign=False) for p in found.functions[found.entries[kernel.entry]]]

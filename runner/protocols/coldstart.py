@@ -1,0 +1,50 @@
+"""The way from a fresh process to its first result, phase by phase."""
+
+from dataclasses import dataclass
+
+from runner.config.schema import Config
+from runner.keys.fields import key
+from runner.keys.trees import Tree
+from runner.protocols.base import START_UP_PHASES, Presentation, Protocol, Section, View
+from runner.script.buffers import Buffer
+from runner.script.layout import SUBMITTED
+from runner.script.parts import bind, launch_once
+from runner.script.script import Lane, Script
+from runner.script.steps import Finish, Launch, Mark
+
+PARTS = START_UP_PHASES | {"steady": "a later launch and wait; not part of the total"}
+
+
+@dataclass(frozen=True)
+class ColdstartKeys:
+    cache: str = key("cold", "The state of the build caches", choices=("cold", "warm"))
+
+
+class Coldstart(Protocol):
+    position = 5
+    section = Section("coldstart", ColdstartKeys, "For `protocol=coldstart`")
+    presentation = Presentation(
+        unit="start",
+        columns={f"{part.replace('_', ' ')} µs": f"{part}_us" for part in PARTS},
+        views=[View.START_UP],
+    )
+    unused_keys = (
+        *("access", "batch", "sync", "dispatch", "queue"),
+        *("idle_us", "idle_mode", "engine", "affinity"),
+    )
+    times_start_up = True
+
+    def starts_warm(self, settings: Tree) -> bool:
+        return bool(settings["coldstart"]["cache"] == "warm")
+
+    def timed_parts(self, settings: Tree) -> dict[str, str]:
+        return {part: f"`coldstart`: {meaning}" for part, meaning in PARTS.items()}
+
+    def script(self, config: Config, is_gpu: bool) -> Script:
+        buffers: dict[str, Buffer] = {}
+        call = bind(config.kernel, {}, config.memory, buffers)
+        timed = [Launch(call, name=config.kernel.name), Mark(SUBMITTED), Finish()]
+        return Script(buffers, [Lane(timed)], once=launch_once(call))
+
+
+PROTOCOL = Coldstart

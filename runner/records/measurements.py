@@ -1,0 +1,85 @@
+"""What a worker reports of one round of one cell.
+
+Each field of `Costs`, `Checks` and `DeviceState` is stored in the column of its name.
+"""
+
+from dataclasses import dataclass, field
+
+from runner.wire import Packed
+
+STAMP_PROBLEMS = (None, "zero", "reversed", "impossible")
+
+
+@dataclass(frozen=True)
+class Costs:
+    """What the samples took beside their own time."""
+
+    floor_ns: float | None = None  # what a sample with no work in it measures
+    setup_ns: int | None = None  # creating queues, buffers and kernels
+    sampling_ns: int | None = None  # warm-up and samples
+    cpu_us: float | None = None  # the process's CPU time for each sample
+    cpu_percent: float | None = None  # that over wall time
+    thread_cpu_percent: float | None = None  # the same for the timing thread alone
+    relaunches: int | None = None  # of a resident kernel that had left
+    allocation: str | None = None  # what the memory kinds became
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What the untimed checks found, short of a wrong result."""
+
+    verified: bool | None = None  # None if there was nothing to check
+    unchecked: str | None = None  # the buffers that were written, and not put to the test
+    fresh_us: float | None = None  # one pass on the initial data
+    used_us: float | None = None  # one pass on what the samples left
+
+
+@dataclass(frozen=True)
+class DeviceState:
+    """The device's clock and power, around the samples."""
+
+    clock_before_mhz: float | None = None
+    clock_mhz: float | None = None
+    power_state: str | None = None
+    power_w: float | None = None
+    rc6_percent: float | None = None  # the share of the time that an Intel GPU slept
+
+
+@dataclass(frozen=True)
+class ProfiledCommand:
+    """One of the commands that each sample has."""
+
+    verb: str  # as the column `kind` has it
+    name: str
+    queue: int
+    iteration: int | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The timestamps of every command of every sample."""
+
+    commands: list[ProfiledCommand]
+    # By column of `events/`, sample after sample. `problem` is a position in STAMP_PROBLEMS.
+    events: dict[str, Packed]
+    can_overlap: bool | None = None  # whether a graph's dependencies leave any two kernels free to
+    concurrency: float | None = None  # summed kernel time over the time in which any kernel ran
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A round that was measured, and passed its checks."""
+
+    launches: int  # in a sample
+    warmup: int  # how many of the samples, from the first
+    samples: dict[str, Packed]  # each duration, by its column of `samples/`
+    costs: Costs = field(default_factory=Costs)
+    checks: Checks = field(default_factory=Checks)
+    device_state: DeviceState = field(default_factory=DeviceState)
+    profile: Profile | None = None
+
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes."""
+        events = self.profile.events if self.profile else {}
+        return sum(map(len, [*self.samples.values(), *events.values()]))

@@ -1,0 +1,68 @@
+"""What a host asks of a worker, and the worker's replies."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from runner.backends.spec import DeviceInfo
+from runner.cells.tasks import Task
+from runner.records.measurements import Measurement
+
+
+@dataclass(frozen=True)
+class Start:
+    """Asks only for a reply, so that the process's own start is in no time limit."""
+
+    kind: ClassVar[str] = "start"
+
+
+@dataclass(frozen=True)
+class ListDevices:
+    """Asks which devices a backend has."""
+
+    kind: ClassVar[str] = "list"
+    backend: str
+
+
+@dataclass(frozen=True)
+class OpenDevice:
+    """Opens the device for the cells that follow."""
+
+    kind: ClassVar[str] = "open"
+    backend: str
+    slot: str
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Asks for one round of a cell."""
+
+    kind: ClassVar[str] = "measure"
+    task: Task
+    slot: str
+    inputs: dict[str, bytes]  # the files that this worker has not been sent yet
+    check_signatures: bool  # which takes a build, and is needed only once
+
+
+Request = Start | ListDevices | OpenDevice | Measure
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The devices that a backend has, or that a cell picks from those; or why there is none."""
+
+    status: str
+    devices: list[DeviceInfo]
+    reason: str | None = None
+    skipped: list[str] = field(default_factory=list)  # each device that raised, and what
+
+
+@dataclass(frozen=True)
+class Reply:
+    """How a request went."""
+
+    status: str = "ok"  # as the column has it
+    reason: str | None = None
+    measurement: Measurement | None = None
+    selection: Selection | None = None
+    is_tainted: bool = False  # the process should measure nothing more
+    is_overrun: bool = False  # and what it has measured may have been harmed

@@ -1,0 +1,42 @@
+"""What steps work on: buffers, and kernels that are bound to them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from runner.arguments.buffer import BufferArgument
+from runner.config.schema import Kernel
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Memory that a script needs, and how the host will reach it."""
+
+    argument: BufferArgument  # its type, length and initial data
+    memory: str  # a value of the key `memory`
+    direct: bool = False  # whether the host reads and writes it in place, with no map
+    numbers: Mapping[str, float] = field(default_factory=dict)  # for the `init` formula
+    has_host_copies: bool = False  # whether steps use its outgoing or incoming copy
+    carries_token: bool = False  # whether a round trip passes through it, so it is never reset
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.argument.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return self.argument.nbytes
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A kernel with its buffers. Each call gets a kernel object with the arguments already set."""
+
+    kernel: Kernel
+    buffers: Mapping[str, str]  # from each buffer argument's name to its buffer's
+    helper: bool = False  # part of the mechanism, not of the work that is counted

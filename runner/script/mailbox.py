@@ -1,0 +1,76 @@
+"""The host's side of the mailbox in kernels/resident.cl."""
+
+import functools
+
+from runner.errors import WrongResult
+from runner.script.buffers import Buffer, Call
+from runner.script.helpers import Role, helper_kernel, scalar, words
+from runner.script.layout import SUBMITTED
+from runner.script.parts import nanoseconds
+from runner.script.script import Lane, Outcome, Script
+from runner.script.steps import (
+    TOKEN_STEP,
+    WORD_MASK,
+    Await,
+    Finish,
+    Flush,
+    Launch,
+    Mark,
+    Send,
+    SkipIfEqual,
+    Sleep,
+    Store,
+    WhileEqual,
+    Word,
+)
+
+BOX_WORDS = 64
+REQUEST, REPLY, ALIVE = Word("box", 0), Word("box", 32), Word("box", 33)
+QUIT, NO_REQUEST = 0, 2  # values of REQUEST; real requests are odd
+RUNNING, STARTING = 1, 2  # values of ALIVE
+SPIN_LIMIT_NS = 2 * 10**9
+# Polls without a request before the kernel leaves: tens of milliseconds on either kind of device.
+GPU_PATIENCE, CPU_PATIENCE = 50_000, 50_000_000
+HOLDOFF = 512
+
+
+def resident_script(
+    memory: str, is_gpu: bool, holdoff: int = HOLDOFF, sleep_us: float = 0
+) -> Script:
+    """A round trip through a kernel that stays. It is started again, untimed, when it has left."""
+    box = words("box", BOX_WORDS)
+
+    def serve(patience: int) -> Launch:
+        limits = scalar("patience", patience), scalar("most_holdoff", holdoff)
+        return Launch(Call(helper_kernel(Role.RESIDENT, box, *limits), {"box": "box"}, helper=True))
+
+    start = [
+        Finish(),
+        Store(REQUEST, NO_REQUEST),
+        Store(ALIVE, STARTING),
+        serve(GPU_PATIENCE if is_gpu else CPU_PATIENCE),
+        Flush(),
+        WhileEqual(ALIVE, STARTING, SPIN_LIMIT_NS),
+    ]
+    sleep = [Sleep(nanoseconds(sleep_us))] if sleep_us else []
+    timed = [Send(REQUEST), Mark(SUBMITTED), *sleep, Await(REPLY, SPIN_LIMIT_NS, ALIVE.index)]
+    return Script(
+        {"box": Buffer(box, memory, direct=True, carries_token=True)},
+        [Lane(timed, before=[SkipIfEqual(ALIVE, RUNNING, len(start)), *start])],
+        # Some drivers compile at the first launch, which must not count against the spin's limit.
+        prologue=[serve(0), Finish()],
+        epilogue=[Store(REQUEST, QUIT), Finish()],
+        needs_coherence=True,
+        check=functools.partial(check_token, word=REPLY),
+    )
+
+
+def check_token(outcome: Outcome, word: Word) -> None:
+    """The engine checks each reply. This also catches samples in which neither side moved."""
+    expected = outcome.samples * (TOKEN_STEP + 1) & WORD_MASK
+    found = int(outcome.read(word.buffer)[word.index]) & WORD_MASK
+    if found != expected or outcome.token != expected:
+        raise WrongResult(
+            f"after {outcome.samples} round trips the value should be {expected}, but the device "
+            f"has {found} and the host {outcome.token}: a request or a reply was skipped"
+        )

@@ -1,0 +1,86 @@
+"""Pieces that several protocols build their scripts from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from runner.config.bindings import Bind, buffers_of
+from runner.config.schema import Config, Kernel, Sync
+from runner.script.buffers import Buffer, Call
+from runner.script.layout import SUBMITTED
+from runner.script.script import Lane, Script
+from runner.script.steps import (
+    Callback,
+    Command,
+    DriverStep,
+    EventName,
+    Finish,
+    Flush,
+    Launch,
+    Map,
+    Mark,
+    Poll,
+    Read,
+    Sleep,
+    Step,
+    Wait,
+)
+
+EVENT_WAITS: dict[str, type[DriverStep]] = {"event": Wait, "poll": Poll, "callback": Callback}
+
+
+def nanoseconds(microseconds: float) -> int:
+    return round(microseconds * 1000)
+
+
+def bind(kernel: Kernel, names: Bind, memory: str, buffers: dict[str, Buffer]) -> Call:
+    """A call of the kernel. Buffers that it is the first to use are added to `buffers`."""
+    call = Call(kernel, buffers_of(kernel, names))
+    for argument in kernel.buffers:
+        if call.buffers[argument.name] not in buffers:
+            buffers[call.buffers[argument.name]] = Buffer(argument, memory, numbers=kernel.numbers)
+    return call
+
+
+def launch_once(call: Call) -> Script:
+    return Script({}, [Lane([Launch(call), Finish()])])
+
+
+def each_queue(kind: type[Flush | Finish], count: int) -> list[Step]:
+    return [kind(queue=queue) for queue in range(count)]
+
+
+def wait(
+    sync: Sync, queues: int, events: Sequence[EventName], spin: Step | None = None
+) -> list[Step]:
+    """From the last enqueue until the host knows. `events` together cover all the work."""
+    blocks = sync.name in ("finish", "event") and queues == 1 and not sync.sleep_us
+    steps = [] if blocks or sync.name == "flush" else each_queue(Flush, queues)
+    steps.append(Mark(SUBMITTED))
+    if sync.sleep_us:
+        steps.append(Sleep(nanoseconds(sync.sleep_us)))
+    if sync.name in EVENT_WAITS:
+        return [*steps, EVENT_WAITS[sync.name](after=tuple(events))]
+    return [*steps, spin] if spin else [*steps, *each_queue(Finish, queues)]
+
+
+def drain(config: Config, queues: int) -> list[Step]:
+    """Untimed. After a spin the kernel may still run, and after a poll a recording may be busy."""
+    is_replay_pending = config.dispatch == "recorded" and config.sync.name in ("poll", "callback")
+    return each_queue(Finish, queues) if config.sync.name == "spin" or is_replay_pending else []
+
+
+def chained(config: Config, steps: list[Step]) -> list[Step]:
+    """On an out-of-order queue, makes each command wait for the one before it."""
+    if config.queue.name == "in_order":
+        return steps
+    linked: list[Step] = []
+    previous: tuple[EventName, ...] = ()
+    for number, step in enumerate(steps):
+        if isinstance(step, Command):
+            event = ("link", number) if step.event is None else step.event
+            step = replace(step, event=event, after=step.after + previous)
+            # A blocking write may return before the device has the data, so it is not among these.
+            has_ended = isinstance(step, Read | Map) and step.blocking
+            previous = () if has_ended else (event,)
+        linked.append(step)
+    return linked

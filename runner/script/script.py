@@ -1,0 +1,63 @@
+"""A script: all that one sample does, as plain data."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from runner.script.buffers import Array, Buffer
+from runner.script.steps import Step, launches_in
+
+
+@dataclass(frozen=True)
+class Lane:
+    """What one host thread does in a sample. Only `timed` lies between the clock's readings."""
+
+    timed: Sequence[Step]
+    before: Sequence[Step] = ()
+    after: Sequence[Step] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a protocol's own check may look at, once the samples are taken."""
+
+    samples: int
+    token: int
+    read: Callable[[str], Array]  # a buffer's contents
+    incoming: Callable[[str], Array]  # its incoming copy
+
+
+@dataclass(frozen=True)
+class Script:
+    """What a protocol asks an engine to time.
+
+    The lanes start their timed steps together, and the sample ends when all have ended theirs. The
+    first lane also runs the steps that are in none.
+    """
+
+    buffers: Mapping[str, Buffer]
+    lanes: Sequence[Lane]
+    queues: int = 1
+    reset: Sequence[Step] = ()  # restores the buffers before each sample and its pause
+    prologue: Sequence[Step] = ()  # these two surround a block of samples
+    epilogue: Sequence[Step] = ()
+    needs_coherence: bool = False  # whether the host must see a running kernel's writes
+    # Without a check of its own, a script is held to its kernels' `expect` and to a launch count.
+    check: Callable[[Outcome], None] | None = None
+    outputs: Sequence[str] = ()  # buffers to poison for that check
+    once: "Script | None" = None  # one launch and a wait, where a sample repeats or serves it
+    # (earlier, later) commands whose order the timestamps must show; None asks nothing of them.
+    dependencies: Sequence[tuple[int, int]] | None = None
+
+    def work(self) -> Iterator[Step]:
+        """The steps that lead to a sample's results, lane by lane."""
+        for lane in self.lanes:
+            yield from (*lane.before, *lane.timed)
+
+    @property
+    def single_pass(self) -> "Script":
+        """The user's work once, which the checks run on data of their choosing."""
+        return self.once or replace(self, reset=())
+
+    @property
+    def launches(self) -> int:
+        return sum(map(launches_in, self.work()))

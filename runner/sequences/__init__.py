@@ -1,0 +1,1 @@
+"""The language in which users write a sequence of steps."""

@@ -1,0 +1,242 @@
+"""A figure belongs to the work that the user described, and `verified` means what it says."""
+
+from pathlib import Path
+
+import pytest
+
+from runner.analysis.results import Results
+from runner.analysis.tables import result_tables
+from runner.analysis.warnings import warnings
+from runner.analysis.work import by_work
+from runner.protocols import PROTOCOLS
+from runner.script.steps import calls_of
+from tests.support import assert_verified, measure, plan, table_of, write
+from tests.synthetic import made_up_run
+
+KERNELS = {
+    "kernel/once.cl": """
+        // Works only while its flag is set, and then clears it.
+        kernel void once(global int *todo, global uint *out) {
+            uint x = get_global_id(0);
+            if (!todo[x]) return;
+            for (int k = 0; k < 3000000; k++) x = x * x + 12345u;
+            out[get_global_id(0)] = x;
+            todo[get_global_id(0)] = KEEP;
+        }
+        """,
+    "kernel/once.yaml": """
+        file: once.cl
+        items: 1
+        defines: {KEEP: 0}
+        args: {todo: {type: int, init: 2, expect: KEEP}, out: {type: uint}}
+        """,
+    # Writes past its buffer, which fails the cell, in any launch that finds used data.
+    "kernel/fresh.cl": "kernel void fresh(global int *x) { x[x[0] != 7] = 6; }",
+    "kernel/fresh.yaml": "file: fresh.cl\nitems: 1\nargs: {x: {type: int, init: 7, expect: x - 1}}",
+    "kernel/serve.cl": "kernel void serve(global uint *word, global int *y) { ++*word; *y = 2; }",
+    "kernel/serve.yaml": """
+        file: serve.cl
+        items: 1
+        args: {word: {type: uint}, y: {type: int, access: write, expect: 2}}
+        """,
+    "sequence/plain.yaml": "steps: [launch, finish]",
+    "graph/plain.yaml": "nodes: [{name: only}]",
+}
+
+
+@pytest.fixture
+def own(tmp_path):
+    return "--config-dir", write(tmp_path / "conf", KERNELS)
+
+
+def results_of(summary):
+    return Results([Path(summary.attrs["folder"])])
+
+
+def used_up(summary):
+    return [text for text in warnings(results_of(summary)) if "reset=true" in text]
+
+
+def test_used_up_data_is_warned_of_until_it_is_reset(tmp_path, driver, own):
+    words = "kernel=once", "kernel.defines.KEEP=0,1", "reset=false,true"
+    summary = assert_verified(measure(tmp_path, *driver, *own, *words))
+    assert summary.reset.tolist() == [False, True] * 2
+    (warning,) = used_up(summary)
+    assert "reset=false kernel_defines_KEEP=0" in warning
+    assert (summary.untimed_us > 0).tolist() == summary.reset.tolist()
+    table = result_tables(results_of(summary))[0]
+    assert {row[table.header.index("verified")] for row in table.rows} == {"partly"}
+    assert [row[table.header.index("to best")] for row in table.rows][:2] == ["", ""]
+    assert table.notes[0].endswith("would fail: out.")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["reset=true", "batch=4"],
+        ["protocol=sequence", "sequence=plain"],
+        ["protocol=graph", "graph=plain"],
+        ["protocol=coldstart"],
+        ["kernel.args.todo.access=read", "kernel.args.todo.expect=null"],
+    ],
+)
+def test_used_up_data_elsewhere(tmp_path, intel, own, words):
+    assert len(used_up(measure(tmp_path, *intel, *own, "kernel=once", *words))) == 1
+
+
+def test_work_that_an_output_remembers_is_warned_of(tmp_path, intel, own):
+    source = KERNELS["kernel/once.cl"].replace("!todo[x]", "todo[x] == 1")
+    write(tmp_path, {"once.cl": source})
+    words = f"kernel.file={tmp_path}/once.cl", "kernel.defines.KEEP=1", "kernel.args.todo.init=null"
+    words += "kernel.args.todo.access=write", "+kernel.args.out.access=write"
+    assert len(used_up(measure(tmp_path, *intel, *own, "kernel=once", *words))) == 1
+
+
+def test_an_expect_that_the_initial_data_meets_verifies_nothing(tmp_path, intel):
+    write(tmp_path, {"idle.cl": "kernel void idle(global uint *value) {}"})
+    words = "kernel=increment", f"kernel.file={tmp_path}/idle.cl", "kernel.args.value.expect=0"
+    (row,) = measure(tmp_path, *intel, *words).itertuples()
+    assert (row.status, bool(row.verified), row.unchecked) == ("ok", False, "value")
+
+
+WORK = """
+    file: k.cl
+    items: 8
+    defines: {{STEPS: 5, H: 1, GROUP: 1}}
+    global_size: [items, H]
+    local_size: [GROUP, 1]
+    args: {{{x}: {{type: int, length: items, init: i}}, n: {{type: int, value: STEPS}}, out: {out}}}
+    """
+
+
+@pytest.mark.parametrize(
+    ("word", "amounts"),
+    [
+        ("kernel.defines.GROUP=1,2", 1),
+        ("kernel.defines.STEPS=5,500", 2),
+        ("kernel.defines.H=1,64", 2),
+        ("kernel=twice,renamed", 1),
+        ("kernel=twice,summed", 2),
+    ],
+)
+def test_only_like_work_is_ranked(tmp_path, word, amounts):
+    files = {
+        "kernel/plain.yaml": WORK.format(x="x", out="{type: int}"),
+        "kernel/twice.yaml": WORK.format(x="x", out="{type: int, expect: 2 * x}"),
+        "kernel/renamed.yaml": WORK.format(x="y", out="{type: int, expect: 2*y}"),
+        "kernel/summed.yaml": WORK.format(x="x", out="{type: int, expect: cumsum(x)}"),
+    }
+    words = [word, *["kernel=plain"] * word.startswith("kernel.")]
+    configs = write(tmp_path, files | {"kernel/k.cl": ""})
+    run = made_up_run(tmp_path / "run", words, lambda _: 10, configs=configs)
+    assert len(by_work(Results([run]).ok)) == amounts
+
+
+def test_reset_gives_each_sample_fresh_data(tmp_path, driver, own):
+    words = "protocol=launch,sequence,graph", "sequence=plain", "graph=plain", "kernel=fresh"
+    assert set(measure(tmp_path, *driver, *own, *words).status) == {"wrong_result"}
+    ways = "engine=native,python", "memory=device,shared", "sync=finish,spin", "idle_us=0,50"
+    summary = assert_verified(measure(tmp_path, *driver, *own, *words, *ways, "reset=true"))
+    assert set(table_of(summary, "events").kind) == {"launch"}
+
+
+def test_reset_with_other_ways_to_launch(tmp_path, intel, own):
+    for words in (
+        ["kernel=fresh", "dispatch=gated,recorded"],
+        ["kernel=fresh", "queue.count=2", "batch=3"],
+        ["kernel=fresh", "protocol=coldstart"],
+        ["kernel=serve", "protocol=pingpong", "access=glob(*)", "memory=host"],
+    ):
+        assert_verified(measure(tmp_path, *intel, *own, *words, "reset=true"))
+    assert measure(tmp_path, "backend=numpy", "kernel=increment", "reset=true").untimed_us[0] > 0
+
+
+def test_reset_at_its_default_stays_out_of_the_id():
+    default, off, on = (plan(*w).tasks[0].cell_id for w in ([], ["reset=false"], ["reset=true"]))
+    assert default == off != on
+
+
+def test_no_kernel_stands_in_for_the_users(tmp_path, intel, own):
+    summary = measure(tmp_path, *intel, *own, "experiment=lowest_latency", "kernel=serve")
+    assert set(summary.kernel) == {"serve"}
+    assert summary.kernel_local_size.isna().all()
+    hinted = "queue_priority.notna() or queue_throttle.notna()"
+    assert_verified(summary, f"dispatch == 'resident' or {hinted}")
+    words = "protocol=pingpong", "dispatch=resident", "kernel.items=1,64"
+    assert_verified(measure(tmp_path, *intel, *words), "kernel_items == 64")
+
+
+def test_a_round_trip_checks_the_kernels_other_outputs(tmp_path, intel, own):
+    words = "protocol=pingpong", "kernel=serve", "kernel.args.y.expect=3"
+    assert "buffer y" in measure(tmp_path, *intel, *own, *words).reason[0]
+
+
+def test_the_pingpong_study_states_its_work_group():
+    assert {task.config.kernel.local_size for task in plan("experiment=pingpong").tasks} == {(1,)}
+
+
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_a_transfers_own_kernel_does_not_depend_on_the_sizes_factors(is_gpu):
+    def sizes(count):
+        config = plan("protocol=transfer", f"transfer.bytes={count}").tasks[0].config
+        steps = PROTOCOLS["transfer"].script(config, is_gpu).work()
+        (call,) = (call for step in steps for call in calls_of(step))
+        return call.kernel.global_size, call.kernel.local_size
+
+    assert sizes(4_000_000) == sizes(4_000_012)
+    assert sizes(4_000_012)[0][0] % 256 == 0
+
+
+def test_poison_does_not_pass_for_a_nan(tmp_path, intel):
+    files = {
+        "kernel/nan.cl": "kernel void root(global float *y) { if (WORKS) *y = NAN; }",
+        "kernel/nan.yaml": "file: nan.cl\nentry: root\nitems: 1\ndefines: {WORKS: 1}\n"
+        "args: {y: {type: float, access: write, expect: sqrt(-1)}}",
+    }
+    words = "--config-dir", write(tmp_path, files), "kernel=nan", "kernel.defines.WORKS=1,0"
+    assert measure(tmp_path, *intel, *words).status.tolist() == ["ok", "wrong_result"]
+
+
+PARAMETERS = """
+    typedef struct { char a; long b[2]; int c; } Wide;
+    typedef struct { int a, b; } Pair;
+    typedef float real;
+    kernel void wide(Wide p) {}
+    kernel void pair(Pair p) {}
+    kernel void vector(float4 p) {}
+    kernel void alias(real p) {}
+    kernel void aliases(global real *p) {}
+    kernel void picture(read_only image2d_t p) {}
+    kernel void sampler(sampler_t p) {}
+    """
+MISFITS = {
+    "wide": ("{type: long, value: 1}", "32 bytes, not 8"),
+    "vector": ("{type: float, value: 1}", "16 bytes, not 4"),
+    "alias": ("{type: int, value: 1}", "takes a float scalar"),
+    "aliases": ("{type: double}", "takes a float buffer"),
+    "picture": ("{type: float}", "describes no image"),
+    "sampler": ("{type: long, value: 1}", "describes no sampler"),
+    "pair": ("{type: long, value: 1}", None),
+}
+
+
+def assert_misfits_are_named(tmp_path, *words):
+    files = {
+        f"kernel/k_{entry}.yaml": f"file: all.cl\nentry: {entry}\nitems: 1\nargs: {{p: {given}}}"
+        for entry, (given, _) in MISFITS.items()
+    }
+    write(tmp_path, files | {"kernel/all.cl": PARAMETERS})
+    for row in measure(tmp_path, *words, "--config-dir", tmp_path, "kernel=glob(k_*)").itertuples():
+        if problem := MISFITS[row.kernel_entry][1]:
+            assert (row.status, row.reason.split(":")[0]) == ("error", "kernel.args.p")
+            assert problem in row.reason
+        else:
+            assert row.status == "ok"
+
+
+def test_an_argument_that_does_not_fit_is_named(tmp_path, driver):
+    assert_misfits_are_named(tmp_path, *driver)
+
+
+def test_an_argument_that_does_not_fit_spirv_is_named(tmp_path, intel, compiler):
+    assert_misfits_are_named(tmp_path, *intel, "kernel.via=spirv")
