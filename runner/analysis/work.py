@@ -76,7 +76,7 @@ def work_of(settings: Tree, launches: int | None) -> str:
         for kernel in _kernels(settings)
     )
     protocol = _protocol(settings)
-    launches = None if protocol.presentation.is_per_launch else launches
+    launches = launches if protocol.kernels_key else None  # where the user lists them
     return str((protocol.name, protocol.amount_of_work(settings), launches, kernels))
 
 

@@ -132,6 +132,11 @@ def test_only_like_work_is_ranked(tmp_path, word, amounts):
     assert len(by_work(Results([run]).ok)) == amounts
 
 
+def test_every_way_to_serve_one_request_is_ranked_together(tmp_path, intel):
+    summary = measure(tmp_path, *intel, "protocol=pingpong", "dispatch=enqueue,resident")
+    assert len(by_work(results_of(summary).ok)) == 1
+
+
 def test_reset_gives_each_sample_fresh_data(tmp_path, driver, own):
     words = "protocol=launch,sequence,graph", "sequence=plain", "graph=plain", "kernel=fresh"
     assert set(measure(tmp_path, *driver, *own, *words).status) == {"wrong_result"}
