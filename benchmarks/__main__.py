@@ -3,7 +3,16 @@
 import importlib
 import sys
 
-NAMES = ("exactness", "round_trip", "clpeak", "planning", "scale", "launchers", "calibration")
+NAMES = (
+    "exactness",
+    "loops",
+    "round_trip",
+    "clpeak",
+    "planning",
+    "scale",
+    "launchers",
+    "calibration",
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"unknown benchmark {', '.join(unknown)}; choose from {', '.join(NAMES)}")

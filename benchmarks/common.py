@@ -61,12 +61,12 @@ def output_of(*command):
 
 
 @functools.cache
-def plain_c():
+def plain_c(name="plain_launch"):
     """Built against pyopencl's loader, so that both sides see the same drivers."""
-    program = SCRATCH / "plain_launch"
+    program = SCRATCH / name
     bundled = next(Path(pyopencl.__file__).parent.glob(".libs/libOpenCL*"), None)
     link = [bundled, f"-Wl,-rpath,{bundled.parent}"] if bundled else ["-lOpenCL"]
-    output_of("cc", "-O2", HERE / "plain_launch.c", "-o", program, *link)
+    output_of("cc", "-O2", "-pthread", HERE / f"{name}.c", "-o", program, *link)
     return program
 
 

@@ -8,6 +8,19 @@ from benchmarks.common import measure, on, ratios, spread, verdict
 PAIRS, BATCHES, WARMUP_MS, SAMPLING_MS = 20, (1, 8, 64), 30, 100
 
 
+def show_agreement(device, names, product, plain):
+    """`product` and `plain` each run a process, and give a time for each name."""
+    ours, theirs = (list(zip(*side, strict=True)) for side in common.in_turn(PAIRS, product, plain))
+    allowed = 0.03 if device.device_type == "gpu" else 0.10
+    for name, native, baseline in zip(names, ours, theirs, strict=True):
+        each = ratios(native, baseline)
+        is_met = abs(statistics.median(each) - 1) <= allowed
+        print(
+            f"{name}: {spread(each)} {verdict(is_met, f'within {allowed:.0%}')};"
+            f" native {spread(native, 2)} µs, C {spread(baseline, 2)} µs"
+        )
+
+
 def against_plain_c(device):
     common.title(f"Native engine over plain C, {PAIRS} alternating pairs of processes", device)
     floors = []
@@ -22,15 +35,7 @@ def against_plain_c(device):
         words = device.platform_name, WARMUP_MS, SAMPLING_MS, *BATCHES
         return [float(line) for line in common.output_of(common.plain_c(), *words).split()]
 
-    ours, theirs = (list(zip(*side, strict=True)) for side in common.in_turn(PAIRS, product, plain))
-    allowed = 0.03 if device.device_type == "gpu" else 0.10
-    for batch, native, baseline in zip(BATCHES, ours, theirs, strict=True):
-        each = ratios(native, baseline)
-        is_met = abs(statistics.median(each) - 1) <= allowed
-        print(
-            f"batch {batch:2}: {spread(each)} {verdict(is_met, f'within {allowed:.0%}')};"
-            f" native {spread(native, 2)} µs, C {spread(baseline, 2)} µs"
-        )
+    show_agreement(device, [f"batch {batch:2}" for batch in BATCHES], product, plain)
     floor = statistics.median(floors)
     print(f"empty script: {floor:.0f} ns a sample {verdict(floor <= 100, '100 ns')}")
 

@@ -18,12 +18,17 @@ kernel:
   loops: null
   global_size: null
   local_size: null
+  global_offset: null
+  round_up: null
   via: auto
   baseline: null
   args: null
 kernels: null
 memory: null
 access: null
+access_flags: false
+host_memory: pageable
+host_offset: 0
 sync:
   name: finish
   window: 16
@@ -36,6 +41,8 @@ queue:
   priority: null
   throttle: null
 batch: 1
+threads: 1
+load: none
 reset: false
 idle_us: 0.0
 idle_mode: sleep
@@ -56,6 +63,7 @@ sequence:
   name: custom
   buffers: null
   steps: null
+  expect: {}
 env: {}
 label: null
 rounds: 10

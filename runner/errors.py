@@ -46,6 +46,10 @@ class DriverError(Exception):
     """A driver call failed."""
 
 
+class LoadError(Exception):
+    """The load beside a cell has ended, so the cell was not measured as it was described."""
+
+
 def causes(error: BaseException) -> Iterator[BaseException]:
     """What a library wrapped in an error of its own, the outermost first."""
     while cause := error.__cause__ or error.__context__:

@@ -41,7 +41,7 @@ def encode(value: Any) -> Any:
         return base64.b64encode(value).decode()
     if isinstance(value, dict):
         return {key: encode(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | set):
+    if isinstance(value, list | tuple | set | frozenset):
         return [encode(item) for item in value]
     kind = {"kind": value.kind} if hasattr(value, "kind") else {}
     return kind | {name: encode(getattr(value, name)) for name in _hints(value.__class__)}
@@ -70,7 +70,7 @@ def decode_as(hint: Any, value: Any) -> Any:
         return {parts[0](key): decode_as(parts[1], item) for key, item in items}
     if origin is tuple:
         return tuple(decode_as(*pair) for pair in zip(parts, _checked(value, list), strict=True))
-    if origin in (list, set):
+    if origin in (list, set, frozenset):
         return origin(decode_as(parts[0], item) for item in _checked(value, list))
     if dataclasses.is_dataclass(hint):
         return _record(hint, _checked(value, dict))

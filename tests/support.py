@@ -7,8 +7,10 @@ import textwrap
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import runner
+from runner.errors import UsageError
 from runner.planning.plan import make_plan
 
 ROOT = Path(__file__).parent.parent
@@ -94,3 +96,18 @@ def assert_verified(summary, unsupported=None):
     assert ok.verified.tolist() == [True] * len(ok)
     assert (ok.median_us > 0).all()
     return ok
+
+
+def own_kernel(tmp_path, source, description, **sequences):
+    """The words that run a kernel `k`. Each keyword is a sequence's name, with its file."""
+    files = {"kernel/k.cl": source, "kernel/k.yaml": "file: k.cl\n" + textwrap.dedent(description)}
+    files |= {f"sequence/{name}.yaml": text for name, text in sequences.items()}
+    words = ["--config-dir", write(tmp_path / "conf", files), "kernel=k"]
+    return [*words, "protocol=sequence", f"sequence={','.join(sequences)}"] if sequences else words
+
+
+def refusal(*words):
+    """Of a command that starts with --config-dir."""
+    with pytest.raises(UsageError) as raised:
+        plan(*words[2:], folder=words[1])
+    return str(raised.value)

@@ -11,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from runner.arguments.base import Argument
+from runner.arguments.data_types import Member
 from runner.cells.schema import FIELDS, GROUPS, SECTIONS, CellConfig
 from runner.config.schema import Kernel
 from runner.keys import trees
@@ -35,6 +36,8 @@ AXES = {"type": "object", "description": "Keys, each with a value, a list, or te
 def _element(field):
     if field.kind is Instruction:
         return {"$ref": "#/definitions/step"}
+    if field.kind is Member:
+        return {"$ref": "#/definitions/member"}
     if field.is_section:
         return _section(field.kind)
     if field.kind is str and not field.rules.get("choices"):
@@ -47,6 +50,8 @@ def _element(field):
 
 def _property(field):
     element = _element(field)
+    if field.rules.get("may_be_list"):
+        element = {"anyOf": [{"type": "array", "items": element}, element]}
     if field.container is dict or field.rules.get("by_name"):
         element = {"type": "object", "additionalProperties": element}
     elif field.container:
@@ -80,20 +85,22 @@ def json_schema():
         "cases": {"type": "array", "items": {"$ref": "#/definitions/axes"}},
         "exclude": {"type": "array", "items": {"$ref": "#/definitions/axes"}},
         "zip": {"type": "array", "description": "Axes that move in step"},
+        "where": {"type": ["string", "array"], "description": "A formula that each cell meets"},
     }
     keys["sweep"] = {"type": "object", "properties": sweep, "additionalProperties": False}
     keys["hydra"] = {
         "properties": {"sweeper": {"properties": {"params": {"$ref": "#/definitions/axes"}}}}
     }
     step = _section(Instruction)
+    step["properties"]["bind"] = step["properties"]["args"] = {"type": "object"}
     step["properties"] |= {
-        verb: {"description": f"Options: {', '.join(OPTIONS.get(verb, ['none']))}"}
-        for verb in VERBS
+        verb: {"description": f"Options: {', '.join(OPTIONS[verb] or ['none'])}"} for verb in VERBS
     }
     files = {"kernel": Kernel} | {s.key: s.kind for s in SECTIONS if s.is_group}
     definitions = {name: _file(section) for name, section in files.items()}
     definitions |= {"experiment": root | {"patternProperties": {r"^(env|kernel|kernels)\.": {}}}}
     definitions |= {"axes": axes, "step": {"anyOf": [{"enum": VERBS}, step]}}
+    definitions["member"] = _section(Member)
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A launchlab experiment, kernel, graph or sequence",
@@ -121,11 +128,11 @@ def _markdown(header, rows):
 def _key_table(fields):
     def values(field):
         rules = field.rules
-        if rules.get("by_name"):
+        if rules.get("by_name") or field.is_section:
             return "mapping"
         if "choices" in rules:
             return ", ".join(f"`{choice}`" for choice in rules["choices"])
-        if "high" in rules:
+        if "high" in rules and not field.container:
             return f"{rules['low']:,} to {rules['high']:,}"
         return (
             {dict: "mapping", tuple: "list"}.get(field.container)
@@ -135,7 +142,7 @@ def _key_table(fields):
 
     def default(field):
         if (
-            field.default in (None, (), {}, "", "custom", dataclasses.MISSING)
+            field.default in (None, (), {}, "", "custom", "struct", dataclasses.MISSING)
             or "; by default" in field.rules["doc"]
         ):
             return ""
@@ -169,6 +176,7 @@ def blocks():
             for s in sections
         },
         "argument": _key_table(fields_of(Argument).items()),
+        "member": _key_table(fields_of(Member).items()),
         "node": _key_table(fields_of(Node).items()),
         "step": _key_table(fields_of(Instruction).items()),
         "shared columns": _column_table(columns.KEYS),

@@ -12,7 +12,9 @@ PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
 SIZES = ("kernel_global_size", "kernel_local_size", "work_items")
 MANY_SETTINGS = 5
-SWITCHES = ("idle_us", "queue_profiling", "sync_sleep_us")
+# Settings that need no mention at these values.
+SWITCHES: dict[str, Any] = {"idle_us": 0, "queue_profiling": False, "sync_sleep_us": 0}
+SWITCHES |= {"threads": 1, "load": "none", "host_offset": 0, "access_flags": False}
 # Settings that come, go or change with another.
 FOLLOWERS = {
     "sync": ("sync_window",),
@@ -74,10 +76,14 @@ def shown(value: Any) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
+def _is_switched_off(name: str, value: Any) -> bool:
+    return name in SWITCHES and value == SWITCHES[name]
+
+
 def label(row: Mapping[str, Any], names: Iterable[str], brief: bool = False) -> str:
     """Settings that are switched off are named only if nothing else is, and never in `brief`."""
     present = [name for name in names if row[name] is not None]
-    notable = [name for name in present if row[name] or name not in SWITCHES]
+    notable = [name for name in present if not _is_switched_off(name, row[name])]
     named = notable if notable or brief else present
     return " ".join(shown(row[n]) if n in PLACE else f"{n}={shown(row[n])}" for n in named)
 

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Iterable, Iterator
 
-from runner.analysis import sizes, studies
+from runner.analysis import commands, sizes, studies
 from runner.analysis.contrasts import alike, cost, fastest, figure, heading, label, shown, varying
 from runner.analysis.ranking import Ranking, rankings
 from runner.analysis.results import Results, by_protocol
@@ -64,6 +64,14 @@ def _costs_of_settings(narrator: Narrator) -> Iterator[str]:
     profiled = [pair for pair in profiled if not pair[0]["idle_us"]] or profiled
     yield from _effect(narrator, profiled, "A profiled sample", "queue_profiling")
     yield from _effect(narrator, _pairs(results, "engine", "native"), "Python", "engine")
+    for name, usual, subject in (
+        ("threads", 1, "A launch from {} threads, against one from 1,"),
+        ("load", "none", "A sample beside load={}"),
+        ("host_memory", "pageable", "A sample with {} host memory"),
+        ("host_offset", 0, "A sample whose host memory starts {} bytes into a page"),
+        ("access_flags", False, "A sample with access_flags={}"),
+    ):
+        yield from _effect(narrator, _pairs(results, name, usual), subject, name)
     flushed = [
         (row, base)
         for group in alike(results, results.suiting(View.BATCHES), "sync", "batch")
@@ -229,6 +237,7 @@ def _greatest_setting(narrator: Narrator) -> Iterator[str]:
 KINDS: Iterable[Callable[[Narrator], Iterator[str]]] = (
     *(_timeline, _overlap, _round_trips, _start_up, sizes.break_even, sizes.too_small),
     *(sizes.map_or_copy, _batching),
+    *(commands.where_the_time_goes, commands.copy_overlaps, commands.trends),
 )
 
 

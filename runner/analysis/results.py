@@ -177,20 +177,26 @@ class Results:
         drift = usual_drift(top["device_type"], bottom["device_type"])
         return welch(self.rounds(top), self.rounds(bottom), drift)
 
-    def events(self, row: Row, samples: int) -> list[Values]:
-        """The commands of the first few steady samples in the cell's most typical round."""
+    def events(self, row: Row, samples: int, rounds: int = 1) -> list[Values]:
+        """The commands of the first few steady samples of the cell's most typical rounds."""
         if not self.has(row, "events"):
             return []
-        rounds = self.rounds(row, "concurrency") or self.rounds(row)
-        typical = sorted(rounds, key=rounds.__getitem__)[len(rounds) // 2]
-        wanted = (ds.field("cell_id") == row["cell_id"]) & (
-            ds.field("placement") == row["placement"]
-        )
-        wanted &= (ds.field("round") == typical) & ~ds.field("warmup")
-        per_sample = row["profiled_commands"] // row["samples"]
+        figures = self.rounds(row, "concurrency") or self.rounds(row)
+        ordered = sorted(figures, key=figures.__getitem__)
+        first = max(len(ordered) // 2 - rounds // 2, 0)
         files = self.runs[row["run_id"]].files("events")
         source = ds.dataset(files, pa.schema(columns.EVENTS), format="parquet")
-        return list(source.head(samples * per_sample, filter=wanted, use_threads=False).to_pylist())
+        own = (ds.field("cell_id") == row["cell_id"]) & (ds.field("placement") == row["placement"])
+        found: list[Values] = []
+        for number in ordered[first : first + rounds]:
+            steady = own & (ds.field("round") == number) & ~ds.field("warmup")
+            # A loop that the device ends has more commands in some samples than in others.
+            start = source.head(1, ["sample"], filter=steady, use_threads=False)["sample"][
+                0
+            ].as_py()
+            wanted = steady & (ds.field("sample") < start + samples)
+            found += source.to_table(filter=wanted, use_threads=False).to_pylist()
+        return found
 
 
 def by_protocol(rows: Iterable[Row]) -> list[list[Row]]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from runner.analysis import studies
+from runner.analysis import commands, studies
 from runner.analysis.contrasts import (
     MANY_SETTINGS,
     PLACE,
@@ -24,7 +24,7 @@ from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row
 from runner.analysis.statistics import TOO_FEW
 from runner.analysis.work import by_work
-from runner.protocols.base import View
+from runner.protocols.base import HOST_COPY_KEYS, View
 from runner.script.layout import USERS_MARK
 
 Columns = dict[str, Callable[[Row], str]]
@@ -130,6 +130,8 @@ def _costs(results: Results, rows: list[Row]) -> Table:
         rows = sorted(rows, key=lambda row: row["median_us"])
     if any(_has_untimed_work(row) for row in rows):
         columns["untimed µs"] = _of("untimed_us")
+    if any(len({row[name] for row in rows}) > 1 for name in HOST_COPY_KEYS) and first["submit_us"]:
+        columns["submitted µs"] = _of("submit_us")  # which shows a call that blocks
     marks = dict.fromkeys(name for row in rows for name in row if name.startswith(USERS_MARK))
     columns |= {
         f"{name.removeprefix(USERS_MARK).removesuffix('_us')} µs": _of(name) for name in marks
@@ -222,6 +224,24 @@ def _transfers(results: Results, rows: list[Row]) -> Table:
     return _pivot(results, "Transfers by bytes, in µs (GB/s),", rows, ["transfer_bytes"], show)
 
 
+def _by_command(results: Results) -> Iterator[Table]:
+    names = varying(results, results.suiting(View.COMMANDS))
+    for row, costs in commands.breakdowns(results):
+        body = [
+            [
+                *(str(found.command), f"{found.count:,}"),
+                *(figure(found.device_us), figure(found.gap_us), f"{found.share:.1%}"),
+            ]
+            for found in costs
+        ]
+        verdicts = commands.idle_text, commands.overlap_text, commands.trend_text
+        notes = [f"{text}." for verdict in verdicts if (text := verdict(results, row))]
+        title = _titled("Time by command, in a profiled sample,", [row], names)
+        header = ["command", "count", "on the device µs", "gap before µs", "share", "verified"]
+        body = [[*line, verification(row)] for line in body]
+        yield Table(f"{title} {label(row, names, brief=True)}".strip(), header, body, 1, notes)
+
+
 def _side_by_side(results: Results, rows: list[Row]) -> Iterator[Table]:
     across = [name for name in PLACE if len({row[name] for row in rows}) > 1]
     places = {tuple(row[name] for name in PLACE) for row in rows}
@@ -250,6 +270,7 @@ def result_tables(results: Results) -> list[Table]:
         row for row in results.ok if row["profiled_commands"] and not row.suits(View.OVERLAP)
     ]:
         tables.append(_timeline(results, profiled))
+    tables += _by_command(results)
     apart = ("where", "memory", "access")
     names = [
         name for name in varying(results, [study.trips[0] for study in pairs]) if name not in apart

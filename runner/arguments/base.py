@@ -1,18 +1,17 @@
 """What every kind of kernel argument offers to the planner, the checks and the backends."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from runner import formulas
-from runner.errors import BadKey, suggest
-from runner.formulas.c_types import DTYPES
+from runner.formulas import Numbers
 from runner.inputs.files import InputFiles, Locate
 from runner.keys.fields import OneOf, fields_of, key
-from runner.keys.limits import MAX_BYTES
 from runner.keys.trees import Tree
 
 
@@ -26,6 +25,7 @@ class Scope:
     numbers: Mapping[str, float]  # `items`, `loops` and the numeric defines
     work_items: int | None = None
     readable: Collection[str] = ()  # the arguments that hold something before a launch
+    is_in_source: Callable[[str], bool] = lambda _: False  # for the name of a define
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,38 @@ class Parameter:
     kind: str  # buffer, scalar, local, image or sampler
     type: str  # for a pointer, what it points to
     size: int | None = None  # of that type, in bytes, where its name does not tell
-    has_sign: bool = True  # SPIR-V gives an unsigned type as the signed one
+    has_sign: bool = True  # whether `type` tells signed from unsigned; in SPIR-V it does not
+    access: str | None = None  # where its declaration tells
+    # Of a struct, where the module tells: the offset and NumPy's signed type of each number.
+    scalars: frozenset[tuple[int, str]] | None = None
+    name: str = ""
 
     @property
     def element(self) -> str:
         """A buffer of float4 is described in floats."""
         return self.type if self.kind == "scalar" else self.type.rstrip("0123456789")
 
+    @property
+    def description(self) -> str:
+        if self.kind in ("image", "sampler"):
+            return f"{'an' if self.kind == 'image' else 'a'} {self.type}"
+        return f"a {self.element} {self.kind}"
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What a built kernel says of itself."""
+
+    entry: str
+    parameters: list[Parameter]
+    local_size: list[int]  # empty unless its source demands one
+
 
 @dataclass(frozen=True)
 class ByValue:
     """Bytes that the driver copies."""
 
-    value: Any  # a NumPy scalar
+    value: NDArray[Any]  # one element
 
 
 @dataclass(frozen=True)
@@ -63,8 +82,27 @@ class LocalSpace:
     length: int
 
 
+@dataclass(frozen=True)
+class AsImage:
+    """The memory that a call binds to the argument, which is an image."""
+
+    shape: tuple[int, ...]  # width first
+    scalar: str
+    channels: int
+    is_normalized: bool
+
+
+@dataclass(frozen=True)
+class AsSampler:
+    """The way in which an image is read."""
+
+    filter: str
+    address: str
+    is_normalized: bool
+
+
 # The ways in which drivers take an argument. Backends know these, and not the kinds.
-Passing = ByValue | ByReference | LocalSpace
+Passing = ByValue | ByReference | LocalSpace | AsImage | AsSampler
 
 
 @dataclass(frozen=True)
@@ -74,7 +112,7 @@ class Argument(OneOf, ABC):
     kinds: ClassVar[dict[str, type["Argument"]]] = {}
 
     name: str = key(MISSING, "For formulas, and the name of its buffer", internal=True)
-    kind: str = key("buffer", "`scalar` if it has a `value`")
+    kind: str = key("buffer", "`scalar` if it, or one of its `fields`, has a `value`")
 
     @classmethod
     def is_implied_by(cls, given: Tree) -> bool:
@@ -84,12 +122,7 @@ class Argument(OneOf, ABC):
     @classmethod
     def resolve(cls, given: Tree, where: str, scope: Scope) -> Tree:
         """The description with numbers for its formulas, and stored names for its files."""
-        fields = fields_of(cls)
-        return given | {
-            name: formulas.number_or_formula(value, scope.numbers, f"{where}.{name}")
-            for name, value in given.items()
-            if fields[name].rules.get("formula") and fields[name].kind is not str
-        }
+        return with_numbers(cls, given, where, scope)
 
     def check(self, where: str) -> None:
         """Raises BadKey where its keys do not go together."""
@@ -103,6 +136,18 @@ class Argument(OneOf, ABC):
     def description(self) -> str:
         return self.kind
 
+    def formulas(self) -> Mapping[str, str]:
+        """Those that may name other arguments, each by the rest of its key."""
+        return {}
+
+    def names(self) -> Collection[str]:
+        """What formulas can call it and its parts."""
+        return ()
+
+    def changed(self, part: str, value: Numbers) -> "Argument":
+        """As one launch of a loop gives it. Raises ValueError with the problem."""
+        raise ValueError(f"is a {self.kind}, which takes no value. Use `bind` for a buffer.")
+
     @abstractmethod
     def passing(self) -> Passing:
         """How a backend hands it to the driver."""
@@ -112,58 +157,17 @@ class Argument(OneOf, ABC):
         """What the kernel takes instead, if this argument would not do."""
 
 
-@dataclass(frozen=True)
-class NumericArgument(Argument):
-    """An argument that holds numbers of one type."""
+def with_numbers(section: type, given: Tree, where: str, scope: Scope) -> Tree:
+    """With each formula worked out whose key takes a number or a list of them."""
 
-    type: str = key("", "An OpenCL C type, or a define", choices=tuple(DTYPES), formula=True)
+    def number(value: Any, key: str) -> Any:
+        if isinstance(value, list):
+            return [number(item, key) for item in value]
+        return formulas.number_or_formula(value, scope.numbers, key)
 
-    @classmethod
-    def resolve(cls, given: Tree, where: str, scope: Scope) -> Tree:
-        written = str(given.get("type", ""))
-        name = scope.defines.get(written, written)
-        name = {dtype: c_name for c_name, dtype in DTYPES.items()}.get(name, name)
-        if name not in DTYPES:
-            problem = f"unknown type {name!r}" if name else "is missing"
-            raise BadKey(f"{where}.type", f"{problem}. {suggest(name, DTYPES)}")
-        return super().resolve(given | {"type": name}, where, scope)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(DTYPES[self.type])
-
-    @property
-    def needs(self) -> Mapping[str, str]:
-        return {"double": "double precision"} if self.type == "double" else {}
-
-    @property
-    def description(self) -> str:
-        return f"{self.type} {self.kind}"
-
-    def misfit(self, parameter: Parameter) -> str | None:
-        name = parameter.element
-        own = self.type if parameter.has_sign else self.type.removeprefix("u")
-        if self.kind != parameter.kind or (name in DTYPES and name != own):
-            return f"a {name} {parameter.kind}"
-        return None
-
-
-@dataclass(frozen=True)
-class ArrayArgument(NumericArgument):
-    """An argument that points to a row of elements."""
-
-    length: int = key(1, "Elements; by default one per work-item", low=1, formula=True)
-
-    @classmethod
-    def resolve(cls, given: Tree, where: str, scope: Scope) -> Tree:
-        default = {"length": scope.work_items} if scope.work_items else {}
-        return super().resolve(default | given, where, scope)
-
-    @property
-    def nbytes(self) -> int:
-        return self.length * self.dtype.itemsize
-
-    def check(self, where: str) -> None:
-        if self.nbytes > MAX_BYTES:
-            problem = "is past the limit of 16 GiB a buffer. Use fewer items."
-            raise BadKey(f"{where}.length", problem)
+    fields = fields_of(section)
+    return given | {
+        name: number(value, f"{where}.{name}")
+        for name, value in given.items()
+        if fields[name].rules.get("formula") and fields[name].kind is not str
+    }

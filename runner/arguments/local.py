@@ -1,11 +1,14 @@
 """A pointer to local memory."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from runner.arguments.base import ArrayArgument, LocalSpace, Passing
+from runner.arguments.base import LocalSpace, Passing
+from runner.arguments.numeric import ArrayArgument
+from runner.formulas import Numbers
 from runner.keys.fields import key
+from runner.keys.limits import MAX_BYTES
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,15 @@ class LocalArgument(ArrayArgument):
     padding: ClassVar[Mapping[str, Any]] = {"access": "read_write", "rtol": 1e-5, "atol": 0.0}
 
     kind: str = key("local", "")
+
+    def check(self, where: str) -> None:
+        super().check(where)
+        self.refuse_in_members(where, "init", "expect", "rtol", "atol")
+
+    def changed(self, part: str, value: Numbers) -> "LocalArgument":
+        if part != self.name or not isinstance(value, int) or not 1 <= value <= MAX_BYTES:
+            raise ValueError("is local memory. Give its length, as a whole number from 1.")
+        return replace(self, length=value)
 
     def passing(self) -> Passing:
         return LocalSpace(self.dtype, self.length)

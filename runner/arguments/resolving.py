@@ -1,10 +1,12 @@
 """From the arguments that YAML describes to checked ones."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from runner import formulas
 from runner.arguments.base import Argument, Scope
-from runner.errors import BadKey
+from runner.errors import BadKey, suggest
 from runner.keys import trees
 from runner.keys.fields import fields_of
 from runner.keys.reading import read, read_value, unknown_key
@@ -20,8 +22,24 @@ def by_name(arguments: Any, key: str) -> Tree:
 def resolve_arguments(arguments: Any, key: str, scope: Scope) -> list[Tree]:
     named = by_name(arguments, key)
     readable = [name for name, given in named.items() if trees.get(given, "access") != "write"]
-    scope = replace(scope, readable=readable)
-    return [_resolved(name, given, f"{key}.{name}", scope) for name, given in named.items()]
+    inner = replace(scope, readable=[*scope.readable, *readable])
+    resolved = [_resolved(name, given, f"{key}.{name}", inner) for name, given in named.items()]
+    _check_parts([read(Argument.kinds[tree["kind"]], tree) for tree in resolved], key)
+    return resolved
+
+
+def _check_parts(arguments: list[Argument], key: str) -> None:
+    """Refuses a formula that names a field or a lane which its argument lacks."""
+    known = {argument.name: argument.names() for argument in arguments}
+    for argument in arguments:
+        for rest, formula in argument.formulas().items():
+            check_parts(formula, known, f"{key}.{argument.name}{rest}")
+
+
+def check_parts(formula: str, known: Mapping[str, Collection[str]], key: str) -> None:
+    for name in sorted(formulas.names_in(formula)):
+        if name not in (options := known.get(name.partition(".")[0], [name])):
+            raise BadKey(key, f"{name} in {formula!r} is no number. {suggest(name, options)}")
 
 
 def _resolved(name: str, given: Any, where: str, scope: Scope) -> Tree:

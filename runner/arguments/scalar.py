@@ -1,20 +1,23 @@
-"""A number that is passed by value."""
+"""A scalar, vector or struct that is passed by value."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from runner.arguments.base import ByValue, NumericArgument, Parameter, Passing
-from runner.errors import BadKey
+from runner.arguments.base import ByValue, Parameter
+from runner.arguments.data_types import Member, Part, put, why_unfit
+from runner.arguments.numeric import NumericArgument
+from runner.errors import BadKey, suggest
+from runner.formulas import Numbers
 from runner.keys.fields import key
 from runner.keys.trees import Tree
 
 
 @dataclass(frozen=True)
 class ScalarArgument(NumericArgument):
-    """A number that is passed by value."""
+    """A scalar, vector or struct that is passed by value."""
 
     padding: ClassVar[Mapping[str, Any]] = {
         "length": 1,
@@ -24,21 +27,52 @@ class ScalarArgument(NumericArgument):
     }
 
     kind: str = key("scalar", "")
-    value: int | float | None = key(None, "A scalar's value", formula=True)
+    value: Numbers | None = key(
+        None, "A scalar's value, or a list for a vector", formula=True, may_be_list=True
+    )
 
     @classmethod
     def is_implied_by(cls, given: Tree) -> bool:
-        return "value" in given
+        members = given["fields"].values() if isinstance(given.get("fields"), dict) else ()
+        return "value" in given or any(
+            isinstance(m, dict) and cls.is_implied_by(m) for m in members
+        )
+
+    def value_of(self, part: Part) -> Numbers | None:
+        return part.member.value if part.member else self.value
+
+    @property
+    def needs(self) -> Mapping[str, str]:
+        has_half = any(part.scalar == "half" for part in self.parts)
+        half = {"half": "half precision, so it takes halves only in buffers"} if has_half else {}
+        return {**super().needs, **half}
 
     def check(self, where: str) -> None:
-        if self.value is None:
-            raise BadKey(f"{where}.value", "is missing. A scalar needs one.")
-        if not _holds(self.dtype, self.value):
-            problem = f"{self.value} is no {self.type}. Change the value or the type."
-            raise BadKey(f"{where}.value", problem)
+        super().check(where)
+        self.refuse_in_members(where, "init", "expect", "rtol", "atol")
+        for part in self.parts:
+            key = f"{self.key_of(part, where)}.value"
+            if (value := self.value_of(part)) is None:
+                raise BadKey(key, "is missing. What is passed by value needs one.")
+            if problem := why_unfit(part, value):
+                raise BadKey(key, f"{problem}. Change the value or the type.")
 
-    def passing(self) -> Passing:
-        return ByValue(self.dtype.type(self.value))
+    def changed(self, part: str, value: Numbers) -> "ScalarArgument":
+        parts = {found.dotted(self.name): found for found in self.parts}
+        if part not in parts:
+            raise ValueError(f"is no value of {self.name}. {suggest(part, parts)}")
+        if problem := why_unfit(parts[part], value):
+            raise ValueError(f"does not fit: {problem}. Change the value.")
+        if self.fields:
+            return replace(self, fields=_with_value(self.fields, parts[part].names, value))
+        return replace(self, value=value)
+
+    def passing(self) -> ByValue:
+        element = np.zeros(1, self.dtype)
+        for part in self.parts:
+            if (value := self.value_of(part)) is not None:
+                put(part, element, value)
+        return ByValue(element)
 
     def misfit(self, parameter: Parameter) -> str | None:
         size = self.dtype.itemsize
@@ -49,11 +83,15 @@ class ScalarArgument(NumericArgument):
         return None
 
 
-def _holds(dtype: np.dtype[Any], value: float) -> bool:
-    if dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            return bool(np.isfinite(dtype.type(float(value))))
-    return value % 1 == 0 and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
+def _with_value(
+    members: tuple[Member, ...], names: tuple[str, ...], value: Numbers
+) -> tuple[Member, ...]:
+    def changed(member: Member) -> Member:
+        if member.fields:
+            return replace(member, fields=_with_value(member.fields, names[1:], value))
+        return replace(member, value=value)
+
+    return tuple(changed(member) if member.name == names[0] else member for member in members)
 
 
 KIND = ScalarArgument

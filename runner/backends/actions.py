@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from runner.backends.objects import BoundKernel, Memory
+from runner.script.buffers import Array
 from runner.script.layout import PlacedStep
 from runner.script.steps import Launch, Transfer
 
@@ -18,12 +19,15 @@ class Operands:
     queue: Any  # the bindings' own
     kernel: BoundKernel | None
     memory: Memory | None
+    target: Memory | None = None  # of a copy
+    host: Array | None = None  # the bytes that a write sends or a read fetches, or a fill's pattern
 
 
 @dataclass(frozen=True)
 class LaneState:
     """What one thread's actions share."""
 
+    number: int
     events: list[Any]
     row: list[int]  # the sample's readings, which all lanes write to
     held: list[Any]  # until the sample's end, since dropping a transfer's event would wait for it

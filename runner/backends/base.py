@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from importlib import resources
 from typing import Any, ClassVar, Self
 
+from runner.arguments.base import Signature
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.devices import Listing
 from runner.backends.objects import BoundKernel, Handle, Memory
@@ -16,6 +17,7 @@ from runner.programs.options import ProgramKey, program_key
 from runner.script.buffers import Array, Buffer
 from runner.script.helpers import Role
 from runner.script.layout import PlacedStep
+from runner.script.steps import Step
 
 
 class Backend(ABC):
@@ -68,12 +70,32 @@ class Backend(ABC):
         """Raises KernelError unless the built kernel takes the arguments that are described."""
 
     @abstractmethod
-    def bind(self, kernel: Kernel, memories: Mapping[str, Memory]) -> BoundKernel:
-        """A new kernel object, which shares no arguments with any other. `memories` are by name."""
+    def bind(
+        self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
+    ) -> BoundKernel:
+        """A kernel object of its own, with its arguments set. `memories` are by argument.
+
+        With `like`, that one's kernel object, to which SetArgument steps give these arguments.
+        """
 
     @abstractmethod
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         """The calls with which a Python program would perform a driver step, prepared ahead."""
+
+    def check_step(self, step: Step) -> None:  # noqa: B027  (most have nothing to check)
+        """Raises Unsupported for a form of a step that it lacks, although it has the step."""
+
+    def window(self, memory: Memory, offset: int, size: int) -> Memory:
+        """Some bytes of a memory, for a kernel to take as a buffer of their own."""
+        raise Unsupported(f"backend={self.spec.name} has no windows into buffers")
+
+    def pinned_bytes(self, size: int) -> Array:
+        """Host memory that the driver can copy to and from directly. It lasts as the array does."""
+        raise Unsupported(f"backend={self.spec.name} has no pinned memory")
+
+    def signatures(self, kernel: Kernel) -> list[Signature]:
+        """Those of all the kernels in a source, with their parameters' names."""
+        raise Unsupported(f"backend={self.spec.name} does not tell a kernel's parameters")
 
     def address_of(self, call: str) -> int | None:
         """The address of a function that its `steps.c` names, if this driver has it."""

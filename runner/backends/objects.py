@@ -1,8 +1,8 @@
 """A driver's objects, each as the bindings hold it (`binding`) and as C does (`handle`)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,6 +36,7 @@ class Memory:
     outgoing: Array | None = None
     incoming: Array | None = None
     mapping: Any = None  # what the bindings need to unmap it
+    region: tuple[int, ...] = ()  # an image's sides
 
     def at(self, place: Place) -> Array:
         array: Array | None = getattr(self, place.name.lower())
@@ -47,6 +48,15 @@ class Memory:
         return self.at(Place.VIEW).view(np.uint8)[offset : offset + size]
 
 
+class BoundArgument(NamedTuple):
+    """An argument as the bindings take it, and as the backend's steps.c does."""
+
+    value: Any
+    address: int | None
+    code: int  # what steps.c must know of its type
+    storage: object = None  # what `address` points into
+
+
 @dataclass(frozen=True)
 class BoundKernel:
     """A kernel with its arguments, ready to launch. The sizes are in the driver's own order."""
@@ -55,15 +65,21 @@ class BoundKernel:
     handle: int
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
-    # For a driver that takes the arguments with each launch: as the bindings want them, and for C
-    # each one's address and the driver's code for its type.
-    arguments: Sequence[Any] = ()
-    raw_arguments: Sequence[tuple[int, int]] = ()
+    global_offset: tuple[int, ...] = ()
+    arguments: Sequence[BoundArgument] = ()
 
 
-def page_aligned(size: int) -> Array:
-    raw = np.full(size + PAGE, 0, np.uint8)
-    start = -raw.ctypes.data % PAGE
+def pageable_bytes(size: int) -> Array:
+    return np.empty(size, np.uint8)
+
+
+def page_aligned(
+    size: int, offset: int = 0, allocate: Callable[[int], Array] = pageable_bytes
+) -> Array:
+    """Zeros that start `offset` bytes past a page boundary, with every page touched."""
+    raw = allocate(size + offset + PAGE)
+    raw[:] = 0
+    start = -raw.ctypes.data % PAGE + offset
     return raw[start : start + size]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from runner.script.steps import STAMPS, Step
+from runner.script.steps import STAMPS
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class Spec:
     install: str  # ends "install ...", for when its bindings are missing
     no_device: str  # the advice for when it finds none
     memories: tuple[str, ...] = ("device",)  # its values of the key `memory`
-    lacks: Mapping[type[Step], str] = field(default_factory=dict)  # steps, each with the reason
+    # The kinds of step, and the ways of passing an argument, that it has not; each with the reason.
+    lacks: Mapping[type, str] = field(default_factory=dict)
     stamps: tuple[str, ...] = STAMPS  # the timestamps that it has: the last so many of STAMPS
     engines: tuple[str, ...] = ("native", "python")
     unused_keys: tuple[str, ...] = ()  # keys that mean nothing to it, and stay out of cells' ids

@@ -6,11 +6,12 @@
 /* The classes of script/steps.py, which says what each one does. */
 // clang-format off
 #define DRIVER_OPS(OP) \
-    OP(Launch) OP(Replay) OP(Write) OP(Read) OP(Map) OP(Unmap) OP(Flush) OP(Finish) OP(Wait) \
-    OP(Poll) OP(Callback) OP(Gate) OP(Open) OP(Status) OP(Collect) OP(Release)
+    OP(Launch) OP(SetArgument) OP(Replay) OP(Write) OP(Read) OP(Fill) OP(Copy) OP(Map) OP(Unmap) \
+    OP(Barrier) OP(Flush) OP(Finish) OP(Wait) OP(Poll) OP(Callback) OP(Gate) OP(Open) OP(Status) \
+    OP(Collect) OP(Release)
 #define HOST_OPS(OP) \
-    OP(Mark) OP(Meet) OP(Sleep) OP(Pause) OP(CopyToView) OP(CopyFromView) OP(Send) OP(Receive) \
-    OP(Await) OP(Store) OP(WhileEqual) OP(SkipIfEqual)
+    OP(Mark) OP(Add) OP(Jump) OP(JumpIfWithin) OP(Meet) OP(Sleep) OP(Pause) OP(CopyToView) \
+    OP(CopyFromView) OP(Send) OP(Receive) OP(Await) OP(Store) OP(WhileEqual) OP(SkipIfEqual)
 #define AS_ENUMERATOR(name) name,
 enum op { DRIVER_OPS(AS_ENUMERATOR) HOST_OPS(AS_ENUMERATOR) };
 // clang-format on
@@ -25,14 +26,16 @@ struct memory {
     void *handle; /* the driver's object, or else the allocation's address */
     size_t bytes;
     int64_t is_pointer;
+    size_t region[DIMENSIONS]; /* of an image, else zeros */
 };
 
 struct launch {
     void *kernel;
     size_t dimensions, global_size[DIMENSIONS], local_size[DIMENSIONS];
-    size_t argument_count; /* for a driver that takes the arguments with every launch */
+    const size_t *global_offset; /* or NULL */
+    size_t argument_count;
     void **arguments;
-    int *argument_types;
+    int *argument_types; /* in the backend's own code */
 };
 
 /* Each kind of step reads the fields that its class has. */
@@ -42,12 +45,16 @@ struct step {
     const int32_t *after;
     void *queue;
     const struct launch *launch;
-    struct memory *memory;
+    struct memory *memory, *target;
+    void *host; /* the bytes to write, read or test, or a pattern to fill with */
+    size_t offset, target_offset, nbytes, host_bytes;
     void *handle; /* a recording, or the context for a gate */
     int32_t count, blocking, flags, skip;
-    void *const *place; /* which of the memory's places holds the word; a map may move it */
+    int64_t number_type; /* of what a jump tests: its letter in Python's module struct */
+    void *const *place;  /* which of the memory's places holds the word; a map may move it */
     int32_t index, alive_index;
     int64_t value, nanoseconds, limit_ns;
+    double low, high;
 };
 
 /* Where the lanes of a script wait for each other. */

@@ -5,15 +5,35 @@ import math
 
 import numpy as np
 
+from runner.arguments.buffer import BufferArgument
 from runner.backends.actions import Operands
 from runner.backends.base import Backend
-from runner.backends.objects import BoundKernel, Handle, Memory, as_words, page_aligned
+from runner.backends.objects import (
+    BoundKernel,
+    Handle,
+    Memory,
+    as_words,
+    page_aligned,
+    pageable_bytes,
+)
 from runner.config.schema import Kernel, Queue
 from runner.errors import Overrun, Unsupported
 from runner.script.buffers import Array, Buffer, Call
 from runner.script.data import initial_data
 from runner.script.script import Script
-from runner.script.steps import DriverStep, Launch, Place, Replay, Transfer, calls_of
+from runner.script.steps import (
+    Copy,
+    DriverStep,
+    Fill,
+    HostTransfer,
+    Launch,
+    Place,
+    Replay,
+    SetArgument,
+    Transfer,
+    Write,
+    calls_of,
+)
 
 GUARD_BYTES = 256  # after each buffer, to show a kernel that writes past it
 
@@ -31,14 +51,17 @@ class Workspace:
     ) -> None:
         self.backend = backend
         self.check_signatures = check_signatures
-        self.token = 0  # as the last round trip left it
+        self.tokens = [0] * len(script.lanes)  # as each lane's last round trip left them
         for step in (*script.prologue, *script.work()):
-            if reason := backend.spec.lacks.get(type(step)):
-                raise Unsupported(reason)
+            self._require(type(step))
+            backend.check_step(step)
         self.queues = [backend.queue(queue) for _ in range(script.queues)]
         self.buffers: dict[str, Buffer] = {}
         self.memories: dict[str, Memory] = {}
         self._kernels: dict[Call, BoundKernel] = {}
+        self._shared: dict[str, BoundKernel] = {}
+        self._windows: dict[tuple[str, int, int], Memory] = {}
+        self._patterns: dict[bytes, Array] = {}
         self._checked: set[int] = set()
         self._recordings: list[Handle] = []
         for name, buffer in script.buffers.items():
@@ -47,21 +70,31 @@ class Workspace:
             for call in calls_of(step):
                 self.kernel(call)
 
+    def _require(self, kind: type) -> None:
+        if reason := self.backend.spec.lacks.get(kind):
+            raise Unsupported(reason)
+
     def add(self, name: str, buffer: Buffer) -> None:
-        size, limit = buffer.nbytes + GUARD_BYTES, self.backend.info.max_buffer_bytes
+        backend = self.backend
+        size, limit = buffer.nbytes + GUARD_BYTES, backend.info.max_buffer_bytes
         if limit and size > limit:
             raise Unsupported(f"{name} needs {size:,} bytes; this device allows {limit:,} a buffer")
-        if buffer.memory not in self.backend.spec.memories:
-            raise Unsupported(f"backend={self.backend.spec.name} has no memory={buffer.memory}")
+        if buffer.memory not in backend.spec.memories:
+            raise Unsupported(f"backend={backend.spec.name} has no memory={buffer.memory}")
         if buffer.memory == "device" and buffer.direct:
             raise Unsupported("the host cannot reach memory=device directly")
-        memory = self.backend.allocate(buffer, size + -size % 4)
+        self._require(type(buffer.argument.passing()))
+        memory = backend.allocate(buffer, size + -size % 4)
         self.buffers[name], self.memories[name] = buffer, memory
         if buffer.has_host_copies:
-            memory.outgoing = as_words(page_aligned(buffer.nbytes))
-            memory.incoming = as_words(page_aligned(buffer.nbytes))
-        self.backend.upload(memory, _guard(name), buffer.nbytes)
+            memory.outgoing, memory.incoming = self._host_copy(buffer), self._host_copy(buffer)
+        if not memory.region:  # nothing can be written past an image
+            backend.upload(memory, _guard(name), buffer.nbytes)
         self.reset(name)
+
+    def _host_copy(self, buffer: Buffer) -> Array:
+        allocate = self.backend.pinned_bytes if buffer.host_memory == "pinned" else pageable_bytes
+        return as_words(page_aligned(buffer.nbytes, buffer.host_offset, allocate))
 
     def initial(self, name: str) -> Array:
         return initial_data(self.buffers[name], self.backend.inputs)
@@ -90,6 +123,8 @@ class Workspace:
     def check_guards(self) -> None:
         found = np.empty(GUARD_BYTES, np.uint8)
         for name, memory in self.memories.items():
+            if memory.region:
+                continue
             self.backend.download(memory, found, memory.nbytes)
             if not np.array_equal(found, _guard(name)):
                 length = self.buffers[name].argument.length
@@ -97,21 +132,38 @@ class Workspace:
 
     def kernel(self, call: Call) -> BoundKernel:
         if call not in self._kernels:
-            self._check(call.kernel)
-            memories = {argument: self.memories[name] for argument, name in call.buffers.items()}
-            self._kernels[call] = self.backend.bind(call.kernel, memories)
+            like = self._shared.get(call.shares) if call.shares else None
+            self._check_sizes(call.kernel)
+            if like is None:
+                self._check_arguments(call.kernel)
+            memories = {a.name: self._memory_for(call, a) for a in call.kernel.buffers}
+            self._kernels[call] = self.backend.bind(call.kernel, memories, like)
+            if call.shares:
+                self._shared.setdefault(call.shares, self._kernels[call])
         return self._kernels[call]
 
-    def _check(self, kernel: Kernel) -> None:
+    def _memory_for(self, call: Call, argument: BufferArgument) -> Memory:
+        name = call.buffers[argument.name]
+        if argument.name not in call.windows:
+            return self.memories[name]
+        place = call.windows[argument.name], argument.nbytes
+        if (name, *place) not in self._windows:
+            self._windows[name, *place] = self.backend.window(self.memories[name], *place)
+        return self._windows[name, *place]
+
+    def _check_sizes(self, kernel: Kernel) -> None:
+        group, limit = math.prod(kernel.local_size), self.backend.info.max_work_group_size
+        if limit and group > limit:
+            raise Unsupported(f"a work-group of {group} is past this device's {limit}")
+
+    def _check_arguments(self, kernel: Kernel) -> None:
         if id(kernel) in self._checked:
             return
         self._checked.add(id(kernel))
         for argument in kernel.args:
-            for feature, what in argument.needs.items():
+            self._require(type(argument.passing()))
+            for feature, what in argument.needs.items() if self.backend.spec.runs_kernels else ():
                 self.backend.require(feature, what)
-        group, limit = math.prod(kernel.local_size), self.backend.info.max_work_group_size
-        if limit and group > limit:
-            raise Unsupported(f"a work-group of {group} is past this device's {limit}")
         if self.check_signatures and kernel.source in self.backend.inputs:
             self.backend.check_signature(kernel)
 
@@ -122,6 +174,17 @@ class Workspace:
         return self._recordings[-1].handle
 
     def operands(self, step: DriverStep) -> Operands:
-        kernel = self.kernel(step.call) if isinstance(step, Launch) else None
-        memory = self.memories[step.buffer] if isinstance(step, Transfer) else None
-        return Operands(self.queues[step.queue].binding, kernel, memory)
+        kernel = self.kernel(step.call) if isinstance(step, Launch | SetArgument) else None
+        memory = self.memories[step.buffer] if isinstance(step, Transfer | Fill | Copy) else None
+        target = self.memories[step.target] if isinstance(step, Copy) else None
+        queue = self.queues[step.queue].binding
+        return Operands(queue, kernel, memory, target, self._host_bytes(step))
+
+    def _host_bytes(self, step: DriverStep) -> Array | None:
+        if isinstance(step, Fill):
+            return self._patterns.setdefault(step.pattern, np.array(list(step.pattern), np.uint8))
+        if not isinstance(step, HostTransfer):
+            return None
+        place = Place.OUTGOING if isinstance(step, Write) else Place.INCOMING
+        whole = self.memories[step.host or step.buffer].at(place).view(np.uint8)
+        return whole[step.offset :][: step.nbytes]

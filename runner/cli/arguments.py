@@ -13,6 +13,7 @@ launchlab measures what it costs to get work onto an OpenCL or SYCL device and b
   launchlab -m KEY=A,B...           sweep every combination
   launchlab experiment=NAME         run a study, or your own from --config-dir
   launchlab devices                 list the devices, and what each can do
+  launchlab new FILE.cl             write a YAML file that runs your kernel
   launchlab resume DIR              measure what a run still lacks
   launchlab report DIR...           write an HTML report, with Markdown, CSV and a trace
   launchlab compare OLD NEW         find regressions; exits with 1 if there is one
@@ -30,11 +31,13 @@ Main keys, default first (docs/config.md has them all):
   access     copy map direct
   queue      in_order out_of_order; queue.count=1, queue.profiling=false
   batch=1    idle_us=0    reset=false    engine=native|python    +env.NAME=VALUE    label=TEXT
+  threads=1  load=none|cpu|memory|device    host_memory=pageable|pinned    host_offset=0
   rounds=10  samples=N    timeout_s=60    output=DIR    dry_run=true
   launcher   local ssh slurm
   experiment {experiment}
 
 A sweep's values:  1,8,64   range(1,9)   pow2(1,1024)   glob(*)
+To leave cells out:  'sweep.where=kernel.items % 64 == 0'
 
 Flags:
   -m, --multirun        allow several values for a key
@@ -45,7 +48,7 @@ Flags:
 
 Exit status: 0 measured, 1 a cell failed or nothing was measured, 2 bad command or config.
 """
-COMMANDS = ("devices", "resume", "report", "compare")
+COMMANDS = ("devices", "new", "resume", "report", "compare")
 FLAGS = ("--multirun", "--config-dir", "--cfg", "--info", "--help", "--version")
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 

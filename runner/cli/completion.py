@@ -1,15 +1,17 @@
 """Tab completion. Hydra's scripts install it, and ask here what a word could become."""
 
+import contextlib
 import itertools
 import os
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.cells.schema import FIELDS
+from runner.cells.schema import FIELDS, GROUPS, find_field
 from runner.cli import hydra_app
 from runner.cli.arguments import COMMANDS, FLAGS
 from runner.errors import UsageError
+from runner.keys import trees
 from runner.planning.folders import Folders
 
 SEPARATORS = {"bash": " ", "zsh": " ", "fish": "\n"}
@@ -50,10 +52,22 @@ def _candidates(word: str, earlier: list[str]) -> Iterator[str]:
         yield from FLAGS
     elif not equals:
         yield from () if earlier else COMMANDS
-        yield from (f"{name.removesuffix('.name')}=" for name in ("experiment", *FIELDS))
+        signs = word.removesuffix(word.lstrip("+~"))
+        keys = "experiment", *FIELDS, *_keys_in_files(earlier)
+        yield from (f"{signs}{name.removesuffix('.name')}=" for name in keys)
     else:
         start = word.removesuffix(values.rpartition(",")[2])  # a sweep's earlier values stay
         yield from (start + value for value in _values(key.lstrip("+"), _config_dir(earlier)))
+
+
+def _keys_in_files(words: list[str]) -> Iterator[str]:
+    """Such as the arguments and defines of the kernel that the line has picked."""
+    folders = Folders(_config_dir(words))
+    pairs = (word.partition("=") for word in words)
+    choices = {key: option for key, _, option in pairs if key in ("experiment", *GROUPS)}
+    with contextlib.suppress(UsageError):  # such as for a sweep of options
+        for layer in folders.layers(choices):
+            yield from (key for key, _ in trees.leaves(layer.tree) if find_field(key))
 
 
 def _config_dir(words: list[str]) -> Path | None:

@@ -1,6 +1,7 @@
 """Which buffer each argument gets, where several launches share buffers by name."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
 
 from runner.arguments.buffer import BufferArgument
 from runner.config.schema import Kernel
@@ -14,18 +15,37 @@ def buffers_of(kernel: Kernel, bind: Bind) -> dict[str, str]:
     return {argument.name: bind.get(argument.name, argument.name) for argument in kernel.buffers}
 
 
-def check_bindings(
-    uses: Iterable[tuple[str, Kernel, Bind]], key: str, declared: Iterable[BufferArgument] = ()
-) -> None:
-    """Refuses a buffer that two uses describe differently. Each use starts with its place."""
-    shapes = {buffer.name: (buffer.type, buffer.length) for buffer in declared}
-    for place, kernel, bind in uses:
+class Use(NamedTuple):
+    """One launch's binding."""
+
+    place: str  # for messages
+    kernel: Kernel
+    bind: Bind
+    windows: Collection[str] = ()  # the arguments that get only a part of their buffer
+
+
+def is_alike(first: BufferArgument, second: BufferArgument) -> bool:
+    """Whether one memory can serve as both."""
+    has_like_elements = (first.dtype, first.length) == (second.dtype, second.length)
+    return has_like_elements and first.passing() == second.passing()
+
+
+def outline(buffer: BufferArgument) -> str:
+    return f"{buffer.length} × {buffer.type} {buffer.kind}"
+
+
+def check_bindings(uses: Iterable[Use], key: str, declared: Iterable[BufferArgument] = ()) -> None:
+    """Refuses a buffer that two uses describe differently."""
+    known = {buffer.name: buffer for buffer in declared}
+    for place, kernel, bind, windows in uses:
         buffers = buffers_of(kernel, bind)
         for name in bind.keys() - buffers.keys():
             problem = f"{kernel.name} has no buffer {name}. {suggest(name, buffers)}"
             raise BadKey(key, f"{place}: {problem}")
-        for argument in kernel.buffers:
-            shape, buffer = (argument.type, argument.length), buffers[argument.name]
-            if shapes.setdefault(buffer, shape) != shape:
-                problem = f"buffer {buffer} is {shapes[buffer]} elsewhere and {shape} here"
+        for argument in (argument for argument in kernel.buffers if argument.name not in windows):
+            name = buffers[argument.name]
+            if not is_alike(first := known.setdefault(name, argument), argument):
+                problem = (
+                    f"buffer {name} is {outline(first)} elsewhere and {outline(argument)} here"
+                )
                 raise BadKey(key, f"{place}: {problem}. Bind it to a buffer of its own.")

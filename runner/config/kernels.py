@@ -1,8 +1,10 @@
 """A kernel as YAML describes it, to one with numbers for formulas and hashes for files."""
 
 import math
+import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,45 +20,54 @@ from runner.keys.reading import read
 from runner.keys.trees import Tree
 
 MAX_DIMENSIONS, MAX_SIZE = 3, 2**32
+SIZES = ("global_size", "local_size", "global_offset")
+Sizes = tuple[int, ...]
 
 
 def resolve_kernel(
-    tree: Any, key: str, locate: Locate, inputs: InputFiles, named_files: Sequence[str]
+    tree: Any,
+    key: str,
+    locate: Locate,
+    inputs: InputFiles,
+    named_files: Sequence[str],
+    used_elsewhere: Collection[str] = (),
 ) -> tuple[Tree, set[str]]:
-    """The resolved tree, and those of `items` and `loops` that it has no use for.
+    """The resolved tree, and those of `items` and `loops` that nothing has a use for.
 
     `named_files` are what the YAML files have for `file`, the one that counts most first.
     """
-    derived = ("args", "global_size", "local_size")
+    derived = ("args", *SIZES)
     if not isinstance(tree, dict):
         raise BadKey(key, f"{tree!r} stands where a kernel's keys belong.")
     head = read(Kernel, {name: tree[name] for name in tree if name not in derived}, key + ".")
     if not head.file:
         raise BadKey(f"{key}.file", "is missing. Name an OpenCL C or SPIR-V file.")
     file = locate(f"{key}.file", head.file)
-    folders = _header_folders(head, key, locate)
+    folders = header_folders(head, key, locate)
     source = inputs.add_source(file, folders, head.defines, f"{key}.file")
     entry = head.entry or _default_entry([head.file, *named_files], inputs.contents[source])
     _check_build_settings(head, source, key)
 
-    names = head.numbers
-    sizes = {name: tree.get(name) for name in ("global_size", "local_size")}
-    if sizes["global_size"] is None and head.items is None:
+    def is_in_source(name: str) -> bool:
+        return bool(re.search(rb"\b%s\b" % name.encode(), inputs.contents[source]))
+
+    written = {name: tree.get(name) for name in SIZES}
+    if written["global_size"] is None and head.items is None:
         raise BadKey(f"{key}.global_size", "is missing. Set it, or set items.")
-    sizes["global_size"] = "items" if sizes["global_size"] is None else sizes["global_size"]
-    global_size, local_size = (_sizes(sizes[name], names, f"{key}.{name}") for name in sizes)
-    _check_sizes(global_size, local_size, key)
-    scope = Scope(locate, inputs, head.defines, names, math.prod(global_size))
+    written["global_size"] = "items" if written["global_size"] is None else written["global_size"]
+    sizes = {name: read_sizes(name, written[name], head.numbers, key) for name in SIZES}
+    work_items = math.prod(sizes["global_size"])  # those that rounding adds have no element
+    scope = Scope(locate, inputs, head.defines, head.numbers, work_items, (), is_in_source)
+    sizes["global_size"] = with_sizes(head, sizes, key).global_size
     arguments = resolve_arguments(tree.get("args"), f"{key}.args", scope)
-    mentioned = re.findall(r"\w+", str([sizes, _values(tree.get("args"))]))
-    unused = (names.keys() & {"items", "loops"}) - set(mentioned)
+    mentioned = re.findall(r"\w+", str([written, _values(tree.get("args"))]))
+    unused = (head.numbers.keys() & {"items", "loops"}) - {*mentioned, *used_elsewhere}
     resolved = {name: value for name, value in tree.items() if name not in unused}
-    resolved |= {"file": file.path.name, "source": source, "entry": entry}
-    resolved |= {"global_size": global_size, "local_size": local_size, "args": arguments}
-    return resolved, unused
+    resolved |= {"file": file.path.name, "source": source, "entry": entry, "args": arguments}
+    return resolved | {name: list(size) for name, size in sizes.items()}, unused
 
 
-def _header_folders(kernel: Kernel, key: str, locate: Locate) -> list[Path]:
+def header_folders(kernel: Kernel, key: str, locate: Locate) -> list[Path]:
     """Each -I folder from the file that names it, and then from where a driver would look."""
     names = sources.include_folders(kernel.options)
     own = [locate(f"{key}.options", name).path for name in names]
@@ -84,24 +95,38 @@ def _values(arguments: Any) -> list[Any]:
 def _check_build_settings(kernel: Kernel, source: str, key: str) -> None:
     if source.endswith(".spv") and kernel.defines:
         raise BadKey(f"{key}.defines", "cannot change SPIR-V. Remove them, or name the source.")
+    check_defines(kernel, key)
+
+
+def check_defines(kernel: Kernel, key: str) -> None:
     for name, value in kernel.defines.items():
         if not name.isidentifier() or re.search(r"\s", value):
             raise BadKey(f"{key}.defines.{name}", "must be a C name, and its value have no spaces.")
 
 
-def _sizes(value: Any, names: Mapping[str, float], key: str) -> list[int]:
-    given = [] if value is None else value if isinstance(value, list) else [value]
-    sizes = [formulas.number_or_formula(size, names, key) for size in given]
-    valid = (isinstance(n, int | float) and 1 <= n <= MAX_SIZE and n % 1 == 0 for n in sizes)
+def read_sizes(name: str, value: Any, numbers: Mapping[str, float], kernel_key: str) -> Sizes:
+    """One of SIZES, from numbers and formulas."""
+    key, least = f"{kernel_key}.{name}", 0 if name == "global_offset" else 1
+    given = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    sizes = [formulas.number_or_formula(size, numbers, key) for size in given]
+    valid = (isinstance(n, int | float) and least <= n <= MAX_SIZE and n % 1 == 0 for n in sizes)
     if len(sizes) > MAX_DIMENSIONS or not all(valid):
-        raise BadKey(key, f"is {sizes}. Give 1 to 3 whole numbers from 1 to 2**32.")
-    return [int(size) for size in sizes]
+        raise BadKey(key, f"is {sizes}. Give 1 to 3 whole numbers from {least} to 2**32.")
+    return tuple(map(int, sizes))
 
 
-def _check_sizes(global_size: list[int], local_size: list[int], key: str) -> None:
-    if not global_size:
+def with_sizes(kernel: Kernel, sizes: Mapping[str, Sizes], key: str) -> Kernel:
+    """With these in the place of its own, and rounded up if it asks for that."""
+    whole, group, offset = (sizes.get(name, getattr(kernel, name)) for name in SIZES)
+    if not whole:
         raise BadKey(f"{key}.global_size", "is empty. Give 1 to 3 sizes.")
-    pairs = zip(global_size, local_size, strict=False)
-    if local_size and (len(local_size) != len(global_size) or any(a % b for a, b in pairs)):
-        problem = f"{local_size} does not divide the global size {global_size}. Change one of them."
-        raise BadKey(f"{key}.local_size", problem)
+    if kernel.round_up and len(group) == len(whole):
+        whole = tuple(size + -size % unit for size, unit in zip(whole, group, strict=True))
+    if group and (len(group) != len(whole) or any(map(operator.mod, whole, group))):
+        problem = f"{list(group)} does not divide the global size {list(whole)}"
+        remedy = "Change one of them, set round_up, or leave such cells out with sweep.where"
+        raise BadKey(f"{key}.local_size", f"{problem}. {remedy}.")
+    if offset and len(offset) != len(whole):
+        problem = f"has {len(offset)} numbers, and the global size {len(whole)}. Give as many."
+        raise BadKey(f"{key}.global_offset", problem)
+    return replace(kernel, global_size=whole, local_size=group, global_offset=offset)

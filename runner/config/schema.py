@@ -6,7 +6,7 @@ from runner.arguments.base import Argument
 from runner.arguments.buffer import BufferArgument
 from runner.arguments.scalar import ScalarArgument
 from runner.keys.fields import key
-from runner.keys.limits import MAX_STEPS
+from runner.keys.limits import MAX_STEPS, MAX_THREADS
 from runner.keys.numerals import define_number
 
 SYNCS = ("finish", "flush", "event", "poll", "callback", "spin")
@@ -66,6 +66,8 @@ class Kernel:
     loops: int | None = key(None, "Work per item: `loops` in formulas", low=0, high=2**31 - 1)
     global_size: tuple[int, ...] = key((), "1 to 3 sizes, `[items]` by default", formula=True)
     local_size: tuple[int, ...] = key((), "Work-group size, else the driver's", formula=True)
+    global_offset: tuple[int, ...] = key((), "What each global id starts from", formula=True)
+    round_up: bool | None = key(None, "Round `global_size` up to a multiple of `local_size`")
     via: str = key("auto", "`spirv` builds from SPIR-V on any driver", choices=("auto", "spirv"))
     baseline: bool | None = key(None, "`false` if `expect` does less work than the kernel")
     args: tuple[Argument, ...] = key(
@@ -128,12 +130,26 @@ class Config:
         "How the host reaches the data; `direct` by default for `spin`, `gated` and `resident`",
         choices=("copy", "map", "direct"),
     )
+    access_flags: bool = key(False, "Allocate with the kernels' `access` as flags", added=True)
+    host_memory: str = key(
+        "pageable", "The host's side of a copy", choices=("pageable", "pinned"), added=True
+    )
+    host_offset: int = key(0, "Its bytes past a page boundary", low=0, high=4095, added=True)
     sync: Sync = key(Sync, "How the host waits")
     dispatch: str = key(
         "enqueue", "How work is started", choices=("enqueue", "gated", "recorded", "resident")
     )
     queue: Queue = key(Queue, "The queues")
     batch: int = key(1, "Launches between two sync calls", low=1, high=MAX_STEPS)
+    threads: int = key(
+        1, "Host threads that each submit those launches", low=1, high=MAX_THREADS, added=True
+    )
+    load: str = key(
+        "none",
+        "Work beside the cell, in a process of its own",
+        choices=("none", "cpu", "memory", "device"),
+        added=True,
+    )
     reset: bool = key(False, "Restore each buffer's initial data before each sample", added=True)
     idle_us: float = key(0.0, "Untimed pause before each sample", low=0, high=10**8)
     idle_mode: str = key("sleep", "What the host does in that pause", choices=("sleep", "spin"))

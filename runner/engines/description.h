@@ -12,17 +12,19 @@ struct member {
 
 const struct member members[] = {
     WHOLE(memory) FIELD(memory, outgoing) FIELD(memory, incoming) FIELD(memory, view)
-    FIELD(memory, handle) FIELD(memory, bytes) FIELD(memory, is_pointer)
+    FIELD(memory, handle) FIELD(memory, bytes) FIELD(memory, is_pointer) FIELD(memory, region)
 
     WHOLE(launch) FIELD(launch, kernel) FIELD(launch, dimensions) FIELD(launch, global_size)
     FIELD(launch, local_size) FIELD(launch, argument_count) FIELD(launch, arguments)
-    FIELD(launch, argument_types)
+    FIELD(launch, argument_types) FIELD(launch, global_offset)
 
     WHOLE(step) FIELD(step, op) FIELD(step, column) FIELD(step, event) FIELD(step, after_count)
     FIELD(step, after) FIELD(step, queue) FIELD(step, launch) FIELD(step, memory)
     FIELD(step, handle) FIELD(step, count) FIELD(step, blocking) FIELD(step, flags)
     FIELD(step, skip) FIELD(step, place) FIELD(step, index) FIELD(step, alive_index)
-    FIELD(step, value) FIELD(step, nanoseconds) FIELD(step, limit_ns)
+    FIELD(step, value) FIELD(step, nanoseconds) FIELD(step, limit_ns) FIELD(step, target)
+    FIELD(step, host) FIELD(step, offset) FIELD(step, target_offset) FIELD(step, nbytes)
+    FIELD(step, host_bytes) FIELD(step, number_type) FIELD(step, low) FIELD(step, high)
 
     WHOLE(meeting) FIELD(meeting, lanes) FIELD(meeting, arrivals) FIELD(meeting, is_abandoned)
 

@@ -28,12 +28,39 @@ static inline uint32_t *word_at(const struct step *step, int index) {
     return (uint32_t *)*step->place + index;
 }
 
-static inline uint32_t load(const uint32_t *word) {
-    return __atomic_load_n(word, __ATOMIC_ACQUIRE);
+/* host_offset can leave the host's own copies unaligned, which atomics do not allow. */
+static inline uint32_t load(const void *word) {
+    uint32_t value;
+    if ((uintptr_t)word % sizeof value == 0)
+        return __atomic_load_n((const uint32_t *)word, __ATOMIC_ACQUIRE);
+    memcpy(&value, word, sizeof value);
+    return value;
 }
 
-static inline void store(uint32_t *word, uint32_t value) {
-    __atomic_store_n(word, value, __ATOMIC_RELEASE);
+static inline void store(void *word, uint32_t value) {
+    if ((uintptr_t)word % sizeof value == 0)
+        __atomic_store_n((uint32_t *)word, value, __ATOMIC_RELEASE);
+    else
+        memcpy(word, &value, sizeof value);
+}
+
+static inline double tested_number(const struct step *step) {
+    // clang-format off
+#define AS(letter, type) \
+    case letter: { type number; memcpy(&number, step->host, sizeof number); return number; }
+    switch (step->number_type) {
+        AS('b', int8_t) AS('h', int16_t) AS('i', int32_t) AS('l', int64_t) AS('f', float)
+        AS('B', uint8_t) AS('H', uint16_t) AS('I', uint32_t) AS('L', uint64_t) AS('d', double)
+    }
+    // clang-format on
+    return 0;
+}
+
+static inline int jumps(const struct step *step) {
+    if (step->op == Jump)
+        return 1;
+    double number = tested_number(step);
+    return step->low <= number && number <= step->high;
 }
 
 /* Reads the clock rarely, so that a short spin never does. */
@@ -122,6 +149,10 @@ static inline int run_steps(struct lane *lane, const struct step *steps, int fir
             for (int i = 0; i < step->after_count; i++)
                 lane->wait_list[i] = lane->events[step->after[i]];
             outcome = lane->backend->perform(lane, step, row);
+        } else if (step->op == Add) {
+            row[step->column] += step->value;
+        } else if (step->op == Jump || step->op == JumpIfWithin) {
+            index += jumps(step) ? step->skip : 0;
         } else if (step->op != SkipIfEqual) {
             outcome = host_step(lane, step);
         } else if (load(word_at(step, step->index)) == step->value) {

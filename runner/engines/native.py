@@ -1,7 +1,6 @@
 """Hands a script to loop.c as raw handles and function addresses."""
 
 import ctypes
-import dataclasses
 from collections.abc import Sequence
 from ctypes import c_int, c_int32, c_int64, c_void_p
 from typing import Any
@@ -26,18 +25,25 @@ from runner.script.buffers import Array, Call
 from runner.script.layout import Layout, PlacedStep
 from runner.script.steps import (
     TOKEN_STEP,
+    Copy,
     CopyFromView,
     CopyToView,
     DriverStep,
+    Fill,
     Gate,
+    JumpIfWithin,
     Launch,
     Replay,
+    SetArgument,
     Transfer,
     WordStep,
 )
 
 # Fields that a step's class and `struct step` have under the same name.
-NUMBERS = {"count", "blocking", "flags", "skip", "alive_index", "value", "nanoseconds", "limit_ns"}
+NUMBERS = {
+    *("count", "blocking", "flags", "index", "alive_index", "value", "nanoseconds", "limit_ns"),
+    *("offset", "target_offset", "nbytes", "low", "high", "skip"),
+}
 
 
 def _array(kind: Any, values: Sequence[Any]) -> Any:
@@ -81,30 +87,43 @@ class NativeEngine(Engine):
 
     def _step(self, placed: PlacedStep) -> CStep:
         step, workspace = placed.step, self.workspace
-        numbers = {f.name: getattr(step, f.name) for f in dataclasses.fields(step)}
+        numbers = {name: n for name, n in vars(step).items() if name in NUMBERS and n is not None}
         made = CStep(
             op=self._loop.ops[type(step).__name__],
             column=placed.column,
             event=NONE if placed.event is None else placed.event,
-            after=_array(c_int32, placed.after),
+            after=_array(c_int32, placed.after) if placed.after else None,
             after_count=len(placed.after),
-            **{name: NONE if n is None else n for name, n in numbers.items() if name in NUMBERS},
+            **{"skip": placed.skip, "alive_index": NONE} | numbers,
         )
-        if isinstance(step, DriverStep):
-            made.queue = workspace.queues[step.queue].handle
         match step:
-            case Launch():
-                made.launch = self._launch(step.call)
-            case Replay():
-                made.handle = workspace.recording(step)
-            case Gate():
-                made.handle = workspace.backend.context_handle()
-            case Transfer() | CopyToView() | CopyFromView():
+            case DriverStep():
+                self._add_operands(made, step)
+            case CopyToView() | CopyFromView():
                 made.memory = self._memory(step.buffer)
             case WordStep(word):
                 place = getattr(CMemory, word.place.name.lower())
                 made.place, made.index = self._memory(word.buffer) + place.offset, word.index
+            case JumpIfWithin():
+                tested = workspace.incoming(step.buffer)
+                made.host, made.number_type = tested.ctypes.data, ord(tested.dtype.char)
         return made
+
+    def _add_operands(self, made: CStep, step: DriverStep) -> None:
+        workspace = self.workspace
+        made.queue = workspace.queues[step.queue].handle
+        if isinstance(step, Launch | SetArgument):
+            made.launch = self._launch(step.call)
+        elif isinstance(step, Replay):
+            made.handle = workspace.recording(step)
+        elif isinstance(step, Gate):
+            made.handle = workspace.backend.context_handle()
+        elif isinstance(step, Transfer | Fill | Copy):
+            made.memory = self._memory(step.buffer)
+            made.target = self._memory(step.target) if isinstance(step, Copy) else None
+            if (host := workspace.operands(step).host) is not None:
+                made.host, made.host_bytes = host.ctypes.data, host.size
+                made.nbytes = made.nbytes or host.size
 
     def _launch(self, call: Call) -> int:
         if call not in self._launches:
@@ -118,7 +137,9 @@ class NativeEngine(Engine):
 
     def _replay(self, rows: Array) -> None:
         first = self._lanes[0]
-        first.token, first.relaunches = self.workspace.token, 0
+        first.relaunches = 0
+        for lane, token in zip(self._lanes, self.workspace.tokens, strict=False):
+            lane.token = token
         self._call(first, self._prologue, rows, 1)
         try:
             self._run_lanes(rows)
@@ -126,7 +147,8 @@ class NativeEngine(Engine):
             self._call(first, self._epilogue, rows, 1)
             raise
         self._call(first, self._epilogue, rows, 1)
-        self.workspace.token, self.kernel_starts = first.token, first.relaunches
+        self.workspace.tokens[: len(self._lanes)] = [lane.token for lane in self._lanes]
+        self.kernel_starts = first.relaunches
 
     def _run_lane(self, lane: int, rows: Array) -> None:
         self._call(self._lanes[lane], self._steps[lane], rows, len(rows))
@@ -156,9 +178,12 @@ def _described_launch(kernel: BoundKernel) -> CLaunch:
         dimensions=len(kernel.global_size),
         global_size=kernel.global_size,
         local_size=kernel.local_size,
-        argument_count=len(kernel.raw_arguments),
-        arguments=_array(c_void_p, [address for address, _ in kernel.raw_arguments]),
-        argument_types=_array(c_int, [code for _, code in kernel.raw_arguments]),
+        global_offset=_array(ctypes.c_size_t, kernel.global_offset)
+        if kernel.global_offset
+        else None,
+        argument_count=len(kernel.arguments),
+        arguments=_array(c_void_p, [argument.address for argument in kernel.arguments]),
+        argument_types=_array(c_int, [argument.code for argument in kernel.arguments]),
     )
 
 
@@ -173,4 +198,5 @@ def _described_memory(memory: Memory) -> CMemory:
         handle=memory.handle,
         bytes=memory.nbytes,
         is_pointer=memory.is_pointer,
+        region=(*memory.region, 1, 1)[:3] if memory.region else (),
     )

@@ -2,12 +2,13 @@
 
 import functools
 import gc
+import itertools
 import math
 import threading
 import time
 from collections.abc import Callable
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, NamedTuple
 
 from runner.backends.actions import Action, LaneState
 from runner.backends.workspace import Workspace
@@ -18,10 +19,13 @@ from runner.script.layout import Layout, PlacedStep
 from runner.script.steps import (
     TOKEN_STEP,
     WORD_MASK,
+    Add,
     Await,
     CopyFromView,
     CopyToView,
     DriverStep,
+    Jump,
+    JumpIfWithin,
     Mark,
     Meet,
     Pause,
@@ -33,6 +37,13 @@ from runner.script.steps import (
 )
 
 
+class _Block(NamedTuple):
+    """Steps with no jump between them."""
+
+    actions: list[Action]
+    following: Callable[[], int | None]  # the next block, if any
+
+
 class PythonEngine(Engine):
     """Runs a script as a list of prepared calls, so that it costs what a tight loop would."""
 
@@ -40,8 +51,11 @@ class PythonEngine(Engine):
         super().__init__(workspace, layout)
         self._barrier = threading.Barrier(len(layout.lanes))
         row = [0] * layout.width
-        self._states = [LaneState([None] * layout.events, row, []) for _ in layout.lanes]
-        self._lanes = list(map(self._prepared, layout.lanes, self._states))
+        self._states = [
+            LaneState(number, [None] * layout.events, row, [])
+            for number in range(len(layout.lanes))
+        ]
+        self._lanes = list(map(self._blocks, layout.lanes, self._states))
         self._prologue = self._prepared(layout.prologue, self._states[0])
         self._epilogue = self._prepared(layout.epilogue, self._states[0])
 
@@ -57,12 +71,17 @@ class PythonEngine(Engine):
             gc.enable()
 
     def _run_lane(self, lane: int, rows: Array) -> None:
-        actions, row, held = self._lanes[lane], self._states[lane].row, self._states[lane].held
+        blocks, row, held = self._lanes[lane], self._states[lane].row, self._states[lane].held
         for index in range(len(rows)):
-            for action in actions:
-                action()
+            place: int | None = 0
+            while place is not None:
+                actions, following = blocks[place]
+                for action in actions:
+                    action()
+                place = following()
             if lane == 0:  # the others wait for it before they write again
                 rows[index] = row
+                row[:] = [0] * len(row)
             held.clear()
 
     def _abandon(self) -> None:
@@ -73,6 +92,23 @@ class PythonEngine(Engine):
             self._barrier.wait()
         except threading.BrokenBarrierError:
             raise Abandoned from None
+
+    def _blocks(self, steps: list[PlacedStep], lane: LaneState) -> dict[int, _Block]:
+        """By the place of each one's first step."""
+        jumps = {i: p for i, p in enumerate(steps) if isinstance(p.step, Jump | JumpIfWithin)}
+        starts = sorted({0, *(i + 1 + skip for i, p in jumps.items() for skip in (0, p.skip))})
+        blocks = {}
+        for start, stop in itertools.pairwise([*starts, len(steps)]):
+            actions = self._prepared(steps[start:stop], lane)
+            blocks[start] = _Block(actions, self._following(steps, stop))
+        return blocks
+
+    def _following(self, steps: list[PlacedStep], stop: int) -> Callable[[], int | None]:
+        last, target = steps[stop - 1].step, stop + steps[stop - 1].skip
+        if isinstance(last, JumpIfWithin):
+            tested, low, high = self.workspace.incoming(last.buffer), last.low, last.high
+            return lambda: target if low <= tested.item(0) <= high else stop
+        return lambda: target if target < len(steps) else None
 
     def _prepared(self, steps: list[PlacedStep], lane: LaneState) -> list[Action]:
         return [action for placed in steps for action in self._actions(placed, lane)]
@@ -86,6 +122,10 @@ class PythonEngine(Engine):
         match placed.step:
             case Mark():
                 return [read_clock]
+            case Add(value=value):
+                return [functools.partial(_add, row, column, value)]
+            case Jump() | JumpIfWithin():  # each ends a block
+                return []
             case Meet():
                 return [self._meet]
             case Release():
@@ -101,33 +141,38 @@ class PythonEngine(Engine):
             case CopyFromView(buffer):
                 return [functools.partial(_copy_from_view, workspace.memories[buffer])]
             case Send() | Receive() | Await() as step:
-                return [self._token_action(step)]
+                return [self._token_action(step, lane.number)]
         raise Unsupported("a resident kernel is served by engine=native only")
 
-    def _token_action(self, step: WordStep) -> Action:
+    def _token_action(self, step: WordStep, lane: int) -> Action:
         workspace, word, index = self.workspace, step.word, step.word.index
+        tokens = workspace.tokens
         # Looked up each time, since a map may move the view.
         memory, place = workspace.memories[word.buffer], word.place.name.lower()
         words: Callable[[], Array] = functools.partial(getattr, memory, place)
         limit_ns = (isinstance(step, Await) and step.limit_ns) or math.inf
 
         def send() -> None:
-            words()[index] = workspace.token = workspace.token + TOKEN_STEP & WORD_MASK
+            words()[index] = tokens[lane] = tokens[lane] + TOKEN_STEP & WORD_MASK
 
         def receive() -> None:
-            workspace.token = workspace.token + 1 & WORD_MASK
-            if (reply := words()[index]) != workspace.token:
-                raise wrong_reply(int(reply), workspace.token)
+            tokens[lane] = tokens[lane] + 1 & WORD_MASK
+            if (reply := words()[index]) != tokens[lane]:
+                raise wrong_reply(int(reply), tokens[lane])
 
         def await_reply() -> None:
-            view, expected = words().data, workspace.token + 1 & WORD_MASK
+            view, expected = words().data, tokens[lane] + 1 & WORD_MASK
             deadline = perf_counter_ns() + limit_ns
             while view[index] != expected:
                 if perf_counter_ns() > deadline and view[index] != expected:
                     raise NoReply
-            workspace.token = expected
+            tokens[lane] = expected
 
         return {Send: send, Receive: receive, Await: await_reply}[type(step)]
+
+
+def _add(row: list[int], column: int, value: int) -> None:
+    row[column] += value
 
 
 def _copy_to_view(memory: Any) -> None:

@@ -52,18 +52,24 @@ class _Strict(Structure):
 
 
 class CMemory(_Strict):
+    """`struct memory`."""
+
     _fields_ = (
         *_fields(c_void_p, "outgoing", "incoming", "view", "handle"),
         ("bytes", c_size_t),
         ("is_pointer", c_int64),
+        ("region", c_size_t * 3),
     )
 
 
 class CLaunch(_Strict):
+    """`struct launch`."""
+
     _fields_ = (
         ("kernel", c_void_p),
         ("dimensions", c_size_t),
         *_fields(c_size_t * 3, "global_size", "local_size"),
+        ("global_offset", POINTER(c_size_t)),
         ("argument_count", c_size_t),
         ("arguments", POINTER(c_void_p)),
         ("argument_types", POINTER(c_int)),
@@ -71,22 +77,32 @@ class CLaunch(_Strict):
 
 
 class CStep(_Strict):
+    """`struct step`."""
+
     _fields_ = (
         *_fields(c_int32, "op", "column", "event", "after_count"),
         ("after", POINTER(c_int32)),
-        *_fields(c_void_p, "queue", "launch", "memory", "handle"),
+        *_fields(c_void_p, "queue", "launch", "memory", "target", "host"),
+        *_fields(c_size_t, "offset", "target_offset", "nbytes", "host_bytes"),
+        ("handle", c_void_p),
         *_fields(c_int32, "count", "blocking", "flags", "skip"),
+        ("number_type", c_int64),
         ("place", c_void_p),
         *_fields(c_int32, "index", "alive_index"),
         *_fields(c_int64, "value", "nanoseconds", "limit_ns"),
+        *_fields(ctypes.c_double, "low", "high"),
     )
 
 
 class CMeeting(_Strict):
+    """`struct meeting`."""
+
     _fields_ = _fields(c_int64, "lanes", "arrivals", "is_abandoned")
 
 
 class CBackend(_Strict):
+    """`struct backend`."""
+
     _fields_ = (
         ("call_names", POINTER(c_char_p)),
         ("state_bytes", c_size_t),
@@ -96,6 +112,8 @@ class CBackend(_Strict):
 
 
 class CLane(_Strict):
+    """`struct lane`."""
+
     _fields_ = (
         ("backend", POINTER(CBackend)),
         ("calls", POINTER(c_void_p)),

@@ -2,9 +2,12 @@
 
 from runner.formulas.language import (
     FAILURES,
+    Numbers,
     bind,
     check_formula,
+    evaluate_condition,
     evaluate_number,
+    evaluate_numbers,
     explain,
     names_in,
     number_or_formula,
@@ -12,9 +15,12 @@ from runner.formulas.language import (
 
 __all__ = [
     "FAILURES",
+    "Numbers",
     "bind",
     "check_formula",
+    "evaluate_condition",
     "evaluate_number",
+    "evaluate_numbers",
     "explain",
     "names_in",
     "number_or_formula",

@@ -13,45 +13,54 @@ INT_BYTES = 4
 Operator = Callable[..., Any]
 
 
-def _is_narrow(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biu" and dtype.itemsize < INT_BYTES
-
-
 def _dtype(value: Any) -> np.dtype[Any] | None:
     return value.dtype if isinstance(value, np.ndarray | np.generic) else None
 
 
-def needs_conversion(dtype: np.dtype[Any]) -> bool:
-    """Whether NumPy may compute with this type otherwise than C does."""
-    return _is_narrow(dtype) or dtype == np.uint64
+def _is_narrow(dtype: np.dtype[Any]) -> bool:
+    return dtype.itemsize < INT_BYTES
+
+
+class _Promoted(np.ndarray[Any, Any]):
+    """Ints that were narrower, and what is computed from them.
+
+    Beside an unsigned number they become unsigned, as in C, where NumPy would widen both.
+    """
 
 
 def converted(*operands: Any) -> tuple[Any, ...]:
-    """C's usual conversions: nothing is narrower than an int, and a ulong stays an integer."""
-    dtypes = [dtype for dtype in map(_dtype, operands) if dtype is not None]
-    if not any(map(needs_conversion, dtypes)):
+    """C's promotions: nothing is computed in fewer than 32 bits."""
+    arrays = [operand for operand in operands if _dtype(operand) is not None]
+    wide = [a.dtype for a in arrays if not _is_narrow(a.dtype) and type(a) is not _Promoted]
+    if len(wide) == len(arrays):
         return operands
-    common = np.result_type(*dtypes)
-    if _is_narrow(common):
-        common = np.dtype(np.int32)
-    elif common.kind == "f" and all(dtype.kind != "f" for dtype in dtypes):
-        common = np.dtype(np.uint64)
+    has_floats = any(array.dtype.kind == "f" for array in arrays)
+    # A Python float may have made doubles of promoted ints.
+    others = [a.dtype for a in arrays if type(a) is _Promoted and a.dtype != np.int32]
+    least = [np.float32] if has_floats else [] if wide else [np.int32]
+    common = np.result_type(*least, *wide, *others)
+    kind = _Promoted if common == np.int32 and not wide else np.ndarray
     return tuple(
-        operand if _dtype(operand) is None else operand.astype(common, copy=False)
+        operand if _dtype(operand) is None else np.asarray(operand, common).view(kind)
         for operand in operands
     )
 
 
-def _as_in_c(function: Operator) -> Operator:
-    return lambda *operands: function(*converted(*operands))
+def as_in_c(function: Operator) -> Operator:
+    def apply(*operands: Any, **options: Any) -> Any:
+        if any(isinstance(operand, str | tuple) for operand in operands):
+            raise TypeError("arithmetic takes numbers, not text or lists")
+        return function(*converted(*operands), **options)
+
+    return apply
 
 
-def _bitwise(function: Operator) -> Operator:
+def _logical(function: Operator) -> Operator:
     """Conditions that are joined or negated stay conditions."""
 
     def apply(*operands: Any) -> Any:
         is_logic = all(np.asarray(operand).dtype == bool for operand in operands)
-        return function(*(operands if is_logic else converted(*operands)))
+        return function(*operands) if is_logic else as_in_c(function)(*operands)
 
     return apply
 
@@ -71,18 +80,18 @@ def _shift(number: Any, places: Any) -> Any:
 
 BOUNDED = (ast.Pow, ast.LShift)
 OPERATORS: dict[type, Operator] = {
-    ast.Add: _as_in_c(operator.add),
-    ast.Sub: _as_in_c(operator.sub),
-    ast.Mult: _as_in_c(operator.mul),
-    ast.MatMult: _as_in_c(operator.matmul),
-    ast.FloorDiv: _as_in_c(operator.floordiv),
-    ast.Mod: _as_in_c(operator.mod),
-    ast.Pow: _as_in_c(_power),
-    ast.LShift: _as_in_c(_shift),
-    ast.RShift: _as_in_c(operator.rshift),
-    ast.USub: _as_in_c(operator.neg),
-    ast.BitAnd: _bitwise(operator.and_),
-    ast.BitOr: _bitwise(operator.or_),
-    ast.BitXor: _bitwise(operator.xor),
-    ast.Invert: _bitwise(operator.invert),
+    ast.Add: as_in_c(operator.add),
+    ast.Sub: as_in_c(operator.sub),
+    ast.Mult: _logical(operator.mul),
+    ast.MatMult: as_in_c(operator.matmul),
+    ast.FloorDiv: as_in_c(operator.floordiv),
+    ast.Mod: as_in_c(operator.mod),
+    ast.Pow: as_in_c(_power),
+    ast.LShift: as_in_c(_shift),
+    ast.RShift: as_in_c(operator.rshift),
+    ast.USub: as_in_c(operator.neg),
+    ast.BitAnd: _logical(operator.and_),
+    ast.BitOr: _logical(operator.or_),
+    ast.BitXor: _logical(operator.xor),
+    ast.Invert: _logical(operator.invert),
 }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from runner.formulas import references
-from runner.formulas.arithmetic import converted
+from runner.formulas.arithmetic import as_in_c
 from runner.formulas.c_types import DTYPES
 
 Function = Callable[..., Any]
@@ -21,15 +21,15 @@ def _plain(result: Any, *arguments: Any) -> Any:
 
 # A ufunc would take one more argument as the place for its result, and overwrite it.
 def _of_one(function: Function) -> Function:
-    return lambda x, /: _plain(function(*converted(x)), x)
+    return lambda x, /: _plain(function(x), x)
 
 
 def _of_two(function: Function) -> Function:
-    return lambda x, y, /: _plain(function(*converted(x, y)), x, y)
+    return lambda x, y, /: _plain(function(x, y), x, y)
 
 
 def _of_three(function: Function) -> Function:
-    return lambda x, y, z, /: _plain(function(*converted(x, y, z)), x, y, z)
+    return lambda x, y, z, /: _plain(function(x, y, z), x, y, z)
 
 
 def _extreme(of_pair: Function, of_all: Function) -> Function:
@@ -84,6 +84,7 @@ _OF_TWO: dict[str, Function] = {
     )
 } | {
     "pow": np.float_power,
+    "round_up": lambda x, multiple: np.add(x, np.negative(x) % multiple),
     "step": lambda edge, x: np.where(x < edge, 0.0, 1.0),
 }
 _OF_THREE: dict[str, Function] = {
@@ -117,5 +118,9 @@ FUNCTIONS: dict[str, Function] = {
     "busy": references.busy,
     "ray_angles": references.ray_angles,
 }
-CONDITIONS = ("isnan", "all", "any")  # those that give true or false
-CONVERSIONS: dict[str, Function] = {name: getattr(np, name) for name in DTYPES.values()}
+# The same, with those that work element by element promoting their arguments as C would.
+FUNCTIONS_AS_IN_C = FUNCTIONS | {
+    name: as_in_c(FUNCTIONS[name]) for name in (*_OF_ONE, *_OF_TWO, *_OF_THREE, "max", "min")
+}
+CONVERSIONS: dict[str, Any] = {name: getattr(np, name) for name in DTYPES.values()}
+CONVERSIONS["half"] = np.float16

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import difflib
 import functools
 import inspect
 import math
@@ -14,26 +15,41 @@ from typing import Any
 import numpy as np
 
 from runner.errors import BadKey, suggest
-from runner.formulas.arithmetic import BOUNDED, MAX_BITS, OPERATORS, needs_conversion
-from runner.formulas.functions import CONDITIONS, CONVERSIONS, FUNCTIONS
+from runner.formulas.arithmetic import BOUNDED, MAX_BITS, OPERATORS
+from runner.formulas.functions import CONVERSIONS, FUNCTIONS, FUNCTIONS_AS_IN_C
 from runner.keys.numerals import to_number
 
+Numbers = int | float | tuple[int | float, ...]
 FAILURES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 FLOAT_SUFFIX = re.compile(r"(?<![\w.])((?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][+-]?\d+)?)[fF]\b")
 SYNTAX = (
     *(ast.Expression, ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call),
     *(ast.keyword, ast.Subscript, ast.Slice, ast.Tuple, ast.operator, ast.unaryop, ast.cmpop),
 )
+CONDITION_SYNTAX = (*SYNTAX, ast.BoolOp, ast.boolop, ast.IfExp, ast.List, ast.Constant)
 CHOICE, LOGIC = "Write where(condition, a, b).", "Write (a > 0) & (b > 0), or the same with |."
 REMEDY_FOR_NODE: dict[type, str] = {
     ast.IfExp: CHOICE,
     ast.BoolOp: LOGIC,
-    ast.Attribute: "A name has no parts: call a function, as in sum(x).",
+    ast.Attribute: "Only an argument has parts, as in p.n. Call a function as in sum(x).",
     ast.List: "Write a shape in round brackets, as in (2, 4).",
 }
 
 GLOBALS: dict[str, Any] = {f"<{kind.__name__}>": call for kind, call in OPERATORS.items()}
 GLOBALS["__builtins__"] = {}
+
+
+class _DottedNames(ast.NodeTransformer):
+    """Makes one name of `params.n`, so that no formula ever reaches an object's attributes."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        self.generic_visit(node)
+        if isinstance(node.value, ast.Name) and not node.attr.startswith("__"):
+            return ast.Name(f"{node.value.id}.{node.attr}", ast.Load())
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        return node if isinstance(node.func, ast.Attribute) else self.generic_visit(node)
 
 
 class _OperatorsToCalls(ast.NodeTransformer):
@@ -64,7 +80,6 @@ class _Parsed:
     code: CodeType  # with NumPy's own operators, which cost a baseline no further call
     code_as_in_c: CodeType
     names: frozenset[str]
-    has_conditions: bool
 
 
 def _compile(node: ast.expr) -> CodeType:
@@ -77,22 +92,20 @@ def _names(node: ast.AST) -> frozenset[str]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _parse(formula: str) -> _Parsed:
+def _parse(formula: str, syntax: tuple[type, ...] = SYNTAX) -> _Parsed:
     """Admits numbers, names, operators, indexing and calls. A SyntaxError holds the remedy."""
     try:
         tree = ast.parse(FLOAT_SUFFIX.sub(r"\1", formula.strip()), mode="eval")
     except (SyntaxError, ValueError) as error:
         raise SyntaxError(_remedy_for_text(formula, error)) from None
+    tree = _DottedNames().visit(tree)
     for node in ast.walk(tree):
         is_number = isinstance(node, ast.Constant) and isinstance(node.value, int | float)
-        if not is_number and not isinstance(node, SYNTAX):
+        if not is_number and not isinstance(node, syntax):
             raise SyntaxError(REMEDY_FOR_NODE.get(type(node), "Write only arithmetic and calls."))
     as_in_c = _OperatorsToCalls(OPERATORS).visit(copy.deepcopy(tree)).body
     body = _OperatorsToCalls(BOUNDED).visit(tree).body
-    names = _names(body)
-    compares = any(isinstance(node, ast.Compare) for node in ast.walk(body))
-    has_conditions = compares or not names.isdisjoint(CONDITIONS)
-    return _Parsed(body, _compile(body), _compile(as_in_c), names, has_conditions)
+    return _Parsed(body, _compile(body), _compile(as_in_c), _names(body))
 
 
 def _remedy_for_text(formula: str, error: Exception) -> str:
@@ -109,20 +122,27 @@ def names_in(formula: str) -> frozenset[str]:
     return _parse(formula).names
 
 
-def check_formula(
-    formula: str, numbers: Mapping[str, float], key: str, others: Collection[str] = ()
-) -> None:
-    """Refuses what is sure to fail. `others` are the names that have no value yet."""
+def _parse_for(key: str, formula: str, syntax: tuple[type, ...] = SYNTAX) -> _Parsed:
     try:
-        parsed = _parse(formula)
+        return _parse(formula, syntax)
     except SyntaxError as error:
         raise BadKey(key, f"cannot read {formula!r}. {error.msg}") from None
     except (RecursionError, MemoryError):
         raise BadKey(key, "is nested too deeply. Shorten the formula.") from None
+
+
+def check_formula(
+    formula: str, numbers: Mapping[str, float], key: str, others: Collection[str] = ()
+) -> None:
+    """Refuses what is sure to fail. `others` are the names that have no value yet."""
+    parsed = _parse_for(key, formula)
     own = {*numbers, *others}
     known = {*own, *FUNCTIONS, *CONVERSIONS}
     for name in sorted(parsed.names - known):
-        raise BadKey(key, f"{name} in {formula!r} is unknown. {suggest(name, known)}")
+        if name.partition(".")[0] in others:
+            continue  # whoever knows that argument checks its parts
+        options = known if difflib.get_close_matches(name.lower(), known) else own
+        raise BadKey(key, f"{name} in {formula!r} is unknown. {suggest(name, options)}")
     if (name := formula.strip()) in known - own:
         raise BadKey(key, f"{name} is a function. Call it, as in {name}(i).")
     for call in (node for node in ast.walk(parsed.tree) if isinstance(node, ast.Call)):
@@ -158,7 +178,7 @@ def _constant_parts(tree: ast.expr, numbers: set[str]) -> Iterator[ast.expr]:
 def _constant(formula: str, code: CodeType, numbers: Mapping[str, float], key: str) -> Any:
     try:
         with np.errstate(all="ignore"):
-            return eval(code, GLOBALS, {**FUNCTIONS, **CONVERSIONS, **numbers})
+            return eval(code, GLOBALS, {**FUNCTIONS_AS_IN_C, **CONVERSIONS, **numbers})
     except FAILURES as error:
         raise BadKey(key, f"{formula!r} gives no number: {explain(error)}. Change it.") from None
 
@@ -169,8 +189,36 @@ def explain(error: Exception) -> str:
 
 
 def evaluate_number(formula: str, numbers: Mapping[str, float], key: str) -> int | float:
-    check_formula(formula, numbers, key)
-    result = _constant(formula, _parse(formula).code_as_in_c, numbers, key)
+    return _as_number(_evaluate(formula, numbers, key), formula, key)
+
+
+def evaluate_numbers(formula: str, numbers: Mapping[str, float], key: str) -> Numbers:
+    """Also of several in round brackets."""
+    result = _evaluate(formula, numbers, key)
+    if isinstance(result, tuple):
+        return tuple(_as_number(item, formula, key) for item in result)
+    return _as_number(result, formula, key)
+
+
+def evaluate_condition(formula: str, value_of: Callable[[str], Any], key: str) -> bool:
+    """A condition may also have text, lists, `and`, `or` and `not`."""
+    formula = formula.replace("&&", " and ").replace("||", " or ")
+    parsed = _parse_for(key, formula, CONDITION_SYNTAX)
+    values = {name: value_of(name) for name in parsed.names - FUNCTIONS.keys()}
+    result = _constant(formula, parsed.code_as_in_c, values, key)
+    if not isinstance(result, int | float | np.number | np.bool):
+        raise BadKey(key, f"{formula!r} is neither true nor false. Compare it with a value.")
+    return bool(result)
+
+
+def _evaluate(formula: str, numbers: Mapping[str, float], key: str) -> Any:
+    parsed = _parse_for(key, formula)
+    if not parsed.names <= numbers.keys():  # a loop's formulas come here for each of its passes
+        check_formula(formula, numbers, key)
+    return _constant(formula, parsed.code_as_in_c, numbers, key)
+
+
+def _as_number(result: Any, formula: str, key: str) -> int | float:
     number = result.item() if isinstance(result, np.generic) else result
     if not isinstance(number, int | float) or not abs(number) < math.inf:
         raise BadKey(key, f"{formula!r} gives {number}, which is no number. Change it.")
@@ -185,12 +233,12 @@ def number_or_formula(value: Any, numbers: Mapping[str, float], key: str) -> Any
     return value if number is None else number
 
 
-def bind(formula: str, names: Mapping[str, Any]) -> Callable[[], Any]:
-    """A function that computes the formula. `names` hide the functions of the same name."""
-    parsed, known = _parse(formula), {**FUNCTIONS, **CONVERSIONS, **names}
+def bind(formula: str, names: Mapping[str, Any], as_in_c: bool = True) -> Callable[[], Any]:
+    """A function that computes the formula. `names` hide the functions of the same name.
+
+    Without `as_in_c` it is what a NumPy program would run, with no conversions.
+    """
+    parsed = _parse(formula)
+    known = {**(FUNCTIONS_AS_IN_C if as_in_c else FUNCTIONS), **CONVERSIONS, **names}
     used = {name: known[name] for name in parsed.names}
-    types = [value.dtype for value in used.values() if isinstance(value, np.ndarray)]
-    types += [np.dtype(name) for name in parsed.names & CONVERSIONS.keys()]
-    differs_from_c = parsed.has_conditions or any(map(needs_conversion, types))
-    code = parsed.code_as_in_c if differs_from_c else parsed.code
-    return functools.partial(eval, code, GLOBALS, used)
+    return functools.partial(eval, parsed.code_as_in_c if as_in_c else parsed.code, GLOBALS, used)

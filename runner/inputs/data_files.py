@@ -1,5 +1,6 @@
 """Reads a buffer's data, with one NumPy call for each format, and says why where that fails."""
 
+import itertools
 import re
 import warnings
 from pathlib import Path
@@ -35,7 +36,8 @@ def _exact_type(dtype: str) -> type[np.floating[Any]]:
 def read_list(items: list[Any], dtype: str, key: str) -> NDArray[Any]:
     """The numbers of a list in YAML, not yet of the buffer's type."""
     numbers = []
-    for position, item in enumerate(items, 1):
+    rows = (item if isinstance(item, list) else [item] for item in items)  # as for vectors
+    for position, item in enumerate(itertools.chain.from_iterable(rows), 1):
         number = to_number(item)
         if number is None and not NOT_FINITE.fullmatch(str(item)):
             raise BadKey(key, f"item {position} is {item!r}, which is no number. Correct it.")

@@ -18,7 +18,7 @@ NAMES_A_HEADER = re.compile(r'^\s*#\s*define\s+(\w+)\s+("[^"]+"|<[^>]+>)\s*$')
 CONDITIONAL = re.compile(r"^\s*#\s*(if|el|endif)")
 GUARD = re.compile(r"\s*#\s*(?:ifndef\s|if\s*!\s*defined[\s(])\s*(\w+)[\s)]*#\s*define\s+\1\b")
 ONCE = re.compile(r"#\s*pragma\s+once")
-STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?(?:\*/|\Z)', re.S)
+STRING_OR_COMMENT = re.compile(r"""'\\?"'|"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.S)
 
 
 def include_folders(options: str | None) -> list[str]:
@@ -29,7 +29,7 @@ def without_comments(text: str) -> str:
     """With the same lines."""
 
     def blank(found: re.Match[str]) -> str:
-        return found[0] if found[0].startswith('"') else " " + "\n" * found[0].count("\n")
+        return found[0] if not found[0].startswith("/") else " " + "\n" * found[0].count("\n")
 
     return STRING_OR_COMMENT.sub(blank, text)
 

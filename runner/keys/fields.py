@@ -18,6 +18,7 @@ def key(default: Any, doc: str, **rules: Any) -> Any:
     The rules are:
     - `choices`, `low`, `high`: the values that it takes
     - `formula`: it may be written as a formula
+    - `may_be_list`: it takes a number, or a list of them
     - `by_name`: it is a list, which users write as a mapping from each item's name
     - `internal`: the planner sets it, not the user
     - `added`: at its default it stays out of a cell's id, so that earlier ids hold

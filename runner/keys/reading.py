@@ -60,7 +60,7 @@ def read_value(field: Field, value: Any, key: str) -> Any:
         for name in (name for name, item in value.items() if item is None):
             raise BadKey(f"{key}.{name}", "has no value. Write 1, or '' for an empty one.")
         return {name: _read_element(field, item, f"{key}.{name}") for name, item in value.items()}
-    if field.container is tuple:
+    if field.container is tuple or (isinstance(value, list) and field.rules.get("may_be_list")):
         items = value if isinstance(value, list) else [value]
         places = (_place(item, index) for index, item in enumerate(items))
         return tuple(

@@ -1,17 +1,19 @@
-"""`sweep.exclude` and a case's `when`. They see a cell before it is checked, so they can remove
-combinations that would be refused."""
+"""`sweep.where`, `sweep.exclude` and a case's `when`. They see a cell before it is checked, so they
+can remove combinations that would be refused."""
 
+import difflib
 from typing import Any
 
-from runner.cells.schema import find_field
+from runner import formulas
+from runner.cells.schema import FIELDS, find_field
 from runner.errors import BadKey
 from runner.keys import trees
-from runner.keys.numerals import to_number
+from runner.keys.numerals import define_number, to_number
 from runner.keys.reading import read_value
 from runner.planning.compose import Draft
 from runner.planning.folders import Folders
 from runner.planning.interpolation import DEFAULTS
-from runner.planning.overrides import Axis
+from runner.planning.overrides import WHERE, Axis
 
 Condition = list[Axis]
 
@@ -53,3 +55,40 @@ def _comparable(key: str, value: Any) -> Any:
         return read_value(field, value, key) if field else to_number(value) or str(value)
     except BadKey:
         return str(value)
+
+
+def satisfies(formula: str, draft: Draft) -> bool:
+    """For `sweep.where`, whose names are keys, or else those that the kernel's formulas have."""
+    tree = trees.merge(DEFAULTS, draft.tree) | draft.variables
+    defines = trees.get(tree, "kernel.defines")
+    written = {name: trees.get(tree, f"kernel.{name}") for name in ("items", "loops")}
+    written |= defines if isinstance(defines, dict) else {}
+    numbers = {k: n for k, text in written.items() if (n := define_number(str(text))) is not None}
+
+    def value_of(name: str) -> Any:
+        for key in (name, f"kernel.defines.{name}", f"kernel.{name}"):
+            value = trees.get(tree, key)
+            value = value.get("name") if isinstance(value, dict) else value
+            if value is not None or key in FIELDS:
+                return _operand(key, value, numbers)
+        if name in ("true", "false", "null"):
+            return {"true": True, "false": False}.get(name)
+        known = [*FIELDS, *(key for key, _ in trees.leaves(tree))]
+        close = difflib.get_close_matches(name, known, n=1)
+        remedy = f"Did you mean {close[0]}?" if close else f"If it is text, write '{name}'."
+        raise BadKey(WHERE, f"{name} in {formula!r} is no key of this cell. {remedy}")
+
+    return formulas.evaluate_condition(formula, value_of, WHERE)
+
+
+def _operand(key: str, value: Any, numbers: dict[str, float]) -> Any:
+    field = find_field(key)
+    if isinstance(value, list):
+        return tuple(_operand(key, item, numbers) for item in value)
+    if value is None or (field and field.kind is bool):
+        return _comparable(key, value)
+    if (number := (define_number if ".defines." in key else to_number)(str(value))) is not None:
+        return number
+    if field and field.rules.get("formula") and field.kind is not str:  # such as a size
+        return formulas.evaluate_number(value, numbers, key)
+    return value

@@ -61,10 +61,12 @@ class _Source(FileConfigSource):
         self.repository = repository
 
     def is_config(self, config_path: str) -> bool:
-        return _is_empty(config_path) or super().is_config(config_path)
+        is_outside = config_path in self.repository.outside
+        return is_outside or _is_empty(config_path) or super().is_config(config_path)
 
     def load_config(self, config_path: str) -> ConfigResult:
         file = Path(self.path, self._normalize_file_name(config_path))
+        file = self.repository.outside.get(config_path, file)
         tree, text = ({}, "") if _is_empty(config_path) else read_yaml(file)
         header, group = self._header(file, text), config_path.partition("/")[0]
         if config_path.startswith("experiment/"):
@@ -123,6 +125,7 @@ class Repository(ConfigRepository):
     def __init__(self, folders: list[Path]) -> None:
         self.sources = [_Source(folder, self) for folder in folders]
         self.loaded: dict[str, Layer] = {}
+        self.outside: dict[str, Path] = {}  # options that are named by their files' paths
         self.interpolates = False  # whether some defaults list depends on the options' names
         for name in ("load_config", "group_exists", "config_exists", "get_group_options"):
             setattr(self, name, functools.cache(getattr(self, name)))

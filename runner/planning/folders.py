@@ -6,6 +6,7 @@ dictionaries, not as OmegaConf nodes, is what makes a cell take a millisecond to
 
 import functools
 import os
+import zlib
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
@@ -20,6 +21,8 @@ from runner.errors import BadKey, UsageError, suggest
 from runner.keys import trees
 from runner.keys.trees import Tree
 from runner.planning.defaults_lists import HYDRA_ERRORS, Layer, Repository
+
+OUTSIDE = "launchlab-file-"
 
 
 @functools.cache
@@ -63,8 +66,18 @@ class Folders:
     def options(self, group: str) -> list[str]:
         return self.repository.get_group_options(group.partition("@")[0], ObjectType.CONFIG)
 
+    def _option(self, key: str, option: Any) -> Any:
+        """A file's path, as in kernel=./mine.yaml, becomes an option of its group."""
+        is_path = isinstance(option, str) and "/" in option and option.endswith(".yaml")
+        if not is_path or not os.path.isfile(file := os.path.expanduser(option)):  # noqa: PTH113
+            return option
+        resolved = Path(file).resolve()
+        name = f"{OUTSIDE}{zlib.crc32(bytes(resolved)):08x}"
+        self.repository.outside[f"{key.lstrip('+').partition('@')[0]}/{name}"] = resolved
+        return name
+
     def check_option(self, key: str, option: Any) -> None:
-        path = f"{key.partition('@')[0]}/{option}"
+        path = f"{key.partition('@')[0]}/{self._option(key, option)}"
         # Path.exists would raise on a name that is too long.
         if self.user and os.path.exists(stray := f"{self.user / path}.yml"):
             raise BadKey(key, f"{stray} is not read. Rename it to end in .yaml.")
@@ -80,7 +93,7 @@ class Folders:
         for key, option in choices.items():
             self.check_option(key.lstrip("+"), option)
         try:
-            defaults = self.repository.defaults(choices)
+            defaults = self.repository.defaults({k: self._option(k, o) for k, o in choices.items()})
         except UsageError:
             raise
         except MissingConfigException as error:
@@ -93,6 +106,7 @@ class Folders:
         for default in defaults:
             loaded, package = self.repository.loaded[default.path], default.package
             group, _, option = default.path.partition("/")
+            option = loaded.file.stem if default.path in self.repository.outside else option
             tree = trees.nest(package, loaded.tree)
             if group in GROUPS and package in ("", group):
                 tree = trees.merge({group: self._name(group, option)}, tree)

@@ -21,6 +21,7 @@ from runner.keys.fields import Field
 from runner.keys.limits import MAX_CELLS
 from runner.planning.folders import Folders
 
+WHERE = "sweep.where"
 FUNCTION = re.compile(r"(range|pow2|glob|sort|shuffle|tag|interval|int|float|str|bool)\(.*\)", re.S)
 # Hydra's `sort` orders a sweep's numbers. With a name in it, it is the one that formulas have.
 SORTS_DATA = re.compile(r"sort\(.*\b(?!true\b|false\b)[a-z_]\w*\b(?!\s*[(=]).*", re.S | re.I)
@@ -96,7 +97,10 @@ def make_axis(key: str, value: Any, file: Path | None, folders: Folders) -> Axis
     key = key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key
     field = find_field(key)
     values: Sequence[Any]
-    if isinstance(value, str):
+    if key == WHERE:  # one formula, whatever commas it has
+        quoted = QUOTED.fullmatch(value)
+        values = [quoted[2] if quoted else None if value == "null" else value]
+    elif isinstance(value, str):
         values = _parse(key, value, field, folders)
     elif isinstance(value, list) and not _is_one_list(value, field):
         values = value

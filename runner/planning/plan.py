@@ -11,10 +11,10 @@ from runner.keys import trees
 from runner.keys.limits import MAX_CELLS
 from runner.keys.reading import read_value
 from runner.planning.compose import Composer, Draft, origin_of
-from runner.planning.conditions import check_condition, matches
+from runner.planning.conditions import check_condition, matches, satisfies
 from runner.planning.folders import Folders
 from runner.planning.launchers import settle_launcher
-from runner.planning.overrides import Assignment, Axis, parse_override
+from runner.planning.overrides import WHERE, Assignment, Axis, parse_override
 from runner.planning.resolve import Resolver
 from runner.planning.sweep import PARAMS, Grid, Sweep, read_sweep, unused_hydra_key
 from runner.planning.task_list import TaskList
@@ -51,11 +51,13 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         if is_cell:
             cells.add(draft, resolved)
     if first is None:
-        raise UsageError("sweep: no cell is left. Loosen sweep.exclude or the cases' `when`.")
+        raise UsageError("sweep: no cell is left. Loosen sweep.where, sweep.exclude or a `when`.")
     notes = [*folders.notes(), *sorted(composer.notes), *cells.notes(composer.referenced)]
     notes += [note for sweep in sweeps.values() for note in sweep.notes]
     if any(sweep.exclusions for sweep in sweeps.values()):
         notes.append(f"sweep.exclude removes {cells.excluded} of the cells")
+    if any(sweep.where for sweep in sweeps.values()):
+        notes.append(f"sweep.where leaves out {cells.left_out} of the cells")
     secrets = secret_keys(cells.tasks.values(), composer.interpolator.secrets)
     notes += [
         f"{key} looks like a secret. Its value will be stored in the run's folder, and masked in "
@@ -98,8 +100,20 @@ def _drafts(
                         continue
                     if any(matches(condition, draft) for condition in sweep.exclusions):
                         cells.excluded += is_cell
+                    elif not _is_where(sweep, draft):
+                        cells.left_out += is_cell
                     else:
                         yield draft, is_cell
+
+
+def _is_where(sweep: Sweep, draft: Draft) -> bool:
+    for formula, file in sweep.where:
+        try:
+            if not satisfies(formula, draft):
+                return False
+        except BadKey as error:
+            raise error.found_in(file if error.key == WHERE else draft.origin(error.key)) from None
+    return True
 
 
 def _read_command(

@@ -14,6 +14,7 @@ from runner.arguments.resolving import resolve_arguments
 from runner.cells.checks import check_config
 from runner.cells.schema import SECTIONS, CellConfig
 from runner.config.kernels import resolve_kernel
+from runner.config.schema import Kernel
 from runner.errors import BadKey, suggest
 from runner.inputs import data_files
 from runner.inputs.files import InputFiles, Locate, Located
@@ -44,6 +45,11 @@ def _locator(origin: Callable[[str], Path | None]) -> Locate:
     return locate
 
 
+def _section_of(tree: Tree, protocol: Protocol) -> Tree:
+    section = tree.get(protocol.section.key) if protocol.section else None
+    return section if isinstance(section, dict) else {}
+
+
 class Resolver:
     """Works out each draft's formulas, stores its files, and checks it."""
 
@@ -68,20 +74,26 @@ class Resolver:
     def _resolved(self, draft: Draft) -> tuple[Tree, set[str]]:
         locate = _locator(draft.origin)
         protocol = protocols.named(str(trees.get(draft.tree, "protocol.name")))
-        given = draft.tree.get("kernel") or {}
-        kernel, unused = self._kernel(given, "kernel", locate, draft.layers)
-        tree = self._with_sections(draft.tree, protocol, locate) | {"kernel": kernel}
+        given, section = draft.tree.get("kernel") or {}, _section_of(draft.tree, protocol)
+        used = protocol.numbers_named(section) & {"items", "loops"}
+        kernel, unused = self._kernel(given, "kernel", locate, draft.layers, used)
+        tree = self._with_sections(draft.tree | {"kernel": kernel}, protocol, locate)
         if file := trees.get(tree, "launcher.ssh_config"):
             path = locate("launcher.ssh_config", str(file)).path
             tree = trees.put(tree, "launcher.ssh_config", str(path))
-        tree["kernels"] = self._other_kernels(tree, protocol, draft)
+        tree["kernels"] = self._other_kernels(tree, protocol, draft, used)
         return tree, unused
 
     def _with_sections(self, tree: Tree, protocol: Protocol, locate: Locate) -> Tree:
         """With the protocol's own section resolved, and without others that would need it."""
 
         def resolve_buffers(buffers: Any, key: str) -> list[Tree]:
-            return resolve_arguments(buffers, key, Scope(locate, self.inputs, {}, {}))
+            if not buffers:
+                return []
+            kernel = read(Kernel, tree["kernel"], "kernel.")
+            readable = [argument.name for argument in kernel.buffers]
+            scope = Scope(locate, self.inputs, kernel.defines, kernel.numbers, None, readable)
+            return resolve_arguments(buffers, key, scope)
 
         for section in SECTIONS:
             given = tree.get(section.key) or {}
@@ -91,30 +103,32 @@ class Resolver:
                 tree = trees.without(tree, section.key)
         return tree
 
-    def _other_kernels(self, tree: Tree, protocol: Protocol, draft: Draft) -> list[Tree]:
+    def _other_kernels(
+        self, tree: Tree, protocol: Protocol, draft: Draft, used: set[str]
+    ) -> list[Tree]:
         """Those that the protocol's section names, beside the cell's own."""
-        section = tree.get(protocol.section.key) if protocol.section else None
-        names = protocol.kernels_named(section) if isinstance(section, dict) else []
+        section = _section_of(tree, protocol)
+        names = protocol.kernels_named(section) if section else []
         others = sorted({str(name) for name in names if name} - {tree["kernel"].get("name")})
         if names and all(name in others for name in names):
-            self._note_unlaunched(draft, protocol.name)
+            self._note_unlaunched(draft, protocol.name, used)
         given = tree.get("kernels") or {}
         if not isinstance(given, dict) or not all(isinstance(own, dict) for own in given.values()):
             raise BadKey("kernels", "takes a kernel's keys by name. Write kernels.NAME.items=8.")
         for name in given.keys() - set(others):
             raise BadKey(f"kernels.{name}", f"no step or node uses it. {suggest(name, others)}")
         user = protocol.kernels_key or "kernels"
-        return [self._other_kernel(name, given.get(name, {}), user, draft) for name in others]
+        return [self._other_kernel(name, given.get(name, {}), user, draft, used) for name in others]
 
-    def _note_unlaunched(self, draft: Draft, protocol: str) -> None:
+    def _note_unlaunched(self, draft: Draft, protocol: str, used: set[str]) -> None:
         for axis, _ in draft.assignment:
-            if trees.within(axis.key, "kernel"):
+            if trees.within(axis.key, "kernel") and axis.key.removeprefix("kernel.") not in used:
                 self.composer.notes.add(
                     f"{axis.key} has no effect on the launches: the {protocol} names other kernels."
                     " Set their keys as in kernels.NAME.items=8"
                 )
 
-    def _other_kernel(self, name: str, own: Tree, user: str, draft: Draft) -> Tree:
+    def _other_kernel(self, name: str, own: Tree, user: str, draft: Draft, used: set[str]) -> Tree:
         key = f"kernels.{name}"
         layers: list[Layer] = []
         if not own.get("file"):
@@ -134,7 +148,7 @@ class Resolver:
         alone = draft.variables | draft.tree | {"kernel": trees.merge(base, own) | {"name": name}}
         try:
             tree = self._interpolated(alone, key) if "${" in str(base) else alone["kernel"]
-            return self._kernel(tree, key, _locator(origin), layers)[0]
+            return self._kernel(tree, key, _locator(origin), layers, used)[0]
         except BadKey as error:
             raise error.found_in(origin(error.key)) from None
 
@@ -147,16 +161,16 @@ class Resolver:
             raise BadKey(key + error.key.removeprefix("kernel"), error.problem) from None
 
     def _kernel(
-        self, tree: Any, key: str, locate: Locate, layers: list[Layer]
+        self, tree: Any, key: str, locate: Locate, layers: list[Layer], used: set[str]
     ) -> tuple[Tree, set[str]]:
         files = [str(f) for layer in layers[::-1] if (f := trees.get(layer.tree, "kernel.file"))]
-        known = f"{locate(f'{key}.file', '')} {files} {tree}"
+        known = f"{locate(f'{key}.file', '')} {files} {sorted(used)} {tree}"
         # Where data and headers are depends on who named them, which the tree does not show.
         names_more = any(sign in known.lower() for sign in (*data_files.SUFFIXES, "-i"))
         if known not in self._kernels or names_more:
             if len(self._kernels) > MOST_CACHED_KERNELS:
                 self._kernels.clear()
-            self._kernels[known] = resolve_kernel(tree, key, locate, self.inputs, files)
+            self._kernels[known] = resolve_kernel(tree, key, locate, self.inputs, files, used)
             self._note_defines(tree, self._kernels[known][0], key)
         return self._kernels[known]
 
@@ -166,6 +180,9 @@ class Resolver:
                 self.composer.notes.add(
                     f"{name} is set in {key}.options too, which gives way to {key}.defines.{name}"
                 )
-            elsewhere = self.inputs.contents[kernel["source"]] + str(given.get("args")).encode()
+            elsewhere = (
+                self.inputs.contents[kernel["source"]]
+                + str([v for k, v in given.items() if k != "defines"]).encode()
+            )
             if not re.search(rb"\b%s\b" % name.encode(), elsewhere):
                 self.composer.notes.add(f"{key}.defines.{name} does not occur in {kernel['file']}")

@@ -16,6 +16,7 @@ from runner.planning.folders import Folders
 from runner.planning.overrides import Assignment, Axis, make_axis
 
 PARAMS = "hydra.sweeper.params"
+SWEEP_KEYS = ("cases", "zip", "exclude", "where")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Sweep:
 
     grids: list[Grid]
     exclusions: list[Condition]
+    where: list[tuple[str, Path | None]]  # formulas that each cell must meet, and their file
     notes: list[str]
 
 
@@ -71,8 +73,8 @@ def read_sweep(layers: list[Layer], command: list[Axis], folders: Folders) -> Sw
             declared[f"sweep.{name}"] = value, layer.file
     commanded = {axis.key: axis for axis in command if not trees.within(axis.key, "sweep")}
     declared |= {axis.key: (axis.values[0], None) for axis in command if axis.key not in commanded}
-    for key in declared.keys() - {"sweep.cases", "sweep.zip", "sweep.exclude"}:
-        raise BadKey(key, f"unknown key. {suggest(key[6:], ['cases', 'zip', 'exclude'])}")
+    for key in declared.keys() - {f"sweep.{name}" for name in SWEEP_KEYS}:
+        raise BadKey(key, f"unknown key. {suggest(key[6:], SWEEP_KEYS)}")
 
     def entries(key: str) -> list[tuple[Any, Path | None]]:
         value, file = declared.get(key, (None, None))
@@ -93,7 +95,8 @@ def read_sweep(layers: list[Layer], command: list[Axis], folders: Folders) -> Sw
         raise BadKey("sweep.zip", f"{key} is not an axis of this sweep. {suggest(key, mentioned)}")
     exclusions = (_axes(*entry, folders, "sweep.exclude") for entry in entries("sweep.exclude"))
     conditions = [list(condition.values()) for condition in exclusions]
-    return Sweep(grids, conditions, list(_overridden(common, grids, layers)))
+    where = [(str(formula), file) for formula, file in entries("sweep.where")]
+    return Sweep(grids, conditions, where, list(_overridden(common, grids, layers)))
 
 
 def _overridden(common: dict[str, Axis], grids: list[Grid], layers: list[Layer]) -> Iterator[str]:

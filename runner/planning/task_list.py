@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import Counter
+from pathlib import Path
 
 from runner.cells.identity import canonical, cell_id, ignored_keys, settings_of
 from runner.cells.schema import EFFORT_KEYS
@@ -17,7 +18,7 @@ class TaskList:
 
     def __init__(self) -> None:
         self.tasks: dict[tuple[str, str], Task] = {}
-        self.excluded = 0
+        self.excluded = self.left_out = 0  # by sweep.exclude, and by sweep.where
         self.compositions: dict[tuple[str, ...], None] = {}  # as a set that keeps its order
         self._merged: Counter[str] = Counter()
         self._applied: dict[str, bool] = {}
@@ -37,7 +38,7 @@ class TaskList:
             most = {k: max(v, getattr(earlier, k), key=lambda n: n or 0) for k, v in effort.items()}
             self.tasks[identity] = dataclasses.replace(earlier, **most)
         else:
-            effort["experiment"] = draft.choices.get("experiment")
+            effort["experiment"] = _short(draft.choices.get("experiment"))
             effort["variables"] = resolved.variables
             self.tasks[identity] = Task(identity[0], settings, device, **effort)
 
@@ -60,3 +61,7 @@ class TaskList:
 
 def _is_ignored(key: str, ignored: list[str]) -> bool:
     return any(trees.within(key, other) or other == f"{key}.name" for other in ignored)
+
+
+def _short(option: str | None) -> str | None:
+    return Path(option).stem if option and "/" in option and option.endswith(".yaml") else option

@@ -15,7 +15,7 @@ def no_entry(kernel: Kernel, names: Iterable[str]) -> KernelError:
 def misfit(kernel: Kernel, argument: Argument, wanted: str) -> KernelError:
     return KernelError(
         f"kernel.args.{argument.name}: is a {argument.description}, but {kernel.entry} in "
-        f"{kernel.file} takes {wanted} there. Change its type, or the arguments' order."
+        f"{kernel.file} takes {wanted} there. Change its description, or the arguments' order."
     )
 
 
@@ -26,11 +26,5 @@ def check(kernel: Kernel, parameters: list[Parameter]) -> None:
             f"takes {len(parameters)}. List each one, in order."
         )
     for argument, parameter in zip(kernel.args, parameters, strict=True):
-        if parameter.kind in ("image", "sampler"):
-            raise KernelError(
-                f"kernel.args.{argument.name}: {kernel.entry} in {kernel.file} takes "
-                f"{parameter.type} there, and `args` describes no {parameter.kind}. "
-                "Give the kernel a buffer instead."
-            )
         if wanted := argument.misfit(parameter):
             raise misfit(kernel, argument, wanted)

@@ -8,6 +8,8 @@ import numpy as np
 
 from runner.arguments.base import Parameter
 from runner.config.schema import Kernel
+from runner.formulas.c_types import DTYPES
+from runner.keys.limits import MAX_MEMBERS
 from runner.programs.signatures import no_entry
 
 HEADER_WORDS = 5
@@ -17,6 +19,8 @@ INT, FLOAT, VECTOR, IMAGE, SAMPLER, ARRAY, STRUCT, POINTER = 21, 22, 23, 25, 26,
 WORKGROUP, PRIVATE, PACKED = 4, 7, 10
 SCALARS = {(INT, 8): "char", (INT, 16): "short", (INT, 32): "int", (INT, 64): "long"}
 SCALARS |= {(FLOAT, 16): "half", (FLOAT, 32): "float", (FLOAT, 64): "double"}
+ACCESSES = {0: "read", 1: "write", 2: "read_write"}
+Scalars = tuple[tuple[int, str], ...]  # each number's offset, and NumPy's name for its type
 
 
 @dataclass(frozen=True)
@@ -24,21 +28,34 @@ class _Type:
     parameter: Parameter
     size: int = 8
     alignment: int = 8
+    scalars: Scalars = ()
 
 
 UNKNOWN = _Type(Parameter("scalar", "other"))
 
 
-def _by_value(name: str, size: int, alignment: int) -> _Type:
-    return _Type(Parameter("scalar", name, size), size, alignment)
+def _by_value(name: str, size: int, alignment: int, scalars: Scalars = ()) -> _Type:
+    return _Type(Parameter("scalar", name, size), size, alignment, scalars)
+
+
+def _repeated(element: _Type, count: int) -> Scalars:
+    starts = range(0, element.size * min(count, MAX_MEMBERS), element.size)
+    return tuple((start + at, name) for start in starts for at, name in element.scalars)[
+        :MAX_MEMBERS
+    ]
 
 
 def _struct(members: list[_Type], is_packed: bool) -> _Type:
     size, widest = 0, 1
+    scalars: list[tuple[int, str]] = []
     for member in members:
         alignment = 1 if is_packed else member.alignment
-        size, widest = size + -size % alignment + member.size, max(widest, alignment)
-    return _by_value("struct", size + -size % widest, widest)
+        start, widest = size + -size % alignment, max(widest, alignment)
+        scalars += [(start + offset, name) for offset, name in member.scalars]
+        size = start + member.size
+    size += -size % widest
+    parameter = Parameter("scalar", "struct", size, scalars=frozenset(scalars))
+    return _Type(parameter, size, widest, tuple(scalars))
 
 
 def _instructions(module: bytes) -> Iterator[tuple[int, list[int]]]:
@@ -77,22 +94,30 @@ class _Module:
     def _declared(self, code: int, number: int, *operands: int) -> _Type:
         if code in (INT, FLOAT):
             size = max(operands[0] // 8, 1)
-            return _by_value(SCALARS.get((code, operands[0]), "other"), size, size)
+            name = SCALARS.get((code, operands[0]), "other")
+            return _by_value(name, size, size, ((0, DTYPES.get(name, name)),))
         if code == VECTOR:
             element, count = self._type(operands[0]), operands[1]
             size = element.size * 2 ** math.ceil(math.log2(count))  # three take the room of four
-            return _by_value(f"{element.parameter.type}{count}", size, size)
+            return _by_value(
+                f"{element.parameter.type}{count}", size, size, _repeated(element, count)
+            )
         if code == ARRAY:
             element, count = self._type(operands[0]), self._constants.get(operands[1], 1)
-            return _by_value("array", element.size * count, element.alignment)
+            return _by_value(
+                "array", element.size * count, element.alignment, _repeated(element, count)
+            )
         if code == STRUCT:
             return _struct([self._type(member) for member in operands], number in self._packed)
         if code == POINTER:
             # A struct that is passed by value arrives as a private pointer.
             kind = {WORKGROUP: "local", PRIVATE: "scalar"}.get(operands[0], "buffer")
             return _Type(replace(self._type(operands[1]).parameter, kind=kind))
-        opaque = {IMAGE: Parameter("image", "image"), SAMPLER: Parameter("sampler", "sampler_t")}
-        return _Type(opaque[code]) if code in opaque else UNKNOWN
+        if code == IMAGE:
+            _, dimensions, _, is_array, *_, access = operands
+            name = f"image{dimensions + 1}d{'_array' * is_array}_t"
+            return _Type(Parameter("image", name, access=ACCESSES.get(access)))
+        return _Type(Parameter("sampler", "sampler_t")) if code == SAMPLER else UNKNOWN
 
 
 def parameters_of(kernel: Kernel, module: bytes) -> list[Parameter]:

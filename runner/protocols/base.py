@@ -17,6 +17,7 @@ ResolveBuffers = Callable[
 
 LAUNCH_S = 10e-6  # for estimates
 USUAL_COMMANDS = 3  # a write, a launch and a read
+HOST_COPY_KEYS = ("host_memory", "host_offset")
 START_UP_PHASES = {
     "driver": "importing the bindings and listing devices",
     "context": "creating the context",
@@ -92,6 +93,10 @@ class Protocol:
         """Its section, from the shorthand that users write to what its dataclass takes."""
         return given
 
+    def numbers_named(self, given: Tree) -> set[str]:
+        """The words in its section's formulas. They keep a kernel's `items` and `loops` in use."""
+        return set()
+
     def kernels_named(self, section: Tree) -> list[str | None]:
         """The kernel of each launch in its resolved section. None stands for the cell's own."""
         return []
@@ -120,9 +125,13 @@ class Protocol:
         """Durations that its samples have beyond the usual ones, each with its meaning."""
         return {}
 
+    def problem_size(self, settings: Tree) -> object:
+        """Beside its kernel's. `compare` does not pair cells that differ here."""
+        return None
+
     def amount_of_work(self, settings: Tree) -> object:
         """What a sample does beside its kernels' work. Cells that differ here are not ranked."""
-        return None
+        return self.problem_size(settings)
 
     def bytes_moved(self, settings: Tree) -> int | None:
         """In a sample, where a bandwidth makes sense."""

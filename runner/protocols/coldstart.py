@@ -5,7 +5,14 @@ from dataclasses import dataclass
 from runner.config.schema import Config
 from runner.keys.fields import key
 from runner.keys.trees import Tree
-from runner.protocols.base import START_UP_PHASES, Presentation, Protocol, Section, View
+from runner.protocols.base import (
+    HOST_COPY_KEYS,
+    START_UP_PHASES,
+    Presentation,
+    Protocol,
+    Section,
+    View,
+)
 from runner.script.buffers import Buffer
 from runner.script.layout import SUBMITTED
 from runner.script.parts import bind, launch_once
@@ -17,10 +24,14 @@ PARTS = START_UP_PHASES | {"steady": "a later launch and wait; not part of the t
 
 @dataclass(frozen=True)
 class ColdstartKeys:
+    """The keys under `coldstart`."""
+
     cache: str = key("cold", "The state of the build caches", choices=("cold", "warm"))
 
 
 class Coldstart(Protocol):
+    """Where the time to a process's first result goes."""
+
     position = 5
     section = Section("coldstart", ColdstartKeys, "For `protocol=coldstart`")
     presentation = Presentation(
@@ -30,7 +41,7 @@ class Coldstart(Protocol):
     )
     unused_keys = (
         *("access", "batch", "sync", "dispatch", "queue"),
-        *("idle_us", "idle_mode", "engine", "affinity"),
+        *("idle_us", "idle_mode", "engine", "affinity", "threads", *HOST_COPY_KEYS),
     )
     times_start_up = True
 

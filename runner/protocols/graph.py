@@ -3,14 +3,14 @@
 from collections import defaultdict
 from dataclasses import MISSING, dataclass
 
-from runner.config.bindings import check_bindings
+from runner.config.bindings import Use, check_bindings
 from runner.config.schema import Config, Sync
 from runner.errors import BadKey, suggest
 from runner.keys import trees
 from runner.keys.fields import key
 from runner.keys.limits import MAX_STEPS
 from runner.keys.trees import Tree
-from runner.protocols.base import LAUNCH_S, Presentation, Protocol, Section, View
+from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, Section, View
 from runner.script.buffers import Buffer, Call
 from runner.script.parts import bind, wait
 from runner.script.script import Lane, Script
@@ -32,6 +32,8 @@ class Node:
 
 @dataclass(frozen=True)
 class GraphKeys:
+    """The keys under `graph`."""
+
     name: str = key("custom", "A file in `graph/`")
     iterations: int = key(1, "Passes over the nodes in one sample", low=1, high=MAX_STEPS)
     nodes: tuple[Node, ...] = key((), "The kernels, in submission order")
@@ -41,10 +43,12 @@ GRAPH = Section("graph", GraphKeys, "For `protocol=graph`", is_group=True)
 
 
 class Graph(Protocol):
+    """Whether kernels that are free to overlap do so."""
+
     position = 4
     section = GRAPH
     presentation = Presentation(views=[View.OVERLAP, View.COMMANDS])
-    unused_keys = ("access", "batch", "sync", "dispatch")
+    unused_keys = ("access", "batch", "threads", "sync", "dispatch", *HOST_COPY_KEYS)
     kernels_key = NODES
     rebuilds_programs = True
 
@@ -55,7 +59,7 @@ class Graph(Protocol):
     def sample_seconds(self, settings: Tree) -> float:
         return float(LAUNCH_S * settings["graph"]["iterations"])
 
-    def amount_of_work(self, settings: Tree) -> object:
+    def problem_size(self, settings: Tree) -> object:
         return settings["graph"]["iterations"]
 
     def check(self, config: Config) -> int:
@@ -72,7 +76,7 @@ class Graph(Protocol):
             if node.name in earlier:
                 raise BadKey(NODES, f"two nodes are called {node.name}. Rename one.")
             earlier.add(node.name)
-        uses = ((node.name, config.kernel_named(node.kernel), node.bind) for node in graph.nodes)
+        uses = (Use(node.name, config.kernel_named(node.kernel), node.bind) for node in graph.nodes)
         check_bindings(uses, NODES)
         return len(graph.nodes) * graph.iterations
 

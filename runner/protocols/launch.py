@@ -1,5 +1,6 @@
 """`batch` launches and a wait, or a window of flushed batches and a drain."""
 
+import math
 from dataclasses import replace
 
 from runner.config.schema import Config
@@ -7,7 +8,7 @@ from runner.errors import BadKey, Unsupported
 from runner.keys import trees
 from runner.keys.limits import MAX_BYTES, MAX_LAUNCHES, MAX_STEPS
 from runner.keys.trees import Tree
-from runner.protocols.base import LAUNCH_S, Presentation, Protocol, View
+from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, View
 from runner.script.buffers import Buffer, Call
 from runner.script.helpers import Role, helper_kernel, words
 from runner.script.parts import EVENT_WAITS, bind, drain, each_queue, launch_once, wait
@@ -26,10 +27,10 @@ from runner.script.steps import (
     calls_of,
 )
 
-SIGNAL = Word("signal word")
-
 
 class Launches(Protocol):
+    """What a launch costs, in batches of some size and with some way to wait."""
+
     position = 1
     presentation = Presentation(
         unit="launch",
@@ -41,17 +42,19 @@ class Launches(Protocol):
         },
         views=[View.BATCHES],
     )
-    unused_keys = ("access",)
+    unused_keys = ("access", *HOST_COPY_KEYS)
     has_host_baseline = True
 
     def keys_without_effect(self, config: Config) -> list[str]:
-        return [*self.unused_keys, *([] if config.kernel.buffers else ["memory", "reset"])]
+        of_buffers = () if config.kernel.buffers else ("memory", "reset", "access_flags")
+        return [*self.unused_keys, *of_buffers]
 
     def promised_launches(self, config: Config) -> int:
-        return config.batch * _batches(config)
+        return config.threads * config.batch * _batches(config)
 
     def sample_seconds(self, settings: Tree) -> float:
-        return float(LAUNCH_S * settings.get("batch", 1) * trees.get(settings, "sync.window", 1))
+        factors = (trees.get(settings, key, 1) for key in ("threads", "batch", "sync.window"))
+        return float(LAUNCH_S * math.prod(factors))
 
     def check(self, config: Config) -> int:
         launches = self.promised_launches(config)
@@ -59,7 +62,7 @@ class Launches(Protocol):
         limit = MAX_STEPS if is_unrolled else MAX_LAUNCHES
         if launches > limit:
             problem = f"gives {launches:,} launches a sample, past the limit of {limit:,}"
-            raise BadKey("batch", f"{problem}. Lower it or sync.window.")
+            raise BadKey("batch", f"{problem}. Lower it, sync.window or threads.")
         sizes = (a.nbytes * (1 if a.access == "read" else launches) for a in config.kernel.buffers)
         if config.may_overlap and sum(sizes) > MAX_BYTES:
             problem = "needs over 16 GiB, as launches that may overlap each get their own output"
@@ -72,69 +75,84 @@ class Launches(Protocol):
                 "a resident kernel serves requests, not launches: use protocol=pingpong"
             )
         buffers: dict[str, Buffer] = {}
-        steps = _submission(config, buffers)
-        return Script(
-            buffers,
-            [_lane(config, steps, buffers)],
-            config.queue.count,
-            needs_coherence=config.sync.name == "spin",
-            once=launch_once(calls_of(steps[0])[0]),
+        lanes = [_Thread(config, number, buffers).lane() for number in range(config.threads)]
+        script = Script(
+            buffers, lanes, config.queue.count, needs_coherence=config.sync.name == "spin"
         )
+        first = next(call for step in script.work() for call in calls_of(step))
+        return replace(script, once=launch_once(first))
 
 
 def _batches(config: Config) -> int:
     return config.sync.window if config.sync.name == "flush" else 1
 
 
-def _submission(config: Config, buffers: dict[str, Buffer]) -> list[Step]:
-    """The launches, and the flushes between their batches."""
-    flushes = each_queue(Flush, config.queue.count) if config.sync.name == "flush" else []
-    if not config.may_overlap:
-        call, name = bind(config.kernel, {}, config.memory, buffers), config.kernel.name
-        batch: Step = Launch(call, config.batch, name=name)
+class _Thread:
+    """Makes one thread's lane. Until then, its steps number only the thread's own queues."""
+
+    def __init__(self, config: Config, number: int, buffers: dict[str, Buffer]) -> None:
+        self.config = config
+        self.number = number
+        self.buffers = buffers
+        # The queues are dealt out to the threads, who share them if there are too few.
+        count = config.queue.count
+        self.queues = list(range(number, count, config.threads)) or [number % count]
+
+    def lane(self) -> Lane:
+        """The launches, with what `sync` and `dispatch` put around them."""
+        config, steps = self.config, self._submission()
+        sync, queues = config.sync, len(self.queues)
+        events: list[int] = []
+        if sync.name in EVENT_WAITS or (sync.name == "spin" and config.may_overlap):
+            for index, command in _last_commands(config, steps).items():
+                steps[index] = replace(command, event=index)
+                events.append(index)
+        spin = None
+        if sync.name == "spin":
+            signal, spin = self._signal(tuple(events))
+            steps += [*each_queue(Flush, queues)[1:], signal]
+        before: list[Step] = []
+        if config.dispatch == "gated":
+            before = [Gate(event="gate"), *_behind_gate(config, steps), *each_queue(Flush, queues)]
+            steps = [Open(after=("gate",))]
+        parts = [*steps, *wait(sync, queues, events, spin)], before, drain(config, queues)
+        return Lane(*([self._on_its_queue(step) for step in part] for part in parts))
+
+    def _on_its_queue(self, step: Step) -> Step:
+        if isinstance(step, DriverStep) and self.config.threads > 1:
+            return replace(step, queue=self.queues[step.queue])
+        return step
+
+    def _submission(self) -> list[Step]:
+        """The launches, and the flushes between their batches."""
+        config = self.config
+        flushes = each_queue(Flush, len(self.queues)) if config.sync.name == "flush" else []
+        if not config.may_overlap:
+            call, name = bind(config.kernel, {}, config.memory, self.buffers), config.kernel.name
+            batch: Step = Launch(call, config.batch, name=name)
+            if config.dispatch == "recorded":
+                batch = Replay((call,) * config.batch, name=name)
+            return [batch, *flushes] * _batches(config)
         if config.dispatch == "recorded":
-            batch = Replay((call,) * config.batch, name=name)
-        return [batch, *flushes] * _batches(config)
-    if config.dispatch == "recorded":
-        raise Unsupported("dispatch=recorded needs a single in-order queue")
-    steps: list[Step] = []
-    for first in range(0, config.batch * _batches(config), config.batch):
-        steps += (_apart(config, first + offset, buffers) for offset in range(config.batch))
-        steps += flushes
-    return steps
+            raise Unsupported("dispatch=recorded needs a single in-order queue")
+        steps: list[Step] = []
+        for first in range(0, config.batch * _batches(config), config.batch):
+            steps += [*map(self._apart, range(first, first + config.batch)), *flushes]
+        return steps
 
+    def _apart(self, count: int) -> Launch:
+        """A launch with outputs of its own, so that it may overlap with any other."""
+        kernel, number = self.config.kernel, count * self.config.threads + self.number
+        own = {a.name: f"{a.name} #{number}" for a in kernel.buffers if a.access != "read"}
+        call = bind(kernel, own, self.config.memory, self.buffers)
+        return Launch(call, queue=count % len(self.queues), name=kernel.name)
 
-def _apart(config: Config, number: int, buffers: dict[str, Buffer]) -> Launch:
-    """A launch with outputs of its own, so that it may overlap with any other."""
-    kernel = config.kernel
-    own = {a.name: f"{a.name} #{number}" for a in kernel.buffers if a.access != "read"}
-    call = bind(kernel, own, config.memory, buffers)
-    return Launch(call, queue=number % config.queue.count, name=kernel.name)
-
-
-def _lane(config: Config, submission: list[Step], buffers: dict[str, Buffer]) -> Lane:
-    """The submission, with what `sync` and `dispatch` put around it."""
-    sync, queues, steps = config.sync, config.queue.count, list(submission)
-    events: list[int] = []
-    if sync.name in EVENT_WAITS or (sync.name == "spin" and config.may_overlap):
-        for index, command in _last_commands(config, steps).items():
-            steps[index] = replace(command, event=index)
-            events.append(index)
-    spin = None
-    if sync.name == "spin":
-        # Any kernel can be timed this way: one more, ordered after the rest, writes the word.
-        word = words("value", 1)
-        buffers[SIGNAL.buffer] = Buffer(word, "coherent", direct=True, carries_token=True)
-        kernel = helper_kernel(Role.INCREMENT, word, group=1)
-        signal = Call(kernel, {"value": SIGNAL.buffer}, helper=True)
-        steps += each_queue(Flush, queues)[1:]
-        steps.append(Launch(signal, after=tuple(events), name="signal"))
-        spin = Await(SIGNAL)
-    before: list[Step] = []
-    if config.dispatch == "gated":
-        before = [Gate(event="gate"), *_behind_gate(config, steps), *each_queue(Flush, queues)]
-        steps = [Open(after=("gate",))]
-    return Lane([*steps, *wait(sync, queues, events, spin)], before, drain(config, queues))
+    def _signal(self, after: tuple[int, ...]) -> tuple[Launch, Await]:
+        """Any kernel can be spun for: one more, ordered after the rest, writes the word."""
+        word, name = words("value", 1), f"signal word {self.number or ''}".strip()
+        self.buffers[name] = Buffer(word, "coherent", direct=True, carries_token=True)
+        call = Call(helper_kernel(Role.INCREMENT, word, group=1), {"value": name}, helper=True)
+        return Launch(call, after=after, name="signal"), Await(Word(name))
 
 
 def _last_commands(config: Config, steps: list[Step]) -> dict[int, DriverStep]:

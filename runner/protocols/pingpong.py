@@ -11,7 +11,14 @@ from runner.inputs.files import stored_name
 from runner.keys import trees
 from runner.keys.fields import key
 from runner.keys.trees import Tree
-from runner.protocols.base import Presentation, Protocol, Section, View, with_coherent_default
+from runner.protocols.base import (
+    HOST_COPY_KEYS,
+    Presentation,
+    Protocol,
+    Section,
+    View,
+    with_coherent_default,
+)
 from runner.script import mailbox
 from runner.script.buffers import Buffer
 from runner.script.layout import SUBMITTED
@@ -44,6 +51,8 @@ REPLY_LIMIT_NS = 5 * 10**9
 
 @dataclass(frozen=True)
 class ResidentKeys:
+    """The keys under `resident`."""
+
     holdoff: int = key(
         mailbox.HOLDOFF, "Most idle steps between a reply and the next poll", low=0, high=4096
     )
@@ -53,6 +62,8 @@ RESIDENT = Section("resident", ResidentKeys, "For `dispatch=resident`")
 
 
 class PingPong(Protocol):
+    """What a round trip to the device and back costs."""
+
     position = 2
     section = RESIDENT
     presentation = Presentation(
@@ -60,7 +71,7 @@ class PingPong(Protocol):
         columns={"p99 µs": "p99_us", "p99.9 µs": "p999_us", "untimed µs": "untimed_us"},
         views=[View.ROUND_TRIPS],
     )
-    unused_keys = ("batch", "queue.count")
+    unused_keys = ("batch", "threads", "queue.count")
 
     def with_defaults(self, tree: Tree) -> Tree:
         if _works_in_place(trees.get(tree, "sync.name"), tree.get("dispatch")):
@@ -68,11 +79,12 @@ class PingPong(Protocol):
         return with_coherent_default(tree)
 
     def keys_without_effect(self, config: Config) -> list[str]:
+        unused = [*self.unused_keys, *(() if config.access == "copy" else HOST_COPY_KEYS)]
         if config.dispatch != "resident":
-            return [*self.unused_keys, "resident"]
-        unused = [*self.unused_keys, "sync.name", "sync.window"]
+            return [*unused, "resident"]
+        unused += ["sync.name", "sync.window"]
         if backends.SPECS[config.backend].runs_kernels and _is_what_resident_serves(config.kernel):
-            unused += ["kernel", "reset"]
+            unused += ["kernel", "reset", "access_flags"]
         return unused
 
     def script(self, config: Config, is_gpu: bool) -> Script:
@@ -131,7 +143,7 @@ def _resident(config: Config, is_gpu: bool) -> Script:
 
 def _word_buffer(kernel: Kernel) -> str:
     for first in kernel.buffers[:1]:
-        if first.type in ("int", "uint") and first.access == "read_write":
+        if first.description in ("int buffer", "uint buffer") and first.access == "read_write":
             return first.name
     raise Unsupported(
         "pingpong needs a kernel that adds 1 to its first buffer, a read_write one of int or "

@@ -70,6 +70,8 @@ TO_HOST: dict[str, list[Step]] = {
 
 @dataclass(frozen=True)
 class TransferKeys:
+    """The keys under `transfer`."""
+
     bytes: int = key(4096, "Size, a multiple of 4", low=4, high=MAX_BYTES // 2)
     direction: str = key("to_device", "Which way", choices=("to_device", "to_host"))
 
@@ -78,12 +80,17 @@ TRANSFER = Section("transfer", TransferKeys, "For `protocol=transfer`")
 
 
 class Transfers(Protocol):
+    """What it costs to move data to the device, or from it."""
+
     position = 3
     section = TRANSFER
     presentation = Presentation(
         columns={"p99 µs": "p99_us", "GB/s": "bandwidth_gb_s"}, views=[View.BYTES]
     )
-    unused_keys = ("kernel", "batch", "sync", "dispatch", "queue.count", "reset")
+    unused_keys = (
+        *("kernel", "batch", "threads", "sync", "dispatch"),
+        *("queue.count", "reset", "access_flags"),
+    )
 
     def with_defaults(self, tree: Tree) -> Tree:
         return with_coherent_default(tree)
@@ -99,7 +106,7 @@ class Transfers(Protocol):
     def sample_seconds(self, settings: Tree) -> float:
         return LAUNCH_S + BYTE_S * self.bytes_moved(settings)
 
-    def amount_of_work(self, settings: Tree) -> object:
+    def problem_size(self, settings: Tree) -> object:
         return settings["transfer"]
 
     def script(self, config: Config, is_gpu: bool) -> Script:

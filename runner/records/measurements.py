@@ -1,13 +1,14 @@
 """What a worker reports of one round of one cell.
 
-Each field of `Costs`, `Checks` and `DeviceState` is stored in the column of its name.
+Each field of `Costs`, `Checks`, `DeviceState` and `Occupancy` is stored in the column of its name.
 """
 
 from dataclasses import dataclass, field
 
 from runner.wire import Packed
 
-STAMP_PROBLEMS = (None, "zero", "reversed", "impossible")
+STAMP_PROBLEMS = (None, "zero", "reversed", "impossible", "not run")
+NOT_RUN = STAMP_PROBLEMS.index("not run")  # a jump passed over the command, so it gets no row
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,16 @@ class ProfiledCommand:
     name: str
     queue: int
     iteration: int | None
+    position: str | None = None  # in the user's sequence
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    """How a sample's commands lie in time. Each is the median over the round's samples."""
+
+    device_idle_percent: float | None = None  # of the sample, with no command running
+    copy_overlap_percent: float | None = None  # of the copies' or the kernels' time, the shorter
+    enqueue_trend: float | None = None  # the last quarter's launch calls over the first quarter's
 
 
 @dataclass(frozen=True)
@@ -64,19 +75,21 @@ class Profile:
     events: dict[str, Packed]
     can_overlap: bool | None = None  # whether a graph's dependencies leave any two kernels free to
     concurrency: float | None = None  # summed kernel time over the time in which any kernel ran
+    occupancy: Occupancy = field(default_factory=Occupancy)
 
 
 @dataclass(frozen=True)
 class Measurement:
     """A round that was measured, and passed its checks."""
 
-    launches: int  # in a sample
+    launches: int  # in a usual sample
     warmup: int  # how many of the samples, from the first
     samples: dict[str, Packed]  # each duration, by its column of `samples/`
     costs: Costs = field(default_factory=Costs)
     checks: Checks = field(default_factory=Checks)
     device_state: DeviceState = field(default_factory=DeviceState)
     profile: Profile | None = None
+    launch_counts: Packed | None = None  # each sample's, where the device can end a loop
 
     @property
     def size(self) -> int:

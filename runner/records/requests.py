@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from runner.arguments.base import Signature
 from runner.backends.spec import DeviceInfo
 from runner.cells.tasks import Task
+from runner.keys.trees import Tree
 from runner.records.measurements import Measurement
 
 
@@ -43,7 +45,18 @@ class Measure:
     check_signatures: bool  # which takes a build, and is needed only once
 
 
-Request = Start | ListDevices | OpenDevice | Measure
+@dataclass(frozen=True)
+class Describe:
+    """Asks for the signatures of the kernels in a source."""
+
+    kind: ClassVar[str] = "describe"
+    backend: str
+    slot: str
+    kernel: Tree  # its source and build options, as settings hold them
+    inputs: dict[str, bytes]
+
+
+Request = Start | ListDevices | OpenDevice | Measure | Describe
 
 
 @dataclass(frozen=True)
@@ -64,5 +77,6 @@ class Reply:
     reason: str | None = None
     measurement: Measurement | None = None
     selection: Selection | None = None
+    signatures: list[Signature] = field(default_factory=list)
     is_tainted: bool = False  # the process should measure nothing more
     is_overrun: bool = False  # and what it has measured may have been harmed

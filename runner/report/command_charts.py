@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from runner.analysis import studies
+from runner.analysis import commands, studies
 from runner.analysis.contrasts import (
     cost,
     label,
@@ -25,6 +25,7 @@ from runner.report.drawing import (
 )
 
 MOST_TIMELINES, MOST_GANTTS, MOST_COMMANDS, MOST_NUMBERED = 12, 6, 300, 40
+MOST_BARS = 30
 
 
 def timeline_charts(results: Results) -> Iterator[Chart]:
@@ -47,6 +48,27 @@ def timeline_charts(results: Results) -> Iterator[Chart]:
         "wake-up."
     )
     yield finished(axes, "Where one launch's time goes", about + caption)
+
+
+def breakdown_charts(results: Results) -> Iterator[Chart]:
+    names = varying(results, results.suiting(View.COMMANDS))
+    for row, costs in commands.breakdowns(results):
+        longest = sorted(costs, key=lambda found: -found.device_us - (found.gap_us or 0))
+        drawn = [found for found in costs if found in longest[:MOST_BARS]]
+        axes, places = new_axes(1.2 + 0.3 * len(drawn)), range(len(drawn))
+        gaps = [found.gap_us or 0 for found in drawn]
+        bars = [
+            axes.barh(places, gaps, 0.6, color=COLOURS[1]),
+            axes.barh(places, [found.device_us for found in drawn], 0.6, gaps, color=COLOURS[0]),
+        ]
+        axes.set_yticks(places, [wrapped(f"{found.count} × {found.command}") for found in drawn])
+        axes.set(xlabel="µs in a sample, all passes together", ylim=(len(drawn) - 0.5, -0.5))
+        add_legend(axes, bars, ["idle before it", "running"])
+        caption = f"The cell takes {cost(row)}."
+        caption += f" The {MOST_BARS} longest of {len(costs):,} commands." * (
+            len(costs) > MOST_BARS
+        )
+        yield finished(axes, f"Time by command: {label(row, names)}".strip(": "), caption)
 
 
 def gantt_charts(results: Results) -> Iterator[Chart]:

@@ -11,7 +11,7 @@ from runner.analysis.findings import findings
 from runner.analysis.results import Results
 from runner.analysis.tables import Problem, Table, result_tables, unmeasured
 from runner.analysis.warnings import warnings
-from runner.report.command_charts import gantt_charts, timeline_charts
+from runner.report.command_charts import breakdown_charts, gantt_charts, timeline_charts
 from runner.report.cost_charts import latency_charts, tail_charts
 from runner.report.drawing import STYLE, Chart
 
@@ -73,7 +73,7 @@ def _provenance(results: Results) -> Table:
 
 def _charts(results: Results) -> list[Chart]:
     with mpl.rc_context(STYLE):
-        kinds = timeline_charts, gantt_charts, latency_charts, tail_charts
+        kinds = timeline_charts, breakdown_charts, gantt_charts, latency_charts, tail_charts
         return [chart for kind in kinds for chart in kind(results)]
 
 

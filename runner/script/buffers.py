@@ -23,6 +23,9 @@ class Buffer:
     numbers: Mapping[str, float] = field(default_factory=dict)  # for the `init` formula
     has_host_copies: bool = False  # whether steps use its outgoing or incoming copy
     carries_token: bool = False  # whether a round trip passes through it, so it is never reset
+    flags: str | None = None  # the kernels' access to it, if the driver is to be told
+    host_memory: str = "pageable"  # these two are for its outgoing and incoming copies
+    host_offset: int = 0
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -35,8 +38,13 @@ class Buffer:
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """A kernel with its buffers. Each call gets a kernel object with the arguments already set."""
+    """A kernel with its buffers. Its kernel object has the arguments set before any sample."""
 
     kernel: Kernel
     buffers: Mapping[str, str]  # from each buffer argument's name to its buffer's
     helper: bool = False  # part of the mechanism, not of the work that is counted
+    # For each argument that gets a window into its buffer, the byte at which that starts.
+    windows: Mapping[str, int] = field(default_factory=dict)
+    # Calls with the same text here share one kernel object, as the passes of a program's loop do.
+    # SetArgument steps then tell the driver what differs.
+    shares: str | None = None

@@ -1,6 +1,7 @@
 """What a buffer starts with, and what a kernel should leave in it."""
 
 import io
+import math
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -9,20 +10,27 @@ import numpy as np
 
 from runner import formulas
 from runner.arguments.buffer import BufferArgument
+from runner.arguments.data_types import Part
+from runner.arguments.numeric import NumericArgument
 from runner.config.schema import Kernel
 from runner.errors import KernelError
-from runner.inputs.files import StoredFiles
+from runner.inputs.files import STORED_NAME, StoredFiles
 from runner.script.buffers import Array, Buffer
 
 RANDOM_INTEGERS = 100  # `random` gives an integer buffer values below this
+Names = Mapping[str, Any]
 
 
 def initial_data(buffer: Buffer, inputs: StoredFiles) -> Array:
     argument = buffer.argument
-    if argument.init is None:
-        return np.zeros(argument.length, buffer.dtype)
-    names = formula_names(argument.init, argument, buffer.numbers, None)
-    return _values(argument.init, argument, names, argument.length, inputs)
+    elements = np.zeros(argument.length, argument.dtype)
+    for part in argument.parts:
+        if formula := argument.init_of(part):
+            names = formula_names(formula, argument, part, buffer.numbers, {})
+            part.of(elements)[...] = _values(
+                formula, argument, part, names, argument.length, inputs
+            )
+    return elements
 
 
 def checked_positions(argument: BufferArgument) -> Array | None:
@@ -32,50 +40,97 @@ def checked_positions(argument: BufferArgument) -> Array | None:
 
 
 def expected_data(
-    kernel: Kernel, argument: BufferArgument, arrays: dict[str, Array], inputs: StoredFiles
+    argument: BufferArgument, part: Part, numbers: Names, arrays: Names, inputs: StoredFiles
 ) -> Array:
-    """The values at `checked_positions`, given what the kernel's buffers held before the launch."""
-    assert argument.expect is not None
-    positions = checked_positions(argument)
+    """A part's values at `checked_positions`. `arrays` are the buffers that its formula reads."""
+    formula, positions = argument.expect_of(part) or "", checked_positions(argument)
     # Only a formula of the index alone is sure to work on some of the elements.
-    whole = {"random", *(a.name for a in kernel.buffers if a.access != "write")}
-    is_partial = argument.expect not in inputs and not whole & {*names_in(argument.expect)}
+    is_partial = formula not in inputs and not arrays and "random" not in names_in(formula)
     chosen = positions if is_partial else None
-    names = formula_names(argument.expect, argument, scalars_of(kernel) | arrays, chosen)
+    names = formula_names(formula, argument, part, numbers, arrays, chosen)
     length = argument.length if chosen is None else len(chosen)
-    values = _values(argument.expect, argument, names, length, inputs)
+    values = _values(formula, argument, part, names, length, inputs)
     return values if positions is None or is_partial else values[positions]
 
 
+def named_parts(name: str, argument: NumericArgument, elements: Array) -> dict[str, Array]:
+    """Views of some elements, under the names that formulas have for them."""
+    named = {}
+    for part in argument.parts:
+        whole = named[part.dotted(name)] = part.of(elements)
+        lanes = part.components().items()
+        named |= {f"{part.dotted(name)}.{lane}": whole[..., index] for lane, index in lanes}
+    return named
+
+
 def scalars_of(kernel: Kernel) -> dict[str, Any]:
-    return kernel.numbers | {scalar.name: scalar.value for scalar in kernel.scalars}
+    """Its numbers, and all that it gets by value. Single numbers are Python's own."""
+    names: dict[str, Any] = dict(kernel.numbers)
+    for scalar in kernel.scalars:
+        if isinstance(scalar.value, int | float) and scalar.parts[0].lanes == 1:
+            names[scalar.name] = scalar.value
+        else:
+            for name, (value,) in named_parts(scalar.name, scalar, scalar.passing().value).items():
+                names[name] = value if value.ndim else value.item()
+    return names
 
 
 def names_in(formula: str) -> frozenset[str]:
-    return frozenset() if formula.endswith(".npy") else formulas.names_in(formula)
+    return frozenset() if STORED_NAME.fullmatch(formula) else formulas.names_in(formula)
 
 
 def formula_names(
-    formula: str, argument: BufferArgument, own: Mapping[str, Any], positions: Array | None
+    formula: str,
+    argument: BufferArgument,
+    part: Part,
+    numbers: Names,
+    arrays: Names,
+    positions: Array | None = None,
 ) -> dict[str, Any]:
-    names: dict[str, Any] = {}
+    per_element: dict[str, Array] = {}
     if "i" in names_in(formula):
-        names["i"] = np.arange(argument.length) if positions is None else positions
+        per_element["i"] = np.arange(argument.length) if positions is None else positions
     if "random" in names_in(formula):
-        generator = np.random.default_rng(zlib.crc32(argument.name.encode()))
-        draws = generator.random(argument.length)
-        names["random"] = draws if argument.dtype.kind == "f" else np.int64(draws * RANDOM_INTEGERS)
-    return {**names, **own}
+        generator = np.random.default_rng(zlib.crc32(part.dotted(argument.name).encode()))
+        draws = generator.random((argument.length, *part.shape))
+        is_real = part.dtype.kind == "f"
+        per_element["random"] = draws if is_real else (draws * RANDOM_INTEGERS).astype(np.int64)
+
+    def widened(name: str, array: Array) -> Array:
+        """Beside vectors, one number for each element counts for each of its lanes, as in C."""
+        is_column = array.ndim == 1 and (name == "i" or len(array) == argument.length)
+        return array.reshape(-1, *[1] * len(part.shape)) if is_column else array
+
+    own = {name: widened(name, array) for name, array in per_element.items()}
+    return {**own, **numbers, **{name: widened(name, array) for name, array in arrays.items()}}
+
+
+def shaped(values: Any, length: int, part: Part) -> Array:
+    """A formula's result as `length` elements. Raises ValueError if it is not that many."""
+    array, shape = np.asarray(values), (length, *part.shape)
+    if array.size == math.prod(shape):
+        return array.reshape(shape)
+    if not part.shape or (array.size == length and array.shape != part.shape):
+        array = array.reshape(-1, *[1] * len(part.shape))  # one number for each element
+    return np.broadcast_to(array, shape)
 
 
 def _values(
-    formula: str, argument: BufferArgument, names: dict[str, Any], length: int, inputs: StoredFiles
+    formula: str,
+    argument: BufferArgument,
+    part: Part,
+    names: Names,
+    length: int,
+    inputs: StoredFiles,
 ) -> Array:
     try:
         with np.errstate(all="ignore"):
             stored = inputs.get(formula)
             values = np.load(io.BytesIO(stored)) if stored else formulas.bind(formula, names)()
-            return np.broadcast_to(np.ravel(values), length).astype(argument.dtype)
+            return shaped(values, length, part).astype(part.dtype, order="C")
     except formulas.FAILURES as error:
-        problem = f"does not give {length} numbers: {formulas.explain(error)}"
-        raise KernelError(f"the formula {formula!r} for {argument.name} {problem}") from None
+        problem = f"does not give {length * part.count} numbers: {formulas.explain(error)}"
+        if isinstance(error, ValueError) and {"max", "min"} & names_in(formula):
+            problem += ". max(x, 1) compares each element with 1; for rows, write max(x, axis=1)"
+        name = part.dotted(argument.name)
+        raise KernelError(f"the formula {formula!r} for {name} {problem}") from None

@@ -1,6 +1,7 @@
 """Lays a script out for an engine: numbers its events, and gives each reading a column."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,10 +10,14 @@ from runner.script.buffers import Array
 from runner.script.script import Lane, Script
 from runner.script.steps import (
     STAMPS,
+    Add,
     Collect,
     Command,
     DriverStep,
     EventName,
+    Jump,
+    JumpIfWithin,
+    Label,
     Launch,
     Mark,
     Meet,
@@ -33,6 +38,7 @@ class PlacedStep:
     event: int | None = None  # where in the lane's table its event is kept
     after: tuple[int, ...] = ()  # likewise, the events that it waits for
     column: int = 0  # where in the sample's row it records
+    skip: int = 0  # the steps between a jump and its label
 
 
 @dataclass
@@ -49,21 +55,32 @@ class Layout:
     profiled: list[Command] = field(default_factory=list)
 
     def place(self, steps: Iterable[Step]) -> list[PlacedStep]:
+        """Steps on different ways through a script may have the same event or column."""
         slots: dict[EventName, int] = {}
-        placed, used = [], 0
+        placed: list[PlacedStep] = []
+        jumps: defaultdict[Hashable, list[int]] = defaultdict(list)
         for step in steps:
-            event, after, column = None, tuple[int, ...](), 0
+            if isinstance(step, Label):
+                for index in jumps.pop(step.name, []):
+                    placed[index] = replace(placed[index], skip=len(placed) - index - 1)
+                continue
+            event, after = None, tuple[int, ...]()
             if isinstance(step, DriverStep):
                 after = tuple(slots[name] for name in step.after)
-                if step.event is not None:
-                    event = slots[step.event] = used
-                    used += 1
-            if isinstance(step, Mark | Status | Collect):
-                column = self.columns[step.name] = self.width
-                self.width += len(STAMPS) if isinstance(step, Collect) else 1
-            placed.append(PlacedStep(step, event, after, column))
-        self.events = max(self.events, used)
+                event = None if step.event is None else slots.setdefault(step.event, len(slots))
+            elif isinstance(step, Jump | JumpIfWithin):
+                jumps[step.to].append(len(placed))
+            placed.append(PlacedStep(step, event, after, self._column_of(step)))
+        self.events = max(self.events, len(slots))
         return placed
+
+    def _column_of(self, step: Step) -> int:
+        if not isinstance(step, Mark | Status | Collect | Add):
+            return 0
+        if step.name not in self.columns:
+            self.columns[step.name] = self.width
+            self.width += len(STAMPS) if isinstance(step, Collect) else 1
+        return self.columns[step.name]
 
 
 def lay_out(script: Script, profiling: bool = False, idle: Step | None = None) -> Layout:

@@ -1,10 +1,11 @@
 """A script: all that one sample does, as plain data."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from runner.script.buffers import Array, Buffer
-from runner.script.steps import Step, launches_in
+from runner.script.paths import without_jumps
+from runner.script.steps import JumpIfWithin, Step, launches_in
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,10 @@ class Script:
     once: "Script | None" = None  # one launch and a wait, where a sample repeats or serves it
     # (earlier, later) commands whose order the timestamps must show; None asks nothing of them.
     dependencies: Sequence[tuple[int, int]] | None = None
+    # By name, the buffers whose `expect` says what they hold after one sample from initial data.
+    finals: Mapping[str, Buffer] = field(default_factory=dict)
+    # For each way in which a sample can end: the buffers that swaps have left under other names.
+    endings: Sequence[Mapping[str, str]] = ({},)
 
     def work(self) -> Iterator[Step]:
         """The steps that lead to a sample's results, lane by lane."""
@@ -56,8 +61,13 @@ class Script:
     @property
     def single_pass(self) -> "Script":
         """The user's work once, which the checks run on data of their choosing."""
-        return self.once or replace(self, reset=())
+        return replace(self.once, buffers=self.buffers) if self.once else replace(self, reset=())
 
     @property
     def launches(self) -> int:
-        return sum(map(launches_in, self.work()))
+        """In a sample in which no loop ends early."""
+        return sum(map(launches_in, without_jumps(self.work())))
+
+    @property
+    def has_jumps(self) -> bool:
+        return any(isinstance(step, JumpIfWithin) for step in self.work())

@@ -3,18 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from runner.config.schema import Config
+from runner.script.paths import touches
 from runner.script.script import Script
-from runner.script.steps import Finish, Read, Write, calls_of
+from runner.script.steps import Finish, Write, calls_of
 
 
 def uses(script: Script) -> Iterator[tuple[str, str]]:
-    """Each use of a buffer in one sample, in order: its name, and the `access` of that use."""
+    """Each use of a buffer in one sample, in order: its name, and the `access` of that use.
+
+    To write a part is to keep the rest, so that counts as reading too.
+    """
     for step in script.work():
-        if isinstance(step, Write | Read):
-            yield step.buffer, "write" if isinstance(step, Write) else "read"
-        for call in dict.fromkeys(call for call in calls_of(step) if not call.helper):
-            for argument in sorted(call.kernel.buffers, key=lambda a: a.access == "write"):
-                yield call.buffers[argument.name], argument.access
+        for name, start, stop, access in touches(step, script.buffers):
+            is_part = stop - start < script.buffers[name].nbytes
+            yield name, "read_write" if is_part and access == "write" else access
 
 
 def read_first(script: Script) -> set[str]:
@@ -30,7 +33,7 @@ def is_repeatable(script: Script) -> bool:
     accesses = set(uses(script))
     written = {name for name, access in accesses if access == "write"}
     is_updated = any(access == "read_write" for _, access in accesses)
-    return not is_updated and not written & read_first(script)
+    return not (is_updated or script.has_jumps or written & read_first(script))
 
 
 def with_reset(script: Script) -> Script:
@@ -44,3 +47,25 @@ def with_reset(script: Script) -> Script:
         return script
     steps = [*map(Write, restored), Finish()]
     return replace(script, buffers={**script.buffers, **restored}, reset=steps)
+
+
+def with_buffer_keys(script: Script, config: Config) -> Script:
+    """The same, with what `access_flags`, `host_memory` and `host_offset` ask of its buffers."""
+    accesses: dict[str, set[str]] = {name: set() for name in script.buffers}
+    for step in script.work() if config.access_flags else ():
+        for touch in touches(step, script.buffers) if calls_of(step) else ():
+            accesses[touch.buffer].add(touch.access)
+
+    def flags(name: str) -> str | None:
+        return "read_write" if len(accesses[name]) > 1 else next(iter(accesses[name]), None)
+
+    buffers = {
+        name: replace(
+            buffer,
+            flags=flags(name),
+            host_memory=config.host_memory,
+            host_offset=config.host_offset,
+        )
+        for name, buffer in script.buffers.items()
+    }
+    return replace(script, buffers=buffers)

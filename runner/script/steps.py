@@ -65,6 +65,7 @@ class Command(DriverStep):
 
     name: str = ""  # for `events/`
     iteration: int | None = None
+    position: str | None = None  # in the user's sequence
 
 
 @dataclass(frozen=True)
@@ -90,12 +91,42 @@ class Transfer(Command):
     blocking: bool = False
 
 
-class Write(Transfer):
+@dataclass(frozen=True, kw_only=True)
+class HostTransfer(Transfer):
+    """Moves bytes between a buffer and the same bytes of a copy on the host."""
+
+    offset: int = 0
+    nbytes: int | None = None  # None stands for all
+    host: str | None = None  # the buffer whose copy it is, if a swap has made that another one
+
+
+class Write(HostTransfer):
     """Sends the outgoing copy to the buffer."""
 
 
-class Read(Transfer):
+class Read(HostTransfer):
     """Fetches the buffer into the incoming copy."""
+
+
+@dataclass(frozen=True)
+class Fill(Command):
+    """Repeats a pattern, whose size is a power of two, over some bytes of a buffer."""
+
+    buffer: str
+    offset: int
+    nbytes: int
+    pattern: bytes
+
+
+@dataclass(frozen=True)
+class Copy(Command):
+    """Copies bytes on the device."""
+
+    buffer: str
+    offset: int
+    nbytes: int
+    target: str
+    target_offset: int
 
 
 @dataclass(frozen=True)
@@ -107,6 +138,21 @@ class Map(Transfer):
 
 class Unmap(Transfer):
     """Gives the view back to the device."""
+
+
+@dataclass(frozen=True)
+class SetArgument(DriverStep):
+    """Tells a call's kernel object one of the call's arguments.
+
+    It does nothing where the driver takes all the arguments with each launch.
+    """
+
+    call: Call
+    index: int
+
+
+class Barrier(DriverStep):
+    """Holds the queue's later commands back until the events `after`, or all earlier ones, end."""
 
 
 class Flush(DriverStep):
@@ -170,6 +216,38 @@ class Mark(Step):
     """Records the clock."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class Add(Step):
+    """Adds to a count that each sample records, which starts from 0."""
+
+    name: str
+    value: int
+
+
+@dataclass(frozen=True)
+class Label(Step):
+    """A place that earlier steps can jump to."""
+
+    name: Hashable
+
+
+@dataclass(frozen=True)
+class Jump(Step):
+    """Goes on at a later label."""
+
+    to: Hashable
+
+
+@dataclass(frozen=True)
+class JumpIfWithin(Step):
+    """Goes on at a later label if the first number of a buffer's incoming copy is in a range."""
+
+    to: Hashable
+    buffer: str
+    low: float
+    high: float
 
 
 class Meet(Step):

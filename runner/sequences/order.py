@@ -1,152 +1,182 @@
-"""Refuses a sequence that cannot run, or whose result would be left to chance."""
+"""Refuses a sequence whose result would be left to chance."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from runner.arguments.buffer import BufferArgument
-from runner.config.bindings import Bind, buffers_of, check_bindings
-from runner.config.schema import Config, Kernel
-from runner.errors import BadKey, suggest
-from runner.keys.limits import MAX_STEPS
-from runner.keys.numerals import to_number
-from runner.sequences.instructions import (
-    KEY,
-    OPTIONS,
-    Instruction,
-    count_steps,
-    is_blocking,
-    refuse,
-    unrolled,
+from runner.script.buffers import Buffer
+from runner.script.paths import Touch, follow, touches
+from runner.script.steps import (
+    Barrier,
+    Command,
+    DriverStep,
+    Finish,
+    JumpIfWithin,
+    Map,
+    Poll,
+    Read,
+    Unmap,
+    Wait,
 )
+from runner.sequences.instructions import refuse
+from runner.sequences.unrolling import Located
+
+MAX_PARTS = 1024  # of one buffer, that commands which may overlap use before the host waits
+# Loops repeat themselves, so it is enough to follow the ways on which they end in one of these
+# passes, or never.
+EXITS_FOLLOWED = (None, 1, 2)
+
+
+class _Pending(NamedTuple):
+    """A command that the host does not know to be complete."""
+
+    position: str
+    queue: int
+    earlier: list[int]  # the commands that it waits for
 
 
 @dataclass
+class _Users:
+    """The latest commands to use one part of a buffer."""
+
+    writer: int = -1
+    readers: list[int] = field(default_factory=list)
+
+
 class _Progress:
-    """What the host can know at each step."""
+    """What the host can know at each step. Commands are numbered by their places."""
 
-    in_order: bool
-    buffers: set[str]
-    queues: set[str]
-    mapped: dict[str, str] = field(default_factory=dict)
-    marks: set[str] = field(default_factory=set)
-    events: dict[str, int] = field(default_factory=dict)
-    last: dict[str, int] = field(default_factory=dict)
-    pending: dict[int, tuple[str, str, list[int]]] = field(default_factory=dict)
+    def __init__(self, buffers: Mapping[str, Buffer], in_order: bool, may_race: bool) -> None:
+        self.buffers = buffers
+        self.in_order = in_order
+        self.may_race = may_race
+        self.pending: dict[int, _Pending] = {}
+        self.mapped: dict[str, str] = {}
+        self._events: dict[Hashable, int] = {}
+        self._holds_back: dict[int, int] = {}  # by queue, what each new command waits for
+        self._since_barrier: defaultdict[int, list[int]] = defaultdict(list)
+        self._users: defaultdict[str, dict[tuple[int, int], _Users]] = defaultdict(dict)
+        self._ordered: set[tuple[int, int]] = set()
+        self._first_element_read: dict[str, int] = {}  # by the buffer's name on the host
+        self._loop_tests: dict[str, int] = {}
 
-    writer: dict[str, int] = field(default_factory=dict)
-    readers: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
-    ordered: set[tuple[int, int]] = field(default_factory=set)
+    def step(self, index: int, located: Located) -> None:
+        position, step = located
+        if isinstance(step, Command | Barrier):
+            self._command(index, position, step)
+        elif isinstance(step, Finish):
+            self._complete([i for i, found in self.pending.items() if found.queue == step.queue])
+        elif isinstance(step, Wait | Poll):
+            self._complete([self._events[name] for name in step.after])
+        elif isinstance(step, JumpIfWithin):
+            self._check_test(position, step.buffer)
 
-    def follows(self, later: int, first: int) -> bool:
+    def _command(self, index: int, position: str, step: DriverStep) -> None:
+        used = touches(step, self.buffers)
+        if isinstance(step, Map | Unmap):
+            used = [Touch(step.buffer, 0, self.buffers[step.buffer].nbytes, "read_write")]
+        self._check_mapping(position, step, used)
+        earlier = [self._events[name] for name in step.after]
+        earlier += [self._holds_back[step.queue]] if step.queue in self._holds_back else []
+        if isinstance(step, Barrier) and not step.after:
+            earlier += self._since_barrier.pop(step.queue, [])
+        if self.in_order or isinstance(step, Barrier):
+            self._holds_back[step.queue] = index
+        self._since_barrier[step.queue].append(index)
+        self.pending[index] = _Pending(position, step.queue, earlier)
+        self._events[step.event] = index
+        for touch in used if self.may_race else ():
+            self._check_races(index, touch)
+        if isinstance(step, Read) and step.offset == 0:
+            self._first_element_read[step.host or step.buffer] = index
+        # A blocking write may return before the device has the data.
+        if isinstance(step, Read | Map) and step.blocking:
+            self._complete([index])
+
+    def _check_mapping(self, position: str, step: DriverStep, used: list[Touch]) -> None:
+        if isinstance(step, Unmap) and self.mapped.pop(step.buffer, None) is None:
+            name = step.buffer
+            raise refuse(position, f"{name} is not mapped. Add `map: {name}` before it.")
+        for name in (touch.buffer for touch in used if touch.buffer in self.mapped):
+            raise refuse(position, f"{name} is mapped. Add `unmap: {name}` before it.")
+        if isinstance(step, Map):
+            self.mapped[step.buffer] = position
+
+    def _check_races(self, index: int, touch: Touch) -> None:
+        parts, writes = self._users[touch.buffer], touch.access != "read"
+        position = self.pending[index].position
+        for (start, stop), users in parts.items():
+            if start >= touch.stop or stop <= touch.start:
+                continue
+            for rival in reversed([users.writer, *(users.readers if writes else [])]):
+                if rival in self.pending and not self._follows(index, rival):
+                    problem = f"races with step {self.pending[rival].position} on buffer"
+                    remedy = "Order them with `event` and `after`."
+                    raise refuse(position, f"{problem} {touch.buffer}. {remedy}")
+        if writes:
+            parts[touch.start, touch.stop] = _Users(index)
+        else:
+            parts.setdefault((touch.start, touch.stop), _Users()).readers.append(index)
+        if len(parts) > MAX_PARTS:
+            problem = f"is past the limit of {MAX_PARTS:,} parts of {touch.buffer} in use at once"
+            raise refuse(position, f"{problem}. Use one in-order queue, or `finish` more often.")
+
+    def _follows(self, later: int, first: int) -> bool:
         """Whether one pending command is sure to start after another has ended."""
+        if self.in_order and self.pending[later].queue == self.pending[first].queue:
+            return True
         seen, front = set(), [later]
         while front:
             command = front.pop()
-            if command == first or (command, first) in self.ordered:
-                self.ordered.add((later, first))
+            if command == first or (command, first) in self._ordered:
+                self._ordered.add((later, first))
                 return True
             if command > first and command in self.pending and command not in seen:
                 seen.add(command)
-                front += self.pending[command][2]
+                front += self.pending[command].earlier
         return False
 
-    def check_races(self, index: int, position: str, used: dict[str, bool]) -> None:
-        for buffer, writes in used.items():
-            rivals = [
-                self.writer.get(buffer, -1),
-                *(self.readers.pop(buffer, []) if writes else []),
-            ]
-            for rival in (rival for rival in reversed(rivals) if rival in self.pending):
-                is_behind = self.in_order and self.pending[rival][1] == self.pending[index][1]
-                if not is_behind and not self.follows(index, rival):
-                    problem = f"races with step {self.pending[rival][0]} on buffer {buffer}"
-                    raise refuse(position, f"{problem}. Order them with `event` and `after`.")
-            if writes:
-                self.writer[buffer] = index
-            else:
-                self.readers[buffer].append(index)
-
-    def complete(self, commands: list[int]) -> None:
+    def _complete(self, commands: list[int]) -> None:
         while commands:
-            _, _, earlier = self.pending.pop(commands.pop(), ("", "", []))
-            commands += earlier
+            if found := self.pending.pop(commands.pop(), None):
+                commands += found.earlier
+        if not self.pending:
+            self._users.clear()
 
-    def event(self, name: str, position: str) -> int:
-        if name not in self.events:
-            raise refuse(position, f"no earlier step has `event: {name}`. Add it to a command.")
-        return self.events[name]
-
-    def command(self, index: int, position: str, step: Instruction, used: dict[str, bool]) -> None:
-        """`used` says of each buffer whether the command writes it."""
-        for buffer in used:
-            if buffer not in self.buffers:
-                raise refuse(
-                    position, f"unknown buffer {buffer!r}. {suggest(buffer, self.buffers)}"
-                )
-            if step.do == "unmap" and self.mapped.pop(buffer, None) is None:
-                raise refuse(position, f"{buffer} is not mapped. Add `map: {buffer}` before it.")
-            if buffer in self.mapped:
-                raise refuse(position, f"{buffer} is mapped. Add `unmap: {buffer}` before it.")
-            if step.do == "map":
-                self.mapped[buffer] = position
-        earlier = [self.event(name, position) for name in step.after]
-        if self.in_order and step.queue in self.last:
-            earlier.append(self.last[step.queue])
-        self.pending[index], self.last[step.queue] = (position, step.queue, earlier), index
-        self.check_races(index, position, used)
-        if step.event:
-            self.events[step.event] = index
-        if is_blocking(step) and step.do != "write":  # that may return before the device has it
-            self.complete([index])
-
-    def host_step(self, position: str, step: Instruction) -> None:
-        what = step.what or ""
-        if step.do in ("flush", "finish") and what and what not in self.queues:
-            raise refuse(position, f"no command uses queue {what!r}. {suggest(what, self.queues)}")
-        if step.do == "finish":
-            self.complete([i for i, (_, queue, _) in self.pending.items() if what in ("", queue)])
-        elif step.do in ("wait", "poll"):
-            if not what and not self.last:
-                raise refuse(position, "there is nothing to wait for. Put a command before it.")
-            self.complete([self.event(what, position) if what else max(self.last.values())])
-        elif step.do == "idle" and ((us := to_number(what)) is None or not 0 <= us <= 1e8):
-            raise refuse(position, f"cannot idle for {what!r}. Give microseconds, up to 1e8.")
-        elif step.do == "mark":
-            if not (what.isidentifier() and what.isascii()) or what in self.marks:
-                raise refuse(position, "give each mark its own ASCII name, outside any repeat.")
-            self.marks.add(what)
+    def _check_test(self, position: str, name: str) -> None:
+        read = self._first_element_read.get(name)
+        if read is None or read == self._loop_tests.get(position):
+            problem = f"until: the loop does not read the first element of {name}"
+            raise refuse(position, f"{problem}. Add `read: {name}` to its steps.")
+        if read in self.pending:
+            problem = f"until: nothing waits for the read at step {self.pending[read].position}"
+            raise refuse(position, f"{problem}. Make it blocking, or add a `wait` after it.")
+        self._loop_tests[position] = read
 
 
-def _uses(kernel: Kernel, bind: Bind) -> dict[str, bool]:
-    buffers = buffers_of(kernel, bind)
-    written = {buffers[a.name] for a in kernel.buffers if a.access != "read"}
-    return {buffer: buffer in written for buffer in buffers.values()}
+def check_order(
+    steps: list[Located], buffers: Mapping[str, Buffer], in_order: bool, queues: int
+) -> None:
+    has_jumps = any(isinstance(step, JumpIfWithin) for _, step in steps)
+    for exit_pass in EXITS_FOLLOWED if has_jumps else [None]:
+        progress = _Progress(buffers, in_order, may_race=queues > 1 or not in_order)
+        _follow(steps, progress, exit_pass)
+        for name, position in progress.mapped.items():
+            raise refuse(position, f"{name} stays mapped. Add `unmap: {name}` after it.")
+        for command in progress.pending.values():
+            problem = "nothing waits for it. End with `finish`, or order it with `after`."
+            raise refuse(command.position, problem)
 
 
-def check_sequence(
-    config: Config, instructions: tuple[Instruction, ...], declared: Iterable[BufferArgument]
-) -> int:
-    """Returns the number of commands in a sample."""
-    if count_steps(instructions) > MAX_STEPS:
-        raise BadKey(KEY, f"unrolls past the limit of {MAX_STEPS:,} steps. Repeat less.")
-    steps = list(unrolled(instructions))
-    launches = {p: (config.kernel_named(s.what), s.bind) for p, s in steps if s.do == "launch"}
-    check_bindings([(f"step {p}", *use) for p, use in launches.items()], KEY, declared)
-    uses = {position: _uses(*use) for position, use in launches.items()}
-    buffers = {buffer.name for buffer in declared}
-    buffers.update(buffers_of(config.kernel, {}), *uses.values())
-    queues = {step.queue for _, step in steps if step.do in OPTIONS}
-    progress = _Progress(config.queue.name == "in_order", buffers, queues)
-    for index, (position, step) in enumerate(steps):
-        if step.do in OPTIONS:
-            progress.command(
-                index, position, step, uses.get(position, {step.what or "": step.do != "read"})
-            )
-        else:
-            progress.host_step(position, step)
-    for buffer, position in progress.mapped.items():
-        raise refuse(position, f"{buffer} stays mapped. Add `unmap: {buffer}` after it.")
-    for position, _, _ in progress.pending.values():
-        raise refuse(position, "nothing waits for it. End with `finish`, or order it with `after`.")
-    return sum(step.do in OPTIONS for _, step in steps)
+def _follow(steps: list[Located], progress: _Progress, exit_pass: int | None) -> None:
+    passes: Counter[str] = Counter()
+    position = ""
+
+    def leaves(_: JumpIfWithin) -> bool:
+        passes[position] += 1
+        return passes[position] == exit_pass and bool(passes.pop(position))
+
+    for index, _ in follow((step for _, step in steps), leaves):
+        position = steps[index].position
+        progress.step(index, steps[index])

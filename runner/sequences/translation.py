@@ -1,105 +1,101 @@
-"""Turns a checked sequence into a script."""
+"""From a sequence to a script, refusing on the way whatever cannot run."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
+from runner import formulas
+from runner.arguments.base import Argument
 from runner.arguments.buffer import BufferArgument
+from runner.arguments.resolving import check_parts
+from runner.config.bindings import Use, buffers_of, check_bindings
 from runner.config.schema import Config
-from runner.script.buffers import Buffer, Call
-from runner.script.layout import USERS_MARK
-from runner.script.parts import bind, nanoseconds
+from runner.errors import BadKey, suggest
+from runner.inputs.data_files import SUFFIXES
+from runner.keys.fields import key
+from runner.script.buffers import Buffer
 from runner.script.script import Lane, Script
-from runner.script.steps import (
-    Command,
-    Finish,
-    Flush,
-    Launch,
-    Map,
-    Mark,
-    Poll,
-    Read,
-    Sleep,
-    Step,
-    Transfer,
-    Unmap,
-    Wait,
-    Write,
-)
-from runner.sequences.instructions import OPTIONS, Instruction, is_blocking, unrolled
+from runner.script.steps import HostTransfer, Launch, Transfer
+from runner.sequences.instructions import KEY, Instruction, walk
+from runner.sequences.order import check_order
+from runner.sequences.swapping import Swapper
+from runner.sequences.unrolling import Unroller
 
-TRANSFERS: dict[str, type[Transfer]] = {"write": Write, "read": Read, "map": Map, "unmap": Unmap}
+MAX_WINDOWS = 4096
 
 
-class _Translation:
-    """The steps so far."""
+@dataclass(frozen=True)
+class SequenceKeys:
+    """A user's loop: its steps, the buffers that they need, and what it should leave in them."""
 
-    def __init__(self, buffers: dict[str, Buffer], queues: list[str]) -> None:
-        self.buffers = buffers
-        self.queues = queues
-        self.steps: list[Step] = []
-        # The latest command, and the latest with each event's name, by their places in `steps`.
-        self._commands: dict[int, Command] = {}
-        self._latest: dict[str | None, int] = {}
+    name: str = key("custom", "A file in `sequence/`")
+    buffers: tuple[Argument, ...] = key(
+        (), "Buffers by name, in place of those that the kernels describe", by_name=True
+    )
+    steps: tuple[Instruction, ...] = key((), "One sample's steps")
+    expect: dict[str, str] = key(dict, "By buffer, a formula for what it holds at the end")
 
-    def command(self, given: Instruction, call: Call | None) -> None:
-        queue = self.queues.index(given.queue)
-        after = tuple(self._event_of(name, queue) for name in given.after)
-        command: Command
-        if call:
-            command = Launch(call, queue=queue, after=after, name=call.kernel.name)
-        else:
-            name = given.what or ""
-            command = TRANSFERS[given.do](name, is_blocking(given), queue=queue, after=after)
-            self.buffers[name] = replace(self.buffers[name], has_host_copies=True)
-        self._latest[None] = self._latest[given.event] = len(self.steps)
-        self._commands[len(self.steps)] = command
-        self.steps.append(command)
-
-    def host_step(self, given: Instruction) -> None:
-        what = given.what or None
-        if given.do in ("flush", "finish"):
-            named = [self.queues.index(what)] if what else range(len(self.queues))
-            self.steps += [(Flush if given.do == "flush" else Finish)(queue=n) for n in named]
-        elif given.do == "wait":
-            self.steps.append(Wait(after=(self._kept(what),)))
-        elif given.do == "poll":
-            event = self._event_of(what, waiting_queue=None)
-            self.steps.append(Poll(after=(event,)))
-        elif given.do == "idle":
-            self.steps.append(Sleep(nanoseconds(float(what or 0))))
-        else:
-            self.steps.append(Mark(f"{USERS_MARK}{what}"))
-
-    def _kept(self, name: str | None) -> int:
-        """Has a command keep its event, which is named by the command's place."""
-        place = self._latest[name]
-        self.steps[place] = replace(self._commands[place], event=place)
-        return place
-
-    def _event_of(self, name: str | None, waiting_queue: int | None) -> int:
-        """For a wait that does not flush the command's queue by itself, and so may never end."""
-        place = self._kept(name)
-        if (queue := self._commands[place].queue) != waiting_queue:
-            self.steps.append(Flush(queue=queue))
-        return place
+    @property
+    def declared(self) -> list[BufferArgument]:
+        return [buffer for buffer in self.buffers if isinstance(buffer, BufferArgument)]
 
 
-def translate(
-    config: Config, instructions: tuple[Instruction, ...], declared: Iterable[BufferArgument]
-) -> Script:
-    given = list(unrolled(instructions))
-    buffers = {buffer.name: Buffer(buffer, config.memory) for buffer in declared}
-    calls = {
-        position: bind(config.kernel_named(step.what), step.bind, config.memory, buffers)
-        for position, step in dict(given).items()
-        if step.do == "launch"
+def translate(config: Config, sequence: SequenceKeys) -> Script:
+    buffers = _buffers(config, sequence)
+    unroller = Unroller(config, sequence.steps, buffers)
+    swapper = Swapper(unroller.steps)
+    queues = len(unroller.queues) or 1
+    check_order(swapper.steps, buffers, config.queue.name == "in_order", queues)
+    steps = [step for _, step in swapper.steps]
+    calls = (step.call for step in steps if isinstance(step, Launch))
+    windows = {
+        (call.buffers[name], start) for call in calls for name, start in call.windows.items()
     }
-    bind(config.kernel, {}, config.memory, buffers)
-    queues = list(dict.fromkeys(step.queue for _, step in given if step.do in OPTIONS)) or ["main"]
-    translation = _Translation(buffers, queues)
-    for position, step in given:
-        if step.do in OPTIONS:
-            translation.command(step, calls.get(position))
-        else:
-            translation.host_step(step)
-    return Script(buffers, [Lane(translation.steps)], len(queues))
+    if len(windows) > MAX_WINDOWS:
+        problem = f"is past the limit of {MAX_WINDOWS:,} windows. Pass the offset as an argument."
+        raise BadKey(KEY, problem)
+    on_host = {step.buffer for step in steps if isinstance(step, Transfer)}
+    on_host |= {step.host for step in steps if isinstance(step, HostTransfer) and step.host}
+    buffers |= {name: replace(buffers[name], has_host_copies=True) for name in on_host}
+    finals = _finals(config, sequence, buffers)
+    return Script(buffers, [Lane(steps)], queues, finals=finals, endings=swapper.endings)
+
+
+def _buffers(config: Config, sequence: SequenceKeys) -> dict[str, Buffer]:
+    """Each as it is declared, or else as the first launch that gets all of it describes it."""
+    uses = [
+        Use(f"step {position}", config.kernel_named(given.what), given.bind, given.windows)
+        for position, given in walk(sequence.steps)
+        if given.do == "launch"
+    ]
+    check_bindings(uses, KEY, sequence.declared)
+    numbers = config.kernel.numbers
+    buffers = {own.name: Buffer(own, config.memory, numbers=numbers) for own in sequence.declared}
+    for _, kernel, bind, windows in (*uses, Use("", config.kernel, {})):
+        names = buffers_of(kernel, bind)
+        for argument in (argument for argument in kernel.buffers if argument.name not in windows):
+            buffer = Buffer(argument, config.memory, numbers=kernel.numbers)
+            buffers.setdefault(names[argument.name], buffer)
+    return buffers
+
+
+def _finals(
+    config: Config, sequence: SequenceKeys, buffers: Mapping[str, Buffer]
+) -> dict[str, Buffer]:
+    finals = {
+        own.name: buffers[own.name]
+        for own in sequence.declared
+        if any(map(own.expect_of, own.parts))
+    }
+    known = {name: replace(buffer.argument, name=name).names() for name, buffer in buffers.items()}
+    for name, formula in sequence.expect.items():
+        key, numbers = f"sequence.expect.{name}", config.kernel.numbers
+        if name not in buffers:
+            raise BadKey(key, f"there is no such buffer. {suggest(name, buffers)}")
+        if name in finals or buffers[name].argument.fields or formula.lower().endswith(SUFFIXES):
+            remedy = "Give a struct's fields or a data file under `buffers`, and nothing here"
+            raise BadKey(key, f"takes one formula for a buffer that has no other. {remedy}.")
+        formulas.check_formula(formula, numbers, key, ["i", *buffers])
+        check_parts(formula, known, key)
+        argument = replace(buffers[name].argument, name=name, expect=formula)
+        finals[name] = replace(buffers[name], argument=argument, numbers=numbers)
+    return finals

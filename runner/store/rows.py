@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from runner.records.jobs import Result
-from runner.records.measurements import STAMP_PROBLEMS, Measurement, Profile
+from runner.records.measurements import NOT_RUN, STAMP_PROBLEMS, Measurement, Profile
 from runner.script.buffers import Array
 from runner.script.steps import STAMPS
 from runner.store import columns
@@ -87,6 +87,7 @@ def _event_figures(profile: Profile, warmup: int) -> Values:
         "invalid_stamps": (steady & ~events["valid"]).sum(),
         "can_overlap": profile.can_overlap,
         "concurrency": profile.concurrency,
+        **asdict(profile.occupancy),
     }
     for name in events.keys() & {"enqueue_ns", *INTERVALS}:
         row[_in_us(name)] = _median_us(np.ma.compressed(events[name][launches]))
@@ -98,8 +99,11 @@ def _event_figures(profile: Profile, warmup: int) -> Values:
 def _events(profile: Profile, warmup: int) -> dict[str, Any]:
     """The worker's arrays, and those that follow from them."""
     events: dict[str, Any] = {name: unpack(text) for name, text in profile.events.items()}
-    commands, invalid = len(profile.commands), events["problem"] != 0
-    events["sample"], events["command"] = np.divmod(np.arange(len(invalid)), commands)
+    numbers = np.arange(len(events["problem"]))
+    events["sample"], events["command"] = np.divmod(numbers, len(profile.commands))
+    if not (ran := events["problem"] != NOT_RUN).all():
+        events = {name: values[ran] for name, values in events.items()}
+    invalid = events["problem"] != 0
     events |= {"warmup": events["sample"] < warmup, "valid": ~invalid}
     events["enqueue_ns"] = events["return_ns"] - events["call_ns"]
     for name, (first, second) in INTERVALS.items():
@@ -109,7 +113,8 @@ def _events(profile: Profile, warmup: int) -> dict[str, Any]:
     # durations, each from one clock.
     first_stamp = next(events[f"{stamp}_ns"] for stamp in STAMPS if f"{stamp}_ns" in events)
     most = events["known_ns"] - events["call_ns"] - (events["ended_ns"] - first_stamp)
-    unknown = invalid | (events["command"] != commands - 1) | (most < 0)
+    is_last = np.diff(events["sample"], append=-1) != 0
+    unknown = invalid | ~is_last | (most < 0)
     events["wake_max_ns"] = np.ma.array(most, mask=unknown)
     events["wake_min_ns"] = np.ma.array(np.maximum(most - events["enqueue_ns"], 0), mask=unknown)
     return events
@@ -121,6 +126,8 @@ def sample_tables(
     arrays = _durations(measured)
     number = np.arange(len(arrays["total_ns"]))
     arrays |= {"sample": number, "warmup": number < measured.warmup}
+    if measured.launch_counts:
+        arrays["launches"] = unpack(measured.launch_counts)
     return _tables(schema, arrays, settings | asdict(keys) | {"launches": measured.launches})
 
 
@@ -136,6 +143,7 @@ def event_tables(measured: Measurement, keys: Keys, schema: pa.Schema) -> Iterat
         "name": [command.name for command in commands],
         "queue_index": [command.queue for command in commands],
         "iteration": [command.iteration for command in commands],
+        "step": [command.position for command in commands],
     }
     events |= {name: np.array(of, object)[events["command"]] for name, of in by_command.items()}
     yield from _tables(schema, events, asdict(keys))

@@ -31,7 +31,7 @@ def built_in_keys() -> dict[str, pa.Field]:
         )
         for key, f in FIELDS.items()
         if key.partition(".")[0] not in (*EFFORT_KEYS, *RUN_KEYS)
-        and (not f.container or key.endswith("_size"))
+        and (not f.container or key.endswith(("_size", "_offset")))
     }
     keys["work_items"] = column("work_items", INT, "The global size's product", "setting")
     keys["experiment"] = column("experiment", TEXT, "The experiment that declared it", "setting")

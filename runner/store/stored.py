@@ -154,12 +154,14 @@ class StoredRun:
             raise Damaged(path, "repeats rounds, as a copy of another part would")
 
     def _rounds_in(self, path: Path) -> list[RoundKey]:
-        table, keys = read_file(path, [*ROUND_KEY, "status", *Round._fields[1:]]), []
+        table, keys = read_file(path, [*ROUND_KEY, "status", "launches", *Round._fields[1:]]), []
         for row in (row for batch in table.to_batches(1000) for row in batch.to_pylist()):
             keys.append(key := tuple(row.get(name) for name in ROUND_KEY))
             if row.get("status") == "ok":
                 if not 0 < (row.get("sample_median_us") or 0) < math.inf:
                     raise Damaged(path, "has a measured round without a time")
+                if not isinstance(row.get("launches"), int):
+                    raise Damaged(path, "has a measured round without its launches")
                 self.rounds.setdefault(key, Round(*map(row.get, Round._fields)))
         return keys
 

@@ -1,19 +1,26 @@
 """Answers requests from standard input on a descriptor that no driver prints to."""
 
-import ctypes
 import json
 import os
-import signal
 import sys
 import traceback
 
 from runner import backends, wire
-from runner.errors import DriverError, KernelError, Overrun, Unsupported, WrongResult
-from runner.records.requests import ListDevices, Measure, OpenDevice, Reply, Request, Selection
+from runner.config.schema import Kernel
+from runner.errors import DriverError, KernelError, LoadError, Overrun, Unsupported, WrongResult
+from runner.keys.reading import read
+from runner.records.requests import (
+    Describe,
+    ListDevices,
+    Measure,
+    OpenDevice,
+    Reply,
+    Request,
+    Selection,
+)
 from runner.worker.measure import Bench
+from runner.worker.orphans import die_with
 from runner.worker.start_up import measure_start_up
-
-PR_SET_PDEATHSIG = 1
 
 
 class Server:
@@ -31,6 +38,9 @@ class Server:
                 return Reply(selection=Selection("ok", devices, skipped=found.skipped))
             case OpenDevice(backend, slot):
                 self.bench = Bench(backends.load(backend).open(slot, self.inputs))
+            case Describe(backend, slot, kernel, inputs):
+                device = backends.load(backend).open(slot, inputs)
+                return Reply(signatures=device.signatures(read(Kernel, kernel)))
             case Measure(task, slot, inputs, check_signatures):
                 self.inputs |= inputs
                 if self.bench:
@@ -46,7 +56,7 @@ class Server:
             return self.serve(request)
         except Unsupported as error:
             return Reply("unsupported", str(error))
-        except KernelError as error:
+        except (KernelError, LoadError) as error:
             return Reply("error", str(error))
         except WrongResult as error:
             is_overrun = isinstance(error, Overrun)
@@ -60,10 +70,7 @@ class Server:
 
 
 def main(reply_descriptor: int, parent: int) -> None:
-    # Inside an endless kernel no Python code runs, so the OS must end us when the parent dies.
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() != parent:
-        return
+    die_with(parent)
     os.set_inheritable(reply_descriptor, False)
     server = Server()
     with os.fdopen(reply_descriptor, "wb") as replies:

@@ -8,7 +8,7 @@ from runner.records.measurements import Checks
 from runner.script import state
 from runner.script.script import Outcome, Script
 from runner.worker import counting, used_data
-from runner.worker.expectations import Prediction, poison, run_from_fresh_data
+from runner.worker.prediction import Prediction, poison, run_from_fresh_data
 
 
 class Checker:
@@ -38,7 +38,7 @@ class Checker:
         workspace.check_guards()
         if script.check:
             samples = self.engine.samples
-            script.check(Outcome(samples, workspace.token, workspace.read, workspace.incoming))
+            script.check(Outcome(samples, workspace.tokens[0], workspace.read, workspace.incoming))
             if not script.once:  # it ran no kernel of the user's
                 return Checks(verified=True)
         compared = prediction.compare() if prediction else False

@@ -15,6 +15,7 @@ from runner.script.buffers import Buffer, Call
 from runner.script.helpers import Role, helper_kernel, scalar, words
 from runner.script.layout import lay_out
 from runner.script.parts import each_queue
+from runner.script.paths import without_jumps
 from runner.script.script import Lane, Script
 from runner.script.steps import Command, Finish, Launch, Replay, Status, Step, launches_in
 
@@ -57,6 +58,8 @@ class _StandIns:
     script: Script
 
     def lane(self, lane: Lane, number: int) -> Lane:
+        # The stand-ins compute nothing that could end a loop.
+        lane = replace(lane, timed=without_jumps(lane.timed))
         steps = [*lane.before, *lane.timed]
         counted = {i: s for i, s in enumerate(steps) if isinstance(s, Command) and launches_in(s)}
         last_in_queue = set({command.queue: index for index, command in counted.items()}.values())

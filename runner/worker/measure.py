@@ -1,6 +1,8 @@
 """One round of one cell: set up, warm up, sample, check."""
 
+import statistics
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,10 +18,11 @@ from runner.records.measurements import Costs, Measurement
 from runner.script import mailbox, state
 from runner.script.layout import SUBMITTED, Layout, durations, lay_out
 from runner.script.parts import nanoseconds
+from runner.script.paths import LAUNCH_COUNT
 from runner.script.script import Lane, Script
 from runner.script.steps import Mark, Pause, Sleep
 from runner.wire import pack
-from runner.worker import sampling, telemetry, timeline
+from runner.worker import load, sampling, telemetry, timeline
 from runner.worker.checking import Checker
 
 FLOOR_SAMPLES, HANDSHAKES = 1000, 3
@@ -34,6 +37,7 @@ def check_baseline(task: Task) -> None:
 def prepare_script(config: Config, is_gpu: bool) -> tuple[Script, Layout]:
     """The protocol's script, with what the keys that all protocols share add to it."""
     script = PROTOCOLS[config.protocol.name].script(config, is_gpu)
+    script = state.with_buffer_keys(script, config)
     script = state.with_reset(script) if config.reset else script
     idle = (Sleep if config.idle_mode == "sleep" else Pause)(nanoseconds(config.idle_us))
     return script, lay_out(script, config.queue.profiling, idle if config.idle_us else None)
@@ -64,16 +68,16 @@ class Bench:
         setup_ns = time.perf_counter_ns() - began
         # A driver that never rests is not waited for twice.
         self._rests = self._rests and sampling.await_idle_threads()
-        ready = time.perf_counter_ns()
-
-        warm, period = sampling.warm_up(engine, task)
-        warm_up_ns = time.perf_counter_ns() - ready
         launches = task.protocol.promised_launches(config) or script.launches
         checker = Checker(config, script, launches, engine)
-        checker.poison_outputs()
-        before = self.sensor.read()
-        block = sampling.sample(engine, task, period, config.affinity)
-        device_state = telemetry.compare(before, self.sensor.read())
+        with load.running(config.load, config.backend, backend.info.device_slot):
+            ready = time.perf_counter_ns()
+            warm, period = sampling.warm_up(engine, task)
+            warm_up_ns = time.perf_counter_ns() - ready
+            checker.poison_outputs()
+            before = self.sensor.read()
+            block = sampling.sample(engine, task, period, config.affinity)
+            device_state = telemetry.compare(before, self.sensor.read())
         checks = checker.check()
 
         rows, warmup = np.concatenate([warm, block.rows]), len(warm) + block.lead_in
@@ -90,7 +94,12 @@ class Bench:
         )
         samples = {name: pack(values) for name, values in durations(rows, layout).items()}
         profile = timeline.profile(rows, warmup, script, layout, backend)
-        return Measurement(launches, warmup, samples, costs, checks, device_state, profile)
+        measured = Measurement(launches, warmup, samples, costs, checks, device_state, profile)
+        if not script.has_jumps:
+            return measured
+        counts = rows[:, layout.columns[LAUNCH_COUNT]]
+        usual = statistics.median_low(counts[warmup:].tolist())
+        return replace(measured, launches=usual, launch_counts=pack(counts))
 
     def _require_coherence(self, script: Script, workspace: Workspace) -> None:
         """Where neither the standard nor a test vouches for shared memory, nothing is timed."""

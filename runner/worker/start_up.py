@@ -15,9 +15,9 @@ from runner.records.measurements import Checks, Measurement
 from runner.script import state
 from runner.script.layout import lay_out
 from runner.wire import pack
-from runner.worker import used_data
-from runner.worker.expectations import Prediction, poison
+from runner.worker import load, used_data
 from runner.worker.measure import check_baseline
+from runner.worker.prediction import Prediction, poison
 
 STEADY_NS, STEADY_SAMPLES = 2 * 10**7, 200
 
@@ -26,6 +26,11 @@ def measure_start_up(
     task: Task, slot: str, inputs: StoredFiles, check_signatures: bool
 ) -> Measurement:
     check_baseline(task)
+    with load.running(task.config.load, task.backend.name, slot):
+        return _start_up(task, slot, inputs, check_signatures)
+
+
+def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool) -> Measurement:
     config, engine_type = task.config, ENGINES[task.backend.engines[0]]
     np.random.default_rng()  # NumPy loads this on first use, which is no part of any phase
     readings = [time.perf_counter_ns()]
@@ -36,7 +41,7 @@ def measure_start_up(
     readings.append(time.perf_counter_ns())
     backend.program(config.kernel)
     readings.append(time.perf_counter_ns())
-    script = task.protocol.script(config, backend.is_gpu)
+    script = state.with_buffer_keys(task.protocol.script(config, backend.is_gpu), config)
     workspace = Workspace(backend, script, config.queue, check_signatures)
     readings.append(time.perf_counter_ns())
 

@@ -1,18 +1,19 @@
 """Profiled commands: their stamps, whether those can be true, and what they say of a graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from runner.backends.base import Backend
 from runner.errors import WrongResult
-from runner.records.measurements import STAMP_PROBLEMS, Profile, ProfiledCommand
+from runner.records.measurements import NOT_RUN, STAMP_PROBLEMS, Occupancy, Profile, ProfiledCommand
 from runner.script.buffers import Array
 from runner.script.layout import Layout
 from runner.script.script import Script
-from runner.script.steps import STAMPS, Command, Transfer, calls_of
+from runner.script.steps import STAMPS, Command, Copy, Fill, Transfer, calls_of, launches_in
 from runner.wire import pack
+from runner.worker.occupancy import concurrency, enqueue_trend, occupancy
 
 RATE_TOLERANCE = 0.01  # two clocks never tick at quite the same rate
 
@@ -45,18 +46,37 @@ def profile(
     }
     events = {name: pack(values) for name, values in arrays.items()}
     commands = list(map(_described, layout.profiled))
+    made = Profile(
+        commands, events, occupancy=_occupancy(found, script, layout, stop - start, warmup)
+    )
     if script.dependencies is None:
-        return Profile(commands, events)
+        return made
     chain = {(number - 1, number) for number in range(1, len(commands))}
     degree = assess_graph(found, layout, script.dependencies, warmup, resolution)
-    return Profile(commands, events, not chain <= set(script.dependencies), degree)
+    return replace(made, can_overlap=not chain <= set(script.dependencies), concurrency=degree)
+
+
+def _occupancy(
+    found: Timeline, script: Script, layout: Layout, sample_ns: Array, warmup: int
+) -> Occupancy:
+    ran = found.problem != NOT_RUN
+    valid = np.asarray(np.isin(found.problem, (0, NOT_RUN)).all(axis=1))
+    valid[:warmup] = False
+    started, ended = (np.where(ran, found.stamps[..., stamp], 0)[valid] for stamp in (-2, -1))
+    is_kernel = np.array([bool(calls_of(command)) for command in layout.profiled])
+    made = occupancy(started, ended, is_kernel, sample_ns[valid, 0])
+    if len(script.lanes) > 1:
+        return made
+    is_own = np.array([bool(launches_in(command)) for command in layout.profiled])
+    calls = (found.returned - found.called)[warmup:, is_own]
+    return replace(made, enqueue_trend=enqueue_trend(calls, ran[warmup:, is_own]))
 
 
 def _described(command: Command) -> ProfiledCommand:
     is_signal = any(call.helper for call in calls_of(command))
     verb = "signal" if is_signal else type(command).__name__.lower()
-    name = command.buffer if isinstance(command, Transfer) else command.name
-    return ProfiledCommand(verb, name, command.queue, command.iteration)
+    name = command.buffer if isinstance(command, Transfer | Fill | Copy) else command.name
+    return ProfiledCommand(verb, name, command.queue, command.iteration, command.position)
 
 
 def read_timeline(
@@ -68,7 +88,8 @@ def read_timeline(
     called, returned = rows[:, columns("call")], rows[:, columns("return")]
     stamps = rows[:, columns("stamps")[:, None] + np.array([STAMPS.index(name) for name in names])]
     window = rows[:, [layout.columns["drained"]]] - called
-    return Timeline(called, returned, stamps, classify(stamps, window, resolution_ns))
+    problem = np.where(called == 0, NOT_RUN, classify(stamps, window, resolution_ns))
+    return Timeline(called, returned, stamps, problem)
 
 
 def classify(stamps: Array, window_ns: Array, resolution_ns: int) -> Array:
@@ -80,17 +101,6 @@ def classify(stamps: Array, window_ns: Array, resolution_ns: int) -> Array:
     too_long = raw[..., -1] - raw[..., 0] > longest
     problems = {"zero": unfilled, "reversed": backwards, "impossible": too_long}
     return np.select(list(problems.values()), list(map(STAMP_PROBLEMS.index, problems)), 0)
-
-
-def concurrency(started: Array, ended: Array) -> Array:
-    """For each sample, the summed kernel time over the time in which any kernel ran."""
-    order = np.argsort(started, axis=1)
-    started, ended = (np.take_along_axis(stamps, order, 1) for stamps in (started, ended))
-    covered = np.maximum.accumulate(ended, axis=1)
-    begins = np.concatenate([started[:, :1], np.maximum(started[:, 1:], covered[:, :-1])], axis=1)
-    busy = (covered - begins).sum(axis=1)
-    ratios: Array = (ended - started).sum(axis=1)[busy > 0] / busy[busy > 0]
-    return ratios
 
 
 def assess_graph(

@@ -233,5 +233,5 @@ def test_every_table_says_whether_its_cells_were_verified(tmp_path):
     words = ["experiment=pingpong,transfer,queue_order,submission", "rounds=1"]
     folders = [made_up_run(tmp_path / n, words, lambda _: 10) for n in ("a", "b")]
     tables = result_tables(Results(folders))
-    assert len({table.title.split()[0] for table in tables}) == 5
+    assert len({table.title.split()[0] for table in tables}) == 6
     assert {row[t.header.index("verified")] for t in tables for row in t.rows} == {"no"}

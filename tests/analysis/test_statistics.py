@@ -11,7 +11,8 @@ from runner.analysis.ranking import rankings
 from runner.analysis.statistics import GPU_DRIFT, Ratio, holm, paired, verdicts, welch
 from runner.records.measurements import STAMP_PROBLEMS
 from runner.store.median import median_interval
-from runner.worker.timeline import classify, concurrency
+from runner.worker.occupancy import concurrency
+from runner.worker.timeline import classify
 
 TRIALS = 2000
 

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 import runner
 from runner import formulas
+from runner.arguments.data_types import Part
+from runner.backends.numpy.driver import _quickest
 from runner.errors import UsageError
 from runner.keys import trees
 from tests.support import assert_verified, measure, plan, write
@@ -76,6 +78,11 @@ def test_the_same_text_is_right_as_a_formula_and_in_opencl_c(tmp_path, intel):
         ("-(x > 3) - ~((x > 3) & (x < 150))", [-2, -1, -1, -1]),
         ("sum(x[~(x > 4)])", 7),
         ("(uint32(1 << 31) ^ x) * 2 >> 1", [200, 100, 4, 3]),
+        ("((uint32(2**31) ^ (x & 15)) * 2) >> 1", [8, 4, 4, 3]),
+        ("(x + 1) * uint32(2**31) >> 31", [1, 1, 1, 0]),
+        ("sum(x[(x > 3) * (x < 150)])", 104),
+        ("(x + 1) * 0.1 * float32(1)", [201 * 0.1, 101 * 0.1, 5 * 0.1, 4 * 0.1]),
+        ("round_up(x, 64)", [256, 128, 64, 64]),
         ("(uint64(2**63) ^ x) + int8(-3) - 2**63", [197, 97, 1, 0]),
         ("x * float32(0.1) == float32(x) * float32(0.1)", [True] * 4),
     ],
@@ -260,6 +267,10 @@ HEADERS = {
     ),
     "comments": ('/* a\n b */ #include "a.h" /* c\n d */', {"a.h": "#define GAIN 3"}),
     "guards": ('#include "h13.h"', CHAIN),
+    "quote": (
+        """constant char q = '"', s[] = "/*";\n#include "a.h" """,
+        {"a.h": "#define GAIN 3"},
+    ),
     "latin": ('#include "a.h"', {"a.h": "// Caf\xe9\n#define GAIN 3".encode("latin-1")}),
     "macro": ('#define WHICH "a.h"\n#include WHICH', {"a.h": "#define GAIN 3"}),
 }
@@ -333,3 +344,9 @@ def test_a_swept_buffer_of_a_sequence_has_its_column(tmp_path):
     write(tmp_path, {"sequence/s.yaml": "steps: [finish]\nbuffers: {b: {type: int}}"})
     words = ["protocol=sequence", "sequence=s", "sequence.buffers.b.length=4,8", "dry_run=true"]
     assert runner.run(words, tmp_path).sequence_buffers_b_length.tolist() == [4, 8]
+
+
+def test_the_baseline_pays_for_cs_conversions_only_where_they_matter():
+    names, part = {"x": np.uint8([200, 100])}, Part("uchar")
+    assert _quickest("x + x", names, part)().dtype == np.uint8
+    assert _quickest("(x + x) // 2", names, part)().tolist() == [200, 100]

@@ -108,6 +108,7 @@ def test_info_shows_the_cell_that_would_run(tmp_path):
         ("reset=", ["reset=false", "reset=true"]),
         ("--config-dir {} kernel=mi", ["kernel=mine"]),
         ("--config-dir={} kernel=mi", ["kernel=mine"]),
+        ("kernel=busy +kernel.args.steps.v", ["+kernel.args.steps.value="]),
         ("--config-dir ", []),
         ("report res", []),
         ("--config-dir absent kernel=", []),

@@ -185,7 +185,7 @@ def test_yaml_as_people_save_it(tmp_path, saved):
 def test_the_json_schema_accepts_the_built_in_files_and_catches_a_typo():
     schema = json.loads((ROOT / "conf" / "schema.json").read_text())
     for group in ("experiment", "kernel", "graph", "sequence"):
-        for path in (ROOT / "conf" / group).iterdir():
+        for path in (*ROOT.glob(f"conf/{group}/*.yaml"), *ROOT.glob(f"examples/{group}/*.yaml")):
             jsonschema.validate(yaml.safe_load(path.read_text()), schema)
     for wrong in ({"bacth": 1}, {"batch": 0}, {"engine": "pyton"}):
         with pytest.raises(jsonschema.ValidationError):
@@ -271,3 +271,43 @@ def test_a_default_that_follows_another_choice(tmp_path):
     files = {"tuned/e.yaml": "# @package _global_\nbatch: 2"}
     files["experiment/e.yaml"] = "defaults:\n  - /tuned: ${experiment}"
     assert values(plan("experiment=e", folder=write(tmp_path, files)), "batch") == [2]
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("kernel.items % kernel.defines.G == 0", [(64, 4), (64, 64), (100, 4)]),
+        ("items % kernel.local_size[0] == 0 and max(G, 8) < items", [(64, 4), (100, 4)]),
+        ("'G == 4 && (sync in [\"finish\"] || queue.profiling)'", [(64, 4), (100, 4)]),
+        ("not queue.profiling and backend != 'sycl' and kernel.items < 100", [(64, 4), (64, 64)]),
+    ],
+)
+def test_where_leaves_cells_out_before_they_are_checked(formula, expected):
+    words = "kernel.items=64,100", "+kernel.defines.G=4,0x40", "kernel.local_size=[G]"
+    found = plan(*words, f"sweep.where={formula}")
+    kernels = (task.config.kernel for task in found.tasks)
+    assert [(kernel.items, *kernel.local_size) for kernel in kernels] == expected
+    assert f"sweep.where leaves out {4 - len(expected)} of the cells" in found.notes
+
+
+def test_where_in_an_experiment(tmp_path):
+    write(tmp_path, {"experiment/e.yaml": "sweep:\n  where: batch * threads <= 4"})
+    assert len(plan("experiment=e", "batch=1,4", "threads=1,2", folder=tmp_path).tasks) == 3
+    assert len(plan("experiment=e", "batch=1,8", "sweep.where=null", folder=tmp_path).tasks) == 2
+
+
+@pytest.mark.parametrize(
+    ("formula", "problem"),
+    [
+        ("bacth > 1", "Did you mean batch"),
+        ("sync == poll", "write 'poll'"),
+        ("batch = 1", "cannot read"),
+        ("batch % 0", "gives no number"),
+        ("sync * 10**9", "takes numbers"),
+        ("sync", "neither true nor false"),
+        ("batch > 5", "no cell is left"),
+    ],
+)
+def test_a_where_that_cannot_be_met_is_refused(formula, problem):
+    with pytest.raises(ValueError, match=problem):
+        plan("batch=1,2", f"sweep.where={formula}")

@@ -105,6 +105,7 @@ def test_what_file_managers_leave_is_ignored_and_kept(folder, originals, command
         (f"samples/{PART}", from_another_run),
         (f"samples/{PART}", halve_times),
         (f"rounds/{PART}", through_pandas),
+        (f"rounds/{PART}", with_pyarrow(lambda table: table.drop_columns("launches"))),
         ("rounds/part-00001.parquet", copy_as_next),
         ("samples/part-00001.parquet", copy_as_next),
     ],

@@ -132,6 +132,15 @@ def test_only_like_work_is_ranked(tmp_path, word, amounts):
     assert len(by_work(Results([run]).ok)) == amounts
 
 
+def test_sequences_that_move_different_amounts_are_not_ranked(tmp_path):
+    steps = "steps: [{{repeat: {}, steps: [{{write: a}}]}}, {}]"
+    files = {"one": (1, "finish"), "polled": (1, "poll"), "many": (200, "finish")}
+    write(tmp_path, {f"sequence/s_{name}.yaml": steps.format(*v) for name, v in files.items()})
+    words = ["protocol=sequence", "sequence=glob(s_*)"]
+    run = made_up_run(tmp_path / "run", words, lambda _: 10, configs=tmp_path)
+    assert sorted(map(len, by_work(Results([run]).ok))) == [1, 2]
+
+
 def test_every_way_to_serve_one_request_is_ranked_together(tmp_path, intel):
     summary = measure(tmp_path, *intel, "protocol=pingpong", "dispatch=enqueue,resident")
     assert len(by_work(results_of(summary).ok)) == 1
@@ -208,6 +217,8 @@ PARAMETERS = """
     typedef float real;
     kernel void wide(Wide p) {}
     kernel void pair(Pair p) {}
+    enum Mode { FAST };
+    kernel void mode(enum Mode p) {}
     kernel void vector(float4 p) {}
     kernel void alias(real p) {}
     kernel void aliases(global real *p) {}
@@ -219,8 +230,9 @@ MISFITS = {
     "vector": ("{type: float, value: 1}", "16 bytes, not 4"),
     "alias": ("{type: int, value: 1}", "takes a float scalar"),
     "aliases": ("{type: double}", "takes a float buffer"),
-    "picture": ("{type: float}", "describes no image"),
-    "sampler": ("{type: long, value: 1}", "describes no sampler"),
+    "picture": ("{type: float}", "takes an image2d_t there"),
+    "sampler": ("{type: long, value: 1}", "takes a sampler_t there"),
+    "mode": ("{type: int, value: 0}", None),
     "pair": ("{type: long, value: 1}", None),
 }
 

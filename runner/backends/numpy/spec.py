@@ -10,7 +10,7 @@ SPEC = Spec(
     engines=("python",),
     unused_keys=(
         *("device", "memory", "access", "sync", "dispatch", "queue", "batch", "engine"),
-        *("kernel.via", "kernel.options"),
+        *("kernel.via", "kernel.options", "threads", "access_flags"),
     ),
     runs_kernels=False,
     packages=("numpy",),

@@ -16,6 +16,7 @@ DEVICE_UUID, DEVICE_PCI_BUS_INFO = 0x106A, 0x410F
 VERSION_0_9, VERSION_2_0 = 9 << 12, 2 << 22  # as CL_MAKE_VERSION packs them
 EXTENSIONS = {
     "double": "cl_khr_fp64",
+    "half": "cl_khr_fp16",
     "priority": "cl_khr_priority_hints",
     "throttle": "cl_khr_throttle_hints",
     "spirv": "cl_khr_il_program",
@@ -101,6 +102,7 @@ def _features(device: Any) -> list[str]:
         "fine_grained": svm & cl.device_svm_capabilities.FINE_GRAIN_BUFFER,
         "out_of_order": device.queue_properties & properties.OUT_OF_ORDER_EXEC_MODE_ENABLE,
         "profiling": device.queue_properties & properties.PROFILING_ENABLE,
+        "images": device.image_support,
         "callback": True,
         "gated": True,
         "recorded": _has_known_command_buffers(device),

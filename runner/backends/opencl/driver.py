@@ -1,7 +1,6 @@
 """An OpenCL device, through pyopencl."""
 
 import ctypes
-import functools
 import re
 import tempfile
 import warnings
@@ -11,13 +10,26 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from runner.arguments.base import Argument, ByReference, ByValue, LocalSpace, Parameter
+from runner.arguments.base import (
+    Argument,
+    AsSampler,
+    ByValue,
+    LocalSpace,
+    Parameter,
+    Signature,
+)
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.devices import Listing
-from runner.backends.objects import ALIGNMENT, BoundKernel, Handle, Memory, as_words, page_aligned
+from runner.backends.objects import (
+    BoundArgument,
+    BoundKernel,
+    Handle,
+    Memory,
+)
 from runner.backends.opencl import devices, extensions, python_steps
-from runner.backends.opencl.parameters import parameters_of
+from runner.backends.opencl.memories import Memories
+from runner.backends.opencl.parameters import Prober
 from runner.backends.opencl.spec import SPEC
 from runner.backends.spec import DeviceInfo
 from runner.config.schema import Kernel, Queue
@@ -28,26 +40,25 @@ from runner.programs.options import module_options, program_key, source_options
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
 
-FLAGS = cl.mem_flags
-CACHE_LINE = 64  # Intel's drivers use a host pointer in place only if its size is a multiple
+POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
+SVM_POINTER = 0  # for steps.c, any other argument's code is its size
 
 
 class OpenCL(Backend):
+    """One device in a context of its own."""
+
     spec = SPEC
     errors = (cl.Error,)
 
     def __init__(self, info: DeviceInfo, device: Any, inputs: StoredFiles) -> None:
         super().__init__(info, device, inputs)
         self.context = cl.Context([device])
+        self._memories = Memories(self.context, info.features, self.require)
         self._signatures: dict[tuple[Any, ...], list[Parameter]] = {}
 
     @staticmethod
     def find_devices() -> Listing:
         return devices.find_devices()
-
-    @functools.cached_property
-    def _setup_queue(self) -> Any:
-        return cl.CommandQueue(self.context)
 
     def queue(self, settings: Queue) -> Handle:
         flags = 0
@@ -67,67 +78,19 @@ class OpenCL(Backend):
         return Handle(queue, queue.int_ptr)
 
     def allocate(self, buffer: Buffer, size: int) -> Memory:
-        kind = buffer.memory
-        if kind == "coherent" and "cl_nv_create_buffer" not in self.device.extensions:
-            kind = "shared" if "fine_grained" in self.info.features else "host"
-        if kind == "shared":
-            return self._allocate_svm(buffer, size, buffer.direct or buffer.memory == "coherent")
-        if kind == "coherent":
-            name, made = (
-                "LOCATION_HOST_NV",
-                extensions.nvidia_host_buffer(self.context, size),
-            )
-        elif kind == "host_ptr":
-            flags, storage = (
-                FLAGS.READ_WRITE | FLAGS.USE_HOST_PTR,
-                page_aligned(size + -size % CACHE_LINE),
-            )
-            name, made = "USE_HOST_PTR", cl.Buffer(self.context, flags, hostbuf=storage)
-        elif kind == "host":
-            flags = FLAGS.READ_WRITE | FLAGS.ALLOC_HOST_PTR
-            name, made = "ALLOC_HOST_PTR", cl.Buffer(self.context, flags, size)
-        else:
-            name, made = "buffer", cl.Buffer(self.context, FLAGS.READ_WRITE, size)
-        memory = Memory(made, made.int_ptr, buffer.nbytes, False, name, promised=not buffer.direct)
-        if buffer.direct:
-            both = cl.map_flags.READ | cl.map_flags.WRITE
-            mapped, _ = cl.enqueue_map_buffer(self._setup_queue, made, both, 0, (size,), np.uint8)
-            memory.view, memory.is_direct = as_words(mapped), True
-        return memory
+        return self._memories.allocate(buffer, size)
 
-    def _allocate_svm(self, buffer: Buffer, size: int, fine: bool) -> Memory:
-        self.require("shared", "shared virtual memory")
-        flags = cl.svm_mem_flags.READ_WRITE
-        if fine:
-            self.require("fine_grained", "fine-grained SVM, which direct access needs")
-            flags |= cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER
-        array = cl.svm_empty(self.context, flags, size, np.uint8, alignment=ALIGNMENT)
-        name = "fine-grained SVM" if fine else "coarse-grained SVM"
-        memory = Memory(cl.SVM(array), array.ctypes.data, buffer.nbytes, True, name)
-        memory.view, memory.is_direct = as_words(array), buffer.direct
-        return memory
+    def window(self, memory: Memory, offset: int, size: int) -> Memory:
+        return self._memories.window(memory, offset, size)
+
+    def pinned_bytes(self, size: int) -> Array:
+        return self._memories.pinned_bytes(size)
 
     def upload(self, memory: Memory, data: Array, offset: int) -> None:
-        if memory.is_direct:
-            memory.window(offset, data.size)[:] = data
-        elif memory.is_pointer:
-            cl.enqueue_copy(
-                self._setup_queue, cl.SVM(memory.binding.mem[offset:][: data.size]), data
-            )
-        else:
-            cl.enqueue_copy(self._setup_queue, memory.binding, data, dst_offset=offset)
-        # A blocking write may return before the device has the data.
-        self._setup_queue.finish()
+        self._memories.upload(memory, data, offset)
 
     def download(self, memory: Memory, data: Array, offset: int) -> None:
-        if memory.is_direct:
-            data[:] = memory.window(offset, data.size)[:]
-        elif memory.is_pointer:
-            cl.enqueue_copy(
-                self._setup_queue, data, cl.SVM(memory.binding.mem[offset:][: data.size])
-            )
-        else:
-            cl.enqueue_copy(self._setup_queue, data, memory.binding, src_offset=offset)
+        self._memories.download(memory, data, offset)
 
     def build(self, kernel: Kernel) -> Any:
         return self._build(kernel)
@@ -164,22 +127,63 @@ class OpenCL(Backend):
         if not self._entry(self.program(kernel), kernel).num_args:
             self._signatures[key] = []  # NVIDIA cannot build argument information for none
         elif key not in self._signatures:
-            # A program from pyopencl's cache has lost its argument information.
-            with tempfile.TemporaryDirectory(prefix="launchlab-") as empty:
-                entry = self._entry(self._build(kernel, "-cl-kernel-arg-info ", empty), kernel)
-            source = self.source_of(kernel)
-            options = source_options(kernel, source)
-            self._signatures[key] = parameters_of(entry, source.decode(), options)
+            entry = self._entry(self._with_argument_info(kernel), kernel)
+            self._signatures[key] = self._prober(kernel).parameters_of(entry)
         signatures.check(kernel, self._signatures[key])
+        for argument, parameter in zip(kernel.args, self._signatures[key], strict=True):
+            if wanted := self._prober(kernel).struct_misfit(argument, parameter):
+                raise signatures.misfit(kernel, argument, wanted)
 
-    def bind(self, kernel: Kernel, memories: Mapping[str, Memory]) -> BoundKernel:
-        entry = self._entry(self.program(kernel), kernel)
-        for index, argument in enumerate(kernel.args):
+    def _with_argument_info(self, kernel: Kernel) -> Any:
+        """A program from pyopencl's cache has lost that."""
+        with tempfile.TemporaryDirectory(prefix="launchlab-") as empty:
+            return self._build(kernel, "-cl-kernel-arg-info ", empty)
+
+    def _prober(self, kernel: Kernel) -> Prober:
+        source = self.source_of(kernel)
+        return Prober(self.context, source.decode(), source_options(kernel, source))
+
+    def signatures(self, kernel: Kernel) -> list[Signature]:
+        program, found = self.program(kernel), []
+        entries = program.all_kernels() if program.num_kernels else []
+        if any(entry.num_args for entry in entries):
+            entries = self._with_argument_info(kernel).all_kernels()
+        for entry in entries:
+            query = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
+            group = [size for size in entry.get_work_group_info(query, self.device) if size]
+            found.append(
+                Signature(entry.function_name, self._prober(kernel).parameters_of(entry), group)
+            )
+        return found
+
+    def bind(
+        self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
+    ) -> BoundKernel:
+        entry = like.binding if like else self._entry(self.program(kernel), kernel)
+        arguments = [self._bound(argument, memories) for argument in kernel.args]
+        for index, argument in enumerate([] if like else kernel.args):
             try:
-                entry.set_arg(index, _value_of(argument, memories))
+                entry.set_arg(index, arguments[index].value)
             except cl.Error as error:
                 raise signatures.misfit(kernel, argument, f"another type ({error})") from None
-        return BoundKernel(entry, entry.int_ptr, kernel.global_size, kernel.local_size)
+        sizes = kernel.global_size, kernel.local_size, kernel.global_offset
+        return BoundKernel(entry, entry.int_ptr, *sizes, arguments)
+
+    def _bound(self, argument: Argument, memories: Mapping[str, Memory]) -> BoundArgument:
+        match argument.passing():
+            case ByValue(element):
+                return BoundArgument(element.view(np.uint8), element.ctypes.data, element.nbytes)
+            case LocalSpace(dtype, length):
+                size = length * dtype.itemsize
+                return BoundArgument(cl.LocalMemory(size), None, size)
+            case AsSampler(filter, address, is_normalized):
+                addressing = getattr(cl.addressing_mode, address.upper())
+                filtering = getattr(cl.filter_mode, filter.upper())
+                return _handle_of(cl.Sampler(self.context, is_normalized, addressing, filtering))
+        memory = memories[argument.name]
+        if memory.is_pointer:
+            return BoundArgument(memory.binding, memory.handle, SVM_POINTER)
+        return _handle_of(memory.binding)
 
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         return python_steps.actions_for(placed, on, lane)
@@ -200,14 +204,9 @@ class OpenCL(Backend):
         return extensions.error_name(code)
 
 
-def _value_of(argument: Argument, memories: Mapping[str, Memory]) -> Any:
-    match argument.passing():
-        case ByReference():
-            return memories[argument.name].binding
-        case LocalSpace(dtype, length):
-            return cl.LocalMemory(length * dtype.itemsize)
-        case ByValue(value):
-            return value
+def _handle_of(binding: Any) -> BoundArgument:
+    handle = ctypes.c_void_p(binding.int_ptr)
+    return BoundArgument(binding, ctypes.addressof(handle), POINTER_BYTES, handle)
 
 
 BACKEND = OpenCL

@@ -41,13 +41,11 @@ def _function(device: Any, name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *arguments)(address)
 
 
-def nvidia_host_buffer(context: Any, size: int) -> Any:
+def nvidia_host_buffer(context: Any, size: int, flags: int) -> Any:
     """The one kind of buffer in which a running NVIDIA kernel sees the host's writes."""
     types = c_void_p, c_uint64, c_uint64, c_size_t, c_void_p, POINTER(c_int)
     create, error = _function(context.devices[0], "clCreateBufferNV", c_void_p, *types), c_int()
-    handle = create(
-        context.int_ptr, cl.mem_flags.READ_WRITE, MEM_LOCATION_HOST_NV, size, None, error
-    )
+    handle = create(context.int_ptr, flags, MEM_LOCATION_HOST_NV, size, None, error)
     _check(error.value, "clCreateBufferNV")
     return cl.Buffer.from_int_ptr(handle, retain=False)
 
@@ -89,9 +87,10 @@ def record(device: Any, queue: Handle, kernels: list[BoundKernel]) -> Handle:
     previous = None
     for kernel in kernels:
         point = (c_uint32 * 1)()
-        sizes = ((c_size_t * 3)(*s) if s else None for s in (kernel.global_size, kernel.local_size))
+        listed = kernel.global_offset, kernel.global_size, kernel.local_size
+        sizes = ((c_size_t * 3)(*numbers) if numbers else None for numbers in listed)
         code = add(
-            *(commands, None, None, kernel.handle, len(kernel.global_size), None, *sizes),
+            *(commands, None, None, kernel.handle, len(kernel.global_size), *sizes),
             *(previous is not None, previous, point, None),
         )
         _check(code, "clCommandNDRangeKernelKHR")

@@ -1,19 +1,24 @@
 """Asks an OpenCL driver for a kernel's parameters, and its compiler for what their types are."""
 
 import warnings
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from runner.arguments.base import Parameter
-from runner.formulas.c_types import DTYPES
+from runner.arguments.base import Argument, Parameter
+from runner.arguments.data_types import Member, Part, shape_of
+from runner.arguments.numeric import NumericArgument
+from runner.formulas.c_types import TYPES
+from runner.script.buffers import Array
 
 KINDS = {cl.kernel_arg_address_qualifier.LOCAL: "local"}
 KINDS |= {cl.kernel_arg_address_qualifier.PRIVATE: "scalar"}
-# What a typedef may stand for. Argument information gives only the typedef's own name.
-KNOWN_TYPES = (*DTYPES, "sampler_t")
+ACCESSES = {cl.kernel_arg_access_qualifier.READ_ONLY: "read"}
+ACCESSES |= {cl.kernel_arg_access_qualifier.WRITE_ONLY: "write"}
+NEEDS_EXTENSION = {"double": "cl_khr_fp64", "half": "cl_khr_fp16"}
 PROBE = """
 #ifdef __clang__
 #define LAUNCHLAB_IS(a, b) __builtin_types_compatible_p(a, b)
@@ -22,63 +27,167 @@ PROBE = """
 #endif
 kernel void launchlab_probe(global long *launchlab_out) {{ {} }}
 """
+# Declares a struct, sets its members, and gives its size and then its first bytes.
+STRUCT_PROBE = """
+{type} v {initializer};
+uchar *bytes = (uchar *)&v;
+{assignments}
+launchlab_out[0] = sizeof v;
+for (size_t k = 0; k < sizeof v && k < {size}; k++)
+    ((global uchar *)(launchlab_out + 1))[k] = bytes[k];
+"""
+CLEAR = "for (size_t k = 0; k < sizeof v; k++) bytes[k] = 0;"
 
 
-def parameters_of(entry: Any, source: str, options: str) -> list[Parameter]:
-    """`entry` is a kernel of `source`, built with argument information."""
-    listed = [_listed(entry, index) for index in range(entry.num_args)]
-    unknown = sorted({parameter.type for parameter in listed if _is_unknown(parameter)})
-    found = _probe(entry.context, source, options, unknown) if unknown else {}
-    return [_completed(p, *found[p.type]) if p.type in found else p for p in listed]
+@dataclass(frozen=True)
+class Prober:
+    """Builds small kernels after a source, to learn what argument information leaves out."""
+
+    context: Any
+    source: str
+    options: str
+
+    def parameters_of(self, entry: Any) -> list[Parameter]:
+        """`entry` is a kernel of the source, built with argument information."""
+        listed = [_listed(entry, index) for index in range(entry.num_args)]
+        unknown = sorted({parameter.type for parameter in listed if _is_unknown(parameter)})
+        found = self._types(unknown) if unknown else {}
+        return [_completed(p, *found[p.type]) if p.type in found else p for p in listed]
+
+    def _types(self, types: list[str]) -> dict[str, tuple[int, str | None]]:
+        """For each type its size, and the built-in type that it is another name for, if any."""
+        extensions = self.context.devices[0].extensions
+        known = [n for n, (of, _) in TYPES.items() if NEEDS_EXTENSION.get(of, "") in extensions]
+        known.append("sampler_t")
+        answers = []
+        for name in types:
+            which = (f"LAUNCHLAB_IS({name}, {other}) * {n}" for n, other in enumerate(known, 1))
+            answers += [f"sizeof({name})", " + ".join(which)]
+        body = " ".join(f"launchlab_out[{n}] = {answer};" for n, answer in enumerate(answers))
+        if (values := self._run(body, len(answers))) is None:  # as for a type with no name outside
+            return {}
+        names = [None, *known]
+        pairs = zip(types, values.reshape(-1, 2), strict=True)
+        return {name: (int(size), names[number]) for name, (size, number) in pairs}
+
+    def struct_misfit(self, argument: Argument, parameter: Parameter) -> str | None:
+        """Has the compiler fill the kernel's struct, and compares it with the described one.
+
+        Members are set by name. If the description has other names, they are set in order.
+        """
+        if not (isinstance(argument, NumericArgument) and argument.fields):
+            return None
+        parts = [] if argument.is_raw_bytes else [p for p in argument.parts if p.scalar != "half"]
+        numbers = {part.names: _telling_number(part, n) for n, part in enumerate(parts)}
+        size = argument.dtype.itemsize
+
+        def filled(initializer: str, assignments: str) -> Array | None:
+            texts = {"initializer": initializer, "assignments": assignments}
+            body = STRUCT_PROBE.format(type=parameter.type, size=size, **texts)
+            return self._run(body, size // 8 + 2)
+
+        by_name = " ".join([CLEAR, *_assignments(argument.fields, numbers)])
+        found = filled("", by_name)
+        if found is None:
+            found = filled(f"= {_initializer(argument.fields, numbers)}", "")
+        if found is None:
+            is_complete = filled("", "") is not None  # not so for void, or a declaration alone
+            return f"a {parameter.type} with other fields" if is_complete else None
+        if found[0] != size:
+            return f"a {parameter.type} of {found[0]} bytes, not {size},"
+        element = found[1:].view(np.uint8)[:size].view(argument.dtype)
+        for part in parts:
+            if not (part.of(element) == numbers[part.names]).all():
+                return (
+                    f"a {parameter.type} in which {'.'.join(part.names)} has another type or place"
+                )
+        return None
+
+    def _run(self, body: str, longs: int) -> Array | None:
+        """None if it does not build."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                program = cl.Program(self.context, self.source + PROBE.format(body))
+                program.build(self.options)
+        except cl.Error:
+            return None
+        values, queue = np.zeros(longs, np.int64), cl.CommandQueue(self.context)
+        out = cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
+        probe = cl.Kernel(program, "launchlab_probe")
+        probe.set_arg(0, out)
+        cl.enqueue_nd_range_kernel(queue, probe, (1,), (1,))
+        cl.enqueue_copy(queue, values, out)
+        return values
+
+
+Numbers = dict[tuple[str, ...], Any]  # by the names that lead to a member
+
+
+def _telling_number(part: Part, position: int) -> Any:
+    """One that fills the member's bytes, and that neither a neighbour nor another type has."""
+    if part.dtype.kind == "f":
+        return part.dtype.type(position + 1.1)
+    return np.full(part.dtype.itemsize, position % 100 + 1, np.uint8).view(part.dtype)[0]
+
+
+def _literal(member: Member, number: Any) -> str:
+    suffix = "f" if number.dtype == np.float32 else ""
+    return f"({member.type})({number}{suffix})"
+
+
+def _assignments(
+    members: tuple[Member, ...], numbers: Numbers, names: tuple[str, ...] = (), path: str = "v"
+) -> Iterator[str]:
+    for member in members:
+        own, place = (*names, member.name), f"{path}.{member.name}"
+        if member.length:
+            index = f"k{len(own)}"
+            yield f"for (int {index} = 0; {index} < {member.length}; {index}++)"
+            place += f"[{index}]"
+        yield "{"
+        if member.fields:
+            yield from _assignments(member.fields, numbers, own, place)
+        elif own in numbers:
+            size = shape_of(member.type).dtype.itemsize
+            yield f"if (sizeof {place} == {size}) {place} = {_literal(member, numbers[own])};"
+        yield "}"
+
+
+def _initializer(members: tuple[Member, ...], numbers: Numbers, names: tuple[str, ...] = ()) -> str:
+    def of(member: Member) -> str:
+        own = (*names, member.name)
+        one = _literal(member, numbers[own]) if own in numbers else "0"
+        one = _initializer(member.fields, numbers, own) if member.fields else one
+        return f"{{{', '.join([one] * member.length)}}}" if member.length else one
+
+    return f"{{{', '.join(map(of, members))}}}"
 
 
 def _listed(entry: Any, index: int) -> Parameter:
     def about(name: str) -> Any:
         return entry.get_arg_info(index, getattr(cl.kernel_arg_info, name))
 
-    name = about("TYPE_NAME").replace("unsigned ", "u").strip("* \0")
-    if name == "sampler_t":
-        return Parameter("sampler", name)
+    type_name = about("TYPE_NAME").replace("unsigned ", "u").strip("* \0")
+    kind = KINDS.get(about("ADDRESS_QUALIFIER"), "buffer")
+    access = "read" if about("TYPE_QUALIFIER") & cl.kernel_arg_type_qualifier.CONST else None
     is_pointer = about("TYPE_NAME").strip("\0").endswith("*")
-    if not is_pointer and about("ACCESS_QUALIFIER") != cl.kernel_arg_access_qualifier.NONE:
-        return Parameter("image", name)
-    return Parameter(KINDS.get(about("ADDRESS_QUALIFIER"), "buffer"), name)
+    if type_name == "sampler_t":
+        kind = "sampler"
+    elif not is_pointer and about("ACCESS_QUALIFIER") != cl.kernel_arg_access_qualifier.NONE:
+        kind, access = "image", ACCESSES.get(about("ACCESS_QUALIFIER"), "read_write")
+        type_name = type_name.split()[-1]
+    return Parameter(kind, type_name, access=access, name=about("NAME"))
 
 
 def _is_unknown(parameter: Parameter) -> bool:
     if parameter.kind == "scalar":
-        return parameter.type not in DTYPES
+        return TYPES.get(parameter.type, ("", 0))[1] != 1  # a vector's size is checked too
     # A pointer may be to a struct that is declared and never defined, which has no size.
-    is_named = parameter.element not in (*DTYPES, "void", "half") and " " not in parameter.type
+    is_named = parameter.type not in (*TYPES, "void") and " " not in parameter.type
     return parameter.kind in ("buffer", "local") and is_named
 
 
 def _completed(parameter: Parameter, size: int, name: str | None) -> Parameter:
+    """It may be an enum, whose sign is the compiler's choice."""
     kind = "sampler" if name == "sampler_t" else parameter.kind
-    return replace(parameter, kind=kind, type=name or parameter.type, size=size)
-
-
-def _probe(
-    context: Any, source: str, options: str, types: list[str]
-) -> dict[str, tuple[int, str | None]]:
-    """For each type its size, and the built-in type that it is, if any."""
-    has_double = "cl_khr_fp64" in context.devices[0].extensions
-    known = [name for name in KNOWN_TYPES if has_double or name != "double"]
-    answers = []
-    for name in types:
-        which = (f"LAUNCHLAB_IS({name}, {other}) * {n}" for n, other in enumerate(known, 1))
-        answers += [f"sizeof({name})", " + ".join(which)]
-    body = " ".join(f"launchlab_out[{n}] = {answer};" for n, answer in enumerate(answers))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = cl.Program(context, source + PROBE.format(body)).build(options)
-    except cl.Error:  # such as for a type that has no name outside the kernel
-        return {}
-    values, queue = np.zeros((len(types), 2), np.int64), cl.CommandQueue(context)
-    out = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, values.nbytes)
-    probe = cl.Kernel(program, "launchlab_probe")
-    probe.set_arg(0, out)
-    cl.enqueue_nd_range_kernel(queue, probe, (1,), (1,))
-    cl.enqueue_copy(queue, values, out)
-    names = [None, *known]
-    return {t: (int(size), names[n]) for t, (size, n) in zip(types, values, strict=True)}
+    return replace(parameter, kind=kind, type=name or parameter.type, size=size, has_sign=False)

@@ -11,20 +11,26 @@ import pyopencl as cl
 from runner.backends.actions import Action, LaneState, Operands, keeping
 from runner.backends.objects import Memory, as_words
 from runner.backends.opencl.extensions import error_name
+from runner.backends.opencl.memories import at_offset, image_copy
 from runner.errors import DriverError, Unsupported
+from runner.script.buffers import Array
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
+    Barrier,
     Callback,
     Collect,
+    Copy,
+    Fill,
     Finish,
     Flush,
     Gate,
+    HostTransfer,
     Launch,
     Map,
     Open,
     Poll,
-    Read,
     Replay,
+    SetArgument,
     Status,
     Step,
     Transfer,
@@ -43,13 +49,24 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
 
     match placed.step:
         case Launch(count=count) if on.kernel:
-            sizes = on.kernel.global_size, on.kernel.local_size or None
-            launch = partial(cl.enqueue_nd_range_kernel, on.queue, on.kernel.binding, *sizes)
+            kernel = on.kernel
+            sizes = kernel.global_size, kernel.local_size or None, kernel.global_offset or None
+            launch = partial(cl.enqueue_nd_range_kernel, on.queue, kernel.binding, *sizes)
             return [*[launch] * (count - 1), kept(launch)]
         case Replay():
             raise Unsupported("pyopencl has no command buffers: use engine=native")
+        case SetArgument(index=index) if on.kernel:
+            return [partial(on.kernel.binding.set_arg, index, on.kernel.arguments[index].value)]
+        case HostTransfer() as step if on.memory and on.host is not None:
+            return [kept(_host_transfer(step, on.queue, on.memory, on.host))]
         case Transfer() as step if on.memory:
-            return [kept(_transfer(step, on.queue, on.memory))]
+            return [kept(_mapping(step, on.queue, on.memory))]
+        case Fill() as step if on.memory:
+            return [kept(_fill(step, on.queue, on.memory, on.host))]
+        case Copy() as step if on.memory and on.target:
+            return [kept(_copy(step, on.queue, on.memory, on.target))]
+        case Barrier():
+            return [kept(partial(cl.enqueue_barrier, on.queue))]
         case Gate():
             return [kept(partial(cl.UserEvent, on.queue.context))]
         case Flush():
@@ -59,14 +76,36 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
     return [_event_action(placed, lane)]
 
 
-def _transfer(step: Transfer, on: Any, memory: Memory) -> Action:
-    target, blocking = memory.binding, step.blocking
+def _host_transfer(step: HostTransfer, on: Any, memory: Memory, host: Array) -> Action:
+    is_write, device = isinstance(step, Write), memory.binding
+    place = {"dst_offset" if is_write else "src_offset": step.offset}
     if memory.is_pointer:
-        target = cl.SVM(memory.binding.mem[: memory.nbytes])
-    if isinstance(step, Write):
-        return partial(cl.enqueue_copy, on, target, memory.outgoing, is_blocking=blocking)
-    if isinstance(step, Read):
-        return partial(cl.enqueue_copy, on, memory.incoming, target, is_blocking=blocking)
+        device, place = at_offset(memory, step.offset, host.size), {}
+    elif memory.region:
+        return partial(image_copy(on, memory, host, is_write), is_blocking=step.blocking)
+    ends = (device, host) if is_write else (host, device)
+    return partial(cl.enqueue_copy, on, *ends, is_blocking=step.blocking, **place)
+
+
+def _fill(step: Fill, on: Any, memory: Memory, pattern: Array | None) -> Action:
+    if memory.is_pointer:
+        part = at_offset(memory, step.offset, step.nbytes)
+        return partial(cl.enqueue_svm_memfill, on, part, pattern)
+    return partial(cl.enqueue_fill_buffer, on, memory.binding, pattern, step.offset, step.nbytes)
+
+
+def _copy(step: Copy, on: Any, source: Memory, target: Memory) -> Action:
+    if source.is_pointer:
+        to = at_offset(target, step.target_offset, step.nbytes)
+        part = at_offset(source, step.offset, step.nbytes)
+        return partial(cl.enqueue_copy, on, to, part, is_blocking=False)
+    place = {"src_offset": step.offset, "dst_offset": step.target_offset, "byte_count": step.nbytes}
+    return partial(cl.enqueue_copy, on, target.binding, source.binding, **place)
+
+
+def _mapping(step: Transfer, on: Any, memory: Memory) -> Action:
+    target = at_offset(memory, 0, memory.nbytes) if memory.is_pointer else memory.binding
+    blocking = step.blocking
     flags = int(step.flags) if isinstance(step, Map) else 0
 
     def map_buffer(wait_for: Any = None) -> Any:
@@ -124,7 +163,7 @@ def _event_action(placed: PlacedStep, lane: LaneState) -> Action:
         row[column] = checked(events[after[0]].command_execution_status) == COMPLETE
 
     def collect() -> None:
-        for offset, stamp in enumerate(STAMPS):
+        for offset, stamp in enumerate(STAMPS if events[after[0]] else ()):  # unless jumped over
             try:
                 row[column + offset] = ctypes.c_int64(
                     events[after[0]].get_profiling_info(stamp)

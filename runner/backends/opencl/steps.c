@@ -11,11 +11,20 @@
 // clang-format off
 #define EVENTS uint32_t, void **, void **
 #define SIZES const size_t *
+#define REGION SIZES, SIZES, size_t, size_t
 #define CALLS(CALL) \
     CALL(clEnqueueNDRangeKernel, int, (void *, void *, uint32_t, SIZES, SIZES, SIZES, EVENTS)) \
     CALL(clEnqueueCommandBufferKHR, int, (uint32_t, void **, void *, EVENTS)) \
     CALL(clEnqueueWriteBuffer, int, (void *, void *, uint32_t, size_t, size_t, void *, EVENTS)) \
     CALL(clEnqueueReadBuffer, int, (void *, void *, uint32_t, size_t, size_t, void *, EVENTS)) \
+    CALL(clEnqueueWriteImage, int, (void *, void *, uint32_t, REGION, void *, EVENTS)) \
+    CALL(clEnqueueReadImage, int, (void *, void *, uint32_t, REGION, void *, EVENTS)) \
+    CALL(clEnqueueFillBuffer, int, (void *, void *, void *, size_t, size_t, size_t, EVENTS)) \
+    CALL(clEnqueueCopyBuffer, int, (void *, void *, void *, size_t, size_t, size_t, EVENTS)) \
+    CALL(clEnqueueSVMMemFill, int, (void *, void *, void *, size_t, size_t, EVENTS)) \
+    CALL(clEnqueueBarrierWithWaitList, int, (void *, EVENTS)) \
+    CALL(clSetKernelArg, int, (void *, uint32_t, size_t, const void *)) \
+    CALL(clSetKernelArgSVMPointer, int, (void *, uint32_t, const void *)) \
     CALL(clEnqueueMapBuffer, void *, \
          (void *, void *, uint32_t, uint64_t, size_t, size_t, EVENTS, int *)) \
     CALL(clEnqueueUnmapMemObject, int, (void *, void *, void *, EVENTS)) \
@@ -73,6 +82,8 @@ static inline int status_of(const struct calls *cl, void *event, int *status) {
     return error ? error : *status < 0 ? *status : 0;
 }
 
+static const size_t origin[DIMENSIONS];
+
 static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     const struct calls *cl = lane->calls;
     uint32_t count = step->after_count, blocking = step->blocking;
@@ -86,25 +97,54 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
         const struct launch *l = step->launch;
         const size_t *local = l->local_size[0] ? l->local_size : NULL;
         for (int left = step->count; left && !error; left--)
-            error =
-                cl->clEnqueueNDRangeKernel(queue, l->kernel, l->dimensions, NULL, l->global_size,
-                                           local, count, list, left == 1 ? event : NULL);
+            error = cl->clEnqueueNDRangeKernel(queue, l->kernel, l->dimensions, l->global_offset,
+                                               l->global_size, local, count, list,
+                                               left == 1 ? event : NULL);
         return error;
     }
     case Replay:
         return cl->clEnqueueCommandBufferKHR(0, NULL, step->handle, count, list, event);
+    case SetArgument: { /* an argument's code is its size, or 0 for a pointer to SVM */
+        const struct launch *l = step->launch;
+        size_t size = l->argument_types[step->index];
+        if (!size)
+            return cl->clSetKernelArgSVMPointer(l->kernel, step->index, l->arguments[step->index]);
+        return cl->clSetKernelArg(l->kernel, step->index, size, l->arguments[step->index]);
+    }
     case Write:
         if (m->is_pointer)
-            return cl->clEnqueueSVMMemcpy(queue, blocking, m->handle, m->outgoing, m->bytes, count,
-                                          list, event);
-        return cl->clEnqueueWriteBuffer(queue, m->handle, blocking, 0, m->bytes, m->outgoing, count,
-                                        list, event);
+            return cl->clEnqueueSVMMemcpy(queue, blocking, (char *)m->handle + step->offset,
+                                          step->host, step->nbytes, count, list, event);
+        if (m->region[0])
+            return cl->clEnqueueWriteImage(queue, m->handle, blocking, origin, m->region, 0, 0,
+                                           step->host, count, list, event);
+        return cl->clEnqueueWriteBuffer(queue, m->handle, blocking, step->offset, step->nbytes,
+                                        step->host, count, list, event);
     case Read:
         if (m->is_pointer)
-            return cl->clEnqueueSVMMemcpy(queue, blocking, m->incoming, m->handle, m->bytes, count,
+            return cl->clEnqueueSVMMemcpy(queue, blocking, step->host,
+                                          (char *)m->handle + step->offset, step->nbytes, count,
                                           list, event);
-        return cl->clEnqueueReadBuffer(queue, m->handle, blocking, 0, m->bytes, m->incoming, count,
-                                       list, event);
+        if (m->region[0])
+            return cl->clEnqueueReadImage(queue, m->handle, blocking, origin, m->region, 0, 0,
+                                          step->host, count, list, event);
+        return cl->clEnqueueReadBuffer(queue, m->handle, blocking, step->offset, step->nbytes,
+                                       step->host, count, list, event);
+    case Fill:
+        if (m->is_pointer)
+            return cl->clEnqueueSVMMemFill(queue, (char *)m->handle + step->offset, step->host,
+                                           step->host_bytes, step->nbytes, count, list, event);
+        return cl->clEnqueueFillBuffer(queue, m->handle, step->host, step->host_bytes, step->offset,
+                                       step->nbytes, count, list, event);
+    case Copy:
+        if (m->is_pointer)
+            return cl->clEnqueueSVMMemcpy(
+                queue, 0, (char *)step->target->handle + step->target_offset,
+                (char *)m->handle + step->offset, step->nbytes, count, list, event);
+        return cl->clEnqueueCopyBuffer(queue, m->handle, step->target->handle, step->offset,
+                                       step->target_offset, step->nbytes, count, list, event);
+    case Barrier:
+        return cl->clEnqueueBarrierWithWaitList(queue, count, list, event);
     case Map:
         if (m->is_pointer) {
             m->view = m->handle;
@@ -140,10 +180,11 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
         row[step->column] = !error && status == CL_COMPLETE;
         return error;
     case Collect:
-        /* A stamp that the driver withholds stays zero, which flags the command. */
+        /* A stamp that the driver withholds stays zero, which flags the command. A command that
+         * a jump passed over has no event. */
         for (int i = 0; i < STAMPS; i++)
-            if (cl->clGetEventProfilingInfo(list[0], CL_PROFILING_COMMAND_QUEUED + i, sizeof *row,
-                                            &row[step->column + i], NULL))
+            if (!list[0] || cl->clGetEventProfilingInfo(list[0], CL_PROFILING_COMMAND_QUEUED + i,
+                                                        sizeof *row, &row[step->column + i], NULL))
                 row[step->column + i] = 0;
         return 0;
     case Release:

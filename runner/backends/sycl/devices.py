@@ -14,6 +14,7 @@ ASPECTS = {
     "host": "usm_host_allocations",
     "shared": "usm_shared_allocations",
     "double": "fp64",
+    "half": "fp16",
     "profiling": "queue_profiling",
 }
 

@@ -2,20 +2,21 @@
 
 import ctypes
 import functools
+import math
 from collections.abc import Mapping
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import dpctl
 import dpctl.memory
 import dpctl.program
 import numpy as np
 
-from runner.arguments.base import Argument, ByReference, ByValue, LocalSpace
+from runner.arguments.base import Argument, ByValue, LocalSpace
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.devices import Listing
-from runner.backends.objects import ALIGNMENT, BoundKernel, Handle, Memory, as_words
+from runner.backends.objects import ALIGNMENT, BoundArgument, BoundKernel, Handle, Memory, as_words
 from runner.backends.opencl.driver import OpenCL
 from runner.backends.spec import DeviceInfo
 from runner.backends.sycl import devices, python_steps
@@ -28,15 +29,17 @@ from runner.programs import spirv
 from runner.programs.options import module_options, source_options
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
+from runner.script.steps import Fill, Step
 
-# DPCTLKernelArgType numbers the scalars in the order of DTYPES, and then these two.
-POINTER, LOCAL_ACCESSOR = 10, 11
-TYPE_CODES = {name: code for code, name in enumerate(DTYPES.values())}
-# dpctl's extension module resolves to the copy of the interface library that it has loaded.
-INTERFACE = ctypes.CDLL(dpctl._sycl_queue.__file__)
+# DPCTLKernelArgType numbers the scalars but half in the order of DTYPES, and then these.
+POINTER, LOCAL_ACCESSOR, RAW_BYTES = 10, 11, 13
+TYPE_CODES = {np.dtype(name): code for code, name in enumerate(DTYPES.values()) if code < POINTER}
+LONGEST_PATTERN = 16  # bytes
 
 
 class Sycl(Backend):
+    """One device, with its buffers in USM."""
+
     spec = SPEC
     errors = (dpctl.SyclKernelSubmitError, dpctl.SyclKernelInvalidRangeError, RuntimeError)
 
@@ -69,6 +72,8 @@ class Sycl(Backend):
         return Handle(queue, queue.addressof_ref())
 
     def allocate(self, buffer: Buffer, size: int) -> Memory:
+        if buffer.flags:
+            raise Unsupported("SYCL's USM takes no access flags")
         kind = "host" if buffer.memory == "coherent" else buffer.memory
         self.require(kind, f"USM for memory={kind}")
         allocator = getattr(dpctl.memory, f"MemoryUSM{kind.title()}")
@@ -78,16 +83,19 @@ class Sycl(Backend):
             memory.view, memory.is_direct = as_words(np.frombuffer(usm, np.uint8)), True
         return memory
 
-    def _part(self, memory: Memory, offset: int, size: int) -> Any:
-        whole = memory.binding.__sycl_usm_array_interface__
-        part = whole | {"data": (memory.handle + offset, True), "shape": (size,)}
-        return dpctl.memory.as_usm_memory(SimpleNamespace(__sycl_usm_array_interface__=part))
+    def window(self, memory: Memory, offset: int, size: int) -> Memory:
+        part = python_steps.part_of(memory, offset, size)
+        return replace(memory, binding=part, handle=memory.handle + offset, nbytes=size)
+
+    def pinned_bytes(self, size: int) -> Array:
+        self.require("host", "host USM")
+        return np.frombuffer(dpctl.memory.MemoryUSMHost(size, queue=self._setup_queue), np.uint8)
 
     def upload(self, memory: Memory, data: Array, offset: int) -> None:
-        self._setup_queue.memcpy(self._part(memory, offset, data.size), data, data.size)
+        self._setup_queue.memcpy(python_steps.part_of(memory, offset, data.size), data, data.size)
 
     def download(self, memory: Memory, data: Array, offset: int) -> None:
-        self._setup_queue.memcpy(data, self._part(memory, offset, data.size), data.size)
+        self._setup_queue.memcpy(data, python_steps.part_of(memory, offset, data.size), data.size)
 
     def build(self, kernel: Kernel) -> Any:
         try:
@@ -113,52 +121,51 @@ class Sycl(Backend):
         else:
             self._twin.check_signature(kernel)
 
-    def bind(self, kernel: Kernel, memories: Mapping[str, Memory]) -> BoundKernel:
-        entry = self.program(kernel).get_sycl_kernel(kernel.entry)
-        forms = [_form_of(argument, memories) for argument in kernel.args]
-        if any(form.code == LOCAL_ACCESSOR for form in forms) and not kernel.local_size:
+    def bind(
+        self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
+    ) -> BoundKernel:
+        if any(kernel.global_offset):
+            raise Unsupported("SYCL has no global offset: add it in the kernel")
+        entry = like.binding if like else self.program(kernel).get_sycl_kernel(kernel.entry)
+        arguments = [_bound(argument, memories) for argument in kernel.args]
+        if any(bound.code == LOCAL_ACCESSOR for bound in arguments) and not kernel.local_size:
             raise Unsupported("on SYCL a local argument needs kernel.local_size")
-        return BoundKernel(
-            entry,
-            entry.addressof_ref(),
-            global_size=kernel.global_size[::-1],  # SYCL's last dimension is OpenCL's first
-            local_size=kernel.local_size[::-1],
-            arguments=[form.value for form in forms],
-            raw_arguments=[(form.address, form.code) for form in forms],
-        )
+        sizes = kernel.global_size[::-1], kernel.local_size[::-1]  # its last is OpenCL's first
+        return BoundKernel(entry, entry.addressof_ref(), *sizes, arguments=arguments)
+
+    def check_step(self, step: Step) -> None:
+        if isinstance(step, Fill) and step.after:
+            raise Unsupported("dpctl's fill waits for no event: put a `barrier` with `after` first")
+        if isinstance(step, Fill) and len(step.pattern) > LONGEST_PATTERN:
+            raise Unsupported(f"dpctl fills with at most {LONGEST_PATTERN} bytes")
 
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         return python_steps.actions_for(placed, on, lane)
 
     def address_of(self, call: str) -> int | None:
-        return ctypes.cast(INTERFACE[f"DPCTL{call}"], ctypes.c_void_p).value
+        return ctypes.cast(python_steps.INTERFACE[f"DPCTL{call}"], ctypes.c_void_p).value
 
 
-class _Form(NamedTuple):
-    """An argument for dpctl, and its address and type code for dpctl's C interface."""
-
-    value: Any
-    address: int
-    code: int
-
-
-def _form_of(argument: Argument, memories: Mapping[str, Memory]) -> _Form:
+def _bound(argument: Argument, memories: Mapping[str, Memory]) -> BoundArgument:
     match argument.passing():
-        case ByReference():
-            return _Form(memories[argument.name].binding, memories[argument.name].handle, POINTER)
         case LocalSpace(dtype, length):
+            if dtype not in TYPE_CODES:  # then as the widest scalars that its size allows
+                unit = math.gcd(dtype.itemsize, np.dtype(np.uint64).itemsize)
+                dtype, length = np.dtype(f"u{unit}"), length * dtype.itemsize // unit
+            # MDLocalAccessor: dimensions, element type and three sizes.
+            fields = (ctypes.c_size_t * 5)(1, TYPE_CODES[dtype], length, 0, 0)
             accessor = dpctl.LocalAccessor(dtype.str[1:], (length,))
-            fields = _accessor_fields(TYPE_CODES[dtype.name], length)
-            return _Form(accessor, ctypes.addressof(fields), LOCAL_ACCESSOR)
-        case ByValue(number):
-            value = np.ctypeslib.as_ctypes_type(number.dtype)(number.item())
-            return _Form(value, ctypes.addressof(value), TYPE_CODES[number.dtype.name])
-
-
-@functools.cache
-def _accessor_fields(type_code: int, length: int) -> Any:
-    """MDLocalAccessor: dimensions, element type and three sizes. The cache keeps it alive."""
-    return (ctypes.c_size_t * 5)(1, type_code, length, 0, 0)
+            return BoundArgument(accessor, ctypes.addressof(fields), LOCAL_ACCESSOR, fields)
+        case ByValue(element) if element.dtype in TYPE_CODES:
+            value = np.ctypeslib.as_ctypes_type(element.dtype)(element.item())
+            return BoundArgument(value, ctypes.addressof(value), TYPE_CODES[element.dtype])
+        case ByValue(element):
+            if not dpctl.RawKernelArg.is_available():
+                raise Unsupported("this dpctl passes no vector, struct or half by value")
+            raw = dpctl.RawKernelArg(element.tobytes())
+            return BoundArgument(raw, raw._ref, RAW_BYTES)
+    memory = memories[argument.name]
+    return BoundArgument(memory.binding, memory.handle, POINTER)
 
 
 BACKEND = Sycl

@@ -1,5 +1,6 @@
 """What SYCL can do through dpctl. Most of its devices are OpenCL's underneath."""
 
+from runner.arguments.base import AsImage, AsSampler
 from runner.backends.opencl.spec import SPEC as OPENCL
 from runner.backends.spec import Spec
 from runner.script.steps import Callback, Gate, Map, Replay
@@ -17,6 +18,8 @@ SPEC = Spec(
         Callback: "dpctl has no event callbacks",
         Gate: "SYCL has no user events to gate a launch with",
         Replay: "dpctl has no command graphs",
+        AsImage: "dpctl has no images",
+        AsSampler: "dpctl has no samplers",
     },
     stamps=("submitted", "started", "ended"),
     packages=("dpctl",),

@@ -13,6 +13,12 @@
     CALL(Queue_SubmitNDRange, void *, (void *, void *, ARGUMENTS, SIZES, SIZES, size_t, EVENTS)) \
     CALL(Queue_Memcpy, void *, (void *, void *, const void *, size_t)) \
     CALL(Queue_MemcpyWithEvents, void *, (void *, void *, const void *, size_t, EVENTS)) \
+    CALL(Queue_Fill8, void *, (void *, void *, uint8_t, size_t)) \
+    CALL(Queue_Fill16, void *, (void *, void *, uint16_t, size_t)) \
+    CALL(Queue_Fill32, void *, (void *, void *, uint32_t, size_t)) \
+    CALL(Queue_Fill64, void *, (void *, void *, uint64_t, size_t)) \
+    CALL(Queue_Fill128, void *, (void *, void *, uint64_t *, size_t)) \
+    CALL(Queue_SubmitBarrierForEvents, void *, (void *, EVENTS)) \
     CALL(Queue_Wait, void, (void *)) \
     CALL(Event_Wait, void, (void *)) \
     CALL(Event_GetCommandExecutionStatus, int, (void *)) \
@@ -37,10 +43,34 @@ static inline int keep(struct lane *lane, void *event, int slot, int blocking) {
     return DONE;
 }
 
+static void *copy(const struct lane *lane, const struct step *step, void *to, const void *from) {
+    const struct calls *sycl = lane->calls;
+    if (!step->after_count)
+        return sycl->Queue_Memcpy(step->queue, to, from, step->nbytes);
+    return sycl->Queue_MemcpyWithEvents(step->queue, to, from, step->nbytes, lane->wait_list,
+                                        step->after_count);
+}
+
+static void *fill(const struct calls *sycl, const struct step *step, void *start) {
+    size_t count = step->nbytes / step->host_bytes;
+    switch (step->host_bytes) {
+    case 1:
+        return sycl->Queue_Fill8(step->queue, start, *(uint8_t *)step->host, count);
+    case 2:
+        return sycl->Queue_Fill16(step->queue, start, *(uint16_t *)step->host, count);
+    case 4:
+        return sycl->Queue_Fill32(step->queue, start, *(uint32_t *)step->host, count);
+    case 8:
+        return sycl->Queue_Fill64(step->queue, start, *(uint64_t *)step->host, count);
+    }
+    return sycl->Queue_Fill128(step->queue, start, step->host, count);
+}
+
 static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     const struct calls *sycl = lane->calls;
     size_t count = step->after_count;
     void *queue = step->queue, **list = lane->wait_list, *event;
+    char *start = step->memory ? (char *)step->memory->handle + step->offset : NULL;
     int error = 0;
 
     switch (step->op) {
@@ -60,15 +90,18 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
         return error;
     }
     case Write:
-    case Read: {
-        const struct memory *m = step->memory;
-        void *to = step->op == Write ? m->handle : m->incoming;
-        const void *from = step->op == Write ? m->outgoing : m->handle;
-        event = count ? sycl->Queue_MemcpyWithEvents(queue, to, from, m->bytes, list, count)
-                      : sycl->Queue_Memcpy(queue, to, from, m->bytes);
-        return keep(lane, event, step->event, step->blocking);
-    }
-    case Flush: /* SYCL has none */
+        return keep(lane, copy(lane, step, start, step->host), step->event, step->blocking);
+    case Read:
+        return keep(lane, copy(lane, step, step->host, start), step->event, step->blocking);
+    case Copy:
+        event = copy(lane, step, (char *)step->target->handle + step->target_offset, start);
+        return keep(lane, event, step->event, 0);
+    case Fill:
+        return keep(lane, fill(sycl, step, start), step->event, 0);
+    case Barrier:
+        return keep(lane, sycl->Queue_SubmitBarrierForEvents(queue, list, count), step->event, 0);
+    case SetArgument: /* SYCL has neither */
+    case Flush:
         return DONE;
     case Finish:
         sycl->Queue_Wait(queue);
@@ -84,7 +117,9 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     case Status:
         row[step->column] = sycl->Event_GetCommandExecutionStatus(list[0]) == DPCTL_COMPLETE;
         return DONE;
-    case Collect: /* there is no "queued" stamp */
+    case Collect:     /* there is no "queued" stamp */
+        if (!list[0]) /* a jump passed over the command */
+            return DONE;
         row[step->column + 1] = sycl->Event_GetProfilingInfoSubmit(list[0]);
         row[step->column + 2] = sycl->Event_GetProfilingInfoStart(list[0]);
         row[step->column + 3] = sycl->Event_GetProfilingInfoEnd(list[0]);

@@ -1,0 +1,3 @@
+kernel: elimination
+protocol: sequence
+sequence: elimination

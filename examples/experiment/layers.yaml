@@ -1,0 +1,3 @@
+kernel: layers
+protocol: sequence
+sequence: layers

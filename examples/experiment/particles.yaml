@@ -1,0 +1,2 @@
+kernel: particles
+reset: true

@@ -1,0 +1,3 @@
+kernel: search
+protocol: sequence
+sequence: search

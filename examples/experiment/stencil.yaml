@@ -1,0 +1,3 @@
+kernel: stencil
+protocol: sequence
+sequence: stencil

@@ -1,0 +1,150 @@
+"""Where the time of a profiled graph or sequence goes, command by command."""
+
+import functools
+import itertools
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from runner.analysis.contrasts import figure, shown
+from runner.analysis.results import Results, Values
+from runner.analysis.rows import Row
+from runner.analysis.wording import Narrator, estimate
+from runner.protocols.base import View
+from runner.store.median import median_interval
+
+MOST_CELLS, MOST_ROUNDS, MOST_SAMPLES, MOST_EVENTS = 8, 5, 20, 5000  # that are looked at
+OVERLAP_PERCENT = 2  # below this, the stamps' resolution could explain it
+SLOWER = 1.2  # late enqueue calls over early ones
+
+
+class CommandName(NamedTuple):
+    """What the passes of one step, or the iterations of one node, have in common."""
+
+    step: str | None
+    kind: str
+    name: str
+
+    def __str__(self) -> str:
+        return shown(f"{self.kind} {self.name}" + (f" (step {self.step})" if self.step else ""))
+
+
+@dataclass(frozen=True)
+class CommandCost:
+    """One command's part in a sample. Each figure is a median over samples."""
+
+    command: CommandName
+    count: float
+    device_us: float  # of all its passes together
+    gap_us: float | None  # likewise: the time before each in which the device ran nothing
+    share: float  # `device_us` over the sample's length
+
+
+@functools.lru_cache(maxsize=1)  # the tables, the findings and the charts all ask
+def breakdowns(results: Results) -> list[tuple[Row, list[CommandCost]]]:
+    rows = [row for row in results.suiting(View.COMMANDS) if row["profiled_commands"]]
+    found = ((row, _costs(results, row)) for row in rows[:MOST_CELLS])
+    return [(row, costs) for row, costs in found if costs]
+
+
+def _costs(results: Results, row: Row) -> list[CommandCost]:
+    wanted = MOST_EVENTS * row["samples"] // row["profiled_commands"]  # samples
+    rounds = min(max(wanted, 1), MOST_ROUNDS)
+    events = results.events(row, min(max(wanted // rounds, 1), MOST_SAMPLES), rounds)
+    groups = itertools.groupby(events, lambda event: (event["round"], event["sample"]))
+    samples = [list(sample) for _, sample in groups]
+    by_command: defaultdict[CommandName, list[CommandCost]] = defaultdict(list)
+    for sample in (sample for sample in samples if all(event["valid"] for event in sample)):
+        for cost in _costs_in(sample):
+            by_command[cost.command].append(cost)
+    return list(map(_median, by_command.values()))
+
+
+def _costs_in(sample: list[Values]) -> Iterator[CommandCost]:
+    gaps: dict[int, int] = {}  # the first command has none that one clock could tell
+    first, *rest = sorted(sample, key=lambda event: event["started_ns"])
+    busy_until = first["ended_ns"]
+    for event in rest:
+        gaps[event["command"]] = max(event["started_ns"] - busy_until, 0)
+        busy_until = max(busy_until, event["ended_ns"])
+    passes: defaultdict[CommandName, list[Values]] = defaultdict(list)
+    for event in sample:
+        passes[CommandName(event["step"], event["kind"], event["name"])].append(event)
+    for command, events in passes.items():
+        device_ns = sum(event["execution_ns"] for event in events)
+        known = [gaps[event["command"]] for event in events if event["command"] in gaps]
+        gap_us = sum(known) / 1000 if known else None
+        yield CommandCost(
+            command, len(events), device_ns / 1000, gap_us, device_ns / first["known_ns"]
+        )
+
+
+def _median(costs: list[CommandCost]) -> CommandCost:
+    gaps = [cost.gap_us for cost in costs if cost.gap_us is not None]
+    return CommandCost(
+        command=costs[0].command,
+        count=statistics.median_low(cost.count for cost in costs),
+        device_us=statistics.median(cost.device_us for cost in costs),
+        gap_us=statistics.median(gaps) if gaps else None,
+        share=statistics.median(cost.share for cost in costs),
+    )
+
+
+def _percent(results: Results, row: Row, column: str) -> str:
+    return estimate(results.rounds(row, column).values(), "%") or f"{figure(row[column])}%"
+
+
+def idle_text(results: Results, row: Row) -> str | None:
+    if row["device_idle_percent"] is None:
+        return None
+    return f"The device sat idle for {_percent(results, row, 'device_idle_percent')} of a sample"
+
+
+def overlap_text(results: Results, row: Row) -> str | None:
+    if row["copy_overlap_percent"] is None:
+        return None
+    if row["copy_overlap_percent"] < OVERLAP_PERCENT:
+        return "Copies and kernels did not overlap"
+    share = _percent(results, row, "copy_overlap_percent")
+    return f"Copies and kernels overlapped for {share} of the shorter one's time"
+
+
+def trend_text(results: Results, row: Row) -> str | None:
+    if row["enqueue_trend"] is None:
+        return None
+    trends = results.rounds(row, "enqueue_trend").values()
+    low, high = median_interval(trends)
+    verdict = "It is unclear whether submission slows"
+    if low and low > 1 and row["enqueue_trend"] > SLOWER:
+        verdict = "Submission slows"
+    elif high and high < SLOWER:
+        verdict = "Submission does not slow"
+    ratio = estimate(trends, "×") or f"{figure(row['enqueue_trend'])}×"
+    return f"{verdict} along the loop: the last quarter's calls take {ratio} the first quarter's"
+
+
+def where_the_time_goes(narrator: Narrator) -> Iterator[str]:
+    for row, costs in breakdowns(narrator.results):
+        longest = max(costs, key=lambda cost: cost.device_us)
+        text = (
+            f"Most of the device's time{narrator.at(row)} goes to {longest.command}: "
+            f"{figure(longest.device_us)} µs, or {longest.share:.0%} of a sample."
+        )
+        text += f" {idle}." if (idle := idle_text(narrator.results, row)) else ""
+        if gap_us := (widest := max(costs, key=lambda cost: cost.gap_us or 0)).gap_us:
+            text += f" It waits longest before {widest.command}: {figure(gap_us)} µs in all."
+        yield text
+
+
+def copy_overlaps(narrator: Narrator) -> Iterator[str]:
+    for row in narrator.results.suiting(View.COMMANDS):
+        if text := overlap_text(narrator.results, row):
+            yield f"{text}{narrator.at(row)}."
+
+
+def trends(narrator: Narrator) -> Iterator[str]:
+    rows = [row for row in narrator.results.ok if row["enqueue_trend"]]
+    for row in sorted(rows, key=lambda row: -row["enqueue_trend"]):
+        yield f"{trend_text(narrator.results, row)}{narrator.at(row)}."

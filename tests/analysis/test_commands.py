@@ -1,0 +1,68 @@
+"""Where the time of a profiled sequence goes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from runner.__main__ import main
+from runner.analysis import commands
+from runner.analysis.findings import findings
+from runner.analysis.results import Results
+from runner.analysis.tables import result_tables
+from runner.worker.occupancy import enqueue_trend, occupancy
+from tests.support import measure, write
+
+
+def test_idle_time_and_overlap():
+    started, ended = np.array([[0, 10, 60]]), np.array([[20, 40, 70]])
+    found = occupancy(started, ended, np.array([False, True, True]), np.array([100]))
+    assert (found.device_idle_percent, found.copy_overlap_percent) == (50, 50)
+    assert occupancy(started, ended, np.ones(3, bool), np.array([100])).copy_overlap_percent is None
+
+
+def test_the_trend_leaves_out_the_first_call_and_those_never_made():
+    calls = np.array([[99, 1, 1, 2, 2, 2, 2, 3, 3, 0]])
+    assert enqueue_trend(calls, calls > 0) == 3
+    assert enqueue_trend(calls[:, :8], calls[:, :8] > 0) is None
+
+
+def test_a_gap_is_time_in_which_nothing_ran():
+    spans = [("a", 0, 5000), ("b", 1000, 2000), ("b", 7000, 8000)]
+    sample = [
+        {"command": number, "step": None, "kind": "launch", "name": name, "known_ns": 10_000}
+        | {"started_ns": start, "ended_ns": end, "execution_ns": end - start}
+        for number, (name, start, end) in enumerate(spans)
+    ]
+    found = [(c.count, c.device_us, c.gap_us, c.share) for c in commands._costs_in(sample)]
+    assert found == [(1, 5, None, 0.5), (2, 2, 2, 0.2)]
+
+
+def test_a_long_kernel_and_a_pause_are_found(tmp_path, driver):
+    steps = """
+        steps:
+          - write: a
+          - {repeat: 10, steps: [{launch: vector_add, bind: {out: sums}}]}
+          - finish
+          - idle: 20000
+          - {launch: busy, args: {steps: 5000000}}
+          - read: sums
+        """
+    words = "--config-dir", write(tmp_path, {"sequence/s.yaml": steps}), "protocol=sequence"
+    summary = measure(tmp_path, *driver, *words, "sequence=s", "queue.profiling=true", "rounds=3")
+    folder = Path(summary.attrs["folder"])
+    results = Results([folder])
+    table = result_tables(results)[-1]
+    assert [row[:2] for row in table.rows] == [
+        ["write a (step 1)", "1"],
+        ["launch vector_add (step 2.1)", "10"],
+        ["launch busy (step 5)", "1"],
+        ["read sums (step 6)", "1"],
+    ]
+    assert float(table.rows[2][3].replace(",", "")) >= 20_000
+    said = " ".join(findings(results))
+    assert "goes to launch busy (step 5)" in said
+    assert "waits longest before launch busy" in said
+    assert "Copies and kernels did not overlap" in said
+    assert "along the loop" in said
+    assert main(["report", str(folder)]) == 0
+    assert "idle before it" in (folder / "report.html").read_text()

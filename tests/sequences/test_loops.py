@@ -1,0 +1,246 @@
+"""Users' loops on real drivers, against what a few lines of Python say that they do."""
+
+import random
+
+import pytest
+import yaml
+
+from tests.support import ROOT, assert_verified, measure, own_kernel, planted, refusal, table_of
+
+BOTH = "engine=native,python"
+ADD = """kernel void k(global const int *x, global int *y, int n) {
+    y[get_global_id(0)] = x[get_global_id(0)] + n;
+}"""
+ARGS = """
+    items: 8
+    args:
+      x: {type: int, access: read, init: i}
+      y: {type: int, access: write, expect: x + n}
+      n: {type: int, value: 1}
+    """
+
+
+@pytest.mark.parametrize("name", sorted(p.stem for p in ROOT.glob("examples/experiment/*")))
+def test_the_examples(tmp_path, driver, name):
+    words = "--config-dir", ROOT / "examples", f"experiment={name}", "memory=device,shared"
+    summary = measure(tmp_path, *driver, *words, BOTH, "kernel.via=auto")
+    if name == "blur" and "backend=sycl" in driver:
+        assert set(summary.reason) == {"dpctl has no images"}
+    else:
+        assert (
+            assert_verified(summary, "kernel == 'blur' and memory == 'shared'")
+            .unchecked.isna()
+            .all()
+        )
+    assert sum(len(p.read_text().splitlines()) for p in ROOT.glob(f"examples/*/{name}.yaml")) <= 30
+
+
+def random_program(generator):
+    """A sequence, with what it should leave in each buffer as that program's `expect`."""
+    initial = {name: [100 * place + i for i in range(8)] for place, name in enumerate("abc")}
+    data, steps = {name: list(values) for name, values in initial.items()}, []
+    for _ in range(12):
+        first, second = generator.sample("abc", 2)
+        length = generator.randint(1, 8)
+        start, to = (generator.randint(0, 8 - length) for _ in range(2))
+        part, number = {"offset": start, "length": length}, generator.randint(1, 9)
+        match generator.choice(["fill", "copy", "write", "read", "swap", "loop", "barrier"]):
+            case "fill":
+                steps.append({"fill": first, "value": number} | part)
+                data[first][start : start + length] = [number] * length
+            case "copy":
+                steps.append({"copy": first, "to": second, "to_offset": to} | part)
+                data[second][to : to + length] = data[first][start : start + length]
+            case "write":
+                steps.append({"write": first} | part)
+                data[first][start : start + length] = initial[first][start : start + length]
+            case "read":
+                steps.append({"read": first} | part)
+            case "swap":
+                steps.append({"swap": [first, second]})
+                data[first], data[second] = data[second], data[first]
+            case "loop":
+                launch = {"launch": None, "bind": {"x": first, "y": second}, "args": {"n": "t * t"}}
+                steps.append(
+                    {"repeat": number, "index": "t", "steps": [launch, {"swap": [first, second]}]}
+                )
+                for t in range(number):
+                    data[first], data[second] = [x + t * t for x in data[first]], data[first]
+            case _:
+                steps.append("barrier")
+    buffers = {n: {"type": "int", "init": initial[n], "expect": data[n]} for n in initial}
+    return yaml.safe_dump({"buffers": buffers, "steps": [*steps, "finish"]}, sort_keys=False)
+
+
+def test_random_programs(tmp_path, driver):
+    generator = random.Random(2)
+    programs = {f"p{number}": random_program(generator) for number in range(12)}
+    words = *own_kernel(tmp_path, ADD, ARGS, **programs), BOTH, "memory=device,shared"
+    assert len(assert_verified(measure(tmp_path, *driver, *words))) == 48
+
+
+HALVING = """
+    steps:
+      - write: x
+      - repeat: 9
+        until: {buffer: x, below: loops}
+        steps:
+          - {launch: k, args: {n: -10}}
+          - swap: [x, y]
+          - {read: x, length: 1}
+      - mark: done
+      - {launch: k, args: {n: 1000}}
+      - read: y
+    expect: {y: "max(ceil(loops / 10) * 10 - 10, -40) + i + 1000"}
+    """
+
+
+@pytest.mark.parametrize("expect", ["x + n", "null"])
+def test_what_follows_a_loop_has_the_names_that_its_last_pass_left(tmp_path, driver, expect):
+    words = own_kernel(
+        tmp_path, ADD, ARGS.replace("init: i", "init: 50 + i") + "loops: 1", s=HALVING
+    )
+    ways = "kernel.loops=45,35,25", f"kernel.args.y.expect={expect}", "queue.profiling=true"
+    summary = assert_verified(measure(tmp_path, *driver, *words, *ways, BOTH))
+    assert summary.launches_per_wait.tolist() == [2, 2, 3, 3, 4, 4]
+    assert summary.unchecked.fillna("").tolist() == ["x" * (expect == "null")] * 6
+    assert (summary.mark_done_us > 0).all()
+    events = table_of(summary, "events").query("not warmup and kind == 'launch'")
+    per_sample = events.groupby(["cell_id", "sample"]).size().groupby("cell_id").max()
+    assert per_sample[summary.cell_id].tolist() == summary.launches_per_wait.tolist()
+
+
+def test_each_sample_has_its_own_number_of_launches(tmp_path, intel):
+    source = "kernel void k(global int *left) { *left -= 1; }"
+    described = "items: 1\nargs: {left: {type: int, init: 7, expect: left - 1}}"
+    steps = "steps: [{repeat: 50, until: {buffer: left, equals: 0}, steps: [launch, read: left]}]"
+    words = *own_kernel(tmp_path, source, described, s=steps), "reset=false,true"
+    summary = assert_verified(measure(tmp_path, *intel, *words))
+    assert summary.launches_per_wait.tolist() == [50, 7]
+    assert table_of(summary, "samples").query("not reset").launches.tolist()[:2] == [7, 50]
+
+
+@pytest.mark.parametrize("dropped", ["SetArgument", "Fill", "Copy", "Read"])
+def test_a_step_that_an_engine_drops_is_caught(tmp_path, intel, dropped):
+    steps = """
+        buffers: {spare: {type: int, length: 8}}
+        steps:
+          - {fill: x, value: 3, offset: 2}
+          - {repeat: 3, index: t, steps: [{launch: k, args: {n: t}}]}
+          - {copy: y, to: spare}
+          - {read: spare, offset: 4}
+          - finish
+        """
+    fault = f"""
+        from runner.script import layout, steps
+        def place(self, given, honest=layout.Layout.place):
+            return honest(self, [step for step in given if type(step) is not steps.{dropped}])
+        layout.Layout.place = place
+        """
+    words = own_kernel(tmp_path, ADD, ARGS, s=steps)
+    assert measure(tmp_path, *intel, *words, planted(tmp_path, fault)).status[0] == "wrong_result"
+
+
+def test_a_wrong_end_is_named(tmp_path, intel):
+    words = own_kernel(tmp_path, ADD, ARGS, s="steps: [launch, finish]\nexpect: {y: x + 2}")
+    assert measure(tmp_path, *intel, *words).reason[0].startswith("at the end, buffer y: 8 of 8")
+
+
+def test_launches_may_change_vectors_fields_and_local_memory(tmp_path, driver):
+    source = """
+        typedef struct { char a; long b; } P;
+        kernel void k(P p, int2 v, local int *row, global long *sum) {
+            row[0] = v.x * v.y;
+            *sum += p.a * p.b + row[0];
+        }"""
+    described = """
+        items: 1
+        local_size: [1]
+        args:
+          p: {fields: {a: {type: char, value: 2}, b: {type: long, value: 0}}}
+          v: {type: int2, value: 0}
+          row: {kind: local, type: int}
+          sum: {type: long, expect: sum + p.a * p.b + v.x * v.y}
+        """
+    steps = """
+        steps:
+          - repeat: 3
+            index: t
+            steps:
+              - repeat: t
+                index: u
+                steps: [{launch: k, args: {p: {b: t}, v: [u, 10], row: 1 + t}}]
+          - finish
+        expect: {sum: 20}
+        """
+    words = *own_kernel(tmp_path, source, described, s=steps), BOTH
+    assert assert_verified(measure(tmp_path, *driver, *words)).launches_per_wait.tolist() == [3, 3]
+
+
+def test_a_barrier_orders_an_out_of_order_queue(tmp_path, driver):
+    steps = "steps: [{{fill: x, value: 5}}, {} launch, finish]"
+    words = own_kernel(tmp_path, ADD, ARGS, s=steps.format("barrier,"))
+    assert_verified(measure(tmp_path, *driver, *words, "queue=out_of_order", BOTH))
+    words = own_kernel(tmp_path, ADD, ARGS, s=steps.format(""))
+    assert "step 2: races with step 1 on buffer x" in refusal(*words, "queue=out_of_order")
+
+
+WINDOWS = """
+    buffers: {{arena: {{type: uchar, length: 1024, init: 1}}}}
+    steps:
+      - {{launch: k, bind: {{x: {{buffer: arena}}, y: {{buffer: arena, offset: 128}}}}}}
+      - {{launch: k, queue: side, bind: {{x: {{buffer: arena}}, y: {{buffer: arena, offset: {}}}}}}}
+      - finish
+    """
+
+
+def test_windows_race_only_where_they_overlap(tmp_path, intel):
+    assert "races with step 1" in refusal(*own_kernel(tmp_path, ADD, ARGS, s=WINDOWS.format(132)))
+    words = own_kernel(tmp_path, ADD, ARGS, near=WINDOWS.format(160), far=WINDOWS.format(256))
+    summary = measure(tmp_path, *intel, *words, "memory=device,shared")
+    assert_verified(summary, "sequence == 'near' and memory == 'device'")
+    assert "multiples of 128" in summary.reason[0]
+
+
+LOOP = "{{repeat: 3, index: t, {}steps: [{}]}}"
+UNTIL = "until: {buffer: y, equals: 0}, "
+
+
+@pytest.mark.parametrize(
+    ("steps", "problem"),
+    [
+        ("{launch: k, args: {m: 1}}", "step 1: args.m: k has no m"),
+        ("{launch: k, args: {x: 1}}", "Use `bind` for a buffer"),
+        ("{launch: k, args: {n: 0.5}}", "0.5 is no int"),
+        ("{launch: k, args: {n: t}}", "step 1: args.n: t in 't' is unknown"),
+        (LOOP.format("", "{launch: k, global_size: [2 - t]}"), "step 1.1, with t=2: global_size"),
+        ("{launch: k, local_size: [3]}", "does not divide"),
+        (LOOP.format("", LOOP.format("", "launch")), "step 1.1, with t=0: index: t is taken"),
+        ("{fill: x}", "value: has no value"),
+        ("{fill: x, value: 1, offset: 6, length: 3}", "reaches element 8 of x, which has 8"),
+        ("{read: x, offset: -1}", "offset: is -1"),
+        ("{copy: x}", "to: is missing"),
+        ("{copy: x, to: x, length: 4, to_offset: 2}", "overlaps"),
+        ("{copy: x, to: other}", "does not convert"),
+        ("{swap: [x, other]}", "Only like buffers"),
+        ("{swap: x}", "Write `swap: [a, b]`"),
+        ("{swap: [x, z]}", "unknown buffer 'z'"),
+        ("{launch: k, bind: {x: {buffer: other, offset: 99}}}", "ends at byte 230 of other"),
+        ("{launch: k, bind: {x: {buffer: other, offset: 1}}}", "aligned to 4"),
+        ("{launch: k, bind: {x: {buffer: nothing}}}", "Declare it under `buffers`"),
+        ("{launch: k, bind: {x: {offset: 1}}}", "is no window"),
+        (LOOP.format(UNTIL, "launch"), "does not read the first element of y"),
+        ("{read: y}, " + LOOP.format(UNTIL, "launch"), "does not read the first element of y"),
+        (LOOP.format(UNTIL, "{read: y, blocking: no}"), "nothing waits for the read"),
+        (LOOP.format(UNTIL, "{read: y, event: e}") + ", {wait: e}", "may end at any pass"),
+        (LOOP.format("until: {buffer: y}, ", "{read: y}"), "either `equals` or `below`"),
+        (LOOP.format("until: {buffer: y, equal: 0}, ", "{read: y}"), "step 1: until.equal"),
+        ("{repeat: 2**20, steps: [launch]}", "limit of 65,536 steps"),
+        ("{repeat: 300, steps: [{repeat: 300 + 0, steps: [flush]}]}", "limit of 65,536 steps"),
+    ],
+)
+def test_a_step_that_does_not_fit_is_refused_with_its_position(tmp_path, steps, problem):
+    text = f"buffers: {{other: {{type: short, length: 100}}}}\nsteps: [{steps}, finish]"
+    found = refusal(*own_kernel(tmp_path, ADD, ARGS, s=text))
+    assert problem in found
+    assert "sequence/s.yaml" in found
