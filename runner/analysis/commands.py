@@ -129,7 +129,7 @@ def where_the_time_goes(narrator: Narrator) -> Iterator[str]:
     for row, costs in breakdowns(narrator.results):
         longest = max(costs, key=lambda cost: cost.device_us)
         text = (
-            f"Most of the device's time{narrator.at(row)} goes to {longest.command}: "
+            f"The device spends longest on {longest.command}{narrator.at(row)}: "
             f"{figure(longest.device_us)} µs, or {longest.share:.0%} of a sample."
         )
         text += f" {idle}." if (idle := idle_text(narrator.results, row)) else ""

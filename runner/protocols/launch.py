@@ -97,13 +97,14 @@ class _Thread:
         # The queues are dealt out to the threads, who share them if there are too few.
         count = config.queue.count
         self.queues = list(range(number, count, config.threads)) or [number % count]
+        self.may_overlap = len(self.queues) > 1 or config.queue.name == "out_of_order"
 
     def lane(self) -> Lane:
         """The launches, with what `sync` and `dispatch` put around them."""
         config, steps = self.config, self._submission()
         sync, queues = config.sync, len(self.queues)
         events: list[int] = []
-        if sync.name in EVENT_WAITS or (sync.name == "spin" and config.may_overlap):
+        if sync.name in EVENT_WAITS or (sync.name == "spin" and self.may_overlap):
             for index, command in _last_commands(config, steps).items():
                 steps[index] = replace(command, event=index)
                 events.append(index)
@@ -127,14 +128,15 @@ class _Thread:
         """The launches, and the flushes between their batches."""
         config = self.config
         flushes = each_queue(Flush, len(self.queues)) if config.sync.name == "flush" else []
-        if not config.may_overlap:
-            call, name = bind(config.kernel, {}, config.memory, self.buffers), config.kernel.name
+        if not self.may_overlap:
+            own = self._own_outputs(0) if config.may_overlap else {}  # with other threads' launches
+            call, name = bind(config.kernel, own, config.memory, self.buffers), config.kernel.name
             batch: Step = Launch(call, config.batch, name=name)
             if config.dispatch == "recorded":
                 batch = Replay((call,) * config.batch, name=name)
             return [batch, *flushes] * _batches(config)
         if config.dispatch == "recorded":
-            raise Unsupported("dispatch=recorded needs a single in-order queue")
+            raise Unsupported("dispatch=recorded needs a single in-order queue for each thread")
         steps: list[Step] = []
         for first in range(0, config.batch * _batches(config), config.batch):
             steps += [*map(self._apart, range(first, first + config.batch)), *flushes]
@@ -142,10 +144,14 @@ class _Thread:
 
     def _apart(self, count: int) -> Launch:
         """A launch with outputs of its own, so that it may overlap with any other."""
-        kernel, number = self.config.kernel, count * self.config.threads + self.number
-        own = {a.name: f"{a.name} #{number}" for a in kernel.buffers if a.access != "read"}
-        call = bind(kernel, own, self.config.memory, self.buffers)
+        kernel = self.config.kernel
+        call = bind(kernel, self._own_outputs(count), self.config.memory, self.buffers)
         return Launch(call, queue=count % len(self.queues), name=kernel.name)
+
+    def _own_outputs(self, count: int) -> dict[str, str]:
+        number = count * self.config.threads + self.number
+        outputs = (argument for argument in self.config.kernel.buffers if argument.access != "read")
+        return {argument.name: f"{argument.name} #{number}" for argument in outputs}
 
     def _signal(self, after: tuple[int, ...]) -> tuple[Launch, Await]:
         """Any kernel can be spun for: one more, ordered after the rest, writes the word."""

@@ -7,6 +7,7 @@ from runner.engines.engine import Engine
 from runner.records.measurements import Checks
 from runner.script import state
 from runner.script.script import Outcome, Script
+from runner.script.steps import calls_of
 from runner.worker import counting, used_data
 from runner.worker.prediction import Prediction, poison, run_from_fresh_data
 
@@ -57,7 +58,9 @@ class Checker:
 
     def _used_data(self) -> Checks:
         # A reset comes before each sample, but not between the launches of a batch.
-        is_batch = self.script.once and self.launches > 1 and not self.config.may_overlap
+        calls = (call for step in self.script.work() for call in calls_of(step) if not call.helper)
+        bindings = {tuple(call.buffers.values()) for call in calls}
+        is_batch = self.script.once and self.launches > len(bindings)
         if self.config.reset and not is_batch:
             return Checks()
         found = used_data.contrast(self.script, self.workspace, type(self.engine))

@@ -60,7 +60,7 @@ def test_a_long_kernel_and_a_pause_are_found(tmp_path, driver):
     ]
     assert float(table.rows[2][3].replace(",", "")) >= 20_000
     said = " ".join(findings(results))
-    assert "goes to launch busy (step 5)" in said
+    assert "spends longest on launch busy (step 5)" in said
     assert "waits longest before launch busy" in said
     assert "Copies and kernels did not overlap" in said
     assert "along the loop" in said

@@ -8,46 +8,61 @@ import pytest
 from runner.__main__ import main
 from tests.support import QUICK, ROOT, write
 
-RECIPES = re.findall(
-    r"## (\d+)\..*?```sh\n(.*?)```", (ROOT / "docs" / "recipes.md").read_text(), re.S
+RECIPES = dict(
+    re.findall(r"(?s)### ([^\n]*).*?```sh\n(.*?)```", (ROOT / "docs" / "recipes.md").read_text())
 )
+# Some words of each question, and of its answer.
 SHOWS = {
-    "1": "submitted to started",
-    "2": "wake-up",
-    "3": "CPU",
-    "4": "p99.9",
-    "5": "A profiled sample",
-    "6": "invalid stamps",
-    "7": "concurrency",
-    "8": "GB/s",
-    "9": "Python",
-    "10": "first launch",
-    "11": "VECTORIZER_MODE=8",
-    "12": "new over old",
-    "13": "written µs",
-    "14": "side by side",
-    "15": "NumPy on the host",
+    "Where does the rest go": "submitted to started",
+    "after a pause": "wake-up",
+    "burn a whole core": "CPU",
+    "callbacks": "p99.9",
+    "profiling itself": "A profiled sample",
+    "timestamps": "invalid stamps",
+    "out-of-order": "concurrency",
+    "Map or copy": "GB/s",
+    "Python": "Python takes|Python took|Python is",
+    "start-up": "first launch",
+    "driver variable": "VECTORIZER_MODE=8",
+    "upgrade": "new over old",
+    "where I flush": "written µs",
+    "big GPU": "side by side",
+    "worth it": "NumPy on the host",
+    "ten kernels": "The device spends longest on",
+    "my copy and my kernel": "Copies and kernels",
+    "long loop": "along the loop",
+    "fill command": "clear_by_kernel",
+    "new argument": "sycl +new_argument",
+    "non-blocking": "submitted µs",
+    "Two threads": "A launch from 2 threads",
+    "something else runs": "beside load=",
+    "vector width": "Each amount of work has its own best",
 }
+NEED_TWO_ROUNDS = ("profiling itself", "Python", "variable", "upgrade", "threads", "else runs")
 
 
-def test_every_question_has_a_recipe():
-    assert [number for number, _ in RECIPES] == list(SHOWS)
+def test_every_recipe_is_run():
+    assert sorted(q for words in SHOWS for q in RECIPES if words in q) == sorted(RECIPES)
 
 
-@pytest.mark.parametrize(("number", "commands"), RECIPES, ids=list(SHOWS))
-def test_recipe(tmp_path, monkeypatch, capsys, intel, number, commands):
+@pytest.mark.parametrize("topic", SHOWS)
+def test_recipe(tmp_path, monkeypatch, capsys, intel, sycl, topic):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (commands,) = (text for question, text in RECIPES.items() if topic in question)
     for command in commands.splitlines():
         words = shlex.split(command.removeprefix("launchlab"))
-        rounds = 2 if number in ("5", "9", "11", "12") else 1
+        rounds = 2 if topic.endswith(NEED_TWO_ROUNDS) else 1
         quick = [f"rounds={rounds}", "budget_ms=0", "warmup_ms=0", "device.match=Intel"]
         assert main(words + (["--threshold=900"] if words[0] == "compare" else quick)) == 0
-    assert SHOWS[number] in capsys.readouterr().out
+    assert re.search(SHOWS[topic], capsys.readouterr().out)
 
 
 def test_the_manuals_own_files_and_commands(tmp_path, monkeypatch, intel):
     monkeypatch.chdir(tmp_path)
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("kernels.md", "config.md"))
+    text = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("kernels.md", "loops.md", "config.md")
+    )
     write(tmp_path, dict(re.findall(r"(?s)```\w+\n(?:#|//) (configs/\S+)\n(.*?)```", text)))
-    commands = re.findall(r"^launchlab (--config-dir .*)", text, re.M)
+    commands = re.findall(r"^launchlab (--config-dir configs .*)", text, re.M)
     assert [main([*shlex.split(command), *QUICK]) for command in commands] == [0] * 5

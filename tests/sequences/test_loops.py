@@ -20,10 +20,12 @@ ARGS = """
     """
 
 
-@pytest.mark.parametrize("name", sorted(p.stem for p in ROOT.glob("examples/experiment/*")))
+@pytest.mark.parametrize(
+    "name", ["stencil", "elimination", "search", "blur", "particles", "layers"]
+)
 def test_the_examples(tmp_path, driver, name):
     words = "--config-dir", ROOT / "examples", f"experiment={name}", "memory=device,shared"
-    summary = measure(tmp_path, *driver, *words, BOTH, "kernel.via=auto")
+    summary = measure(tmp_path, *driver, *words, BOTH)
     if name == "blur" and "backend=sycl" in driver:
         assert set(summary.reason) == {"dpctl has no images"}
     else:

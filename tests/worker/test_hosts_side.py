@@ -21,6 +21,7 @@ def test_threads_with_the_other_keys(tmp_path, intel):
     words = "threads=3", "dispatch=enqueue,gated,recorded", "reset=true", "idle_us=100"
     summary = measure(tmp_path, *intel, *words, "queue.profiling=false,true", "kernel=increment")
     assert assert_verified(summary).profiled_commands.dropna().tolist() == [15] * 3
+    assert_verified(measure(tmp_path, *intel, *words, "queue.count=2", "batch=2"))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,3 @@
+kernel void clear(global float *data) {
+    data[get_global_id(0)] = 0;
+}

@@ -1,0 +1,4 @@
+file: clear.cl
+items: 1024
+args:
+  data: {type: float, access: write, expect: 0}

@@ -1,0 +1,3 @@
+steps:
+  - {fill: data, value: 0}
+  - finish

@@ -1,0 +1,3 @@
+steps:
+  - launch
+  - finish
