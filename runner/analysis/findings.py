@@ -68,7 +68,7 @@ def _costs_of_settings(narrator: Narrator) -> Iterator[str]:
         ("threads", 1, "A launch from {} threads, against one from 1,"),
         ("load", "none", "A sample beside load={}"),
         ("host_memory", "pageable", "A sample with {} host memory"),
-        ("host_offset", 0, "A sample whose host memory starts {} bytes into a page"),
+        ("host_offset", 0, "A sample whose host memory starts at byte {} of a page"),
         ("access_flags", False, "A sample with access_flags={}"),
     ):
         yield from _effect(narrator, _pairs(results, name, usual), subject, name)

@@ -41,6 +41,16 @@ def _used_up(narrator: Narrator) -> Iterator[str]:
         )
 
 
+def _unended(narrator: Narrator) -> Iterator[str]:
+    rows = [row for row in narrator.results.ok if row["unended_percent"]]
+    for row in rows[:1]:
+        yield (
+            f"In {row['unended_percent']:.0f}% of the samples a loop ran out of passes before its "
+            f"`until` was met{narrator.at(row)}{_others(len(rows))}. Raise its `repeat`, or check "
+            "the condition and the data."
+        )
+
+
 def _is_starved(row: Row) -> bool:
     """Whether a side that spins for the other had to share its core."""
     waited_us = (row["sample_median_us"] or 0) - (row["sync_sleep_us"] or 0)
@@ -164,7 +174,7 @@ def doubts_about_the_work(results: Results) -> list[str]:
     used_up = list(_used_up(narrator))
     if more := used_up[MOST_USED_UP:]:
         used_up[MOST_USED_UP:] = [f"Likewise in {len(more)} more cells: see fresh_us and used_us."]
-    return [*map(shown, results.notices), *used_up, *_busy_cores(narrator)]
+    return [*map(shown, results.notices), *used_up, *_unended(narrator), *_busy_cores(narrator)]
 
 
 def warnings(results: Results) -> list[str]:

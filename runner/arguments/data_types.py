@@ -145,7 +145,7 @@ def scalars_in(dtype: np.dtype[Any], start: int = 0) -> Iterator[tuple[int, np.d
 def holds(dtype: np.dtype[Any], value: float) -> bool:
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
-            return bool(np.isfinite(dtype.type(float(value))))
+            return abs(value) == math.inf or bool(np.isfinite(dtype.type(float(value))))
     return value % 1 == 0 and np.iinfo(dtype).min <= value <= np.iinfo(dtype).max
 
 

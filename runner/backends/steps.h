@@ -59,7 +59,7 @@ struct step {
 
 /* Where the lanes of a script wait for each other. */
 struct meeting {
-    int64_t lanes, arrivals, is_abandoned;
+    int64_t lanes, arrivals, is_abandoned, spins_before_yielding;
 };
 
 /* All that one thread's steps change. The loop itself has no state. */

@@ -13,14 +13,17 @@ from runner.config.schema import Kernel
 from runner.formulas.c_types import TYPES
 from runner.inputs.sources import without_comments
 from runner.keys.trees import Tree
-from runner.programs.structs import fields_in_source
+from runner.programs.structs import as_tree, members_in_source
 
 SIDES = {1: 256, 2: 16, 3: 8}  # `items`, by the number of dimensions
 GROUP_SIDES = {1: 16, 2: 4, 3: 2}
-# Names that mostly stand for the problem's size. Any other number starts as 1.
+# Names that mostly stand for the problem's size, and for a place. Any other number starts as 1.
 SIZE_NAME = re.compile(
     r"(?i)[nmkwh]|n[xyz]|(n_?|num_?)\w+s|\w*(count|size|len|length|width|height|rows|cols)"
 )
+PLACE_NAME = re.compile(r"(?i)\w*(offset|off|start|begin|first|base)[\d_]*[a-z]?|nb\d+")
+POINTER_CAST = re.compile(r"\([\w\s]*(global|constant)\b[\w\s]+\*\s*\)")
+WIDEST_CAST = 16  # bytes: a float4
 IMAGE_TYPES = {"f": "float4", "h": "half4", "i": "int4", "ui": "uint4"}
 
 
@@ -47,7 +50,7 @@ class Starter:
         return found[0] if found else self.code
 
     def text(self, other_entries: list[str]) -> str:
-        lines = ["# It runs as it is, on guesses. Make the sizes and values those of your program."]
+        lines = ["# The sizes and values are cautious guesses. Make them those of your program."]
         if other_entries:
             also = (
                 f"The file also has {', '.join(other_entries)}: see `launchlab new --entry NAME`."
@@ -95,7 +98,7 @@ class Starter:
         if parameter.kind == "local":
             keys = {"kind": "local", **element, "length": math.prod(self.group)}
             return keys, "Set its length for one work-group."
-        length = {"length": "items * items"} if self._has_rows() else {}
+        length = self._length(parameter)
         if parameter.access == "read":
             keys = {**_with_random(element), **length, "access": "read"}
             return (
@@ -104,6 +107,13 @@ class Starter:
             )
         advice = "To verify it, add `expect`. If the kernel only writes it, add `access: write`."
         return element | length, advice
+
+    def _length(self, parameter: Parameter) -> Tree:
+        """Where one element for each work-item may be too few."""
+        factors = ["items"] * (2 if self._has_rows() else self.dimensions)
+        if parameter.type in ("char", "uchar", "void") and POINTER_CAST.search(self._body()):
+            factors.append(str(WIDEST_CAST))
+        return {"length": " * ".join(factors)} if len(factors) > self.dimensions else {}
 
     def _has_rows(self) -> bool:
         """Whether a kernel of one dimension strides by a size, as over a matrix."""
@@ -114,9 +124,9 @@ class Starter:
     def _element(self, parameter: Parameter) -> Tree:
         if parameter.type in TYPES or parameter.type == "void":
             return _unambiguous({"type": parameter.type.replace("void", "uint")})
-        fields = fields_in_source(self.code, parameter.type, self.kernel.defines, parameter.size)
+        members = members_in_source(self.code, parameter.type, self.kernel.defines, parameter.size)
         raw = {"bytes": {"type": "uchar", "length": parameter.size or 1}}
-        return _unambiguous({"fields": fields or raw})
+        return _unambiguous({"fields": as_tree(members) or raw})
 
     def _image(self, parameter: Parameter) -> tuple[Tree, str]:
         call = re.search(rf"_image(f|h|i|ui)\s*\(\s*{parameter.name}\b", self._body())
@@ -144,6 +154,8 @@ def _unambiguous(element: Tree) -> Tree:
 def _with_values(name: str, element: Tree) -> Tree:
     def valued(own: str, tree: Tree) -> Tree:
         is_count = tree["type"].removeprefix("u") in ("short", "int", "long")
+        if is_count and PLACE_NAME.fullmatch(own):
+            return tree | {"value": 0}
         return tree | {"value": "items" if is_count and SIZE_NAME.fullmatch(own) else 1}
 
     return _each_member(element, valued, name)

@@ -27,6 +27,7 @@ const struct member members[] = {
     FIELD(step, host_bytes) FIELD(step, number_type) FIELD(step, low) FIELD(step, high)
 
     WHOLE(meeting) FIELD(meeting, lanes) FIELD(meeting, arrivals) FIELD(meeting, is_abandoned)
+    FIELD(meeting, spins_before_yielding)
 
     WHOLE(lane) FIELD(lane, backend) FIELD(lane, calls) FIELD(lane, state) FIELD(lane, events)
     FIELD(lane, wait_list) FIELD(lane, meeting) FIELD(lane, meetings) FIELD(lane, relaunches)

@@ -9,7 +9,6 @@
 
 #define MOST_RESTARTS 20
 #define SPINS_PER_CLOCK_READING 65536
-#define SPINS_BEFORE_YIELDING 4096 /* some microseconds, after which a lane may need this core */
 #define NS_PER_S 1000000000LL
 
 static inline int64_t now(void) {
@@ -90,10 +89,10 @@ static inline int meet(struct lane *lane) {
     struct meeting *meeting = lane->meeting;
     int64_t due = ++lane->meetings * meeting->lanes;
     __atomic_add_fetch(&meeting->arrivals, 1, __ATOMIC_ACQ_REL);
-    for (uint64_t spins = 0; __atomic_load_n(&meeting->arrivals, __ATOMIC_ACQUIRE) < due; spins++) {
+    for (int64_t spins = 0; __atomic_load_n(&meeting->arrivals, __ATOMIC_ACQUIRE) < due; spins++) {
         if (__atomic_load_n(&meeting->is_abandoned, __ATOMIC_RELAXED))
             return ABANDONED;
-        if (spins > SPINS_BEFORE_YIELDING)
+        if (spins > meeting->spins_before_yielding)
             sched_yield();
     }
     return DONE;

@@ -1,6 +1,7 @@
 """Hands a script to loop.c as raw handles and function addresses."""
 
 import ctypes
+import os
 from collections.abc import Sequence
 from ctypes import c_int, c_int32, c_int64, c_void_p
 from typing import Any
@@ -44,6 +45,9 @@ NUMBERS = {
     *("count", "blocking", "flags", "index", "alive_index", "value", "nanoseconds", "limit_ns"),
     *("offset", "target_offset", "nbytes", "low", "high", "skip"),
 }
+# A lane that waits for another gives up its core after some microseconds if the other may need it.
+# Otherwise it holds on for about a millisecond, since a yield would lengthen the sample.
+SHORT_SPIN, LONG_SPIN = 2**12, 2**21
 
 
 def _array(kind: Any, values: Sequence[Any]) -> Any:
@@ -64,6 +68,8 @@ class NativeEngine(Engine):
             for part in (layout.prologue, layout.epilogue, *layout.lanes)
         )
         self._meeting = CMeeting(lanes=len(layout.lanes))
+        has_spare_core = len(layout.lanes) < len(os.sched_getaffinity(0))
+        self._meeting.spins_before_yielding = LONG_SPIN if has_spare_core else SHORT_SPIN
         self._lanes = [self._lane() for _ in layout.lanes]
 
     def _lane(self) -> CLane:

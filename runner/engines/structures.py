@@ -97,7 +97,7 @@ class CStep(_Strict):
 class CMeeting(_Strict):
     """`struct meeting`."""
 
-    _fields_ = _fields(c_int64, "lanes", "arrivals", "is_abandoned")
+    _fields_ = _fields(c_int64, "lanes", "arrivals", "is_abandoned", "spins_before_yielding")
 
 
 class CBackend(_Strict):

@@ -124,3 +124,10 @@ FUNCTIONS_AS_IN_C = FUNCTIONS | {
 }
 CONVERSIONS: dict[str, Any] = {name: getattr(np, name) for name in DTYPES.values()}
 CONVERSIONS["half"] = np.float16
+CONSTANTS = {
+    **dict.fromkeys(("inf", "INFINITY"), math.inf),
+    **dict.fromkeys(("M_PI", "M_PI_F"), math.pi),
+    "FLT_MAX": float(np.finfo(np.float32).max),
+    "INT_MAX": 2**31 - 1,
+    "UINT_MAX": 2**32 - 1,
+}

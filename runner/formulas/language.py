@@ -5,6 +5,7 @@ import copy
 import difflib
 import functools
 import inspect
+import keyword
 import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -16,12 +17,17 @@ import numpy as np
 
 from runner.errors import BadKey, suggest
 from runner.formulas.arithmetic import BOUNDED, MAX_BITS, OPERATORS
-from runner.formulas.functions import CONVERSIONS, FUNCTIONS, FUNCTIONS_AS_IN_C
+from runner.formulas.functions import CONSTANTS, CONVERSIONS, FUNCTIONS, FUNCTIONS_AS_IN_C
 from runner.keys.numerals import to_number
 
 Numbers = int | float | tuple[int | float, ...]
 FAILURES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 FLOAT_SUFFIX = re.compile(r"(?<![\w.])((?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][+-]?\d+)?)[fF]\b")
+YAMLS_INFINITY = re.compile(r"(?i)(?<![\w)\]])\.inf\b")
+# An argument may be called `in`. Such a word gets this ending for as long as Python parses it.
+ESCAPE = "__word"
+NO_NAMES = {"if", "else", "for", "and", "or", "not", "None", "True", "False"}
+PYTHONS_WORD = re.compile(rf"\b(?:{'|'.join(sorted(set(keyword.kwlist) - NO_NAMES))})\b")
 SYNTAX = (
     *(ast.Expression, ast.Name, ast.Load, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Call),
     *(ast.keyword, ast.Subscript, ast.Slice, ast.Tuple, ast.operator, ast.unaryop, ast.cmpop),
@@ -45,8 +51,11 @@ class _DottedNames(ast.NodeTransformer):
     def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
         self.generic_visit(node)
         if isinstance(node.value, ast.Name) and not node.attr.startswith("__"):
-            return ast.Name(f"{node.value.id}.{node.attr}", ast.Load())
+            return ast.Name(f"{node.value.id}.{node.attr.removesuffix(ESCAPE)}", ast.Load())
         return node
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Name(node.id.removesuffix(ESCAPE), node.ctx)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         return node if isinstance(node.func, ast.Attribute) else self.generic_visit(node)
@@ -94,8 +103,11 @@ def _names(node: ast.AST) -> frozenset[str]:
 @functools.lru_cache(maxsize=4096)
 def _parse(formula: str, syntax: tuple[type, ...] = SYNTAX) -> _Parsed:
     """Admits numbers, names, operators, indexing and calls. A SyntaxError holds the remedy."""
+    text = YAMLS_INFINITY.sub("inf", FLOAT_SUFFIX.sub(r"\1", formula.strip()))
+    if syntax is SYNTAX:  # a condition has the operator `in`
+        text = PYTHONS_WORD.sub(rf"\g<0>{ESCAPE}", text)
     try:
-        tree = ast.parse(FLOAT_SUFFIX.sub(r"\1", formula.strip()), mode="eval")
+        tree = ast.parse(text, mode="eval")
     except (SyntaxError, ValueError) as error:
         raise SyntaxError(_remedy_for_text(formula, error)) from None
     tree = _DottedNames().visit(tree)
@@ -137,13 +149,13 @@ def check_formula(
     """Refuses what is sure to fail. `others` are the names that have no value yet."""
     parsed = _parse_for(key, formula)
     own = {*numbers, *others}
-    known = {*own, *FUNCTIONS, *CONVERSIONS}
+    known = {*own, *FUNCTIONS, *CONVERSIONS, *CONSTANTS}
     for name in sorted(parsed.names - known):
         if name.partition(".")[0] in others:
             continue  # whoever knows that argument checks its parts
         options = known if difflib.get_close_matches(name.lower(), known) else own
         raise BadKey(key, f"{name} in {formula!r} is unknown. {suggest(name, options)}")
-    if (name := formula.strip()) in known - own:
+    if (name := formula.strip()) in known - own - CONSTANTS.keys():
         raise BadKey(key, f"{name} is a function. Call it, as in {name}(i).")
     for call in (node for node in ast.walk(parsed.tree) if isinstance(node, ast.Call)):
         _check_call(call, key)
@@ -155,7 +167,7 @@ def _check_call(call: ast.Call, key: str) -> None:
     if isinstance(call.func, ast.Name) and (function := FUNCTIONS.get(call.func.id)):
         signature = _signature(function)
         try:
-            signature.bind(*call.args, **{str(keyword.arg): None for keyword in call.keywords})
+            signature.bind(*call.args, **{str(named.arg): None for named in call.keywords})
         except TypeError as error:
             usage = re.sub(r": [^,)=]+|, /|\*, | ->.*", "", str(signature))
             raise BadKey(key, f"{call.func.id}: {error}. Write {call.func.id}{usage}.") from None
@@ -178,7 +190,7 @@ def _constant_parts(tree: ast.expr, numbers: set[str]) -> Iterator[ast.expr]:
 def _constant(formula: str, code: CodeType, numbers: Mapping[str, float], key: str) -> Any:
     try:
         with np.errstate(all="ignore"):
-            return eval(code, GLOBALS, {**FUNCTIONS_AS_IN_C, **CONVERSIONS, **numbers})
+            return eval(code, GLOBALS, {**FUNCTIONS_AS_IN_C, **CONVERSIONS, **CONSTANTS, **numbers})
     except FAILURES as error:
         raise BadKey(key, f"{formula!r} gives no number: {explain(error)}. Change it.") from None
 
@@ -193,11 +205,12 @@ def evaluate_number(formula: str, numbers: Mapping[str, float], key: str) -> int
 
 
 def evaluate_numbers(formula: str, numbers: Mapping[str, float], key: str) -> Numbers:
-    """Also of several in round brackets."""
+    """Also of several in round brackets, and of a formula that names infinity."""
     result = _evaluate(formula, numbers, key)
+    may_be_infinite = any(CONSTANTS.get(name) == math.inf for name in names_in(formula))
     if isinstance(result, tuple):
-        return tuple(_as_number(item, formula, key) for item in result)
-    return _as_number(result, formula, key)
+        return tuple(_as_number(item, formula, key, may_be_infinite) for item in result)
+    return _as_number(result, formula, key, may_be_infinite)
 
 
 def evaluate_condition(formula: str, value_of: Callable[[str], Any], key: str) -> bool:
@@ -218,9 +231,9 @@ def _evaluate(formula: str, numbers: Mapping[str, float], key: str) -> Any:
     return _constant(formula, parsed.code_as_in_c, numbers, key)
 
 
-def _as_number(result: Any, formula: str, key: str) -> int | float:
+def _as_number(result: Any, formula: str, key: str, may_be_infinite: bool = False) -> int | float:
     number = result.item() if isinstance(result, np.generic) else result
-    if not isinstance(number, int | float) or not abs(number) < math.inf:
+    if not isinstance(number, int | float) or not (abs(number) < math.inf or may_be_infinite):
         raise BadKey(key, f"{formula!r} gives {number}, which is no number. Change it.")
     return int(number) if number % 1 == 0 else number
 
@@ -239,6 +252,6 @@ def bind(formula: str, names: Mapping[str, Any], as_in_c: bool = True) -> Callab
     Without `as_in_c` it is what a NumPy program would run, with no conversions.
     """
     parsed = _parse(formula)
-    known = {**(FUNCTIONS_AS_IN_C if as_in_c else FUNCTIONS), **CONVERSIONS, **names}
+    known = {**(FUNCTIONS_AS_IN_C if as_in_c else FUNCTIONS), **CONVERSIONS, **CONSTANTS, **names}
     used = {name: known[name] for name in parsed.names}
     return functools.partial(eval, parsed.code_as_in_c if as_in_c else parsed.code, GLOBALS, used)

@@ -122,7 +122,7 @@ class Worker:
         raise self._timeout(timeout_s)
 
     def _timeout(self, timeout_s: float) -> WorkerLost:
-        remedy = "raise timeout_s if the work is meant to take that long"
+        remedy = "raise timeout_s if the work, with its set-up and checks, may take that long"
         return self._lost("timeout", f"no answer within {timeout_s:g} s: {remedy}")
 
     def _crash(self, status: int) -> WorkerLost:

@@ -3,28 +3,45 @@
 import re
 from collections.abc import Mapping
 
-from runner.arguments.data_types import STRUCT, Member, shape_of
+import numpy as np
+
+from runner import formulas
+from runner.arguments.data_types import STRUCT, Member, parts_of, shape_of
+from runner.errors import BadKey
 from runner.formulas.c_types import TYPES
 from runner.keys.numerals import define_number
 from runner.keys.trees import Tree
 
-DECLARATOR = re.compile(r"(\w+)\s*(?:\[\s*(\w+)\s*\])?")
-MOST_LEVELS = 16
+DECLARATOR = re.compile(r"(\w+)\s*(?:\[([^\[\]]+)\])?")
+ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)")
+MOST_LEVELS, MOST_ELEMENTS = 16, 2**24
 
 
 class _TooIntricate(Exception):
     """For what only a compiler could read, such as a union, a bit field or a condition."""
 
 
-def fields_in_source(code: str, name: str, defines: Mapping[str, str], size: int | None) -> Tree:
-    """As YAML has them, or none if they do not come to `size`. `code` has no comments."""
+def members_in_source(
+    code: str, name: str, defines: Mapping[str, str], size: int | None
+) -> tuple[Member, ...]:
+    """None if they cannot be read, or do not come to `size`. `code` has no comments."""
     macros = dict(re.findall(r"#\s*define\s+(\w+)[ \t]+(\w+)[ \t]*$", code, re.M))
     aliases = {new: old for old, new in re.findall(r"typedef\s+([\w ]+?)\s+(\w+)\s*;", code)}
     try:
-        members = _members(code, name, {**aliases, **macros, **defines}, 0)
+        members = _members(ATTRIBUTE.sub("", code), name, {**aliases, **macros, **defines}, 0)
     except _TooIntricate:
-        return {}
-    return _as_tree(members) if size in (None, shape_of(STRUCT, members).dtype.itemsize) else {}
+        return ()
+    return members if size in (None, shape_of(STRUCT, members).dtype.itemsize) else ()
+
+
+def member_left_out(described: tuple[Member, ...], actual: tuple[Member, ...]) -> str | None:
+    """One that lies where a description of the same size has padding."""
+    covered = np.zeros(1, shape_of(STRUCT, described).dtype)
+    for part in parts_of(STRUCT, described):
+        part.of(covered).view(f"i{part.dtype.itemsize}")[...] = -1
+    seen = covered.view(shape_of(STRUCT, actual).dtype)
+    missed = (part for part in parts_of(STRUCT, actual) if not part.of(seen).all())
+    return next((".".join(part.names) for part in missed), None)
 
 
 def _meaning(word: str, names: Mapping[str, str]) -> str:
@@ -55,15 +72,24 @@ def _members(code: str, name: str, names: Mapping[str, str], level: int) -> tupl
 def _declared(declarator: str, names: Mapping[str, str]) -> tuple[str, int | None]:
     if not (found := DECLARATOR.fullmatch(declarator)):
         raise _TooIntricate
-    length = define_number(_meaning(found[2], names)) if found[2] else None
-    if found[2] and not length:
+    return found[1], _length(found[2], names) if found[2] else None
+
+
+def _length(text: str, names: Mapping[str, str]) -> int:
+    plain = re.sub(r"\w+", lambda word: str(define_number(_meaning(word[0], names))), text)
+    try:
+        length = formulas.evaluate_number(plain.replace("/", "//"), {}, "")
+    except BadKey:
+        raise _TooIntricate from None
+    if not 1 <= length <= MOST_ELEMENTS:
         raise _TooIntricate
-    return found[1], int(length) if length else None
+    return int(length)
 
 
-def _as_tree(members: tuple[Member, ...]) -> Tree:
+def as_tree(members: tuple[Member, ...]) -> Tree:
+    """As YAML has them."""
     tree: Tree = {}
     for member in members:
-        own: Tree = {"fields": _as_tree(member.fields)} if member.fields else {"type": member.type}
+        own: Tree = {"fields": as_tree(member.fields)} if member.fields else {"type": member.type}
         tree[member.name] = own | ({"length": member.length} if member.length else {})
     return tree

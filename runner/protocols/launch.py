@@ -136,7 +136,7 @@ class _Thread:
                 batch = Replay((call,) * config.batch, name=name)
             return [batch, *flushes] * _batches(config)
         if config.dispatch == "recorded":
-            raise Unsupported("dispatch=recorded needs a single in-order queue for each thread")
+            raise Unsupported("dispatch=recorded needs a single in-order queue")
         steps: list[Step] = []
         for first in range(0, config.batch * _batches(config), config.batch):
             steps += [*map(self._apart, range(first, first + config.batch)), *flushes]

@@ -22,7 +22,7 @@ class Sequence(Protocol):
 
     position = 6
     section = SEQUENCE
-    presentation = Presentation(views=[View.COMMANDS])
+    presentation = Presentation(columns={"launches": "launches_per_wait"}, views=[View.COMMANDS])
     unused_keys = ("access", "batch", "threads", "sync", "dispatch", "queue.count")
     kernels_key = KEY
 

@@ -16,8 +16,9 @@ from runner.script.steps import (
     calls_of,
 )
 
-# What a sample of a script that jumps records: its launches, and which of `endings` it came to.
-LAUNCH_COUNT, ENDING = "launch count", "ending"
+# What a sample of a script that jumps records: its launches, which of `endings` it came to, and how
+# many loops ran out of passes.
+LAUNCH_COUNT, ENDING, UNENDED = "launch count", "ending", "unended loops"
 
 
 def follow(

@@ -1,7 +1,7 @@
 """One pass of one instruction, as a command: its formulas worked out, and held to its buffers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +32,7 @@ class Pass:
     config: Config
     buffers: Mapping[str, Buffer]
     indices: Mapping[str, int]
+    launched: Sequence[Kernel]  # by any step
 
     def numbers(self, kernel: Kernel | None = None) -> dict[str, float]:
         """A launch also has those of its own kernel, which count for more."""
@@ -43,9 +44,24 @@ class Pass:
         if text is None:
             raise BadKey(option, "has no value. Give it one.")
         number = to_number(text)
-        if number is None:
-            return formulas.evaluate_numbers(text, self.numbers(kernel), option)
-        return int(number) if number % 1 == 0 else number
+        if number is not None:
+            return int(number) if number % 1 == 0 else number
+        value = formulas.evaluate_numbers(text, self.numbers(kernel), option)
+        for name in () if kernel else formulas.names_in(text) - self.indices.keys():
+            self._refuse_if_foreign(name, option)
+        return value
+
+    def _refuse_if_foreign(self, name: str, option: str) -> None:
+        """A number of the cell's kernel is hardly meant if each launched kernel has another."""
+        own = self.config.kernel
+        others = {k.numbers[name]: k.name for k in self.launched if name in k.numbers}
+        if others and name in own.numbers and own.numbers[name] not in others:
+            number, other = next(iter(others.items()))
+            raise BadKey(
+                option,
+                f"{name} is {own.numbers[name]} here, from the kernel {own.name}, which no step "
+                f"launches, but {other} has {number}. Set kernel={other}, or write the number.",
+            )
 
     def count(self, text: str | None, option: str, least: int, kernel: Kernel | None = None) -> int:
         number = self.value(text, option, kernel)

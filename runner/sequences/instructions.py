@@ -152,5 +152,7 @@ def _bind_and_windows(given: Tree, position: str) -> Tree:
             if not {"buffer"} <= window.keys() <= {"buffer", "offset"}:
                 problem = f"bind.{argument} is no window. Write {{buffer: NAME, offset: 0}}."
                 raise refuse(position, problem)
+            if isinstance(window.get("offset"), dict | list):
+                raise refuse(position, f"bind.{argument}.offset takes one number or formula.")
             bind[argument], windows[argument] = window["buffer"], window.get("offset") or "0"
     return {"bind": bind, "windows": windows}

@@ -106,14 +106,16 @@ class _Progress:
     def _check_races(self, index: int, touch: Touch) -> None:
         parts, writes = self._users[touch.buffer], touch.access != "read"
         position = self.pending[index].position
-        for (start, stop), users in parts.items():
-            if start >= touch.stop or stop <= touch.start:
-                continue
-            for rival in reversed([users.writer, *(users.readers if writes else [])]):
-                if rival in self.pending and not self._follows(index, rival):
-                    problem = f"races with step {self.pending[rival].position} on buffer"
-                    remedy = "Order them with `event` and `after`."
-                    raise refuse(position, f"{problem} {touch.buffer}. {remedy}")
+        rivals: set[int] = set()
+        for (start, stop), users in list(parts.items()):
+            if start < touch.stop and stop > touch.start:
+                rivals.update([users.writer, *(users.readers if writes else [])])
+            if writes and touch.start <= start and stop <= touch.stop:
+                del parts[start, stop]  # whatever follows this command follows those too
+        if racing := self._not_followed(index, {r for r in rivals if r in self.pending}):
+            problem = f"races with step {self.pending[max(racing)].position} on buffer"
+            remedy = "Order them with `event` and `after`."
+            raise refuse(position, f"{problem} {touch.buffer}. {remedy}")
         if writes:
             parts[touch.start, touch.stop] = _Users(index)
         else:
@@ -122,20 +124,24 @@ class _Progress:
             problem = f"is past the limit of {MAX_PARTS:,} parts of {touch.buffer} in use at once"
             raise refuse(position, f"{problem}. Use one in-order queue, or `finish` more often.")
 
-    def _follows(self, later: int, first: int) -> bool:
-        """Whether one pending command is sure to start after another has ended."""
-        if self.in_order and self.pending[later].queue == self.pending[first].queue:
-            return True
+    def _not_followed(self, later: int, rivals: set[int]) -> set[int]:
+        """Those of some pending commands that need not have ended when a later one starts."""
+        left = rivals - {later}
+        if self.in_order:
+            left = {r for r in left if self.pending[r].queue != self.pending[later].queue}
+        oldest = min(left, default=later)
         seen, front = set(), [later]
-        while front:
+        while front and left:
             command = front.pop()
-            if command == first or (command, first) in self._ordered:
-                self._ordered.add((later, first))
-                return True
-            if command > first and command in self.pending and command not in seen:
+            left.discard(command)
+            if (command, oldest) in self._ordered:
+                left.discard(oldest)
+            if command > oldest and command in self.pending and command not in seen:
                 seen.add(command)
                 front += self.pending[command].earlier
-        return False
+        if not left:
+            self._ordered.add((later, oldest))  # a loop asks for the same writer again and again
+        return left
 
     def _complete(self, commands: list[int]) -> None:
         while commands:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from runner.errors import BadKey
 from runner.keys.limits import MAX_STEPS
 from runner.script.buffers import Call
-from runner.script.paths import ENDING, LAUNCH_COUNT
+from runner.script.paths import ENDING, LAUNCH_COUNT, UNENDED
 from runner.script.steps import (
     Add,
     Command,
@@ -86,6 +86,7 @@ class Swapper:
             else:
                 self._emit(self._renamed(step, names) if names else step, position)
         if following != END:
+            self._emit(Add(UNENDED, 1))  # no test has left the loop
             self._emit(Jump(self._leave_for(following, names)))
             return
         if self._has_jumps:
@@ -108,6 +109,8 @@ class Swapper:
         def actual(name: str) -> str:
             return names.get(name, name)
 
+        if isinstance(step, Transfer | Fill | Copy):
+            step = replace(step, name=step.buffer)  # tables keep the user's word
         match step:
             case Launch(call) | SetArgument(call):
                 if (key := (call, tuple(names.items()))) not in self._calls:

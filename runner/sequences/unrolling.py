@@ -76,7 +76,8 @@ class Unroller:
         self._steady_calls: dict[str, Call] = {}
         self._marks: set[str] = set()
         self._count = 0
-        self._unroll(instructions, "", Pass(config, buffers, {}))
+        launched = [config.kernel_named(given.what) for given in every if given.do == "launch"]
+        self._unroll(instructions, "", Pass(config, buffers, {}, launched))
 
     def _unroll(self, instructions: tuple[Instruction, ...], parent: str, at: Pass) -> None:
         for number, given in enumerate(instructions, 1):

@@ -67,6 +67,7 @@ FIGURES = (
     column("first_us", REAL, "The round's first sample, which may include compiling"),
     column("fresh_us", REAL, "Where kernels change their inputs: one pass on the initial data"),
     column("used_us", REAL, "The same pass on the data that the samples left"),
+    column("unended_percent", REAL, "The samples in which a loop's `until` was never met"),
     column("cpu_us", REAL, "The process's CPU time for each sample, with untimed parts and pauses"),
     column(
         "cpu_percent", REAL, "That over wall time; 100 is one core; includes a CPU device's work"

@@ -18,7 +18,7 @@ from runner.records.measurements import Costs, Measurement
 from runner.script import mailbox, state
 from runner.script.layout import SUBMITTED, Layout, durations, lay_out
 from runner.script.parts import nanoseconds
-from runner.script.paths import LAUNCH_COUNT
+from runner.script.paths import LAUNCH_COUNT, UNENDED
 from runner.script.script import Lane, Script
 from runner.script.steps import Mark, Pause, Sleep
 from runner.wire import pack
@@ -99,7 +99,9 @@ class Bench:
             return measured
         counts = rows[:, layout.columns[LAUNCH_COUNT]]
         usual = statistics.median_low(counts[warmup:].tolist())
-        return replace(measured, launches=usual, launch_counts=pack(counts))
+        unended = 100 * float(np.mean(rows[warmup:, layout.columns[UNENDED]] > 0))
+        checks = replace(checks, unended_percent=unended)
+        return replace(measured, launches=usual, launch_counts=pack(counts), checks=checks)
 
     def _require_coherence(self, script: Script, workspace: Workspace) -> None:
         """Where neither the standard nor a test vouches for shared memory, nothing is timed."""

@@ -1,7 +1,7 @@
 """What a buffer should hold, byte by byte, as far as NumPy can follow the commands on it."""
 
 import itertools
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,6 +97,16 @@ class Model:
 
     def forget(self) -> None:
         self._mask()[:] = 0
+
+    def stray_writes(self, read: Callable[[], Array]) -> Array:
+        """Of a buffer that is written in parts, the places of other bytes that have changed."""
+        if not any(self.regions.values()) or self.regions.get((0, self.data.size)):
+            return np.empty(0, np.int64)
+        has_changed = read().view(np.uint8) != self.data
+        for (start, stop), region in self.regions.items():
+            if region:
+                has_changed[start:stop] = False
+        return np.flatnonzero(has_changed)
 
     def problems(self, found: Array) -> Iterator[tuple[str, str]]:
         """Where `found` differs from what was written: the place, and how."""

@@ -16,7 +16,7 @@ from runner.script.paths import ENDING
 from runner.script.script import Script
 from runner.worker.comparing import poisoned
 from runner.worker.model import Model, Region
-from runner.worker.simulation import Simulation
+from runner.worker.simulation import IdleSimulation, Simulation
 
 ON_THE_HOST = "the host's copy of {}"
 
@@ -65,20 +65,28 @@ class Prediction:
             yield from ((n, text, m) for n, m in models.items() if any(m.regions.values()))
 
     def compare(self) -> bool:
-        """Whether anything was compared that commands which do nothing would have failed."""
+        """Whether anything was compared that kernels which do nothing would have failed."""
         for name, text, model in self._checked():
             fetch = self.workspace.incoming if text == ON_THE_HOST else self.workspace.read
             for place, problem in model.problems(fetch(name)):
                 raise WrongResult(f"{text.format(name)}{place}: {problem}")
+        for name, model in self._models.items():
+            for byte in model.stray_writes(functools.partial(self.workspace.read, name))[:1]:
+                raise WrongResult(
+                    f"buffer {name} changed at byte {byte:,}, which no step should write: "
+                    "check the length and the access of each window"
+                )
         return self._is_telling
 
     @functools.cached_property
     def _is_telling(self) -> bool:
-        def untouched(name: str) -> Array:
-            argument = self.workspace.buffers[name].argument
-            return poisoned(argument) if name in self.outputs else self.workspace.initial(name)
+        idle = IdleSimulation(self.script, self.workspace, self.outputs)
 
-        return any(any(model.problems(untouched(name))) for name, _, model in self._checked())
+        def left(name: str, text: str) -> Array:
+            model = (idle.fetched if text == ON_THE_HOST else idle.models).get(name)
+            return model.data if model else idle.start(name)
+
+        return any(any(model.problems(left(name, text))) for name, text, model in self._checked())
 
     def unchecked(self) -> str | None:
         """What was written, and not put to the test."""
@@ -96,6 +104,8 @@ class Prediction:
         found = functools.cache(lambda: self.workspace.read(name).view(np.uint8))
         initial = functools.cache(lambda: self.workspace.initial(name).view(np.uint8))
         final = self._finals.get(name)
+        if not (final or any(model.regions.values()) or np.array_equal(found(), model.data)):
+            yield from self.workspace.buffers[name].argument.parts  # described as only read
         for region in filter(None, model.regions.values()):
             for part in region.argument.parts:
                 if model.is_compared(region, part) or (final and final.is_compared(region, part)):

@@ -1,5 +1,6 @@
 """Follows one sample through NumPy, from the initial data and by the kernels' `expect`."""
 
+import functools
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -12,7 +13,18 @@ from runner.script import data, state
 from runner.script.buffers import Array, Call
 from runner.script.paths import follow, touches
 from runner.script.script import Script
-from runner.script.steps import Copy, Fill, HostTransfer, JumpIfWithin, Read, Step, Write, calls_of
+from runner.script.steps import (
+    Copy,
+    Fill,
+    HostTransfer,
+    JumpIfWithin,
+    Read,
+    Step,
+    Write,
+    calls_of,
+    launches_in,
+)
+from runner.worker.comparing import poisoned
 from runner.worker.model import Model, Region
 
 MOST_CACHED = 16  # results of formulas, for launches that repeat others
@@ -37,8 +49,11 @@ class Simulation:
 
     def _model(self, name: str) -> Model:
         if name not in self.models:
-            self.models[name] = Model(self.workspace.initial(name))
+            self.models[name] = Model(self.start(name))
         return self.models[name]
+
+    def start(self, name: str) -> Array:
+        return self.workspace.initial(name)
 
     def _jumps(self, test: JumpIfWithin) -> bool:
         if self._is_lost:
@@ -166,6 +181,27 @@ class Simulation:
         inputs = self.workspace.backend.inputs
         self._cache[key] = data.expected_data(argument, part, numbers, arrays, inputs)
         return self._cache[key]
+
+
+class IdleSimulation(Simulation):
+    """The same sample with kernels that do nothing, which a check must be able to tell from it."""
+
+    def __init__(self, script: Script, workspace: Workspace, poisoned_outputs: set[str]) -> None:
+        self._poisoned = poisoned_outputs
+        super().__init__(script, workspace)
+
+    def start(self, name: str) -> Array:
+        argument = self.workspace.buffers[name].argument
+        return poisoned(argument) if name in self._poisoned else super().start(name)
+
+    def _take(self, step: Step) -> None:
+        # Where there is no kernel, the fills and copies are the work.
+        if self._has_kernels and not calls_of(step):
+            super()._take(step)
+
+    @functools.cached_property
+    def _has_kernels(self) -> bool:
+        return any(map(launches_in, self.script.work()))
 
 
 def _slice(known: Array | None, part: slice) -> Array | None:

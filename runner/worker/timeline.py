@@ -75,7 +75,7 @@ def _occupancy(
 def _described(command: Command) -> ProfiledCommand:
     is_signal = any(call.helper for call in calls_of(command))
     verb = "signal" if is_signal else type(command).__name__.lower()
-    name = command.buffer if isinstance(command, Transfer | Fill | Copy) else command.name
+    name = command.name or (command.buffer if isinstance(command, Transfer | Fill | Copy) else "")
     return ProfiledCommand(verb, name, command.queue, command.iteration, command.position)
 
 

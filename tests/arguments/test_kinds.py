@@ -116,6 +116,26 @@ def test_a_struct_is_checked_against_the_kernel(tmp_path, intel, compiler, via):
         )
 
 
+def test_a_member_that_looks_like_padding_may_not_be_left_out(tmp_path, intel):
+    source = "typedef struct { float m; int id; float4 v; } P; kernel void k(global P *p) {}"
+    described = "items: 1\nargs: {p: {fields: {m: {type: float}, v: {type: float4}}}}"
+    summary = measure(tmp_path, *intel, *own_kernel(tmp_path, source, described))
+    assert "takes a P that also has id" in summary.reason[0]
+
+
+def test_formulas_take_pythons_words_as_names_and_know_infinity(tmp_path, intel):
+    source = "kernel void k(global float *in, float lambda, global float *y) { *y = *in * lambda; }"
+    described = """
+        items: 1
+        args:
+          in: {type: float, access: read, init: .inf}
+          lambda: {type: float, value: -M_PI}
+          y: {type: float, access: write, expect: in * lambda}
+        """
+    steps = "steps: [{fill: in, value: -.inf}, launch, finish]\nexpect: {y: INFINITY}"
+    assert_verified(measure(tmp_path, *intel, *own_kernel(tmp_path, source, described, s=steps)))
+
+
 ATOMS = """
     items: 6
     args:

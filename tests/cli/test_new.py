@@ -26,6 +26,12 @@ SOURCES = {
                           global uint16 *out, global void *rest) {
             out[get_global_id(1) * null.width + get_global_id(0)] = tile[0];
         }""",
+    "blocks": """
+        #define QK 32
+        struct __attribute__((packed)) block { half d; uchar qs[QK / 2]; };
+        kernel void blocks(global const struct block *x, global char *out, ulong offset0) {
+            ((global float4 *)(out + offset0))[get_global_id(0)] = x[get_global_id(0)].qs[15];
+        }""",
     "picture": """kernel void picture(read_only image2d_t in, sampler_t how,
                                       write_only image2d_t out) {
         int2 at = (int2)(get_global_id(0), get_global_id(1));

@@ -21,7 +21,7 @@ SHOWS = {
     "timestamps": "invalid stamps",
     "out-of-order": "concurrency",
     "Map or copy": "GB/s",
-    "Python": "Python takes|Python took|Python is",
+    "Python": "Python",
     "start-up": "first launch",
     "driver variable": "VECTORIZER_MODE=8",
     "upgrade": "new over old",

@@ -109,6 +109,7 @@ def test_what_follows_a_loop_has_the_names_that_its_last_pass_left(tmp_path, dri
     assert (summary.mark_done_us > 0).all()
     events = table_of(summary, "events").query("not warmup and kind == 'launch'")
     per_sample = events.groupby(["cell_id", "sample"]).size().groupby("cell_id").max()
+    assert set(table_of(summary, "events").query("step == '2.3'").name) == {"x"}
     assert per_sample[summary.cell_id].tolist() == summary.launches_per_wait.tolist()
 
 
@@ -119,6 +120,7 @@ def test_each_sample_has_its_own_number_of_launches(tmp_path, intel):
     words = *own_kernel(tmp_path, source, described, s=steps), "reset=false,true"
     summary = assert_verified(measure(tmp_path, *intel, *words))
     assert summary.launches_per_wait.tolist() == [50, 7]
+    assert summary.unended_percent.tolist() == [100, 0]
     assert table_of(summary, "samples").query("not reset").launches.tolist()[:2] == [7, 50]
 
 
@@ -141,6 +143,32 @@ def test_a_step_that_an_engine_drops_is_caught(tmp_path, intel, dropped):
         """
     words = own_kernel(tmp_path, ADD, ARGS, s=steps)
     assert measure(tmp_path, *intel, *words, planted(tmp_path, fault)).status[0] == "wrong_result"
+
+
+def test_a_fill_or_a_copy_vouches_for_no_kernel(tmp_path, intel):
+    loops = {"cleared": "launch, {fill: y, value: 0}", "copied": "launch, {copy: x, to: y}"}
+    files = {name: f"steps: [{steps}, finish]" for name, steps in loops.items()}
+    summary = measure(tmp_path, *intel, *own_kernel(tmp_path, ADD, ARGS, **files))
+    assert summary.status.tolist() == ["ok", "ok"]
+    assert summary.verified.isna().all()
+
+
+def test_a_write_to_what_is_only_read_is_noticed(tmp_path, intel):
+    source = ADD.replace("\n}", "((global int *)x)[get_global_id(0)] = -1; }")
+    files = {"whole": "steps: [write: x, launch, finish]", "window": WINDOWS.format(256)}
+    summary = measure(tmp_path, *intel, *own_kernel(tmp_path, source, ARGS, **files))
+    assert (summary.unchecked[0], summary.status[1]) == ("x", "wrong_result")
+    source = ADD.replace("\n}", "y[8] = 7; }")
+    words = own_kernel(tmp_path, source, ARGS, s=WINDOWS.format(256))
+    assert "arena changed at byte 160" in measure(tmp_path, *intel, *words).reason[0]
+
+
+def test_the_size_of_a_kernel_that_no_step_launches_is_not_taken(tmp_path):
+    words = own_kernel(
+        tmp_path, ADD, ARGS, s="steps: [{repeat: items, steps: [launch: k]}, finish]"
+    )
+    found = refusal(*(word for word in words if word != "kernel=k"))
+    assert "which no step launches, but k has 8. Set kernel=k" in found
 
 
 def test_a_wrong_end_is_named(tmp_path, intel):

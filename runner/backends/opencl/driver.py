@@ -141,7 +141,7 @@ class OpenCL(Backend):
 
     def _prober(self, kernel: Kernel) -> Prober:
         source = self.source_of(kernel)
-        return Prober(self.context, source.decode(), source_options(kernel, source))
+        return Prober(self.context, source.decode(), source_options(kernel, source), kernel.defines)
 
     def signatures(self, kernel: Kernel) -> list[Signature]:
         program, found = self.program(kernel), []

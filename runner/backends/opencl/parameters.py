@@ -1,7 +1,7 @@
 """Asks an OpenCL driver for a kernel's parameters, and its compiler for what their types are."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +12,8 @@ from runner.arguments.base import Argument, Parameter
 from runner.arguments.data_types import Member, Part, shape_of
 from runner.arguments.numeric import NumericArgument
 from runner.formulas.c_types import TYPES
+from runner.inputs.sources import without_comments
+from runner.programs.structs import member_left_out, members_in_source
 from runner.script.buffers import Array
 
 KINDS = {cl.kernel_arg_address_qualifier.LOCAL: "local"}
@@ -46,6 +48,7 @@ class Prober:
     context: Any
     source: str
     options: str
+    defines: Mapping[str, str]
 
     def parameters_of(self, entry: Any) -> list[Parameter]:
         """`entry` is a kernel of the source, built with argument information."""
@@ -64,8 +67,10 @@ class Prober:
             which = (f"LAUNCHLAB_IS({name}, {other}) * {n}" for n, other in enumerate(known, 1))
             answers += [f"sizeof({name})", " + ".join(which)]
         body = " ".join(f"launchlab_out[{n}] = {answer};" for n, answer in enumerate(answers))
-        if (values := self._run(body, len(answers))) is None:  # as for a type with no name outside
-            return {}
+        if (values := self._run(body, len(answers))) is None:
+            # One of them has no size or no name outside the kernel. The others may have both.
+            singly = [self._types([name]) for name in types] if len(types) > 1 else []
+            return {name: facts for found in singly for name, facts in found.items()}
         names = [None, *known]
         pairs = zip(types, values.reshape(-1, 2), strict=True)
         return {name: (int(size), names[number]) for name, (size, number) in pairs}
@@ -101,6 +106,11 @@ class Prober:
                 return (
                     f"a {parameter.type} in which {'.'.join(part.names)} has another type or place"
                 )
+        actual = members_in_source(
+            without_comments(self.source), parameter.type, self.defines, size
+        )
+        if actual and (name := member_left_out(argument.fields, actual)):
+            return f"a {parameter.type} that also has {name}"
         return None
 
     def _run(self, body: str, longs: int) -> Array | None:
@@ -182,9 +192,7 @@ def _listed(entry: Any, index: int) -> Parameter:
 def _is_unknown(parameter: Parameter) -> bool:
     if parameter.kind == "scalar":
         return TYPES.get(parameter.type, ("", 0))[1] != 1  # a vector's size is checked too
-    # A pointer may be to a struct that is declared and never defined, which has no size.
-    is_named = parameter.type not in (*TYPES, "void") and " " not in parameter.type
-    return parameter.kind in ("buffer", "local") and is_named
+    return parameter.kind in ("buffer", "local") and parameter.type not in (*TYPES, "void")
 
 
 def _completed(parameter: Parameter, size: int, name: str | None) -> Parameter:

@@ -14,7 +14,7 @@ SPEC = Spec(
     ),
     memories=("device", "host", "shared", "coherent"),
     lacks={
-        Map: "SYCL's USM is not mapped: use access=copy or access=direct",
+        Map: "SYCL's USM is not mapped: use access=copy or access=direct, or a read and a write",
         Callback: "dpctl has no event callbacks",
         Gate: "SYCL has no user events to gate a launch with",
         Replay: "dpctl has no command graphs",
