@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN = .venv/bin
 NATIVE = $(wildcard runner/*/*.[ch] runner/backends/*/*.[ch])
 
-.PHONY: demo test lint bench generated
+.PHONY: demo test test-gpu lint bench generated
 
 demo: .venv/ready
 	$(BIN)/python -m runner -m sync=finish,flush batch=1,8,64
 
 test: .venv/ready
 	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+# Needs an NVIDIA card, with its CUDA and OpenCL drivers.
+test-gpu: .venv/ready
+	$(BIN)/python -m pytest -m gpu -n 4
 
 lint: .venv/ready
 	$(BIN)/python -m pip install --quiet -e '.[lint]'
@@ -27,5 +31,5 @@ generated: .venv/ready
 # The extras' markers leave them out where they have no wheels.
 .venv/ready: pyproject.toml setup.py $(NATIVE)
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -e '.[cpu,sycl,test]'
+	$(BIN)/python -m pip install --quiet -e '.[cpu,sycl,cuda,test]'
 	touch $@

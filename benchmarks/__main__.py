@@ -6,6 +6,7 @@ import sys
 NAMES = (
     "exactness",
     "loops",
+    "cuda",
     "round_trip",
     "clpeak",
     "planning",

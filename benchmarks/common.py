@@ -70,6 +70,11 @@ def plain_c(name="plain_launch"):
     return program
 
 
+def cuda_program(name):
+    output_of("nvcc", "-O2", "-arch=native", HERE / f"{name}.cu", "-o", SCRATCH / name)
+    return SCRATCH / name
+
+
 def in_turn(count, *contenders):
     """Each contender's results. They take turns, and who goes first changes every time."""
     results = [[] for _ in contenders]

@@ -24,8 +24,7 @@ def side_by_side(device):
 
     contenders = [resident, plain]
     if "NVIDIA" in device.platform_name and shutil.which("nvcc"):
-        program = common.SCRATCH / "mailbox"
-        common.output_of("nvcc", "-O2", "-arch=native", common.HERE / "mailbox.cu", "-o", program)
+        program = common.cuda_program("mailbox")
         contenders.append(lambda: {n: float(common.output_of(program, n)) for n in (HOLDOFF, 0)})
     residents, launches, *cuda = common.in_turn(TURNS, *contenders)
     print(f"C launch + finish: {spread(launches, 2)} µs")

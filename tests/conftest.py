@@ -1,3 +1,4 @@
+import importlib.util
 import os
 import shutil
 import signal
@@ -55,7 +56,19 @@ def sycl():
     return _device("sycl", "Intel")
 
 
-@pytest.fixture(params=["intel", "pocl", "sycl"])
+@pytest.fixture(scope="session")
+def nvrtc():
+    require(None if importlib.util.find_spec("pcpp") else "the cuda extra is not installed")
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    found = list_devices("cuda", {})
+    assert found.devices, found.reason
+    return ["backend=cuda", "device=gpu"]
+
+
+@pytest.fixture(params=["intel", "pocl", "sycl", pytest.param("cuda", marks=pytest.mark.gpu)])
 def driver(request):
     return request.getfixturevalue(request.param)
 

@@ -15,6 +15,7 @@ from runner.planning.plan import make_plan
 
 ROOT = Path(__file__).parent.parent
 QUICK = ["rounds=1", "samples=5", "warmup_ms=0"]
+NOT_IN_CUDA = "(backend == 'cuda' and (queue == 'out_of_order' or access == 'map'))"
 COMMAND = [sys.executable, "-m", "runner"]
 
 

@@ -58,6 +58,7 @@ def test_a_protocol_is_one_file_and_one_yaml_file(tmp_path, extended, intel):
     assert len(runner.load(tmp_path)) == len(summary)
 
 
+@pytest.mark.parametrize("driver", ["intel", "pocl", "sycl"], indirect=True)
 def test_an_argument_kind_is_one_file(tmp_path, extended, driver):
     files = {
         "kernel/put.cl": "kernel void put(int n, global int *out) { *out = n; }",

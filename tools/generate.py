@@ -85,6 +85,7 @@ def json_schema():
         "cases": {"type": "array", "items": {"$ref": "#/definitions/axes"}},
         "exclude": {"type": "array", "items": {"$ref": "#/definitions/axes"}},
         "zip": {"type": "array", "description": "Axes that move in step"},
+        "also_on": {"type": ["string", "array"], "description": "Backends to add where present"},
         "where": {"type": ["string", "array"], "description": "A formula that each cell meets"},
     }
     keys["sweep"] = {"type": "object", "properties": sweep, "additionalProperties": False}

@@ -15,6 +15,7 @@ hydra:
       kernel.items: 16,1024,65536
       kernel.defines.REAL: float,double
 sweep:
+  also_on: [cuda]
   cases:
     - kernel: ray_angles,ray_angles_relaxed,ray_angles_cordic
     - backend: numpy

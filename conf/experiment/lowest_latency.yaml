@@ -7,6 +7,7 @@ kernel:
   # Left to choose the work-group size, NVIDIA's driver spends microseconds on it.
   local_size: [1]
 sweep:
+  also_on: [cuda]
   cases:
     - access: copy
       sync: finish,poll

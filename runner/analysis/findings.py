@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Iterable, Iterator
 
-from runner.analysis import commands, sizes, studies
+from runner.analysis import apis, commands, sizes, studies
 from runner.analysis.contrasts import alike, cost, fastest, figure, heading, label, shown, varying
 from runner.analysis.ranking import Ranking, rankings
 from runner.analysis.results import Results, by_protocol
@@ -69,6 +69,7 @@ def _costs_of_settings(narrator: Narrator) -> Iterator[str]:
         ("load", "none", "A sample beside load={}"),
         ("host_memory", "pageable", "A sample with {} host memory"),
         ("host_offset", 0, "A sample whose host memory starts at byte {} of a page"),
+        ("sync_wait", "spin", "A sample with sync.wait={}"),
         ("access_flags", False, "A sample with access_flags={}"),
     ):
         yield from _effect(narrator, _pairs(results, name, usual), subject, name)
@@ -95,10 +96,11 @@ def _timeline(narrator: Narrator) -> Iterator[str]:
             f"Of a profiled launch's {cost(row)}"
             f"{narrator.at(row, 'queue_profiling', 'idle_us', 'batch')}, "
         )
-        text += (
-            f"the kernel runs for {running or figure(row['execution_us']) + ' µs'}, after waiting "
-            f"{figure(waiting)} µs to start"
-        )
+        text += f"the kernel runs for {running or figure(row['execution_us']) + ' µs'}"
+        if waiting is None:  # then the first stamp comes before the launch
+            yield f"{text} at most: these timestamps include the launch."
+            continue
+        text += f", after waiting {figure(waiting)} µs to start"
         if row["wake_max_us"] is not None:
             text += f"; {figure(row['wake_max_us'])} µs go to the host's call and wake-up"
         is_bound = row["execution_us"] < row["median_us"] / 2
@@ -235,6 +237,7 @@ def _greatest_setting(narrator: Narrator) -> Iterator[str]:
 
 
 KINDS: Iterable[Callable[[Narrator], Iterator[str]]] = (
+    apis.same_kernel,
     *(_timeline, _overlap, _round_trips, _start_up, sizes.break_even, sizes.too_small),
     *(sizes.map_or_copy, _batching),
     *(commands.where_the_time_goes, commands.copy_overlaps, commands.trends),

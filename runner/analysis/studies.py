@@ -8,7 +8,7 @@ from runner.analysis.contrasts import alike, fastest
 from runner.analysis.results import Results, Values
 from runner.analysis.rows import Row
 from runner.analysis.statistics import TOO_FEW, Ratio
-from runner.protocols.base import View
+from runner.protocols.base import HOST_COPY_KEYS, View
 
 OVERLAP = 1.02  # below this, the stamps' resolution could explain it
 SAMPLES_LOOKED_AT = 5
@@ -42,10 +42,14 @@ def ping_pongs(results: Results) -> list[PingPong]:
         for row in results.suiting(View.BATCHES)
         if row["launches_per_wait"] == row["queue_count"] == 1
     ]
-    free = "protocol", "memory", "access", "batch", "queue_count"
-    launches = launches if results.suiting(View.ROUND_TRIPS) else []
+    plain_trips = [
+        row
+        for row in results.suiting(View.ROUND_TRIPS)
+        if row["host_memory"] != "pinned" and not row["host_offset"]
+    ]
+    free = "protocol", "memory", "access", "batch", "threads", "queue_count", *HOST_COPY_KEYS
     found = []
-    for group in alike(results, [*results.suiting(View.ROUND_TRIPS), *launches], *free):
+    for group in alike(results, [*plain_trips, *launches] if plain_trips else [], *free):
         trips = [row for row in group if row.suits(View.ROUND_TRIPS)]
         references = [row for row in group if row.suits(View.BATCHES)]
         if trips and references:

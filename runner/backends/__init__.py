@@ -13,7 +13,7 @@ from runner.errors import Unsupported
 if TYPE_CHECKING:
     from runner.backends.base import Backend
 
-NAMES = ("opencl", "sycl", "numpy")
+NAMES = ("opencl", "sycl", "cuda", "numpy")
 
 SPECS: dict[str, Spec] = {
     name: importlib.import_module(f"{__name__}.{name}.spec").SPEC for name in NAMES

@@ -21,6 +21,8 @@ class Operands:
     memory: Memory | None
     target: Memory | None = None  # of a copy
     host: Array | None = None  # the bytes that a write sends or a read fetches, or a fill's pattern
+    recording: Any = None  # of a replay
+    event: Any = None  # the step's own, if the backend makes those beforehand
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """What every backend offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import resources
+from pathlib import PurePath
 from typing import Any, ClassVar, Self
 
+from runner import backends
 from runner.arguments.base import Signature
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.devices import Listing
@@ -13,7 +15,7 @@ from runner.backends.spec import DeviceInfo, Spec
 from runner.config.schema import Kernel, Queue
 from runner.errors import Unsupported
 from runner.inputs.files import StoredFiles
-from runner.programs.options import ProgramKey, program_key
+from runner.programs.options import ProgramKey, module_options, program_key
 from runner.script.buffers import Array, Buffer
 from runner.script.helpers import Role
 from runner.script.layout import PlacedStep
@@ -85,6 +87,21 @@ class Backend(ABC):
     def check_step(self, step: Step) -> None:  # noqa: B027  (most have nothing to check)
         """Raises Unsupported for a form of a step that it lacks, although it has the step."""
 
+    def enter_thread(self) -> None:  # noqa: B027  (most need nothing)
+        """Lets the calling thread, which is a new one, perform steps."""
+
+    def set_wait(self, queue: Handle, way: str) -> None:
+        """Has each blocking wait for the queue, or for an event in it, go as `sync.wait` says."""
+        raise Unsupported(f"{self.spec.title} leaves it to the driver how a thread waits")
+
+    def event(self, queue: Handle, users: Collection[type]) -> Handle | None:
+        """A step's event, where those are made beforehand. `users` are the steps that name it."""
+        return None
+
+    def options_used(self, kernel: Kernel) -> str:
+        """Those that its compiler was given, and that bear on the kernel's arithmetic or speed."""
+        return module_options(kernel)
+
     def window(self, memory: Memory, offset: int, size: int) -> Memory:
         """Some bytes of a memory, for a kernel to take as a buffer of their own."""
         raise Unsupported(f"backend={self.spec.name} has no windows into buffers")
@@ -97,7 +114,7 @@ class Backend(ABC):
         """Those of all the kernels in a source, with their parameters' names."""
         raise Unsupported(f"backend={self.spec.name} does not tell a kernel's parameters")
 
-    def address_of(self, call: str) -> int | None:
+    def address_of(self, name: str) -> int | None:
         """The address of a function that its `steps.c` names, if this driver has it."""
         return None
 
@@ -125,8 +142,15 @@ class Backend(ABC):
     def program(self, kernel: Kernel) -> Any:
         """As `build`, but only once for each source and its options."""
         if (key := program_key(kernel)) not in self.programs:
+            self._require_language(kernel)
             self.programs[key] = self.build(kernel)
         return self.programs[key]
+
+    def _require_language(self, kernel: Kernel) -> None:
+        if (ending := PurePath(kernel.source).suffix) and ending not in self.spec.languages:
+            others = [name for name, spec in backends.SPECS.items() if ending in spec.languages]
+            problem = f"backend={self.spec.name} builds no {ending} files"
+            raise Unsupported(f"{problem}: use backend={others[0]}")
 
     @property
     def is_gpu(self) -> bool:

@@ -15,7 +15,7 @@ ALIGNMENT = 128  # of pointers: that of OpenCL C's widest type
 
 @dataclass(frozen=True)
 class Handle:
-    """A queue, or a recording of launches."""
+    """A queue, an event, or a recording of launches."""
 
     binding: Any
     handle: int
@@ -67,6 +67,7 @@ class BoundKernel:
     local_size: tuple[int, ...]
     global_offset: tuple[int, ...] = ()
     arguments: Sequence[BoundArgument] = ()
+    local_bytes: int = 0  # where a launch asks for its local arguments' memory as a whole
 
 
 def pageable_bytes(size: int) -> Array:

@@ -30,11 +30,14 @@ class Spec:
     """What a backend can do, and what it needs."""
 
     name: str  # its folder's, and its value of the key `backend`
+    title: str  # its name in a sentence
     install: str  # ends "install ...", for when its bindings are missing
     no_device: str  # the advice for when it finds none
+    languages: tuple[str, ...] = (".cl", ".spv")  # the endings of the kernel files that it builds
     memories: tuple[str, ...] = ("device",)  # its values of the key `memory`
     # The kinds of step, and the ways of passing an argument, that it has not; each with the reason.
     lacks: Mapping[type, str] = field(default_factory=dict)
+    most_behind_gate: int | None = None  # launches that a shut gate can hold back
     stamps: tuple[str, ...] = STAMPS  # the timestamps that it has: the last so many of STAMPS
     engines: tuple[str, ...] = ("native", "python")
     unused_keys: tuple[str, ...] = ()  # keys that mean nothing to it, and stay out of cells' ids

@@ -33,7 +33,7 @@ struct launch {
     void *kernel;
     size_t dimensions, global_size[DIMENSIONS], local_size[DIMENSIONS];
     const size_t *global_offset; /* or NULL */
-    size_t argument_count;
+    size_t local_bytes, argument_count;
     void **arguments;
     int *argument_types; /* in the backend's own code */
 };
@@ -49,6 +49,7 @@ struct step {
     void *host; /* the bytes to write, read or test, or a pattern to fill with */
     size_t offset, target_offset, nbytes, host_bytes;
     void *handle; /* a recording, or the context for a gate */
+    void *own_event; /* where the backend makes those beforehand */
     int32_t count, blocking, flags, skip;
     int64_t number_type; /* of what a jump tests: its letter in Python's module struct */
     void *const *place;  /* which of the memory's places holds the word; a map may move it */

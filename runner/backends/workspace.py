@@ -18,8 +18,10 @@ from runner.backends.objects import (
 )
 from runner.config.schema import Kernel, Queue
 from runner.errors import Overrun, Unsupported
+from runner.programs.options import program_key
 from runner.script.buffers import Array, Buffer, Call
 from runner.script.data import initial_data
+from runner.script.layout import PlacedStep
 from runner.script.script import Script
 from runner.script.steps import (
     Copy,
@@ -33,6 +35,7 @@ from runner.script.steps import (
     Transfer,
     Write,
     calls_of,
+    launches_in,
 )
 
 GUARD_BYTES = 256  # after each buffer, to show a kernel that writes past it
@@ -55,7 +58,10 @@ class Workspace:
         for step in (*script.prologue, *script.work()):
             self._require(type(step))
             backend.check_step(step)
+        self._check_gates(script)
         self.queues = [backend.queue(queue) for _ in range(script.queues)]
+        for made in self.queues if script.wait else ():
+            backend.set_wait(made, str(script.wait))
         self.buffers: dict[str, Buffer] = {}
         self.memories: dict[str, Memory] = {}
         self._kernels: dict[Call, BoundKernel] = {}
@@ -63,7 +69,7 @@ class Workspace:
         self._windows: dict[tuple[str, int, int], Memory] = {}
         self._patterns: dict[bytes, Array] = {}
         self._checked: set[int] = set()
-        self._recordings: list[Handle] = []
+        self._lasting: list[Handle | None] = []  # what steps hold the addresses of
         for name, buffer in script.buffers.items():
             self.add(name, buffer)
         for step in script.work():
@@ -73,6 +79,11 @@ class Workspace:
     def _require(self, kind: type) -> None:
         if reason := self.backend.spec.lacks.get(kind):
             raise Unsupported(reason)
+
+    def _check_gates(self, script: Script) -> None:
+        held = sum(launches_in(step) for lane in script.lanes for step in lane.before)
+        if (most := self.backend.spec.most_behind_gate) and held > most:
+            raise Unsupported(f"a gate holds at most {most} launches here, not {held:,}")
 
     def add(self, name: str, buffer: Buffer) -> None:
         backend = self.backend
@@ -167,20 +178,42 @@ class Workspace:
         if self.check_signatures and kernel.source in self.backend.inputs:
             self.backend.check_signature(kernel)
 
-    def recording(self, step: Replay) -> int:
+    def recording(self, step: Replay) -> Handle:
         """A new one for each step, since one recording may not be pending twice."""
         kernels = [self.kernel(call) for call in step.calls]
-        self._recordings.append(self.backend.record(self.queues[step.queue], kernels))
-        return self._recordings[-1].handle
+        self._lasting.append(made := self.backend.record(self.queues[step.queue], kernels))
+        return made
 
-    def operands(self, step: DriverStep) -> Operands:
-        kernel = self.kernel(step.call) if isinstance(step, Launch | SetArgument) else None
-        memory = self.memories[step.buffer] if isinstance(step, Transfer | Fill | Copy) else None
-        target = self.memories[step.target] if isinstance(step, Copy) else None
-        queue = self.queues[step.queue].binding
-        return Operands(queue, kernel, memory, target, self._host_bytes(step))
+    def event(self, placed: PlacedStep) -> Handle | None:
+        """A new one for a step that keeps its event, if the backend makes those beforehand."""
+        assert isinstance(placed.step, DriverStep)
+        if placed.event is None:
+            return None
+        self._lasting.append(
+            made := self.backend.event(self.queues[placed.step.queue], placed.users)
+        )
+        return made
 
-    def _host_bytes(self, step: DriverStep) -> Array | None:
+    def operands(self, placed: PlacedStep) -> Operands:
+        step, event = placed.step, self.event(placed)
+        assert isinstance(step, DriverStep)
+        return Operands(
+            queue=self.queues[step.queue].binding,
+            kernel=self.kernel(step.call) if isinstance(step, Launch | SetArgument) else None,
+            memory=self.memories[step.buffer] if isinstance(step, Transfer | Fill | Copy) else None,
+            target=self.memories[step.target] if isinstance(step, Copy) else None,
+            host=self.host_bytes(step),
+            recording=self.recording(step).binding if isinstance(step, Replay) else None,
+            event=event and event.binding,
+        )
+
+    def options_used(self) -> str | None:
+        """For the user's kernels."""
+        own = {program_key(c.kernel): c.kernel for c in self._kernels if not c.helper}.values()
+        kernels = (kernel for kernel in own if kernel.source in self.backend.inputs)
+        return "; ".join(sorted(set(map(self.backend.options_used, kernels)) - {""})) or None
+
+    def host_bytes(self, step: DriverStep) -> Array | None:
         if isinstance(step, Fill):
             return self._patterns.setdefault(step.pattern, np.array(list(step.pattern), np.uint8))
         if not isinstance(step, HostTransfer):

@@ -23,6 +23,8 @@ def ignored_keys(config: CellConfig) -> list[str]:
     ignored += [section.key for section in SECTIONS if section is not protocol.section]
     if config.sync.name != "flush":
         ignored.append("sync.window")
+    if config.sync.name not in ("finish", "flush", "event"):
+        ignored.append("sync.wait")
     if not config.idle_us:
         ignored.append("idle_mode")
     if not protocol.kernels_key:

@@ -29,6 +29,7 @@ class Task:
     timeout_s: float
     experiment: str | None = None
     variables: Tree = field(default_factory=dict)  # the user's own keys
+    is_optional: bool = False  # whether a host with no device for it leaves it out
 
     @property
     def config(self) -> CellConfig:

@@ -111,6 +111,7 @@ def show_plan(plan: Plan) -> None:
         print(
             task.cell_id,
             *(f"{name}={shown(value)}" for name, value in row.items() if value is not None),
+            *["(where present)"] * task.is_optional,
         )
     time = timedelta(seconds=round(sweep_seconds(plan)))
     rounds = max(task.rounds for task in plan.tasks)

@@ -21,6 +21,7 @@ from runner.keys.trees import Tree
 
 MAX_DIMENSIONS, MAX_SIZE = 3, 2**32
 SIZES = ("global_size", "local_size", "global_offset")
+COMPILED = {".spv": "SPIR-V", ".ptx": "PTX"}
 Sizes = tuple[int, ...]
 
 
@@ -41,7 +42,7 @@ def resolve_kernel(
         raise BadKey(key, f"{tree!r} stands where a kernel's keys belong.")
     head = read(Kernel, {name: tree[name] for name in tree if name not in derived}, key + ".")
     if not head.file:
-        raise BadKey(f"{key}.file", "is missing. Name an OpenCL C or SPIR-V file.")
+        raise BadKey(f"{key}.file", "is missing. Name a .cl, .spv, .cu or .ptx file.")
     file = locate(f"{key}.file", head.file)
     folders = header_folders(head, key, locate)
     source = inputs.add_source(file, folders, head.defines, f"{key}.file")
@@ -81,7 +82,7 @@ def _default_entry(files: list[str], source: bytes) -> str:
         code = source.decode(errors="replace")
         is_spirv = "\0" in code
         code = code if is_spirv else sources.without_comments(code)
-        pattern = r"{}\x00" if is_spirv else r"kernel\b[^;{{}}]*?\b{}\s*\("
+        pattern = r"{}\x00" if is_spirv else r"(kernel|__global__|\.entry)\b[^;{{}}]*?\b{}\s*\("
         for stem in stems:
             if re.search(pattern.format(re.escape(stem)), code):
                 return stem
@@ -93,8 +94,12 @@ def _values(arguments: Any) -> list[Any]:
 
 
 def _check_build_settings(kernel: Kernel, source: str, key: str) -> None:
-    if source.endswith(".spv") and kernel.defines:
-        raise BadKey(f"{key}.defines", "cannot change SPIR-V. Remove them, or name the source.")
+    if (language := COMPILED.get(Path(source).suffix)) and kernel.defines:
+        raise BadKey(
+            f"{key}.defines", f"cannot change {language}. Remove them, or name the source."
+        )
+    if source.endswith(".ptx") and kernel.options:
+        raise BadKey(f"{key}.options", "cannot change PTX. Remove them, or name the source.")
     check_defines(kernel, key)
 
 

@@ -39,6 +39,9 @@ class Sync:
     name: str = key("finish", "How the host learns that the work is complete", choices=SYNCS)
     window: int = key(16, "Flushed batches before the drain, for `flush`", low=1, high=4096)
     sleep_us: float = key(0.0, "Timed sleep before the wait", low=0, high=10**7)
+    wait: str | None = key(
+        None, "CUDA: what a thread does in `finish`, `flush` or `event`", choices=("spin", "block")
+    )
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,9 @@ class Kernel:
     """A kernel, with all that building, launching and checking it takes."""
 
     name: str = key("custom", "A file in `kernel/`; by default the protocol's own")
-    file: str = key("", "OpenCL C or `.spv`, relative to the YAML file that names it")
+    file: str = key(
+        "", "OpenCL C, `.spv`, `.cu` or `.ptx`, relative to the YAML file that names it"
+    )
     source: str = key("", "The stored copy of `file`, named by its hash", internal=True)
     entry: str = key("", "The kernel function")
     options: str | None = key(None, "Build options")

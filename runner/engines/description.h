@@ -16,7 +16,7 @@ const struct member members[] = {
 
     WHOLE(launch) FIELD(launch, kernel) FIELD(launch, dimensions) FIELD(launch, global_size)
     FIELD(launch, local_size) FIELD(launch, argument_count) FIELD(launch, arguments)
-    FIELD(launch, argument_types) FIELD(launch, global_offset)
+    FIELD(launch, argument_types) FIELD(launch, global_offset) FIELD(launch, local_bytes)
 
     WHOLE(step) FIELD(step, op) FIELD(step, column) FIELD(step, event) FIELD(step, after_count)
     FIELD(step, after) FIELD(step, queue) FIELD(step, launch) FIELD(step, memory)
@@ -25,6 +25,7 @@ const struct member members[] = {
     FIELD(step, value) FIELD(step, nanoseconds) FIELD(step, limit_ns) FIELD(step, target)
     FIELD(step, host) FIELD(step, offset) FIELD(step, target_offset) FIELD(step, nbytes)
     FIELD(step, host_bytes) FIELD(step, number_type) FIELD(step, low) FIELD(step, high)
+    FIELD(step, own_event)
 
     WHOLE(meeting) FIELD(meeting, lanes) FIELD(meeting, arrivals) FIELD(meeting, is_abandoned)
     FIELD(meeting, spins_before_yielding)

@@ -35,7 +35,10 @@ class Engine(ABC):
         self.samples = 0  # taken so far
         self.kernel_starts = 0  # of a resident kernel, in the latest block of samples
         # These threads last from block to block, as a program's would.
-        self._other_lanes = [ThreadPoolExecutor(1) for _ in layout.lanes[1:]]
+        self._other_lanes = [
+            ThreadPoolExecutor(1, initializer=workspace.backend.enter_thread)
+            for _ in layout.lanes[1:]
+        ]
 
     def blank_rows(self, samples: int) -> Array:
         # Written here, so that no page fault lands inside a sample.

@@ -105,6 +105,7 @@ class NativeEngine(Engine):
         match step:
             case DriverStep():
                 self._add_operands(made, step)
+                made.own_event = (event := workspace.event(placed)) and event.handle
             case CopyToView() | CopyFromView():
                 made.memory = self._memory(step.buffer)
             case WordStep(word):
@@ -121,13 +122,13 @@ class NativeEngine(Engine):
         if isinstance(step, Launch | SetArgument):
             made.launch = self._launch(step.call)
         elif isinstance(step, Replay):
-            made.handle = workspace.recording(step)
+            made.handle = workspace.recording(step).handle
         elif isinstance(step, Gate):
             made.handle = workspace.backend.context_handle()
         elif isinstance(step, Transfer | Fill | Copy):
             made.memory = self._memory(step.buffer)
             made.target = self._memory(step.target) if isinstance(step, Copy) else None
-            if (host := workspace.operands(step).host) is not None:
+            if (host := workspace.host_bytes(step)) is not None:
                 made.host, made.host_bytes = host.ctypes.data, host.size
                 made.nbytes = made.nbytes or host.size
 
@@ -187,6 +188,7 @@ def _described_launch(kernel: BoundKernel) -> CLaunch:
         global_offset=_array(ctypes.c_size_t, kernel.global_offset)
         if kernel.global_offset
         else None,
+        local_bytes=kernel.local_bytes,
         argument_count=len(kernel.arguments),
         arguments=_array(c_void_p, [argument.address for argument in kernel.arguments]),
         argument_types=_array(c_int, [argument.code for argument in kernel.arguments]),

@@ -130,8 +130,8 @@ class PythonEngine(Engine):
                 return [self._meet]
             case Release():
                 return [lane.release]
-            case DriverStep() as step:
-                return workspace.backend.python_actions(placed, workspace.operands(step), lane)
+            case DriverStep():
+                return workspace.backend.python_actions(placed, workspace.operands(placed), lane)
             case Sleep(nanoseconds):
                 return [functools.partial(time.sleep, nanoseconds / 1e9)]
             case Pause(nanoseconds):

@@ -70,7 +70,7 @@ class CLaunch(_Strict):
         ("dimensions", c_size_t),
         *_fields(c_size_t * 3, "global_size", "local_size"),
         ("global_offset", POINTER(c_size_t)),
-        ("argument_count", c_size_t),
+        *_fields(c_size_t, "local_bytes", "argument_count"),
         ("arguments", POINTER(c_void_p)),
         ("argument_types", POINTER(c_int)),
     )
@@ -84,7 +84,7 @@ class CStep(_Strict):
         ("after", POINTER(c_int32)),
         *_fields(c_void_p, "queue", "launch", "memory", "target", "host"),
         *_fields(c_size_t, "offset", "target_offset", "nbytes", "host_bytes"),
-        ("handle", c_void_p),
+        *_fields(c_void_p, "handle", "own_event"),
         *_fields(c_int32, "count", "blocking", "flags", "skip"),
         ("number_type", c_int64),
         ("place", c_void_p),

@@ -21,13 +21,13 @@ PACKAGES = (
 PREFIXES = (
     *(prefix for spec in backends.SPECS.values() for prefix in spec.variable_prefixes),
     *("NEO_", "NEOReadDebugKeys", "IGC_", "MESA_", "LP_"),
-    *("CUDA_", "__NV_", "__GL_", "GPU_", "HSA_", "ROC_", "ROCR_", "HIP_", "AMD_"),
+    *("__NV_", "__GL_", "GPU_", "HSA_", "ROC_", "ROCR_", "HIP_", "AMD_"),
     *("TBB_", "OMP_", "KMP_", "MALLOC_", "GLIBC_TUNABLES", "LD_PRELOAD", "LD_LIBRARY_PATH"),
 )
 # With NEOReadDebugKeys, Intel's GPU driver also reads names such as EnableDirectSubmission.
 DEBUG_KEY = re.compile(r"[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*")
 NOT_MEASURING = ("analysis", "cli", "conf", "kernels", "report", "schedule", "store")
-CODE_SUFFIXES = (".py", ".c", ".h", ".cl", ".spv")
+CODE_SUFFIXES = (".py", ".c", ".h", ".cl", ".cuh", ".spv")
 
 
 @functools.cache

@@ -15,7 +15,8 @@ from runner.inputs.data_files import read_data
 from runner.inputs.sources import MAX_INPUT_BYTES, SourceReader
 
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
-STORED_NAME = re.compile(r"\b[0-9a-f]{32}\.(?:cl|spv|npy)\b")
+CUDAS_SUFFIXES = (".cu", ".ptx")
+STORED_NAME = re.compile(r"\b[0-9a-f]{32}\.(?:cl|cu|ptx|spv|npy)\b")
 
 
 def stored_name(content: bytes, suffix: str) -> str:
@@ -64,12 +65,15 @@ class InputFiles:
         known = repr((file.path, folders, headers))
         if known not in self._sources:
             _check_file(file, key)
-            if file.path.suffix.lower() == ".spv":
+            if (suffix := file.path.suffix.lower()) == ".spv":
                 self._sources[known] = self._add(_read_spirv(file.path, key), ".spv")
             else:
                 reader = SourceReader(key, folders, headers)
-                self._sources[known] = self._add(reader.read(file.path).encode(), ".cl")
-                self._notes.update(_unfound_note(file.path, name) for name in reader.unfound)
+                language = suffix if suffix in CUDAS_SUFFIXES else ".cl"
+                self._sources[known] = self._add(reader.read(file.path).encode(), language)
+                # CUDA C++ has headers of its own.
+                lost = (n for n in reader.unfound if language == ".cl" or not n.startswith("<"))
+                self._notes.update(_unfound_note(file.path, name) for name in lost)
         return self._sources[known]
 
     def add_data_file(self, file: Located, dtype: str, key: str) -> Data:

@@ -40,7 +40,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         composer.note_numerals(axis.key, list(axis.values))
     resolver, cells = Resolver(composer), TaskList()
     first: CellConfig | None = None
-    for draft, is_cell in _drafts(sweeps, composer, cells):
+    for draft, grid, is_cell in _drafts(sweeps, composer, cells):
         resolved = resolver.resolve(draft)
         config = resolved.config
         if first is None:
@@ -49,7 +49,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
             problem = "differs between cells of one run. Set it on the command line."
             raise BadKey(key, problem).found_in(draft.origin(key))
         if is_cell:
-            cells.add(draft, resolved)
+            cells.add(draft, resolved, grid.is_optional)
     if first is None:
         raise UsageError("sweep: no cell is left. Loosen sweep.where, sweep.exclude or a `when`.")
     notes = [*folders.notes(), *sorted(composer.notes), *cells.notes(composer.referenced)]
@@ -84,7 +84,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
 
 def _drafts(
     sweeps: dict[str | None, Sweep], composer: Composer, cells: TaskList
-) -> Iterator[tuple[Draft, bool]]:
+) -> Iterator[tuple[Draft, Grid, bool]]:
     """Spot checks of the large grids, so that a refusal comes early, and then the cells."""
     for is_cell in (False, True):
         for experiment, sweep in sweeps.items():
@@ -99,11 +99,11 @@ def _drafts(
                     if not matches(grid.when, draft):
                         continue
                     if any(matches(condition, draft) for condition in sweep.exclusions):
-                        cells.excluded += is_cell
+                        cells.excluded += is_cell and not grid.is_optional
                     elif not _is_where(sweep, draft):
-                        cells.left_out += is_cell
+                        cells.left_out += is_cell and not grid.is_optional
                     else:
-                        yield draft, is_cell
+                        yield draft, grid, is_cell
 
 
 def _is_where(sweep: Sweep, draft: Draft) -> bool:

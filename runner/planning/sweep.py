@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from runner import backends
 from runner.errors import BadKey, suggest
 from runner.keys import trees
 from runner.keys.trees import Tree
@@ -16,7 +17,7 @@ from runner.planning.folders import Folders
 from runner.planning.overrides import Assignment, Axis, make_axis
 
 PARAMS = "hydra.sweeper.params"
-SWEEP_KEYS = ("cases", "zip", "exclude", "where")
+SWEEP_KEYS = ("cases", "zip", "exclude", "where", "also_on")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Grid:
 
     dimensions: list[list[Axis]]
     when: Condition
+    is_optional: bool = False  # whether a host with no device for its cells leaves them out
 
     @property
     def axes(self) -> list[Axis]:
@@ -91,6 +93,13 @@ def read_sweep(layers: list[Layer], command: list[Axis], folders: Folders) -> Sw
             a.key: a for a in (*common.values(), *own.values()) if not _is_superseded(a, layers)
         }
         grids.append(Grid(_dimensions(axes | commanded, zips), list(when.values())))
+    open_grids = [grid for grid in grids if all(axis.key != "backend" for axis in grid.axes)]
+    for backend, file in entries("sweep.also_on"):
+        if str(backend) not in backends.NAMES:
+            problem = f"unknown backend {backend!r}. {suggest(str(backend), backends.NAMES)}"
+            raise BadKey("sweep.also_on", problem).found_in(file)
+        axis = make_axis("backend", backend, file, folders)
+        grids += [Grid([*grid.dimensions, [axis]], grid.when, True) for grid in open_grids]
     for key in zips.keys() - mentioned:
         raise BadKey("sweep.zip", f"{key} is not an axis of this sweep. {suggest(key, mentioned)}")
     exclusions = (_axes(*entry, folders, "sweep.exclude") for entry in entries("sweep.exclude"))

@@ -23,7 +23,7 @@ class TaskList:
         self._merged: Counter[str] = Counter()
         self._applied: dict[str, bool] = {}
 
-    def add(self, draft: Draft, resolved: Resolved) -> None:
+    def add(self, draft: Draft, resolved: Resolved, is_optional: bool) -> None:
         config = resolved.config
         plain, ignored = to_plain(config), [*ignored_keys(config), *resolved.unused]
         self._note_use(draft, ignored)
@@ -34,11 +34,14 @@ class TaskList:
         effort = {key: getattr(config, key) for key in EFFORT_KEYS}
         if earlier := self.tasks.get(identity):
             swept = (axis.key for axis, _ in draft.assignment if len(axis.values) > 1)
-            self._merged[" and ".join(key for key in swept if _is_ignored(key, ignored))] += 1
+            if not is_optional:
+                self._merged[" and ".join(key for key in swept if _is_ignored(key, ignored))] += 1
             most = {k: max(v, getattr(earlier, k), key=lambda n: n or 0) for k, v in effort.items()}
+            most["is_optional"] = is_optional and earlier.is_optional
             self.tasks[identity] = dataclasses.replace(earlier, **most)
         else:
             effort["experiment"] = _short(draft.choices.get("experiment"))
+            effort["is_optional"] = is_optional
             effort["variables"] = resolved.variables
             self.tasks[identity] = Task(identity[0], settings, device, **effort)
 

@@ -19,12 +19,16 @@ def misfit(kernel: Kernel, argument: Argument, wanted: str) -> KernelError:
     )
 
 
+def miscounted(kernel: Kernel, listed: int, taken: int) -> KernelError:
+    return KernelError(
+        f"kernel.args: lists {listed} arguments, but {kernel.entry} in {kernel.file} "
+        f"takes {taken}. List each one, in order."
+    )
+
+
 def check(kernel: Kernel, parameters: list[Parameter]) -> None:
     if len(parameters) != len(kernel.args):
-        raise KernelError(
-            f"kernel.args: lists {len(kernel.args)} arguments, but {kernel.entry} in {kernel.file} "
-            f"takes {len(parameters)}. List each one, in order."
-        )
+        raise miscounted(kernel, len(kernel.args), len(parameters))
     for argument, parameter in zip(kernel.args, parameters, strict=True):
         if wanted := argument.misfit(parameter):
             raise misfit(kernel, argument, wanted)

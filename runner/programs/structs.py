@@ -14,6 +14,7 @@ from runner.keys.trees import Tree
 
 DECLARATOR = re.compile(r"(\w+)\s*(?:\[([^\[\]]+)\])?")
 ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)")
+HOLDS_A_HALF = {"float16", "int16"}
 MOST_LEVELS, MOST_ELEMENTS = 16, 2**24
 
 
@@ -34,14 +35,29 @@ def members_in_source(
     return members if size in (None, shape_of(STRUCT, members).dtype.itemsize) else ()
 
 
-def member_left_out(described: tuple[Member, ...], actual: tuple[Member, ...]) -> str | None:
-    """One that lies where a description of the same size has padding."""
-    covered = np.zeros(1, shape_of(STRUCT, described).dtype)
-    for part in parts_of(STRUCT, described):
-        part.of(covered).view(f"i{part.dtype.itemsize}")[...] = -1
-    seen = covered.view(shape_of(STRUCT, actual).dtype)
-    missed = (part for part in parts_of(STRUCT, actual) if not part.of(seen).all())
-    return next((".".join(part.names) for part in missed), None)
+def struct_difference(described: tuple[Member, ...], actual: tuple[Member, ...]) -> str | None:
+    """Of two structs of one size. Members may be called otherwise, unless names are exchanged."""
+    ours, theirs = _numbers_in(described), _numbers_in(actual)
+    names = {name for name, _ in theirs.values()}
+    for offset, (name, dtype) in ours.items():
+        other, other_dtype = theirs.get(offset, ("", ""))
+        is_alike = other_dtype == dtype or {dtype, other_dtype} == HOLDS_A_HALF
+        if not is_alike or (name != other and name in names):
+            return f"in which {name} has another type or place"
+    return next((f"that also has {n}" for at, (n, _) in theirs.items() if at not in ours), None)
+
+
+def _numbers_in(members: tuple[Member, ...]) -> dict[int, tuple[str, str]]:
+    """By its offset, each number's member and its type, which is signed if it is an integer."""
+    element = np.zeros(1, shape_of(STRUCT, members).dtype)
+    found = {}
+    for part in parts_of(STRUCT, members):
+        view = part.of(element)
+        start = view.ctypes.data - element.ctypes.data
+        for index in np.ndindex(view.shape):
+            offset = start + int(np.dot(index, view.strides))
+            found[offset] = ".".join(part.names), part.dtype.name.removeprefix("u")
+    return found
 
 
 def _meaning(word: str, names: Mapping[str, str]) -> str:

@@ -82,7 +82,7 @@ class PingPong(Protocol):
         unused = [*self.unused_keys, *(() if config.access == "copy" else HOST_COPY_KEYS)]
         if config.dispatch != "resident":
             return [*unused, "resident"]
-        unused += ["sync.name", "sync.window"]
+        unused += ["sync.name", "sync.window", "sync.wait"]
         if backends.SPECS[config.backend].runs_kernels and _is_what_resident_serves(config.kernel):
             unused += ["kernel", "reset", "access_flags"]
         return unused

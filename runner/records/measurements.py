@@ -23,6 +23,7 @@ class Costs:
     thread_cpu_percent: float | None = None  # the same for the timing thread alone
     relaunches: int | None = None  # of a resident kernel that had left
     allocation: str | None = None  # what the memory kinds became
+    build_options: str | None = None  # as the compiler got them
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ def round_seconds(task: Task) -> float:
 
 def sweep_seconds(plan: Plan) -> float:
     """On one host, with one device for each cell, and kernels that take no time."""
-    measuring = sum(round_seconds(task) * task.rounds for task in plan.tasks)
-    workers = {(process_key(task), task.selection): task.rounds for task in plan.tasks}
+    tasks = [task for task in plan.tasks if not task.is_optional]
+    measuring = sum(round_seconds(task) * task.rounds for task in tasks)
+    workers = {(process_key(task), task.selection): task.rounds for task in tasks}
     return measuring + WORKER_START_S * (1 + sum(workers.values()) + measuring // WORKER_LIFE_S)

@@ -1,7 +1,7 @@
 """Lays a script out for an engine: numbers its events, and gives each reading a column."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -39,6 +39,7 @@ class PlacedStep:
     after: tuple[int, ...] = ()  # likewise, the events that it waits for
     column: int = 0  # where in the sample's row it records
     skip: int = 0  # the steps between a jump and its label
+    users: Set[type] = frozenset()  # the kinds of step that name its event
 
 
 @dataclass
@@ -58,19 +59,23 @@ class Layout:
         """Steps on different ways through a script may have the same event or column."""
         slots: dict[EventName, int] = {}
         placed: list[PlacedStep] = []
+        users: defaultdict[EventName, set[type]] = defaultdict(set)
         jumps: defaultdict[Hashable, list[int]] = defaultdict(list)
         for step in steps:
             if isinstance(step, Label):
                 for index in jumps.pop(step.name, []):
                     placed[index] = replace(placed[index], skip=len(placed) - index - 1)
                 continue
-            event, after = None, tuple[int, ...]()
+            event, after, own_users = None, tuple[int, ...](), set[type]()
             if isinstance(step, DriverStep):
                 after = tuple(slots[name] for name in step.after)
                 event = None if step.event is None else slots.setdefault(step.event, len(slots))
+                own_users = users[step.event]  # which the later steps add to
+                for name in step.after:
+                    users[name].add(type(step))
             elif isinstance(step, Jump | JumpIfWithin):
                 jumps[step.to].append(len(placed))
-            placed.append(PlacedStep(step, event, after, self._column_of(step)))
+            placed.append(PlacedStep(step, event, after, self._column_of(step), users=own_users))
         self.events = max(self.events, len(slots))
         return placed
 

@@ -41,6 +41,7 @@ class Script:
     reset: Sequence[Step] = ()  # restores the buffers before each sample and its pause
     prologue: Sequence[Step] = ()  # these two surround a block of samples
     epilogue: Sequence[Step] = ()
+    wait: str | None = None  # how a thread spends a blocking wait, unless as the driver likes
     needs_coherence: bool = False  # whether the host must see a running kernel's writes
     # Without a check of its own, a script is held to its kernels' `expect` and to a launch count.
     check: Callable[[Outcome], None] | None = None

@@ -110,11 +110,11 @@ def _events(profile: Profile, warmup: int) -> dict[str, Any]:
         if f"{first}_ns" in events:
             events[name] = np.ma.array(events[f"{second}_ns"] - events[f"{first}_ns"], mask=invalid)
     # The first stamp is taken at some moment of the enqueue call. That bounds the wake-up by two
-    # durations, each from one clock.
-    first_stamp = next(events[f"{stamp}_ns"] for stamp in STAMPS if f"{stamp}_ns" in events)
-    most = events["known_ns"] - events["call_ns"] - (events["ended_ns"] - first_stamp)
+    # durations, each from one clock. A start has no such tie to the call.
+    first = next(stamp for stamp in STAMPS if f"{stamp}_ns" in events)
+    most = events["known_ns"] - events["call_ns"] - (events["ended_ns"] - events[f"{first}_ns"])
     is_last = np.diff(events["sample"], append=-1) != 0
-    unknown = invalid | ~is_last | (most < 0)
+    unknown = invalid | ~is_last | (most < 0) | (first == "started")
     events["wake_max_ns"] = np.ma.array(most, mask=unknown)
     events["wake_min_ns"] = np.ma.array(np.maximum(most - events["enqueue_ns"], 0), mask=unknown)
     return events

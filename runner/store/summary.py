@@ -178,6 +178,8 @@ def unmeasured_rows(
         for number, task in enumerate(plan.tasks if _has_gaps(host) else []):
             selection = host.selections.get(task.selection)
             if selection and not selection.devices:
+                if task.is_optional and selection.status == "unsupported":
+                    continue
                 status, reason, missing = selection.status, selection.reason, 0
             elif host.problem and (task.cell_id, place(name)) not in present:
                 present.add((task.cell_id, place(name)))

@@ -37,7 +37,7 @@ def check_baseline(task: Task) -> None:
 def prepare_script(config: Config, is_gpu: bool) -> tuple[Script, Layout]:
     """The protocol's script, with what the keys that all protocols share add to it."""
     script = PROTOCOLS[config.protocol.name].script(config, is_gpu)
-    script = state.with_buffer_keys(script, config)
+    script = replace(state.with_buffer_keys(script, config), wait=config.sync.wait)
     script = state.with_reset(script) if config.reset else script
     idle = (Sleep if config.idle_mode == "sleep" else Pause)(nanoseconds(config.idle_us))
     return script, lay_out(script, config.queue.profiling, idle if config.idle_us else None)
@@ -64,6 +64,7 @@ class Bench:
         workspace = Workspace(backend, script, config.queue, check_signatures)
         self._require_coherence(script, workspace)
         engine = engine_type(workspace, layout)
+        options = workspace.options_used()
         floor = self._floor(engine_type, workspace)
         setup_ns = time.perf_counter_ns() - began
         # A driver that never rests is not waited for twice.
@@ -90,6 +91,7 @@ class Bench:
             cpu_percent=100 * block.cpu_ns / block.wall_ns,
             thread_cpu_percent=100 * block.thread_cpu_ns / block.wall_ns,
             relaunches=engine.kernel_starts - 1 if engine.kernel_starts else None,
+            build_options=options,
             allocation=", ".join(kinds) or None,
         )
         samples = {name: pack(values) for name, values in durations(rows, layout).items()}

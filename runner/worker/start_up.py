@@ -11,7 +11,7 @@ from runner.cells.tasks import Task
 from runner.engines import ENGINES
 from runner.inputs.files import StoredFiles
 from runner.protocols.base import START_UP_PHASES
-from runner.records.measurements import Checks, Measurement
+from runner.records.measurements import Checks, Costs, Measurement
 from runner.script import state
 from runner.script.layout import lay_out
 from runner.wire import pack
@@ -63,4 +63,5 @@ def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool
     parts = dict(zip(START_UP_PHASES, [*np.diff(readings), first], strict=True))
     parts |= {"total": sum(parts.values()), "steady": np.median(steady)}
     samples = {f"{name}_ns": pack(np.array([value])) for name, value in parts.items()}
-    return Measurement(script.launches, warmup=0, samples=samples, checks=checks)
+    costs = Costs(build_options=workspace.options_used())
+    return Measurement(script.launches, warmup=0, samples=samples, costs=costs, checks=checks)

@@ -235,3 +235,19 @@ def test_every_table_says_whether_its_cells_were_verified(tmp_path):
     tables = result_tables(Results(folders))
     assert len({table.title.split()[0] for table in tables}) == 6
     assert {row[t.header.index("verified")] for t in tables for row in t.rows} == {"no"}
+
+
+@pytest.mark.parametrize(
+    ("kernels_factor", "part"),
+    [(1, "The difference is in the launch, not in the kernel"), (1.2, "kernel itself takes 1.20×")],
+)
+def test_two_apis_on_one_card(tmp_path, kernels_factor, part):
+    def sample_us(config):
+        launch, factor = (13, kernels_factor) if config.backend == "opencl" else (10, 1)
+        return launch + factor * (config.kernel.loops - 1)
+
+    words = ["backend=opencl,cuda", "kernel=busy", "kernel.loops=1,1001"]
+    said = findings(Results([made_up_run(tmp_path, words, sample_us, noise=0.001)]))[0]
+    assert said.startswith("The same kernel on the same card (kernel_loops=1) takes 1.30×")
+    assert "through OpenCL as through CUDA" in said
+    assert part in said

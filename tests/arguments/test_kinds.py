@@ -28,7 +28,7 @@ def test_every_type_by_value_and_in_a_buffer(tmp_path, driver):
         described = {"file": f"k_{scalar}.cl", "entry": "k", "items": 4, "args": args}
         files[f"kernel/k_{scalar}.yaml"] = yaml.safe_dump(described, sort_keys=False)
     summary = measure(tmp_path, *driver, "--config-dir", write(tmp_path, files), "kernel=glob(k_*)")
-    assert_verified(summary, "kernel == 'k_half' and platform_name.str.contains('Portable')")
+    assert_verified(summary, "kernel == 'k_half' and not platform_name.str.contains('Intel')")
 
 
 def test_numpys_names_for_scalars_keep_their_meaning(tmp_path):
@@ -224,7 +224,7 @@ def test_a_global_offset_and_sizes_that_round_up(tmp_path, driver):
         """
     words = own_kernel(tmp_path, source, described)
     summary = measure(tmp_path, *driver, *words, BOTH, "dispatch=enqueue,recorded")
-    if "backend=sycl" in driver:
+    if "backend=opencl" not in driver:
         assert "no global offset" in summary.reason[0]
     else:
         assert_verified(summary, "engine == 'python' and dispatch == 'recorded'")

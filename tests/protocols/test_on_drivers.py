@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from tests.support import assert_verified, measure, table_of, write
+from tests.support import NOT_IN_CUDA, assert_verified, measure, table_of, write
 
 BOTH = "engine=native,python"
 NO_ACCESS = "(memory == 'device' and access == 'direct') or (backend == 'sycl' and access == 'map')"
+NO_ACCESS += f" or {NOT_IN_CUDA}"
 
 
 def test_launch(tmp_path, driver):
@@ -18,7 +19,7 @@ def test_launch(tmp_path, driver):
         "queue.count=1,2",
     )
     summary = measure(tmp_path, *driver, BOTH, *words)
-    ok = assert_verified(summary, "backend == 'sycl' and sync == 'callback'")
+    ok = assert_verified(summary, f"(backend == 'sycl' and sync == 'callback') or {NOT_IN_CUDA}")
     assert (ok.launches_per_wait == np.where(ok.sync == "flush", 6, 3)).all()
     samples = table_of(summary, "samples")
     assert (samples.submit_ns <= samples.total_ns).all()
@@ -57,7 +58,9 @@ def test_pingpong(tmp_path, driver):
 
 def test_low_latency_strategies(tmp_path, driver):
     summary = measure(tmp_path, *driver, "experiment=lowest_latency")
-    hinted = "queue_priority.notna() or queue_throttle.notna()"
+    hinted = (
+        f"(queue_priority.notna() and backend != 'cuda') or queue_throttle.notna() or {NOT_IN_CUDA}"
+    )
     not_in_sycl = "access == 'map' or sync == 'callback' or dispatch in ['gated', 'recorded']"
     ok = assert_verified(summary, f"{hinted} or (backend == 'sycl' and ({not_in_sycl}))")
     assert "spin" in set(ok.sync)
@@ -90,7 +93,7 @@ def test_profiled_commands(tmp_path, driver):
     valid = events[events.valid]
     assert len(valid) > len(events) / 2
     assert (valid.execution_ns == valid.ended_ns - valid.started_ns).all()
-    assert events.queued_ns.isna().all() == ("backend=sycl" in driver)
+    assert events.queued_ns.isna().all() == ("backend=opencl" not in driver)
     assert valid[valid.command < 2].wake_max_ns.isna().all()
     assert (valid.wake_min_ns.dropna() <= valid.wake_max_ns.dropna()).all()
 
@@ -106,7 +109,8 @@ def test_graph_keeps_named_and_implied_dependencies(tmp_path, driver):
     folder = write(tmp_path, {"graph/chain.yaml": nodes})
     words = "protocol=graph", "graph=chain", "queue=glob(*)", "queue.count=1,3"
     summary = measure(tmp_path, *driver, *words, "--config-dir", folder)
-    assert len(assert_verified(summary)) == 4
+    assert_verified(summary, NOT_IN_CUDA)
+    assert len(summary) == 4
     in_order = summary[(summary.queue == "in_order") & (summary.queue_count == 1)]
     assert in_order.concurrency.tolist() == pytest.approx([1], abs=0.01)
     events = table_of(summary, "events").query("valid")

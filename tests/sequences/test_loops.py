@@ -5,7 +5,16 @@ import random
 import pytest
 import yaml
 
-from tests.support import ROOT, assert_verified, measure, own_kernel, planted, refusal, table_of
+from tests.support import (
+    NOT_IN_CUDA,
+    ROOT,
+    assert_verified,
+    measure,
+    own_kernel,
+    planted,
+    refusal,
+    table_of,
+)
 
 BOTH = "engine=native,python"
 ADD = """kernel void k(global const int *x, global int *y, int n) {
@@ -210,7 +219,7 @@ def test_launches_may_change_vectors_fields_and_local_memory(tmp_path, driver):
 def test_a_barrier_orders_an_out_of_order_queue(tmp_path, driver):
     steps = "steps: [{{fill: x, value: 5}}, {} launch, finish]"
     words = own_kernel(tmp_path, ADD, ARGS, s=steps.format("barrier,"))
-    assert_verified(measure(tmp_path, *driver, *words, "queue=out_of_order", BOTH))
+    assert_verified(measure(tmp_path, *driver, *words, "queue=glob(*)", BOTH), NOT_IN_CUDA)
     words = own_kernel(tmp_path, ADD, ARGS, s=steps.format(""))
     assert "step 2: races with step 1 on buffer x" in refusal(*words, "queue=out_of_order")
 

@@ -76,8 +76,9 @@ def test_mistakes_are_explained(tmp_path, driver, own):
         """
     write(own[1], {"experiment/mistakes.yaml": cases})
     summary = measure(tmp_path, *driver, *own[:2], "experiment=mistakes").set_index("label")
-    assert summary.status.tolist() == ["error"] * 4 + ["wrong_result", "ok"]
-    assert "undeclared identifier 'oops'" in summary.reason["log"]
+    unbuilt = "unsupported" if "backend=cuda" in driver else "error"
+    assert summary.status.tolist() == [unbuilt, *["error"] * 3, "wrong_result", "ok"]
+    assert "identifier 'oops'" in summary.reason["log"].replace('"', "'")
     assert "Did you mean mirror?" in summary.reason["entry"]
     assert "takes a float scalar" in summary.reason["type"]
     assert "lists 5 arguments" in summary.reason["count"]

@@ -4,6 +4,7 @@ from runner.backends.spec import Spec
 
 SPEC = Spec(
     name="numpy",
+    title="NumPy",
     install="numpy",
     no_device="NumPy has no device",
     stamps=(),

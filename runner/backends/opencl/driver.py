@@ -188,10 +188,10 @@ class OpenCL(Backend):
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         return python_steps.actions_for(placed, on, lane)
 
-    def address_of(self, call: str) -> int | None:
-        if call.endswith("KHR"):
-            return extensions.address_of(self.device, call)
-        return ctypes.cast(devices.LOADER[call], ctypes.c_void_p).value
+    def address_of(self, name: str) -> int | None:
+        if name.endswith("KHR"):
+            return extensions.address_of(self.device, name)
+        return ctypes.cast(devices.LOADER[name], ctypes.c_void_p).value
 
     def context_handle(self) -> int:
         return int(self.context.int_ptr)

@@ -13,7 +13,7 @@ from runner.arguments.data_types import Member, Part, shape_of
 from runner.arguments.numeric import NumericArgument
 from runner.formulas.c_types import TYPES
 from runner.inputs.sources import without_comments
-from runner.programs.structs import member_left_out, members_in_source
+from runner.programs.structs import members_in_source, struct_difference
 from runner.script.buffers import Array
 
 KINDS = {cl.kernel_arg_address_qualifier.LOCAL: "local"}
@@ -109,8 +109,9 @@ class Prober:
         actual = members_in_source(
             without_comments(self.source), parameter.type, self.defines, size
         )
-        if actual and (name := member_left_out(argument.fields, actual)):
-            return f"a {parameter.type} that also has {name}"
+        # The compiler cannot tell of a member that lies where the description has padding.
+        if actual and parts and (problem := struct_difference(argument.fields, actual)):
+            return f"a {parameter.type} {problem}"
         return None
 
     def _run(self, body: str, longs: int) -> Array | None:

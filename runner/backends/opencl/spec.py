@@ -19,6 +19,7 @@ def _prepare() -> None:
 
 SPEC = Spec(
     name="opencl",
+    title="OpenCL",
     install="pyopencl",
     no_device=(
         'no driver was found. For a CPU device, install the cpu extra (pip install ".[cpu]") or '

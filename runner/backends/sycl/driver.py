@@ -142,8 +142,8 @@ class Sycl(Backend):
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         return python_steps.actions_for(placed, on, lane)
 
-    def address_of(self, call: str) -> int | None:
-        return ctypes.cast(python_steps.INTERFACE[f"DPCTL{call}"], ctypes.c_void_p).value
+    def address_of(self, name: str) -> int | None:
+        return ctypes.cast(python_steps.INTERFACE[f"DPCTL{name}"], ctypes.c_void_p).value
 
 
 def _bound(argument: Argument, memories: Mapping[str, Memory]) -> BoundArgument:

@@ -7,6 +7,7 @@ from runner.script.steps import Callback, Gate, Map, Replay
 
 SPEC = Spec(
     name="sycl",
+    title="SYCL",
     install='the sycl extra, pip install ".[sycl]"',
     no_device=(
         'no driver was found. For a CPU device, install the cpu extra (pip install ".[cpu]"); for '

@@ -1,0 +1,98 @@
+"""One kernel on one device through two APIs: how they differ, and in which part."""
+
+import itertools
+import math
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from runner import backends
+from runner.analysis.contrasts import alike, cost, figure
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
+from runner.analysis.statistics import Ratio, holm, paired, verdicts
+from runner.analysis.wording import Narrator
+
+AMOUNTS = ("kernel_items", "kernel_loops")
+MUCH_LONGER = 5  # times a cell's time, for what a larger cell adds to be the kernel's own
+LONG_KERNEL_US = 200  # CUDA's stamps include some microseconds of the launch
+
+
+class Pair(NamedTuple):
+    """Two cells that differ in their backend alone."""
+
+    slower: Row
+    faster: Row
+
+
+def _title(row: Row) -> str:
+    spec = backends.SPECS.get(row["backend"])
+    return spec.title if spec else str(row["backend"])
+
+
+def _pairs(results: Results) -> list[Pair]:
+    rows = [row for row in results.ok if not row.is_baseline and row["rounds"] > 1]
+    return [
+        Pair(*sorted(pair, key=lambda row: -row["median_us"]))
+        for group in alike(results, rows, "backend")
+        for pair in itertools.combinations(group, 2)
+        if pair[0]["device_id"] == pair[1]["device_id"]
+    ]
+
+
+def _kernels_ratio(results: Results, pair: Pair) -> tuple[Ratio, str] | None:
+    """Of the kernel's own time through the two, and what it was taken from."""
+    if all((row["execution_us"] or 0) > LONG_KERNEL_US for row in pair):
+        return paired(*(results.rounds(row, "execution_us") for row in pair)), "its timestamps"
+    groups = alike(results, results.ok, "backend", *AMOUNTS)
+    group = next(group for group in groups if any(row is pair.slower for row in group))
+    longest = max(group, key=lambda row: row["median_us"])
+    added = []
+    for row in pair:
+        same = (r for r in group if all(r[n] == longest[n] for n in AMOUNTS))
+        larger = next((r for r in same if r["backend"] == row["backend"]), None)
+        if not larger or larger["median_us"] < MUCH_LONGER * row["median_us"]:
+            return None
+        long, short = results.rounds(larger), results.rounds(row)
+        added.append(
+            {n: long[n] - short[n] for n in long.keys() & short.keys() if long[n] > short[n]}
+        )
+    time = figure(statistics.median(added[1].values())) if added[1] else ""
+    return paired(*added), f"the {time} µs that the most work adds"
+
+
+def _which_part(results: Results, pair: Pair) -> str:
+    if not pair.slower["kernel"]:
+        return ""
+    if not (found := _kernels_ratio(results, pair)):
+        return " To tell the launch from the kernel, also sweep kernel.items or kernel.loops."
+    ratio, source = found
+    if verdicts([ratio]) == ["same"]:
+        return (
+            f" The difference is in the launch, not in the kernel, which takes {ratio} as long, "
+            f"going by {source}."
+        )
+    return f" The kernel itself takes {ratio} as long, going by {source}."
+
+
+def same_kernel(narrator: Narrator) -> Iterator[str]:
+    """The widest difference that stands after allowing for the number of pairs."""
+    results, pairs = narrator.results, _pairs(narrator.results)
+    ratios = [results.ratio(*pair) for pair in pairs]
+    if not any(ratio.is_telling for ratio in ratios):
+        return
+    clear = [index for index, differs in enumerate(holm(ratios)) if differs]
+    index = max(clear or range(len(pairs)), key=lambda i: abs(math.log(ratios[i].value)))
+    slower, faster = pair = pairs[index]
+    subject = "The same kernel" if slower["kernel"] else "The same work"
+    subject += " on the same card" if slower["device_type"] == "gpu" else " on the same device"
+    text = (
+        f"{subject}{narrator.at(slower, 'backend', 'where')} takes "
+        f"{ratios[index].among(len(pairs))} as long through {_title(slower)} as through "
+        f"{_title(faster)}"
+    )
+    if not clear:
+        yield f"{text}, which does not tell them apart."
+        return
+    extreme = f", the widest of {len(pairs)} comparisons" if pairs[1:] else ""
+    yield f"{text}: {cost(slower)} against {cost(faster)}{extreme}.{_which_part(results, pair)}"

@@ -1,0 +1,1 @@
+"""CUDA's driver API, through NVIDIA's cuda-bindings, with kernels that NVRTC builds."""

@@ -1,0 +1,209 @@
+"""An NVIDIA card, through CUDA's driver API."""
+
+import ctypes
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from runner.arguments.base import AsImage
+from runner.backends.actions import Action, LaneState, Operands
+from runner.backends.base import Backend
+from runner.backends.cuda import (
+    compiler,
+    devices,
+    images,
+    launches,
+    markers,
+    memories,
+    parameters,
+    python_steps,
+)
+from runner.backends.cuda.calls import call, free_with
+from runner.backends.cuda.spec import SPEC
+from runner.backends.devices import Listing
+from runner.backends.objects import BoundKernel, Handle, Memory
+from runner.backends.spec import DeviceInfo
+from runner.config.schema import Kernel, Queue
+from runner.errors import KernelError, Unsupported
+from runner.inputs.files import StoredFiles
+from runner.programs import signatures
+from runner.programs.options import ProgramKey, program_key
+from runner.script.buffers import Array, Buffer
+from runner.script.layout import PlacedStep
+from runner.script.steps import Fill, Step
+
+API_VERSION = 12_000  # whose signatures steps.c declares
+WAIT_POLICIES = {"spin": "SPIN", "block": "BLOCKING_SYNC"}
+LOG_BYTES = 4096
+PTX_ENTRY = re.compile(r"\.entry\s+([\w$]+)")
+
+
+@dataclass
+class Program:
+    """A source, and those of its kernels that have been built."""
+
+    unit: compiler.Unit | None  # None for PTX
+    functions: dict[str, Any] = field(default_factory=dict)
+
+
+class Cuda(Backend):
+    """One card, in its primary context. Queues are streams."""
+
+    spec = SPEC
+
+    def __init__(self, info: DeviceInfo, device: Any, inputs: StoredFiles) -> None:
+        super().__init__(info, device, inputs)
+        self.context = call(cu.cuDevicePrimaryCtxRetain, device)
+        self.enter_thread()
+        version = (devices.attribute(device, f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
+        self._architecture = "".join(map(str, version))
+        self._memories = memories.Memories(self.require)
+        self._setup_stream = call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        self._epoch = markers.new_event(self)
+        self._demands: dict[tuple[ProgramKey, str], parameters.Demands] = {}
+
+    @staticmethod
+    def find_devices() -> Listing:
+        return devices.find_devices()
+
+    def enter_thread(self) -> None:
+        call(cu.cuCtxSetCurrent, self.context)
+
+    def queue(self, settings: Queue) -> Handle:
+        if settings.name == "out_of_order":
+            raise Unsupported("a CUDA stream keeps its order: use several, with queue.count")
+        if settings.throttle:
+            raise Unsupported("CUDA has no throttle hint: try sync.wait=block")
+        _, low, high = cu.cuCtxGetStreamPriorityRange()
+        priority = {None: 0, "low": low, "medium": (low + high) // 2, "high": high}
+        flags = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
+        handle = call(cu.cuStreamCreateWithPriority, flags, priority[settings.priority])
+        if settings.profiling:  # times between events are floats, which are finer the shorter
+            call(cu.cuEventRecord, self._epoch, self._setup_stream)
+            call(cu.cuStreamSynchronize, self._setup_stream)
+        stream = markers.Stream(handle, self._epoch)
+        free_with(stream, cu.cuStreamDestroy, handle)
+        return Handle(stream, int(handle))
+
+    def set_wait(self, queue: Handle, way: str) -> None:
+        value = cu.CUstreamAttrValue()
+        value.syncPolicy = getattr(
+            cu.CUsynchronizationPolicy, f"CU_SYNC_POLICY_{WAIT_POLICIES[way]}"
+        )
+        name = cu.CUstreamAttrID.CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY
+        call(cu.cuStreamSetAttribute, queue.binding.handle, name, value)
+        queue.binding.is_blocking = way == "block"
+
+    def event(self, queue: Handle, users: Collection[type]) -> Handle:
+        marker = markers.new_marker(queue.binding, users)
+        return Handle(marker, ctypes.addressof(marker))
+
+    def allocate(self, buffer: Buffer, size: int) -> Memory:
+        if buffer.flags:
+            raise Unsupported("CUDA's allocations take no access flags")
+        if not isinstance(shape := buffer.argument.passing(), AsImage):
+            return self._memories.allocate(buffer, size)
+        if buffer.memory != "device":
+            raise Unsupported(f"an image cannot lie in memory={buffer.memory}")
+        image = images.Image(shape)
+        return Memory(image, int(image.array), buffer.nbytes, False, "array", region=shape.shape)
+
+    def window(self, memory: Memory, offset: int, size: int) -> Memory:
+        return replace(memory, handle=memory.handle + offset, nbytes=size)
+
+    def pinned_bytes(self, size: int) -> Array:
+        return memories.pinned(size).bytes()
+
+    def upload(self, memory: Memory, data: Array, offset: int) -> None:
+        python_steps.host_transfer(memory, offset, data, True, self._setup_stream)()
+        call(cu.cuStreamSynchronize, self._setup_stream)
+
+    def download(self, memory: Memory, data: Array, offset: int) -> None:
+        python_steps.host_transfer(memory, offset, data, False, self._setup_stream)()
+        call(cu.cuStreamSynchronize, self._setup_stream)
+
+    def build(self, kernel: Kernel) -> Program:
+        if kernel.via == "spirv":
+            raise Unsupported("CUDA takes no SPIR-V")
+        is_ptx = kernel.source.endswith(".ptx")
+        program = Program(None if is_ptx else compiler.unit_of(kernel, self.source_of(kernel)))
+        self._function(program, kernel)
+        return program
+
+    def _function(self, program: Program, kernel: Kernel) -> Any:
+        if kernel.entry not in program.functions:
+            image, symbol = self.source_of(kernel), kernel.entry
+            if unit := program.unit:
+                image, (symbol,) = compiler.compile_unit(
+                    unit, f"sm_{self._architecture}", [unit.name_of(kernel)]
+                )
+            status, function = cu.cuModuleGetFunction(_loaded(image, kernel), symbol.encode())
+            if status:
+                raise signatures.no_entry(kernel, PTX_ENTRY.findall(image.decode(errors="replace")))
+            program.functions[kernel.entry] = function
+        return program.functions[kernel.entry]
+
+    def options_used(self, kernel: Kernel) -> str:
+        unit = self.program(kernel).unit
+        return " ".join(unit.flags) if unit else ""
+
+    def check_signature(self, kernel: Kernel) -> None:
+        program = self.program(kernel)
+        if program.unit is None:
+            launches.check_sizes(self._function(program, kernel), kernel)
+            return
+        if (key := (program_key(kernel), kernel.entry)) not in self._demands:
+            architecture = f"compute_{self._architecture}"
+            self._demands[key] = parameters.demands_of(kernel, program.unit, architecture)
+        parameters.check(kernel, program.unit, self._demands[key])
+
+    def bind(
+        self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
+    ) -> BoundKernel:
+        return launches.bound(self._function(self.program(kernel), kernel), kernel, memories)
+
+    def check_step(self, step: Step) -> None:
+        if isinstance(step, Fill) and step.pattern[4:] != step.pattern[:-4]:
+            raise Unsupported("CUDA fills with at most 4 bytes, or with a value that repeats them")
+
+    def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
+        stream = queue.binding.handle
+        call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        for kernel in kernels:
+            python_steps.launch(kernel, stream)()
+        graph = call(cu.cuStreamEndCapture, stream)
+        runnable = call(cu.cuGraphInstantiate, graph, 0)
+        call(cu.cuGraphDestroy, graph)
+        call(cu.cuGraphUpload, runnable, stream)
+        call(cu.cuStreamSynchronize, stream)
+        made = Handle(runnable, int(runnable))
+        free_with(made, cu.cuGraphExecDestroy, runnable)
+        return made
+
+    def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
+        return python_steps.actions_for(placed, on, lane)
+
+    def address_of(self, name: str) -> int | None:
+        return int(call(cu.cuGetProcAddress, name.encode(), API_VERSION, 0))
+
+    def context_handle(self) -> int:
+        return int(self.context)
+
+    def error_name(self, code: int) -> str:
+        return str(cu.CUresult(-code).name)
+
+
+def _loaded(image: bytes, kernel: Kernel) -> Any:
+    log, options = bytearray(LOG_BYTES), cu.CUjit_option
+    names = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
+    status, module = cu.cuModuleLoadDataEx(image + b"\0", len(names), names, [log, LOG_BYTES])
+    if status:
+        text = log.partition(b"\0")[0].decode(errors="replace")
+        raise KernelError(f"{kernel.file} does not load: {status.name}\n{text}".strip())
+    return module
+
+
+BACKEND = Cuda

@@ -1,0 +1,89 @@
+"""An OpenCL image as a CUDA array, with the table of handles that include/images.cuh reads."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver as cu
+
+from runner.arguments.base import AsImage, AsSampler
+from runner.backends.cuda.calls import call, free_with
+from runner.backends.cuda.memories import on_device
+from runner.backends.objects import Memory
+from runner.script.buffers import Array
+
+# In the order of their numbers in images.cuh.
+ADDRESS_MODES = {"none": "CLAMP", "clamp_to_edge": "CLAMP", "clamp": "BORDER"}
+ADDRESS_MODES |= {"repeat": "WRAP", "mirrored_repeat": "MIRROR"}
+FILTERS = {"nearest": "POINT", "linear": "LINEAR"}
+SAMPLERS = 32
+FORMATS = {"half": "HALF", "float": "FLOAT"}
+FORMATS |= {"char": "SIGNED_INT8", "short": "SIGNED_INT16", "int": "SIGNED_INT32"}
+FORMATS |= {"uchar": "UNSIGNED_INT8", "ushort": "UNSIGNED_INT16", "uint": "UNSIGNED_INT32"}
+NORMALIZED_FORMATS = {"char": "SNORM_INT8", "short": "SNORM_INT16"}
+NORMALIZED_FORMATS |= {"uchar": "UNORM_INT8", "ushort": "UNORM_INT16"}
+
+
+def sampler_number(sampler: AsSampler) -> int:
+    address = list(ADDRESS_MODES).index(sampler.address)
+    return sampler.is_normalized + 2 * address + 16 * list(FILTERS).index(sampler.filter)
+
+
+class Image:
+    """The array, and everything through which a kernel reaches it."""
+
+    def __init__(self, image: AsImage) -> None:
+        described = cu.CUDA_ARRAY3D_DESCRIPTOR()
+        described.Width, described.Height, described.Depth = (*image.shape, 0, 0)[:3]
+        name = FORMATS[image.scalar]
+        if image.is_normalized:
+            name = f"{NORMALIZED_FORMATS[image.scalar]}X{image.channels}"
+        described.Format = getattr(cu.CUarray_format, f"CU_AD_FORMAT_{name}")
+        described.NumChannels, described.Flags = image.channels, cu.CUDA_ARRAY3D_SURFACE_LDST
+        self.array = call(cu.cuArray3DCreate, described)
+        self._resource = cu.CUDA_RESOURCE_DESC()
+        self._resource.resType = cu.CUresourcetype.CU_RESOURCE_TYPE_ARRAY
+        self._resource.res.array.hArray = self.array
+
+        surface = call(cu.cuSurfObjectCreate, self._resource)
+        free_with(self, cu.cuSurfObjectDestroy, surface)
+        table = np.array([*[0] * SAMPLERS, int(surface), *(*image.shape, 1, 1)[:3]], np.uint64)
+        gives_integers = "INT" in name and not image.is_normalized
+        filters = ["nearest"] if gives_integers else FILTERS
+        for settings in itertools.product(filters, ADDRESS_MODES, (False, True)):
+            sampler = AsSampler(*settings)
+            table[sampler_number(sampler)] = int(self._texture(sampler, gives_integers))
+        free_with(self, cu.cuArrayDestroy, self.array)
+        self.table = on_device(table.nbytes)
+        call(cu.cuMemcpyHtoD, self.table.address, table.ctypes.data, table.nbytes)
+        call(cu.cuStreamSynchronize, 0)
+
+    def _texture(self, sampler: AsSampler, gives_integers: bool) -> Any:
+        described = cu.CUDA_TEXTURE_DESC()
+        mode = getattr(cu.CUaddress_mode, f"CU_TR_ADDRESS_MODE_{ADDRESS_MODES[sampler.address]}")
+        described.addressMode = [mode] * 3
+        described.filterMode = getattr(
+            cu.CUfilter_mode, f"CU_TR_FILTER_MODE_{FILTERS[sampler.filter]}"
+        )
+        described.flags = cu.CU_TRSF_READ_AS_INTEGER if gives_integers else 0
+        described.flags |= cu.CU_TRSF_NORMALIZED_COORDINATES if sampler.is_normalized else 0
+        texture = call(cu.cuTexObjectCreate, self._resource, described, None)
+        free_with(self, cu.cuTexObjectDestroy, texture)
+        return texture
+
+
+def whole_copy(memory: Memory, host: Array, is_write: bool) -> Any:
+    """What cuMemcpy3DAsync takes to move an image."""
+    copy, kinds = cu.CUDA_MEMCPY3D(), cu.CUmemorytype
+    row_bytes = memory.nbytes // math.prod(memory.region[1:])
+    copy.WidthInBytes, copy.Height, copy.Depth = row_bytes, *(*memory.region[1:], 1, 1)[:2]
+    if is_write:
+        copy.srcMemoryType, copy.srcHost = kinds.CU_MEMORYTYPE_HOST, host.ctypes.data
+        copy.dstMemoryType, copy.dstArray = kinds.CU_MEMORYTYPE_ARRAY, memory.binding.array
+    else:
+        copy.srcMemoryType, copy.srcArray = kinds.CU_MEMORYTYPE_ARRAY, memory.binding.array
+        copy.dstMemoryType, copy.dstHost = kinds.CU_MEMORYTYPE_HOST, host.ctypes.data
+    copy.srcPitch = copy.dstPitch = row_bytes
+    copy.srcHeight = copy.dstHeight = copy.Height
+    return copy

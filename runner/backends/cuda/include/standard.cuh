@@ -1,0 +1,22 @@
+// Stands for each of the C headers that a kernel is likely to include.
+#ifndef LAUNCHLAB_STANDARD
+#define LAUNCHLAB_STANDARD
+typedef signed char int8_t;
+typedef unsigned char uint8_t;
+typedef short int16_t;
+typedef unsigned short uint16_t;
+typedef int int32_t;
+typedef unsigned uint32_t;
+typedef long int64_t;
+typedef unsigned long uint64_t;
+typedef unsigned long uintptr_t;
+#define INT_MAX 2147483647
+#define INT_MIN (-INT_MAX - 1)
+#define UINT_MAX 0xffffffffU
+#define FLT_MAX 0x1.fffffep127f
+#define FLT_MIN 0x1.0p-126f
+#define FLT_EPSILON 0x1.0p-23f
+#define DBL_MAX 0x1.fffffffffffffp1023
+#define INFINITY __builtin_bit_cast(float, 0x7f800000)
+#define M_PI 3.141592653589793
+#endif

@@ -1,0 +1,162 @@
+// OpenCL C's scalar and vector types, with its layout and its operators.
+namespace opencl {
+
+typedef signed char schar;
+typedef unsigned char uchar;
+typedef unsigned short ushort;
+typedef unsigned int uint;
+typedef unsigned long ulong;
+typedef ulong uintptr_t;
+typedef long intptr_t;
+struct half { // only for storage, as without cl_khr_fp16
+    ushort bits;
+};
+
+template <bool, class T = void> struct only_if {};
+template <class T> struct only_if<true, T> {
+    typedef T type;
+};
+template <class T> using exactly = typename only_if<true, T>::type; // takes no part in deduction
+template <class A, class B> constexpr bool is_same = false;
+template <class A> constexpr bool is_same<A, A> = true;
+template <class T> constexpr bool is_real = is_same<T, float> || is_same<T, double>;
+template <class T> constexpr bool is_signed = T(-1) < T(0);
+
+template <int bytes> struct integers;
+#define INTEGERS(S, U)                                                                             \
+    template <> struct integers<sizeof(S)> {                                                       \
+        typedef S with_sign;                                                                       \
+        typedef U without_sign;                                                                    \
+    };
+INTEGERS(schar, uchar) INTEGERS(short, ushort) INTEGERS(int, uint) INTEGERS(long, ulong)
+template <class T> using signed_like = typename integers<sizeof(T)>::with_sign;
+template <class T> using unsigned_like = typename integers<sizeof(T)>::without_sign;
+
+template <class T, int N> struct lanes;
+template <class T> struct lanes<T, 2> { T x, y; };
+template <class T> struct lanes<T, 3> { T x, y, z; };
+template <class T> struct lanes<T, 4> { T x, y, z, w; };
+template <class T> struct lanes<T, 8> { T x, y, z, w, s4, s5, s6, s7; };
+template <class T> struct lanes<T, 16> { T x, y, z, w, s4, s5, s6, s7, s8, s9, sa, sb, sc, sd, se, sf; };
+
+template <int... I> struct places {};
+template <int N, int... I> struct counted : counted<N - 1, N - 1, I...> {};
+template <int... I> struct counted<0, I...> {
+    typedef places<I...> type;
+};
+
+template <class T, int N> struct vector;
+template <class T, int N, int... I> struct picked;
+
+// Of a scalar or a vector: its numbers' type, and how many there are.
+template <class T> struct shape {
+    typedef T scalar;
+    static constexpr int width = 1;
+};
+template <class T, int N> struct shape<vector<T, N>> {
+    typedef T scalar;
+    static constexpr int width = N;
+};
+template <class T, int N, int... I> struct shape<picked<T, N, I...>> : shape<vector<T, sizeof...(I)>> {};
+template <class T> constexpr bool is_number = !__is_class(T);
+
+#define EACH_LANE(N) _Pragma("unroll") for (int i = 0; i < N; i++)
+#define BY_LANE(T, N, value)                                                                       \
+    {                                                                                              \
+        vector<T, N> result;                                                                       \
+        EACH_LANE(N) result[i] = value;                                                            \
+        return result;                                                                             \
+    }
+
+template <class T, int N> struct alignas(sizeof(T) * (N == 3 ? 4 : N)) vector : lanes<T, N> {
+    static constexpr int HALF = (N + 1) / 2;
+
+    vector() = default;
+    template <class S, class = typename only_if<is_number<S>>::type>
+    constexpr vector(S all) : vector(T(all), typename counted<N>::type()) {}
+    template <class... S,
+              typename only_if<sizeof...(S) == N && (is_number<S> && ...), int>::type = 0>
+    constexpr vector(S... each) : lanes<T, N>{T(each)...} {}
+    template <class... S, typename only_if<(1 < sizeof...(S) && sizeof...(S) < N), long>::type = 0>
+    vector(const S &...parts) {
+        static_assert((shape<S>::width + ...) == N, "the parts do not make up the vector");
+        int next = 0;
+        (append(next, parts), ...);
+    }
+
+    T &operator[](int i) { return (&this->x)[i]; }
+    const T &operator[](int i) const { return (&this->x)[i]; }
+
+    // v.xy becomes v.pick<0, 1>(), and v.hi becomes v.half_from<1, 1>().
+    template <int... I> picked<T, N, I...> pick() const { return {const_cast<vector &>(*this)}; }
+    template <int which, int stride> decltype(auto) half_from() const {
+        if constexpr (N == 2)
+            return const_cast<T &>((*this)[which]);
+        else
+            return spaced<stride == 1 ? which * HALF : which, stride>(typename counted<HALF>::type());
+    }
+
+#define ARITHMETIC(op, right)                                                                      \
+    friend vector operator op(vector a, vector b) BY_LANE(T, N, a[i] op right)                     \
+    vector &operator op##=(vector b) { return *this = *this op b; }
+#define COMPARISON(op)                                                                             \
+    friend vector<signed_like<T>, N> operator op(vector a, vector b)                               \
+        BY_LANE(signed_like<T>, N, -(a[i] op b[i]))
+    ARITHMETIC(+, b[i]) ARITHMETIC(-, b[i]) ARITHMETIC(*, b[i]) ARITHMETIC(/, b[i])
+    ARITHMETIC(%, b[i]) ARITHMETIC(&, b[i]) ARITHMETIC(|, b[i]) ARITHMETIC(^, b[i])
+    ARITHMETIC(<<, (b[i] & 8 * sizeof(T) - 1)) ARITHMETIC(>>, (b[i] & 8 * sizeof(T) - 1))
+    COMPARISON(==) COMPARISON(!=) COMPARISON(<) COMPARISON(<=) COMPARISON(>) COMPARISON(>=)
+    COMPARISON(&&) COMPARISON(||)
+    friend vector operator+(vector a) { return a; }
+    friend vector operator-(vector a) BY_LANE(T, N, -a[i])
+    friend vector operator~(vector a) BY_LANE(T, N, ~a[i])
+    friend vector<signed_like<T>, N> operator!(vector a) { return a == 0; }
+    vector &operator++() { return *this += 1; }
+    vector &operator--() { return *this -= 1; }
+    vector operator++(int) { return ++*this - 1; }
+    vector operator--(int) { return --*this + 1; }
+
+  private:
+    template <int... I> constexpr vector(T all, places<I...>) : lanes<T, N>{(void(I), all)...} {}
+    template <int first, int stride, int... I> auto spaced(places<I...>) const {
+        return pick<first + stride * I...>();
+    }
+    void append(int &next, T number) { (*this)[next++] = number; }
+    template <int M> void append(int &next, const vector<T, M> &part) {
+        EACH_LANE(M)(*this)[next++] = part[i];
+    }
+};
+
+// Some lanes of a vector. It is a copy of them, which passes on what is assigned to it.
+template <class T, int N, int... I> struct picked : vector<T, sizeof...(I)> {
+    typedef vector<T, sizeof...(I)> value;
+    vector<T, N> &whole;
+
+    picked(vector<T, N> &whole) : value(whole[I < N ? I : 0]...), whole(whole) {}
+    value operator=(value given) {
+        int i = 0;
+        ((I < N ? whole[I] = given[i] : T(), i++), ...);
+        return given;
+    }
+    value operator=(const picked &given) { return *this = value(given); }
+#define ASSIGNMENT(op)                                                                             \
+    value operator op##=(value b) { return *this = *this op b; }
+    ASSIGNMENT(+) ASSIGNMENT(-) ASSIGNMENT(*) ASSIGNMENT(/) ASSIGNMENT(%)
+    ASSIGNMENT(&) ASSIGNMENT(|) ASSIGNMENT(^) ASSIGNMENT(<<) ASSIGNMENT(>>)
+    void operator++(int) = delete; // it would change only the copy
+};
+
+// (float4)(a, b) becomes literal<float4>(a, b), since in C++ that comma would drop a.
+template <class V, class... S> constexpr V literal(const S &...parts) { return V(parts...); }
+
+#define VECTORS(name, T)                                                                           \
+    typedef vector<T, 2> name##2;                                                                  \
+    typedef vector<T, 3> name##3;                                                                  \
+    typedef vector<T, 4> name##4;                                                                  \
+    typedef vector<T, 8> name##8;                                                                  \
+    typedef vector<T, 16> name##16;
+VECTORS(char, schar) VECTORS(uchar, uchar) VECTORS(short, short) VECTORS(ushort, ushort)
+VECTORS(int, int) VECTORS(uint, uint) VECTORS(long, long) VECTORS(ulong, ulong)
+VECTORS(float, float) VECTORS(double, double) VECTORS(half, half)
+
+} // namespace opencl

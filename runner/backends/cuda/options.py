@@ -1,0 +1,64 @@
+"""From an OpenCL compiler's options to NVRTC's, so that both do the same arithmetic."""
+
+import shlex
+from dataclasses import dataclass, field
+
+from runner.errors import KernelError, Unsupported
+
+# NVIDIA's OpenCL compiler divides and takes roots as loosely as OpenCL allows; NVRTC would not.
+USUAL = {"--ftz": "false", "--prec-div": "false", "--prec-sqrt": "false", "--fmad": "true"}
+FAST = {"--use_fast_math": "", "--ftz": "true"}
+EQUIVALENTS = {
+    "-cl-fast-relaxed-math": FAST,
+    "-cl-unsafe-math-optimizations": FAST,
+    "-cl-denorms-are-zero": {"--ftz": "true"},
+    "-cl-fp32-correctly-rounded-divide-sqrt": {"--prec-div": "true", "--prec-sqrt": "true"},
+}
+# These allow what is done anyway, or what NVRTC has no use for.
+WITHOUT_EFFECT = (
+    *("-cl-mad-enable", "-cl-no-signed-zeros", "-cl-finite-math-only", "-cl-strict-aliasing"),
+    *("-cl-uniform-work-group-size", "-cl-kernel-arg-info", "-cl-nv-verbose", "-w", "-Werror"),
+)
+
+
+@dataclass
+class Options:
+    """What an OpenCL build's options ask of each stage."""
+
+    defines: dict[str, str | None] = field(default_factory=dict)  # None takes one away
+    maths: dict[str, str] = field(default_factory=USUAL.copy)  # NVRTC's, with their values
+    has_single_constants: bool = False
+
+    @property
+    def flags(self) -> list[str]:
+        return [f"{name}={value}" if value else name for name, value in self.maths.items()]
+
+
+def split(options: str) -> list[str]:
+    """With `-D NAME` as one word, and with a define's quotes kept."""
+    try:
+        words = iter(shlex.split(options, posix=False))
+    except ValueError as error:
+        raise KernelError(f"kernel.options: {error}. Close the quote.") from None
+    return [word + next(words, "") if word in ("-D", "-U", "-I") else word for word in words]
+
+
+def read_options(text: str) -> Options:
+    options = Options()
+    for word in split(text):
+        name, has_value, value = word.partition("=")
+        if name.startswith("-D"):
+            options.defines[name[2:]] = value if has_value else "1"
+        elif name.startswith("-U"):
+            options.defines[name[2:]] = None
+        elif name in EQUIVALENTS:
+            options.maths |= EQUIVALENTS[name]
+        elif name == "-cl-nv-maxrregcount":
+            options.maths["--maxrregcount"] = value
+        elif name == "-cl-single-precision-constant":
+            options.has_single_constants = True
+        elif name not in (*WITHOUT_EFFECT, "-cl-std") and not name.startswith("-I"):
+            raise Unsupported(f"the build option {word} has no counterpart in CUDA")
+    if "-cl-fast-relaxed-math" in text:
+        options.defines["__FAST_RELAXED_MATH__"] = "1"
+    return options

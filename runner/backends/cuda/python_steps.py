@@ -1,0 +1,156 @@
+"""CUDA's side of each step, as calls of the bindings. steps.c makes the same calls from C."""
+
+import ctypes
+import queue
+from functools import partial
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from runner.backends.actions import Action, LaneState, Operands
+from runner.backends.cuda import images
+from runner.backends.cuda.calls import call, is_complete
+from runner.backends.cuda.launches import launch_arguments
+from runner.backends.objects import BoundKernel, Memory
+from runner.script.buffers import Array
+from runner.script.layout import PlacedStep
+from runner.script.steps import (
+    STAMPS,
+    WORD_MASK,
+    Barrier,
+    Callback,
+    Collect,
+    Command,
+    Copy,
+    Fill,
+    Finish,
+    Flush,
+    Gate,
+    HostTransfer,
+    Launch,
+    Open,
+    Poll,
+    Replay,
+    SetArgument,
+    Status,
+    Step,
+    Wait,
+    Write,
+)
+
+NS_PER_MS = 10**6
+AT_LEAST = cu.CUstreamWaitValue_flags.CU_STREAM_WAIT_VALUE_GEQ
+FILLS = {1: cu.cuMemsetD8Async, 2: cu.cuMemsetD16Async, 4: cu.cuMemsetD32Async}
+HOST_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+
+def launch(kernel: BoundKernel, stream: Any) -> Action:
+    arguments, table = launch_arguments(kernel, stream)
+    action = partial(call, cu.cuLaunchKernel, *arguments)
+    vars(action)["table"] = table  # which must last as long
+    return action
+
+
+def host_transfer(memory: Memory, offset: int, host: Array, is_write: bool, stream: Any) -> Action:
+    if memory.region:
+        return partial(call, cu.cuMemcpy3DAsync, images.whole_copy(memory, host, is_write), stream)
+    device, address = cu.CUdeviceptr(memory.handle + offset), cu.CUdeviceptr(host.ctypes.data)
+    ends = (device, address) if is_write else (address, device)
+    return partial(call, cu.cuMemcpyAsync, *ends, host.nbytes, stream)
+
+
+def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
+    step, stream, marker = placed.step, on.queue.handle, on.event
+    keep = [partial(lane.events.__setitem__, placed.event, marker)] if marker else []
+    match step:
+        case Command() | Barrier():
+            waits = [partial(_hold_back, stream, lane.events, slot) for slot in placed.after]
+            work = _work(step, on)
+            start, end = (
+                [partial(call, cu.cuEventRecord, cu.CUevent(event), stream)] if event else []
+                for event in ((marker.start, marker.end) if marker else (None, None))
+            )
+            is_blocking = isinstance(step, HostTransfer) and step.blocking
+            finish = [partial(call, cu.cuStreamSynchronize, stream)] if is_blocking else []
+            return [*waits, *work[:-1], *start, *work[-1:], *end, *keep, *finish]
+        case Gate():
+            return [partial(_shut, marker), *keep]
+        case SetArgument() | Flush():  # CUDA has neither
+            return []
+        case Finish():
+            return [partial(call, cu.cuStreamSynchronize, stream)]
+    return [_event_action(placed, lane)]
+
+
+def _work(step: Step, on: Operands) -> list[Action]:
+    stream = on.queue.handle
+    match step:
+        case Launch(count=count) if on.kernel:
+            return [launch(on.kernel, stream)] * count
+        case Replay():
+            return [partial(call, cu.cuGraphLaunch, on.recording, stream)]
+        case HostTransfer(offset=offset) if on.memory and on.host is not None:
+            return [host_transfer(on.memory, offset, on.host, isinstance(step, Write), stream)]
+        case Copy(_, offset, size, _, target_offset) if on.memory and on.target:
+            ends = on.target.handle + target_offset, on.memory.handle + offset
+            return [partial(call, cu.cuMemcpyAsync, *map(cu.CUdeviceptr, ends), size, stream)]
+        case Fill(_, offset, size, pattern) if on.memory:
+            unit, start = min(len(pattern), max(FILLS)), cu.CUdeviceptr(on.memory.handle + offset)
+            value = int.from_bytes(pattern[:unit], "little")
+            return [partial(call, FILLS[unit], start, value, size // unit, stream)]
+    return []
+
+
+def _shut(marker: Any) -> None:
+    marker.opening = marker.opening + 1 & WORD_MASK
+
+
+def _hold_back(stream: Any, events: list[Any], slot: int) -> None:
+    if (marker := events[slot]).gate:
+        call(cu.cuStreamWaitValue32, stream, marker.gate, marker.opening, AT_LEAST)
+    else:
+        call(cu.cuStreamWaitEvent, stream, marker.end, 0)
+
+
+def _ns_between(first: int, second: int) -> int:
+    return round(float(call(cu.cuEventElapsedTime, first, second)) * NS_PER_MS)
+
+
+def _event_action(placed: PlacedStep, lane: LaneState) -> Action:
+    events, after, row, column = lane.events, placed.after, lane.row, placed.column
+    arrivals: queue.SimpleQueue[object] = queue.SimpleQueue()
+    on_arrival = HOST_FUNCTION(arrivals.put)
+
+    def wait() -> None:
+        for slot in after:
+            call(cu.cuEventSynchronize, events[slot].end)
+
+    def poll() -> None:
+        for slot in after:
+            while not is_complete(events[slot].end):
+                pass
+
+    def callback() -> None:
+        function = cu.CUhostFn(ctypes.cast(on_arrival, ctypes.c_void_p).value)
+        for slot in after:
+            call(cu.cuLaunchHostFunc, events[slot].stream, function, 0)
+        for _ in after:
+            arrivals.get()
+
+    def open_gate() -> None:
+        ctypes.c_uint32.from_address(events[after[0]].gate).value = events[after[0]].opening
+
+    def status() -> None:
+        row[column] = is_complete(events[after[0]].end)
+
+    def collect() -> None:
+        if (marker := events[after[0]]) is None:  # a jump passed over the command
+            return
+        base = next(other for other in events if other and other.start)
+        since_epoch = _ns_between(base.epoch, base.start)
+        stamps = (since_epoch + _ns_between(base.start, e) for e in (marker.start, marker.end))
+        row[column + STAMPS.index("started") : column + len(STAMPS)] = stamps
+
+    actions: dict[type[Step], Action] = {Wait: wait, Poll: poll, Callback: callback}
+    actions |= {Open: open_gate, Status: status, Collect: collect}
+    return actions[type(placed.step)]

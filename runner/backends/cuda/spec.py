@@ -1,0 +1,21 @@
+"""What CUDA can do."""
+
+from runner.backends.spec import Spec
+from runner.script.steps import Map
+
+SPEC = Spec(
+    name="cuda",
+    title="CUDA",
+    install='the cuda extra, pip install ".[cuda]"',
+    no_device="no card was found. CUDA needs an NVIDIA GPU, and its driver of version 580 or later",
+    languages=(".cl", ".cu", ".ptx"),
+    memories=("device", "host", "shared", "host_ptr", "coherent"),
+    lacks={Map: "CUDA maps nothing: use access=copy or access=direct, or a read and a write"},
+    # A stream holds about a thousand entries, and then blocks the thread that would open the gate.
+    most_behind_gate=256,
+    stamps=("started", "ended"),
+    packages=("cuda-bindings", "nvidia-cuda-nvrtc"),
+    variable_prefixes=("CUDA_",),
+    cache_variables=("CUDA_CACHE_PATH",),
+    caches_off={"CUDA_CACHE_DISABLE": "1"},
+)

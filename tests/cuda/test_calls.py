@@ -1,0 +1,93 @@
+"""The calls that each step becomes, against a fake driver that runs no kernel."""
+
+import json
+import os
+import subprocess
+import sys
+from collections import defaultdict
+
+import pytest
+
+from tests.support import ROOT, measure
+
+LAUNCH = "launch 10064"  # one block of 64
+CALLS = {
+    "batch=2": [LAUNCH, LAUNCH, "finish 0"],
+    "batch=2 sync=event": [LAUNCH, LAUNCH, "record 0", "await_event 0"],
+    "sync=poll": [LAUNCH, "record 0", "query 0"],
+    "sync=callback": [LAUNCH, "host_function 0"],
+    "batch=2 dispatch=gated": ["wait_value 1", LAUNCH, LAUNCH, "finish 0"],
+    "batch=9 dispatch=recorded": ["replay 0", "finish 0"],
+    "queue.profiling=true": ["record 0", LAUNCH, "record 0", "finish 0"],
+    "kernel.items=771": ["launch 2570003", "finish 0"],
+    "kernel.items=4096 sync.wait=block queue.priority=high": ["launch 160256", "finish 0"],
+    "protocol=sequence": ["copy 256", "copy 256", LAUNCH, "copy 256", "finish 0"],
+    "experiment=blur reset=true": None,
+    "experiment=layers,particles,stencil,elimination,search": None,
+    "memory=glob(*) protocol=transfer access=copy host_memory=pinned": None,
+    "protocol=graph graph.iterations=2 queue.count=3": None,
+}
+REFUSED = {
+    "queue=out_of_order": "a CUDA stream keeps its order",
+    "dispatch=gated batch=257": "at most 256 launches",
+    "protocol=transfer access=map": "CUDA maps nothing",
+    "kernel.global_offset=[1]": "no global offset",
+    "kernel.via=spirv": "no SPIR-V",
+    "kernel=empty kernel.global_size=[1,65537]": "past CUDA's",
+    "kernel.options=-cl-opt-disable": "no counterpart",
+    "memory=shared kernel.items=100000000": "of managed memory are more than",
+}
+
+
+@pytest.fixture(scope="module")
+def fake_driver(tmp_path_factory, nvrtc):
+    folder = tmp_path_factory.mktemp("fake")
+    source = ROOT / "tests" / "fixtures" / "fake_cuda.c"
+    build = ["cc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", source]
+    subprocess.run([*build, "-o", folder / "libcuda.so.1"], check=True)
+    return {"LD_LIBRARY_PATH": str(folder), "FAKE_CUDA_LOG": str(folder / "log")}
+
+
+@pytest.fixture(scope="module")
+def replayed(fake_driver):
+    command = [sys.executable, "-m", "tests.cuda.replaying", *CALLS, *REFUSED]
+    printed = subprocess.check_output(command, env=os.environ | fake_driver, cwd=ROOT)
+    found = defaultdict(list)
+    for sweep, cell in map(json.loads, printed.splitlines()):
+        found[sweep].append(cell)
+    return found
+
+
+@pytest.mark.parametrize("sweep", CALLS)
+def test_both_engines_make_the_calls_that_a_program_would(replayed, sweep):
+    assert replayed[sweep]
+    for native, python in replayed[sweep]:
+        assert native == python == (CALLS[sweep] or python)
+        assert native
+
+
+@pytest.mark.parametrize("sweep", REFUSED)
+def test_what_cuda_lacks_is_unsupported(replayed, sweep):
+    assert REFUSED[sweep] in replayed[sweep][0]
+
+
+def test_a_card_that_runs_nothing_is_found_out(tmp_path, fake_driver, monkeypatch, intel):
+    for name, value in fake_driver.items():
+        monkeypatch.setenv(name, value)
+    summary = measure(tmp_path, "experiment=cross_device", "kernel=ray_angles", "kernel.items=16")
+    assert set(summary[summary.backend == "cuda"].status) == {"wrong_result"}
+
+
+@pytest.mark.parametrize("lack", ["card", "extra"])
+def test_without_cuda_its_cells_say_why_and_studies_leave_it_out(
+    tmp_path, monkeypatch, intel, lack
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    if lack == "extra":
+        (tmp_path / "pcpp.py").write_text("raise ImportError('no pcpp')")
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    study = "experiment=cross_device", "kernel=ray_angles", "kernel.items=16", "device=cpu"
+    assert set(measure(tmp_path, *study).backend) == {"opencl", "numpy"}
+    summary = measure(tmp_path, *study, "backend=cuda")
+    assert set(summary.status) == {"unsupported"}
+    assert {"card": "NVIDIA GPU", "extra": '".[cuda]"'}[lack] in summary.reason[0]

@@ -1,0 +1,107 @@
+"""What only CUDA has. Each test that takes the fixture `driver` runs on the card too."""
+
+from pathlib import Path
+
+import pytest
+
+from runner.analysis.findings import findings
+from runner.analysis.results import Results
+from tests.arguments.test_kinds import IMAGES, PIXELS
+from tests.cuda.test_building import LANGUAGE
+from tests.support import assert_verified, measure, own_kernel, table_of, write
+
+pytestmark = pytest.mark.gpu
+BOTH = "engine=native,python"
+
+
+def test_one_kernel_through_both_apis(tmp_path, cuda):
+    words = "backend=opencl,cuda", "device=gpu", "--config-dir", LANGUAGE, "kernel=truths,groups"
+    summary = assert_verified(measure(tmp_path, *words))
+    assert summary.device_id.nunique() == summary.placement.nunique() == 1
+    assert summary[summary.backend == "cuda"].build_options.str.contains("--prec-div=false").all()
+
+
+def test_cudas_own_languages(tmp_path, cuda):
+    words = *cuda, "--config-dir", LANGUAGE
+    assert_verified(measure(tmp_path, *words, "kernel=reversed,doubled", BOTH))
+    mistakes = "sweep.cases=[{kernel.args.added.type:long},{kernel.entry:double}]"
+    reasons = measure(tmp_path, *words, "kernel=doubled", mistakes).reason
+    assert "takes 4 bytes, not 8" in reasons[0]
+    assert "Did you mean doubled?" in reasons[1]
+
+
+def test_ptx_that_does_not_load_has_its_log(tmp_path, cuda):
+    text = (LANGUAGE / "kernel" / "doubled.ptx").read_text().replace("mad.lo", "oops")
+    write(tmp_path, {"kernel/k.ptx": text, "kernel/k.yaml": "file: k.ptx\nitems: 1"})
+    assert "oops" in measure(tmp_path, *cuda, "--config-dir", tmp_path, "kernel=k").reason[0]
+
+
+def test_graphs_and_gates_with_every_way_to_wait(tmp_path, cuda):
+    words = "dispatch=gated,recorded", "sync=glob(*)", "sync.window=2", "batch=1,3", "threads=1,2"
+    assert_verified(measure(tmp_path, *cuda, *words, BOTH))
+    most = "dispatch=gated", "batch=256", "queue.profiling=true", "queue.count=1,3"
+    assert_verified(measure(tmp_path, *cuda, *most))
+
+
+def test_a_blocking_wait_frees_the_core(tmp_path, cuda):
+    words = "kernel=busy", "kernel.loops=2000000", "sync=finish,event", "sync.wait=spin,block"
+    summary = assert_verified(measure(tmp_path, *cuda, *words, "samples=20"))
+    assert (summary.thread_cpu_percent < 25).tolist() == (summary.sync_wait == "block").tolist()
+
+
+def test_each_memory_kind_is_reached_directly(tmp_path, cuda):
+    words = "protocol=pingpong", "access=direct", "memory=host,shared,host_ptr,coherent"
+    summary = measure(tmp_path, *cuda, *words, "sync=finish,spin", "dispatch=enqueue,resident")
+    assert assert_verified(summary).allocation.nunique() == 4
+
+
+def test_images(tmp_path, cuda):
+    words = own_kernel(tmp_path, IMAGES, PIXELS, s="steps: [{write: cube}, launch, {read: out}]")
+    assert_verified(measure(tmp_path, *cuda, *words, BOTH, "reset=false,true"))
+
+
+@pytest.mark.parametrize(("kind", "factor"), [("uchar4, normalized: true", 255), ("half4", 1)])
+def test_pixels_are_converted_both_ways(tmp_path, cuda, kind, factor):
+    source = """constant sampler_t EDGE = CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
+        kernel void k(read_only image2d_t in, write_only image2d_t out) {
+            int2 at = (int2)(get_global_id(0), 0);
+            write_imagef(out, at, read_imagef(in, EDGE, at + (int2)(1, 0)) + 2.0f / FACTOR);
+        }"""
+    image = f"kind: image, type: {kind}, shape: [4, 1]"
+    described = f"""
+        items: 4
+        defines: {{FACTOR: {factor}}}
+        args:
+          in: {{{image}, access: read, init: 10 * i}}
+          out: {{{image}, access: write, expect: (i + 1) % 4 * 10 + 2}}
+        """
+    words = "backend=opencl,cuda", "device=gpu", *own_kernel(tmp_path, source, described)
+    assert_verified(measure(tmp_path, *words))
+
+
+def test_a_kernel_that_faults_costs_only_its_cell(tmp_path, cuda):
+    source = "kernel void k(global int *x) { x[FAR * 1000000000L] = 1; }"
+    described = "items: 1\ndefines: {FAR: 0}\nargs: {x: {type: int, access: write, expect: 1}}"
+    words = *own_kernel(tmp_path, source, described), "kernel.defines.FAR=0,1000", "batch=1,2"
+    summary = measure(tmp_path, *cuda, *words)
+    assert summary.status.tolist() == ["ok", "ok", "error", "error"]
+    assert "ILLEGAL_ADDRESS" in summary.reason[2]
+
+
+def test_stamps_and_findings(tmp_path, cuda):
+    words = "backend=opencl,cuda", "device=gpu", "kernel=busy", "kernel.loops=1,200000", "rounds=3"
+    summary = assert_verified(measure(tmp_path, *words, "queue.profiling=true"))
+    events = table_of(summary, "events")
+    events = events[events.cell_id.isin(summary[summary.backend == "cuda"].cell_id)]
+    assert events[["queued_ns", "submitted_ns", "wake_max_ns"]].isna().all().all()
+    assert events.valid.all()
+    assert "on the same card" in findings(Results([Path(summary.attrs["folder"])]))[0]
+
+
+def test_cold_starts(tmp_path, cuda):
+    assert (assert_verified(measure(tmp_path, *cuda, "experiment=coldstart")).build_us > 0).all()
+
+
+def test_the_studies_take_cuda_in(tmp_path, cuda):
+    summary = measure(tmp_path, "experiment=cross_device", "device=gpu", "kernel.items=16")
+    assert set(assert_verified(summary).backend) == {"opencl", "cuda", "numpy"}
