@@ -33,6 +33,7 @@ sync:
   name: finish
   window: 16
   sleep_us: 0.0
+  wait: null
 dispatch: enqueue
 queue:
   name: in_order

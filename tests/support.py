@@ -67,7 +67,7 @@ def write(folder, files):
 def planted(tmp_path, code):
     """An override that runs `code` in each worker, to plant a fault there."""
     folder = write(tmp_path / f"fault{abs(hash(code))}", {"sitecustomize.py": code})
-    return f"+env.PYTHONPATH={folder}"
+    return f"+env.PYTHONPATH={folder}:{os.getenv('PYTHONPATH', '')}".rstrip(":")
 
 
 def kept_rounds(folder):

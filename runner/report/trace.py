@@ -8,6 +8,7 @@ from typing import Any
 from runner.analysis import studies
 from runner.analysis.contrasts import label, varying
 from runner.analysis.results import Results, Values
+from runner.script.steps import STAMPS
 
 MOST_CELLS, SAMPLES, MOST_COMMANDS = 100, 10, 1000
 GAP_US = 10
@@ -48,8 +49,9 @@ def _slices(commands: list[Values], process: int) -> Iterator[dict[str, Any]]:
         )
         if valid := [command for command in sample if command["valid"]]:
             # The clocks are not correlated. The first stamp is drawn at the start of its call,
-            # which is early by at most that call's length.
-            shift = valid[0]["call_ns"] - (valid[0]["queued_ns"] or valid[0]["submitted_ns"])
+            # which is early by at most that call's length, or for a start by its wait.
+            stamps = (valid[0][f"{stamp}_ns"] for stamp in STAMPS)
+            shift = valid[0]["call_ns"] - next(filter(None, stamps))
             for command, (queue, lane) in zip(valid, studies.lanes(valid), strict=True):
                 start = command["started_ns"] + shift
                 spans.append(

@@ -19,7 +19,7 @@ CALLS = {
     "batch=2 dispatch=gated": ["wait_value 1", LAUNCH, LAUNCH, "finish 0"],
     "batch=9 dispatch=recorded": ["replay 0", "finish 0"],
     "queue.profiling=true": ["record 0", LAUNCH, "record 0", "finish 0"],
-    "kernel.items=771": ["launch 2570003", "finish 0"],
+    "kernel.items=771": ["launch 10771", "finish 0"],
     "kernel.items=4096 sync.wait=block queue.priority=high": ["launch 160256", "finish 0"],
     "protocol=sequence": ["copy 256", "copy 256", LAUNCH, "copy 256", "finish 0"],
     "experiment=blur reset=true": None,

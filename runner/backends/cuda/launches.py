@@ -16,18 +16,20 @@ from runner.config.schema import Kernel
 from runner.errors import Unsupported
 from runner.programs import signatures
 
-USUAL_GROUP = 256  # the most that NVIDIA's OpenCL driver chooses
+WARP, USUAL_GROUP = 32, 256
 MOST_IN_GROUP, MOST_GROUPS = (1024, 1024, 64), (2**31 - 1, 65_535, 65_535)
 LOCAL_BYTES_UNASKED = 48 * 1024
 ATTRIBUTES = cu.CUfunction_attribute
 
 
 def chosen_group(global_size: tuple[int, ...], most: int) -> tuple[int, ...]:
-    """CUDA leaves it to the program. This takes the largest divisor along each axis in turn."""
+    """CUDA leaves it to the program. This is near what NVIDIA's OpenCL driver was seen to choose."""
     group: list[int] = []
     for size, limit in zip(global_size, MOST_IN_GROUP, strict=False):
-        room = min(most // math.prod(group), limit)
-        group.append(next(side for side in range(room, 0, -1) if size % side == 0))
+        room = 1 if math.prod(group) >= WARP else min(most // math.prod(group), limit)
+        divisors = [side for side in range(room, 0, -1) if size % side == 0]
+        whole_warps = (side for side in divisors if side % WARP == 0 and side <= USUAL_GROUP)
+        group.append(next(whole_warps, divisors[0]))
     return tuple(group)
 
 
@@ -36,7 +38,7 @@ def bound(function: Any, kernel: Kernel, memories: Mapping[str, Memory]) -> Boun
     if any(kernel.global_offset):
         raise Unsupported("CUDA has no global offset: add it in the kernel")
     most = call(cu.cuFuncGetAttribute, ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function)
-    group = kernel.local_size or chosen_group(kernel.global_size, min(most, USUAL_GROUP))
+    group = kernel.local_size or chosen_group(kernel.global_size, most)
     grid = tuple(size // side for size, side in zip(kernel.global_size, group, strict=True))
     if math.prod(group) > most:
         raise Unsupported(f"a work-group of {math.prod(group)} is past this kernel's {most}")

@@ -39,13 +39,16 @@ REAL_3(fma, ::fma(x, y, z)) LANES_3(fma)
 REAL_3(mad, x * y + z) LANES_3(mad)
 REAL_3(mix, x + (y - x) * z) LANES_3(mix)
 
+// As with NVIDIA's OpenCL compiler, the half_ functions are the usual ones.
+inline float recip(float x) { return 1 / x; }
+inline float divide(float x, float y) { return x / y; }
 #define QUICK_1(name, value)                                                                       \
     inline float native_##name(float x) { return value; }                                          \
-    inline float half_##name(float x) { return value; }                                            \
+    inline float half_##name(float x) { return name(x); }                                          \
     LANES_1(native_##name) LANES_1(half_##name)
 #define QUICK_2(name, value)                                                                       \
     inline float native_##name(float x, float y) { return value; }                                 \
-    inline float half_##name(float x, float y) { return value; }                                   \
+    inline float half_##name(float x, float y) { return name(x, y); }                              \
     LANES_2(native_##name) LANES_2(half_##name)
 QUICK_1(cos, __cosf(x)) QUICK_1(sin, __sinf(x)) QUICK_1(tan, __tanf(x))
 QUICK_1(exp, __expf(x)) QUICK_1(exp2, exp2(x)) QUICK_1(exp10, __exp10f(x))
