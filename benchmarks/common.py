@@ -71,7 +71,7 @@ def plain_c(name="plain_launch"):
 
 
 def cuda_program(name):
-    output_of("nvcc", "-O2", "-arch=native", HERE / f"{name}.cu", "-o", SCRATCH / name)
+    output_of("nvcc", "-O2", "-arch=native", HERE / f"{name}.cu", "-o", SCRATCH / name, "-lcuda")
     return SCRATCH / name
 
 

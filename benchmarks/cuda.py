@@ -28,9 +28,13 @@ def against_plain_cuda(device):
         return cells.median_us.tolist()
 
     def plain():
-        return [float(line) for line in common.output_of(program, WARMUP_MS, SAMPLING_MS).split()]
+        *times, chevrons = map(float, common.output_of(program, WARMUP_MS, SAMPLING_MS).split())
+        runtime_over_driver.append(chevrons / times[NAMES.index("batch 64")])
+        return times
 
+    runtime_over_driver = []
     show_agreement(device, NAMES, product, plain)
+    print(f"in that program, <<<>>> over cuLaunchKernel at batch 64: {spread(runtime_over_driver)}")
 
 
 def graph_against_opencl(device):

@@ -1,10 +1,12 @@
 // The baseline for backend=cuda, as a CUDA program would be written. It shares no code with the
 // product. Usage: plain_cuda WARMUP_MS SAMPLING_MS
-// Prints the median µs for a launch in batches of 1, 8 and 64, and in a graph of 64.
+// Prints the median µs for a launch in batches of 1, 8 and 64, and in a graph of 64. Those make the
+// driver API's calls, as the product does. Then once more for a batch of 64, through <<<>>>.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cuda.h>
 #include <vector>
 
 enum { ITEMS = 64, GRAPH = 64 };
@@ -15,9 +17,9 @@ __global__ void vector_add(const float *a, const float *b, float *out) {
     out[i] = a[i] + b[i];
 }
 
-static void check(cudaError_t error) {
+static void check(int error) {
     if (error) {
-        fprintf(stderr, "%s\n", cudaGetErrorString(error));
+        fprintf(stderr, "CUDA error %d\n", error);
         exit(1);
     }
 }
@@ -42,12 +44,15 @@ int main(int, char **argv) {
     for (float *&buffer : buffers)
         check(cudaMalloc(&buffer, ITEMS * sizeof(float)));
     check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    CUfunction kernel;
+    check(cudaGetFuncBySymbol(&kernel, (void *)vector_add));
+    void *arguments[] = {&buffers[0], &buffers[1], &buffers[2]};
     auto launch = [&](int count) {
         while (count--)
-            vector_add<<<1, ITEMS, 0, stream>>>(buffers[0], buffers[1], buffers[2]);
+            check(cuLaunchKernel(kernel, 1, 1, 1, ITEMS, 1, 1, 0, stream, arguments, nullptr));
     };
     auto report = [&](int launches, auto submit) {
-        auto sample = [&] { submit(), check(cudaStreamSynchronize(stream)); };
+        auto sample = [&] { submit(), check(cuStreamSynchronize(stream)); };
         sample(); // which loads the kernel
         median_for(sample, atof(argv[1]));
         printf("%f\n", median_for(sample, atof(argv[2])) / launches);
@@ -61,6 +66,10 @@ int main(int, char **argv) {
     launch(GRAPH);
     check(cudaStreamEndCapture(stream, &graph));
     check(cudaGraphInstantiate(&runnable, graph));
-    report(GRAPH, [&] { check(cudaGraphLaunch(runnable, stream)); });
+    report(GRAPH, [&] { check(cuGraphLaunch(runnable, stream)); });
+    report(GRAPH, [&] {
+        for (int left = GRAPH; left; left--)
+            vector_add<<<1, ITEMS, 0, stream>>>(buffers[0], buffers[1], buffers[2]);
+    });
     check(cudaGetLastError());
 }

@@ -2,16 +2,16 @@
 
 import itertools
 import math
-import statistics
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from runner import backends
-from runner.analysis.contrasts import alike, cost, figure
+from runner.analysis.contrasts import alike, cost
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.statistics import Ratio, holm, paired, verdicts
 from runner.analysis.wording import Narrator
+from runner.protocols.base import View
 
 AMOUNTS = ("kernel_items", "kernel_loops")
 MUCH_LONGER = 5  # times a cell's time, for what a larger cell adds to be the kernel's own
@@ -46,23 +46,22 @@ def _kernels_ratio(results: Results, pair: Pair) -> tuple[Ratio, str] | None:
         return paired(*(results.rounds(row, "execution_us") for row in pair)), "its timestamps"
     groups = alike(results, results.ok, "backend", *AMOUNTS)
     group = next(group for group in groups if any(row is pair.slower for row in group))
-    longest = max(group, key=lambda row: row["median_us"])
+    own, other = (
+        {tuple(r[name] for name in AMOUNTS): r for r in group if r["backend"] == row["backend"]}
+        for row in pair
+    )
+    amounts = sorted(own.keys() & other.keys(), key=lambda amount: own[amount]["median_us"])
     added = []
-    for row in pair:
-        same = (r for r in group if all(r[n] == longest[n] for n in AMOUNTS))
-        larger = next((r for r in same if r["backend"] == row["backend"]), None)
-        if not larger or larger["median_us"] < MUCH_LONGER * row["median_us"]:
+    for least, most in ((rows[amounts[0]], rows[amounts[-1]]) for rows in (own, other)):
+        if most["median_us"] < MUCH_LONGER * least["median_us"]:
             return None
-        long, short = results.rounds(larger), results.rounds(row)
-        added.append(
-            {n: long[n] - short[n] for n in long.keys() & short.keys() if long[n] > short[n]}
-        )
-    time = figure(statistics.median(added[1].values())) if added[1] else ""
-    return paired(*added), f"the {time} µs that the most work adds"
+        long, short = results.rounds(most), results.rounds(least)
+        added.append({n: long[n] - short[n] for n in long if long[n] > short.get(n, math.inf)})
+    return paired(*added), "the time that more work adds"
 
 
 def _which_part(results: Results, pair: Pair) -> str:
-    if not pair.slower["kernel"]:
+    if not pair.slower.suits(View.BATCHES):
         return ""
     if not (found := _kernels_ratio(results, pair)):
         return " To tell the launch from the kernel, also sweep kernel.items or kernel.loops."

@@ -130,7 +130,10 @@ def _costs(results: Results, rows: list[Row]) -> Table:
         rows = sorted(rows, key=lambda row: row["median_us"])
     if any(_has_untimed_work(row) for row in rows):
         columns["untimed µs"] = _of("untimed_us")
-    if any(len({row[name] for row in rows}) > 1 for name in HOST_COPY_KEYS) and first["submit_us"]:
+    if (
+        any(len({row[name] for row in rows} - {None}) > 1 for name in HOST_COPY_KEYS)
+        and first["submit_us"]
+    ):
         columns["submitted µs"] = _of("submit_us")  # which shows a call that blocks
     marks = dict.fromkeys(name for row in rows for name in row if name.startswith(USERS_MARK))
     columns |= {

@@ -23,7 +23,7 @@ ATTRIBUTES = cu.CUfunction_attribute
 
 
 def chosen_group(global_size: tuple[int, ...], most: int) -> tuple[int, ...]:
-    """CUDA leaves it to the program. This is near what NVIDIA's OpenCL driver was seen to choose."""
+    """CUDA leaves it to the program. This is near what NVIDIA's OpenCL driver chooses."""
     group: list[int] = []
     for size, limit in zip(global_size, MOST_IN_GROUP, strict=False):
         room = 1 if math.prod(group) >= WARP else min(most // math.prod(group), limit)
