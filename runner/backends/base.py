@@ -37,6 +37,7 @@ class Backend(ABC):
         self.device = device
         self.inputs = inputs
         self.programs: dict[ProgramKey, Any] = {}
+        self.is_spent = False  # once its driver is in a state that would bend later cells' figures
 
     @staticmethod
     @abstractmethod
@@ -49,7 +50,7 @@ class Backend(ABC):
 
     @abstractmethod
     def queue(self, settings: Queue) -> Handle:
-        """A new queue with exactly these properties."""
+        """A queue with exactly these properties."""
 
     @abstractmethod
     def allocate(self, buffer: Buffer, size: int) -> Memory:
@@ -90,9 +91,11 @@ class Backend(ABC):
     def enter_thread(self) -> None:  # noqa: B027  (most need nothing)
         """Lets the calling thread, which is a new one, perform steps."""
 
-    def set_wait(self, queue: Handle, way: str) -> None:
-        """Has each blocking wait for the queue, or for an event in it, go as `sync.wait` says."""
-        raise Unsupported(f"{self.spec.title} leaves it to the driver how a thread waits")
+    def queues(self, settings: Queue, count: int, wait: str | None) -> list[Handle]:
+        """A cell's queues. A thread that waits for one of them does as `sync.wait` says."""
+        if wait:
+            raise Unsupported(f"{self.spec.title} leaves it to the driver how a thread waits")
+        return [self.queue(settings) for _ in range(count)]
 
     def event(self, queue: Handle, users: Collection[type]) -> Handle | None:
         """A step's event, where those are made beforehand. `users` are the steps that name it."""

@@ -59,9 +59,7 @@ class Workspace:
             self._require(type(step))
             backend.check_step(step)
         self._check_gates(script)
-        self.queues = [backend.queue(queue) for _ in range(script.queues)]
-        for made in self.queues if script.wait else ():
-            backend.set_wait(made, str(script.wait))
+        self.queues = backend.queues(queue, script.queues, script.wait)
         self.buffers: dict[str, Buffer] = {}
         self.memories: dict[str, Memory] = {}
         self._kernels: dict[Call, BoundKernel] = {}

@@ -142,7 +142,7 @@ EVENTS = (
     column("queue_index", INT, "Its queue, from 0"),
     column("iteration", INT, "`graph`: the iteration, from 0"),
     column("step", TEXT, "`sequence`: the position of its step, such as `2.1`"),
-    column("queued_ns", STAMP, "Raw, on the device's clock; SYCL has none"),
+    column("queued_ns", STAMP, "Raw, on the device's clock; SYCL and CUDA have none"),
     column("submitted_ns", STAMP, "Raw, on the device's clock"),
     column("started_ns", STAMP, "Raw, on the device's clock"),
     column("ended_ns", STAMP, "Raw, on the device's clock"),

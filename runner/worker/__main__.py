@@ -44,7 +44,8 @@ class Server:
             case Measure(task, slot, inputs, check_signatures):
                 self.inputs |= inputs
                 if self.bench:
-                    return Reply(measurement=self.bench.measure(task, check_signatures))
+                    measurement = self.bench.measure(task, check_signatures)
+                    return Reply(measurement=measurement, is_tainted=self.bench.backend.is_spent)
                 measurement = measure_start_up(task, slot, self.inputs, check_signatures)
                 return Reply(measurement=measurement)
         return Reply()

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,10 +17,10 @@ from runner.backends.cuda import (
     devices,
     images,
     launches,
-    markers,
     memories,
     parameters,
     python_steps,
+    streams,
 )
 from runner.backends.cuda.calls import call, free_with
 from runner.backends.cuda.spec import SPEC
@@ -36,7 +37,9 @@ from runner.script.layout import PlacedStep
 from runner.script.steps import Fill, Step
 
 API_VERSION = 12_000  # whose signatures steps.c declares
-WAIT_POLICIES = {"spin": "SPIN", "block": "BLOCKING_SYNC"}
+# Once a process has used a few more, each launch in a graph takes a sixth longer on an H100. So
+# cells share their streams, and one that needs more is its worker's last.
+HARMLESS_STREAMS = 2
 LOG_BYTES = 4096
 PTX_ENTRY = re.compile(r"\.entry\s+([\w$]+)")
 
@@ -61,8 +64,9 @@ class Cuda(Backend):
         version = (devices.attribute(device, f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
         self._architecture = "".join(map(str, version))
         self._memories = memories.Memories(self.require)
-        self._setup_stream = call(cu.cuStreamCreate, cu.CUstream_flags.CU_STREAM_NON_BLOCKING)
-        self._epoch = markers.new_event(self)
+        self._setup_stream = call(cu.cuStreamCreate, streams.NON_BLOCKING)
+        self._epoch = streams.new_event(self)
+        self._streams: defaultdict[object, list[streams.Stream]] = defaultdict(list)
         self._demands: dict[tuple[ProgramKey, str], parameters.Demands] = {}
 
     @staticmethod
@@ -73,32 +77,24 @@ class Cuda(Backend):
         call(cu.cuCtxSetCurrent, self.context)
 
     def queue(self, settings: Queue) -> Handle:
+        return self.queues(settings, 1, None)[0]
+
+    def queues(self, settings: Queue, count: int, wait: str | None) -> list[Handle]:
         if settings.name == "out_of_order":
             raise Unsupported("a CUDA stream keeps its order: use several, with queue.count")
         if settings.throttle:
             raise Unsupported("CUDA has no throttle hint: try sync.wait=block")
-        _, low, high = cu.cuCtxGetStreamPriorityRange()
-        priority = {None: 0, "low": low, "medium": (low + high) // 2, "high": high}
-        flags = cu.CUstream_flags.CU_STREAM_NON_BLOCKING
-        handle = call(cu.cuStreamCreateWithPriority, flags, priority[settings.priority])
         if settings.profiling:  # times between events are floats, which are finer the shorter
             call(cu.cuEventRecord, self._epoch, self._setup_stream)
             call(cu.cuStreamSynchronize, self._setup_stream)
-        stream = markers.Stream(handle, self._epoch)
-        free_with(stream, cu.cuStreamDestroy, handle)
-        return Handle(stream, int(handle))
-
-    def set_wait(self, queue: Handle, way: str) -> None:
-        value = cu.CUstreamAttrValue()
-        value.syncPolicy = getattr(
-            cu.CUsynchronizationPolicy, f"CU_SYNC_POLICY_{WAIT_POLICIES[way]}"
-        )
-        name = cu.CUstreamAttrID.CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY
-        call(cu.cuStreamSetAttribute, queue.binding.handle, name, value)
-        queue.binding.is_blocking = way == "block"
+        alike = self._streams[settings.priority, wait]
+        while len(alike) < count:
+            alike.append(streams.new_stream(settings.priority, wait, self._epoch))
+        self.is_spent = sum(map(len, self._streams.values())) > HARMLESS_STREAMS
+        return [Handle(stream, int(stream.handle)) for stream in alike[:count]]
 
     def event(self, queue: Handle, users: Collection[type]) -> Handle:
-        marker = markers.new_marker(queue.binding, users)
+        marker = streams.new_marker(queue.binding, users)
         return Handle(marker, ctypes.addressof(marker))
 
     def allocate(self, buffer: Buffer, size: int) -> Memory:

@@ -43,7 +43,7 @@ struct image_copy {
 struct calls { CALLS(AS_MEMBER) };
 // clang-format on
 
-/* What a lane keeps as a step's event. markers.py makes it, and leaves null what is not needed. */
+/* What a lane keeps as a step's event. streams.py makes it, and leaves null what is not needed. */
 struct marker {
     void *stream, *start, *end, *epoch;
     uint32_t *gate;   /* a word that the device sees */

@@ -1,4 +1,4 @@
-"""A step's event in CUDA, where events are made beforehand and recorded again in each sample."""
+"""Streams, and steps' events, which are made beforehand and recorded again in each sample."""
 
 import ctypes
 from collections.abc import Collection
@@ -12,15 +12,17 @@ from runner.backends.cuda.memories import pinned
 from runner.script.steps import Callback, Collect, Open
 
 FLAGS = cu.CUevent_flags
+NON_BLOCKING = cu.CUstream_flags.CU_STREAM_NON_BLOCKING  # towards the default stream
+WAIT_POLICIES = {"spin": "CU_SYNC_POLICY_SPIN", "block": "CU_SYNC_POLICY_BLOCKING_SYNC"}
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Stream:
     """A stream, with what the events in it must know."""
 
     handle: Any
     epoch: Any  # an earlier event, from which timestamps count
-    is_blocking: bool = False  # whether a thread that waits for it sleeps
+    is_blocking: bool  # whether a thread that waits for it sleeps
 
 
 class Marker(ctypes.Structure):
@@ -30,6 +32,18 @@ class Marker(ctypes.Structure):
         *((name, ctypes.c_void_p) for name in ("stream", "start", "end", "epoch", "gate")),
         ("opening", ctypes.c_uint32),
     )
+
+
+def new_stream(priority: str | None, wait: str | None, epoch: Any) -> Stream:
+    _, low, high = cu.cuCtxGetStreamPriorityRange()
+    numbers = {None: 0, "low": low, "medium": (low + high) // 2, "high": high}
+    handle = call(cu.cuStreamCreateWithPriority, NON_BLOCKING, numbers[priority])
+    if wait:
+        value = cu.CUstreamAttrValue()
+        value.syncPolicy = getattr(cu.CUsynchronizationPolicy, WAIT_POLICIES[wait])
+        name = cu.CUstreamAttrID.CU_LAUNCH_ATTRIBUTE_SYNCHRONIZATION_POLICY
+        call(cu.cuStreamSetAttribute, handle, name, value)
+    return Stream(handle, epoch, is_blocking=wait == "block")
 
 
 def new_event(owner: object, flags: int = 0) -> Any:
