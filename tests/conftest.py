@@ -58,7 +58,7 @@ def sycl():
 
 @pytest.fixture(scope="session")
 def nvrtc():
-    require(None if importlib.util.find_spec("pcpp") else "the cuda extra is not installed")
+    require(None if importlib.util.find_spec("cuda") else "the cuda extra is not installed")
 
 
 @pytest.fixture(scope="session")

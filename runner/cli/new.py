@@ -15,7 +15,7 @@ from runner.config.schema import Device, Kernel
 from runner.errors import BadKey, RunError, UsageError, suggest
 from runner.host.devices import choose, list_devices
 from runner.host.process import Worker, WorkerLost
-from runner.inputs.files import InputFiles, Located
+from runner.inputs.files import CUDAS_SUFFIXES, InputFiles, Located
 from runner.keys.reading import to_plain
 from runner.records.requests import Describe
 
@@ -35,6 +35,8 @@ def main(words: list[str]) -> int:
     file: Path = given.file
     if file.suffix.lower() in (".spv", ".yaml"):
         raise UsageError(f"{file} is not OpenCL C. Name the kernel's source.")
+    if file.suffix.lower() in CUDAS_SUFFIXES:
+        raise UsageError(f"{file} is not OpenCL C. Write its YAML by hand, as docs/cuda.md shows.")
     if not file.is_file():
         raise UsageError(f"there is no file {file}. Check the path.")
     target = file.parent / f"{given.entry or file.stem}.yaml"

@@ -143,7 +143,7 @@ EVENTS = (
     column("iteration", INT, "`graph`: the iteration, from 0"),
     column("step", TEXT, "`sequence`: the position of its step, such as `2.1`"),
     column("queued_ns", STAMP, "Raw, on the device's clock; SYCL and CUDA have none"),
-    column("submitted_ns", STAMP, "Raw, on the device's clock"),
+    column("submitted_ns", STAMP, "Raw, on the device's clock; CUDA has none"),
     column("started_ns", STAMP, "Raw, on the device's clock"),
     column("ended_ns", STAMP, "Raw, on the device's clock"),
     column("valid", FLAG, "Whether the stamps can be true; if not, their intervals are null"),

@@ -27,6 +27,7 @@ SHOWS = {
     "upgrade": "new over old",
     "where I flush": "written µs",
     "big GPU": "side by side",
+    "or the API": "no cuda device|no card was found",
     "worth it": "NumPy on the host",
     "ten kernels": "The device spends longest on",
     "my copy and my kernel": "Copies and kernels",

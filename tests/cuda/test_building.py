@@ -93,9 +93,13 @@ def test_maths_options_carry_over(own, option, present, absent):
     ("body", "problem"),
     [
         ("\n\nget_sub_group_id();", r'k.cl\(3\): error: identifier "get_sub_group_id"'),
-        ("int4 v = 0; v.hi.x = 1;", "assignment to .hi.x"),
+        ("int4 v = 0; v.hi.x = 1;", "use of v.hi.x"),
         ("local int a, *b;", "apart from pointers"),
-        ("float2 v = (int2)(1) ? (float2)(1) : (float2)(2);", "not carried over"),
+        ("int4 v; int n = sizeof(v.xy);", "use of v.xy"),
+        ("typedef local int T; T t[4];", "not in its type"),
+        ("typedef int T __attribute__((ext_vector_type(4)));", "ext_vector_type"),
+        ("struct { char a; int4 b; } __attribute__((packed)) s;", "packed struct"),
+        ("int a = (;", "expected an expression"),
     ],
 )
 def test_what_is_not_carried_over_is_unsupported(own, body, problem):
@@ -117,6 +121,7 @@ def fields(names, last="float"):
         ("kernel void k(global uint *p) {}", "{type: float}", "takes a uint buffer"),
         ("kernel void k(long p) {}", "{type: int, value: 1}", "takes a long scalar"),
         ("kernel void k(local int *p) {}", "{type: int}", "takes a int local"),
+        ("typedef local int *L; kernel void k(L p) {}", "{type: int}", "takes a int local"),
         ("kernel void k(float4 p) {}", "{type: float2, value: 1}", "takes a float4"),
         ("kernel void k(write_only image2d_t p) {}", "{type: float}", "an image2d_t"),
         ("kernel void k() {}", "{type: int}", "lists 1 arguments"),

@@ -84,7 +84,7 @@ def test_without_cuda_its_cells_say_why_and_studies_leave_it_out(
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     if lack == "extra":
-        (tmp_path / "pcpp.py").write_text("raise ImportError('no pcpp')")
+        (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['cuda'] = None")
         monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     study = "experiment=cross_device", "kernel=ray_angles", "kernel.items=16", "device=cpu"
     assert set(measure(tmp_path, *study).backend) == {"opencl", "numpy"}

@@ -15,17 +15,18 @@ from runner.backends.cuda.preprocessor import preprocess
 from runner.config.schema import Kernel
 from runner.errors import KernelError, Unsupported
 from runner.programs import signatures
-from runner.programs.options import source_options
 
 OPENCL_HEADERS = ("types.cuh", "maths.cuh", "memory.cuh", "images.cuh")
 # NVRTC has no standard library. What kernels take from these is built in, or in standard.cuh.
 STANDARD_HEADERS = (
     *("cuda.h", "cuda_runtime.h", "device_launch_parameters.h", "math.h", "cmath", "stdio.h"),
     *("cstdio", "stddef.h", "cstddef", "stdint.h", "cstdint", "float.h", "cfloat", "limits.h"),
+    *("assert.h", "cassert"),
 )
 # C++ is stricter than C about these, and says the same of OpenCL's pragmas: so no warnings.
-OPENCL_FLAGS = ("--device-int128", "--disable-warnings", "--diag-suppress=2361,2362")
+OPENCL_FLAGS = ("--std=c++20", "--device-int128", "--disable-warnings", "--diag-suppress=2361,2362")
 NO_CONTRACTION = re.compile(r"#\s*pragma\s+OPENCL\s+FP_CONTRACT\s+OFF")
+CUDA_KERNEL = re.compile(r"__global__\s+void\s+(?:__\w+\([^)]*\)\s*)?(\w+)")
 MOST_LOG_LINES = 40
 
 
@@ -45,10 +46,13 @@ class Unit:
 
     def name_of(self, kernel: Kernel) -> str:
         """Its entry, as a C++ expression."""
+        # Where the name is there but no kernel was made out, the compiler's log says more.
+        name = kernel.entry.partition("<")[0].rpartition(":")[2]
+        if not re.search(rf"\b{re.escape(name)}\s*\(", self.expanded) and "##" not in self.expanded:
+            found = CUDA_KERNEL.findall(self.expanded) if self.entries is None else self.entries
+            raise signatures.no_entry(kernel, found)
         if self.entries is None:
             return kernel.entry
-        if kernel.entry not in self.entries:
-            raise signatures.no_entry(kernel, self.entries)
         return f"{translation.NAMESPACE}::{translation.cpp_name(kernel.entry)}"
 
 
@@ -60,11 +64,11 @@ class Built(NamedTuple):
 
 
 def unit_of(kernel: Kernel, source: bytes) -> Unit:
-    options, text = source_options(kernel, source), source.decode()
+    options, text = split(kernel), source.decode()
     file = re.sub(r"[^\w .-]", "_", kernel.file)
     if kernel.source.endswith(".cu"):
         code = f'{_header("facts.cuh")}\n#line 1 "{file}"\n{text}\n'
-        return Unit(file, code, split(options), expanded=text)
+        return Unit(file, code, options, expanded=text)
     wanted = read_options(options)
     expanded = preprocess(text, file, wanted.defines)
     if NO_CONTRACTION.search(expanded):

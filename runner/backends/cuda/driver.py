@@ -1,10 +1,9 @@
 """An NVIDIA card, through CUDA's driver API."""
 
 import ctypes
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -13,25 +12,22 @@ from runner.arguments.base import AsImage
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.cuda import (
-    compiler,
     devices,
     images,
     launches,
     memories,
-    parameters,
     python_steps,
     streams,
 )
 from runner.backends.cuda.calls import call, free_with
+from runner.backends.cuda.programs import Program
 from runner.backends.cuda.spec import SPEC
 from runner.backends.devices import Listing
 from runner.backends.objects import BoundKernel, Handle, Memory
 from runner.backends.spec import DeviceInfo
 from runner.config.schema import Kernel, Queue
-from runner.errors import KernelError, Unsupported
+from runner.errors import Unsupported
 from runner.inputs.files import StoredFiles
-from runner.programs import signatures
-from runner.programs.options import ProgramKey, program_key
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
 from runner.script.steps import Fill, Step
@@ -40,16 +36,6 @@ API_VERSION = 12_000  # whose signatures steps.c declares
 # Once a process has used a few more, each launch in a graph takes a sixth longer on an H100. So
 # cells share their streams, and one that needs more is its worker's last.
 HARMLESS_STREAMS = 2
-LOG_BYTES = 4096
-PTX_ENTRY = re.compile(r"\.entry\s+([\w$]+)")
-
-
-@dataclass
-class Program:
-    """A source, and those of its kernels that have been built."""
-
-    unit: compiler.Unit | None  # None for PTX
-    functions: dict[str, Any] = field(default_factory=dict)
 
 
 class Cuda(Backend):
@@ -67,7 +53,6 @@ class Cuda(Backend):
         self._setup_stream = call(cu.cuStreamCreate, streams.NON_BLOCKING)
         self._epoch = streams.new_event(self)
         self._streams: defaultdict[object, list[streams.Stream]] = defaultdict(list)
-        self._demands: dict[tuple[ProgramKey, str], parameters.Demands] = {}
 
     @staticmethod
     def find_devices() -> Listing:
@@ -124,42 +109,19 @@ class Cuda(Backend):
     def build(self, kernel: Kernel) -> Program:
         if kernel.via == "spirv":
             raise Unsupported("CUDA takes no SPIR-V")
-        is_ptx = kernel.source.endswith(".ptx")
-        program = Program(None if is_ptx else compiler.unit_of(kernel, self.source_of(kernel)))
-        self._function(program, kernel)
-        return program
-
-    def _function(self, program: Program, kernel: Kernel) -> Any:
-        if kernel.entry not in program.functions:
-            image, symbol = self.source_of(kernel), kernel.entry
-            if unit := program.unit:
-                image, (symbol,) = compiler.compile_unit(
-                    unit, f"sm_{self._architecture}", [unit.name_of(kernel)]
-                )
-            status, function = cu.cuModuleGetFunction(_loaded(image, kernel), symbol.encode())
-            if status:
-                raise signatures.no_entry(kernel, PTX_ENTRY.findall(image.decode(errors="replace")))
-            program.functions[kernel.entry] = function
-        return program.functions[kernel.entry]
+        return Program(kernel, self.source_of(kernel), self._architecture)
 
     def options_used(self, kernel: Kernel) -> str:
         unit = self.program(kernel).unit
         return " ".join(unit.flags) if unit else ""
 
     def check_signature(self, kernel: Kernel) -> None:
-        program = self.program(kernel)
-        if program.unit is None:
-            launches.check_sizes(self._function(program, kernel), kernel)
-            return
-        if (key := (program_key(kernel), kernel.entry)) not in self._demands:
-            architecture = f"compute_{self._architecture}"
-            self._demands[key] = parameters.demands_of(kernel, program.unit, architecture)
-        parameters.check(kernel, program.unit, self._demands[key])
+        self.program(kernel).check_signature(kernel)
 
     def bind(
         self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
     ) -> BoundKernel:
-        return launches.bound(self._function(self.program(kernel), kernel), kernel, memories)
+        return launches.bound(self.program(kernel).function(kernel), kernel, memories)
 
     def check_step(self, step: Step) -> None:
         if isinstance(step, Fill) and step.pattern[4:] != step.pattern[:-4]:
@@ -190,16 +152,6 @@ class Cuda(Backend):
 
     def error_name(self, code: int) -> str:
         return str(cu.CUresult(-code).name)
-
-
-def _loaded(image: bytes, kernel: Kernel) -> Any:
-    log, options = bytearray(LOG_BYTES), cu.CUjit_option
-    names = [options.CU_JIT_ERROR_LOG_BUFFER, options.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
-    status, module = cu.cuModuleLoadDataEx(image + b"\0", len(names), names, [log, LOG_BYTES])
-    if status:
-        text = log.partition(b"\0")[0].decode(errors="replace")
-        raise KernelError(f"{kernel.file} does not load: {status.name}\n{text}".strip())
-    return module
 
 
 BACKEND = Cuda

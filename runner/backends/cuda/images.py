@@ -13,7 +13,7 @@ from runner.backends.cuda.memories import on_device
 from runner.backends.objects import Memory
 from runner.script.buffers import Array
 
-# In the order of their numbers in images.cuh.
+# In the order of their numbers in macros.cl.
 ADDRESS_MODES = {"none": "CLAMP", "clamp_to_edge": "CLAMP", "clamp": "BORDER"}
 ADDRESS_MODES |= {"repeat": "WRAP", "mirrored_repeat": "MIRROR"}
 FILTERS = {"nearest": "POINT", "linear": "LINEAR"}

@@ -13,7 +13,7 @@ from runner.backends.cuda import images, parameters
 from runner.backends.cuda.calls import call
 from runner.backends.objects import ALIGNMENT, BoundArgument, BoundKernel, Memory
 from runner.config.schema import Kernel
-from runner.errors import Unsupported
+from runner.errors import DriverError, Unsupported
 from runner.programs import signatures
 
 WARP, USUAL_GROUP = 32, 256
@@ -88,6 +88,8 @@ def check_sizes(function: Any, kernel: Kernel) -> None:
     sizes: list[int] = []
     while not (found := cu.cuFuncGetParamInfo(function, len(sizes)))[0]:
         sizes.append(found[2])
+    if found[0] != cu.CUresult.CUDA_ERROR_INVALID_VALUE:  # which is for one past the last
+        raise DriverError(f"cuFuncGetParamInfo failed: {found[0].name}")
     arguments = parameters.passed(kernel)
     if len(arguments) != len(sizes):
         raise signatures.miscounted(kernel, len(arguments), len(sizes))

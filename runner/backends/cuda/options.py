@@ -3,7 +3,9 @@
 import shlex
 from dataclasses import dataclass, field
 
+from runner.config.schema import Kernel
 from runner.errors import KernelError, Unsupported
+from runner.programs.options import module_options
 
 # NVIDIA's OpenCL compiler divides and takes roots as loosely as OpenCL allows; NVRTC would not.
 USUAL = {"--ftz": "false", "--prec-div": "false", "--prec-sqrt": "false", "--fmad": "true"}
@@ -34,18 +36,19 @@ class Options:
         return [f"{name}={value}" if value else name for name, value in self.maths.items()]
 
 
-def split(options: str) -> list[str]:
-    """With `-D NAME` as one word, and with a define's quotes kept."""
+def split(kernel: Kernel) -> list[str]:
+    """Its options and defines, a word each. Headers' folders are left out: those were read."""
     try:
-        words = iter(shlex.split(options, posix=False))
+        words = iter(shlex.split(module_options(kernel)))
     except ValueError as error:
         raise KernelError(f"kernel.options: {error}. Close the quote.") from None
-    return [word + next(words, "") if word in ("-D", "-U", "-I") else word for word in words]
+    joined = [word + next(words, "") if word in ("-D", "-U") else word for word in words]
+    return [*joined, *(f"-D{name}={value}" for name, value in sorted(kernel.defines.items()))]
 
 
-def read_options(text: str) -> Options:
+def read_options(words: list[str]) -> Options:
     options = Options()
-    for word in split(text):
+    for word in words:
         name, has_value, value = word.partition("=")
         if name.startswith("-D"):
             options.defines[name[2:]] = value if has_value else "1"
@@ -57,8 +60,8 @@ def read_options(text: str) -> Options:
             options.maths["--maxrregcount"] = value
         elif name == "-cl-single-precision-constant":
             options.has_single_constants = True
-        elif name not in (*WITHOUT_EFFECT, "-cl-std") and not name.startswith("-I"):
+        elif name not in (*WITHOUT_EFFECT, "-cl-std"):
             raise Unsupported(f"the build option {word} has no counterpart in CUDA")
-    if "-cl-fast-relaxed-math" in text:
+    if "-cl-fast-relaxed-math" in words:
         options.defines["__FAST_RELAXED_MATH__"] = "1"
     return options

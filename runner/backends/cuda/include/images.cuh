@@ -1,13 +1,7 @@
 // OpenCL C's images and samplers, on CUDA's textures and surfaces.
 namespace opencl {
 
-typedef uint sampler_t;
-enum : uint {
-    CLK_NORMALIZED_COORDS_FALSE = 0, CLK_NORMALIZED_COORDS_TRUE = 1,
-    CLK_ADDRESS_NONE = 0, CLK_ADDRESS_CLAMP_TO_EDGE = 2, CLK_ADDRESS_CLAMP = 4,
-    CLK_ADDRESS_REPEAT = 6, CLK_ADDRESS_MIRRORED_REPEAT = 8,
-    CLK_FILTER_NEAREST = 0, CLK_FILTER_LINEAR = 16,
-};
+typedef uint sampler_t; // the sum of its constants in macros.cl
 
 // A texture has its sampler built in, so an image has one for each. images.py fills this in.
 template <int sides> struct image {
@@ -54,7 +48,7 @@ inline void put(image3d_t to, int4 at, uint4 pixel) {
         return Pixel(texel.x, texel.y, texel.z, texel.w);                                          \
     }                                                                                              \
     template <class Image, class At> Pixel read_image##suffix(Image from, At at) {                 \
-        return read_image##suffix(from, CLK_ADDRESS_NONE, at);                                     \
+        return read_image##suffix(from, sampler_t(0), at);                                         \
     }                                                                                              \
     template <class Image, class At> void write_image##suffix(Image to, At at, Pixel pixel) {      \
         put(to, at, as<uint4>(pixel));                                                             \

@@ -18,7 +18,21 @@
 #define cl_khr_int64_base_atomics 1
 #define cl_khr_int64_extended_atomics 1
 
+#define LAUNCHLAB_PRAGMA(words) _Pragma(#words)
+#define LAUNCHLAB_UNROLL(count) LAUNCHLAB_PRAGMA(unroll count)
+
 #define NULL nullptr
+#define true 1
+#define false 0
+#define CLK_NORMALIZED_COORDS_FALSE 0
+#define CLK_NORMALIZED_COORDS_TRUE 1
+#define CLK_ADDRESS_NONE 0
+#define CLK_ADDRESS_CLAMP_TO_EDGE 2
+#define CLK_ADDRESS_CLAMP 4
+#define CLK_ADDRESS_REPEAT 6
+#define CLK_ADDRESS_MIRRORED_REPEAT 8
+#define CLK_FILTER_NEAREST 0
+#define CLK_FILTER_LINEAR 16
 #define CLK_LOCAL_MEM_FENCE 1u
 #define CLK_GLOBAL_MEM_FENCE 2u
 
@@ -41,6 +55,8 @@
 #define FLT_RADIX 2
 #define FLT_DIG 6
 #define FLT_MANT_DIG 24
+#define FLT_MAX_10_EXP 38
+#define FLT_MIN_10_EXP (-37)
 #define FLT_MAX_EXP 128
 #define FLT_MIN_EXP (-125)
 #define FLT_MAX 0x1.fffffep127f

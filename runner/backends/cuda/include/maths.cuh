@@ -5,9 +5,19 @@ namespace opencl {
 #define V vector<T, N>
 // Each gives a function of scalars its form for vectors.
 #define LANES_1(name) VECTOR V name(V x) BY_LANE(T, N, name(x[i]))
-#define LANES_2(name) VECTOR V name(V x, exactly<V> y) BY_LANE(T, N, name(x[i], y[i]))
+#define LANES_2(name)                                                                              \
+    template <class A, class B, class W = widest<A, B>> W name(const A &a, const B &b) {           \
+        W x = a, y = b;                                                                            \
+        EACH_LANE(shape<W>::width) x[i] = name(x[i], y[i]);                                        \
+        return x;                                                                                  \
+    }
 #define LANES_3(name)                                                                              \
-    VECTOR V name(V x, exactly<V> y, exactly<V> z) BY_LANE(T, N, name(x[i], y[i], z[i]))
+    template <class A, class B, class C, class W = widest<A, B, C>>                                \
+    W name(const A &a, const B &b, const C &c) {                                                   \
+        W x = a, y = b, z = c;                                                                     \
+        EACH_LANE(shape<W>::width) x[i] = name(x[i], y[i], z[i]);                                  \
+        return x;                                                                                  \
+    }
 // Each defines a function of x, y and z for float, for double, and for vectors of both.
 #define REAL_1(name, of_float, of_double)                                                          \
     inline float name(float x) { return of_float; }                                                \
@@ -32,6 +42,9 @@ CUDAS_1(sqrt) CUDAS_1(tan) CUDAS_1(tanh) CUDAS_1(tgamma) CUDAS_1(trunc)
 CUDAS_2(atan2) CUDAS_2(copysign) CUDAS_2(fdim) CUDAS_2(fmax) CUDAS_2(fmin) CUDAS_2(fmod)
 CUDAS_2(hypot) CUDAS_2(nextafter) CUDAS_2(pow) CUDAS_2(remainder)
 REAL_2(powr, pow(x, y), pow(x, y))
+#define OVER_PI(name) REAL_1(name##pi, name(x) * 0.318309886f, name(x) * 0.3183098861837907)
+OVER_PI(acos) OVER_PI(asin) OVER_PI(atan)
+REAL_2(atan2pi, atan2(x, y) * 0.318309886f, atan2(x, y) * 0.3183098861837907)
 REAL_1(degrees, 57.29577951f * x, 57.29577951308232 * x)
 REAL_1(radians, 0.01745329252f * x, 0.017453292519943295 * x)
 REAL_1(sign, x > 0 ? 1 : x < 0 ? -1 : x == x ? x : 0, x > 0 ? 1 : x < 0 ? -1 : x == x ? x : 0)
@@ -112,6 +125,10 @@ template <class T> T high_product(T x, T y) {
 }
 INTEGER(schar, int) INTEGER(uchar, int) INTEGER(short, int) INTEGER(ushort, int)
 INTEGER(int, long) INTEGER(uint, long) INTEGER(long, __int128) INTEGER(ulong, __int128)
+#define UPSAMPLE(Wide, T)                                                                          \
+    inline Wide upsample(T high, unsigned_like<T> low) { return Wide(high) << bits<T> | low; }
+UPSAMPLE(short, schar) UPSAMPLE(ushort, uchar) UPSAMPLE(int, short) UPSAMPLE(uint, ushort)
+UPSAMPLE(long, int) UPSAMPLE(ulong, uint)
 inline int mul24(int x, int y) { return __mul24(x, y); }
 inline uint mul24(uint x, uint y) { return __umul24(x, y); }
 inline int mad24(int x, int y, int z) { return mul24(x, y) + z; }
@@ -133,13 +150,12 @@ REAL_3(clamp, fmin(fmax(x, y), z)) LANES_3(clamp)
     }                                                                                              \
     inline T dot(T x, T y) { return x * y; }                                                       \
     inline T length(T x) { return fabs(x); }                                                       \
+    inline T normalize(T x) { return sign(x); }                                                    \
     inline T distance(T x, T y) { return fabs(x - y); }
 EDGES(float) EDGES(double)
-VECTOR V step(exactly<V> edge, V x) BY_LANE(T, N, step(edge[i], x[i]))
-VECTOR V smoothstep(exactly<V> low, exactly<V> high, V x)
-    BY_LANE(T, N, smoothstep(low[i], high[i], x[i]))
+LANES_2(step) LANES_3(smoothstep)
 
-VECTOR T dot(V x, V y) {
+VECTOR T dot(V x, exactly<V> y) {
     T sum = x[0] * y[0];
     EACH_LANE(N - 1) sum += x[i + 1] * y[i + 1];
     return sum;
@@ -162,9 +178,10 @@ VECTOR V fast_normalize(V x) { return normalize(x); }
     inline int name(double x) { return value; }                                                    \
     VECTOR vector<signed_like<T>, N> name(V x) BY_LANE(signed_like<T>, N, -name(x[i]))
 #define TEST_2(name, value)                                                                        \
-    template <class T> auto name(T x, exactly<T> y) { return +(value); }
+    template <class A, class B> auto name(A x, B y) { return +(value); }
 TEST_1(isnan, x != x) TEST_1(isinf, !!::isinf(x)) TEST_1(isfinite, !!::isfinite(x))
 TEST_1(signbit, !!::signbit(x))
+TEST_1(isnormal, isfinite(x) && fabs(x) >= (sizeof x == 4 ? 0x1p-126f : 0x1p-1022))
 TEST_2(isequal, x == y) TEST_2(isnotequal, x != y) TEST_2(isless, x < y) TEST_2(isgreater, x > y)
 TEST_2(islessequal, x <= y) TEST_2(isgreaterequal, x >= y)
 inline int any(long x) { return x < 0; }
@@ -179,8 +196,13 @@ template <class T, class S, class C, class = typename only_if<is_number<C>>::typ
 auto select(T if_false, S if_true, C condition) {
     return condition ? if_true : if_false;
 }
-template <class T, class C, int N> V select(V if_false, exactly<V> if_true, vector<C, N> condition)
-    BY_LANE(T, N, signed_like<C>(condition[i]) < 0 ? if_true[i] : if_false[i])
+template <class A, class B, class C, int N> auto select(A if_false, B if_true, vector<C, N> condition) {
+    return choose(condition, [&] { return if_true; }, [&] { return if_false; });
+}
+template <class T, int M, class C, int N> V shuffle(vector<T, M> x, vector<C, N> places)
+    BY_LANE(T, N, x[places[i] % M])
+template <class T, int M, class C, int N> V shuffle2(vector<T, M> x, vector<T, M> y, vector<C, N> places)
+    BY_LANE(T, N, (places[i] & M ? y : x)[places[i] % M])
 
 #undef V
 } // namespace opencl

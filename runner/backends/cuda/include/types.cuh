@@ -60,6 +60,15 @@ template <class T, int N> struct shape<vector<T, N>> {
 template <class T, int N, int... I> struct shape<picked<T, N, I...>> : shape<vector<T, sizeof...(I)>> {};
 template <class T> constexpr bool is_number = !__is_class(T);
 
+// The first of some types that is a vector, to which a function's other arguments are widened.
+template <bool, class... A> struct first_wide {};
+template <class A, class... B> struct first_wide<true, A, B...> {
+    typedef vector<typename shape<A>::scalar, shape<A>::width> type;
+};
+template <class A, class B, class... C>
+struct first_wide<false, A, B, C...> : first_wide<(shape<B>::width > 1), B, C...> {};
+template <class... A> using widest = typename first_wide<false, void, A...>::type;
+
 #define EACH_LANE(N) _Pragma("unroll") for (int i = 0; i < N; i++)
 #define BY_LANE(T, N, value)                                                                       \
     {                                                                                              \
@@ -83,6 +92,12 @@ template <class T, int N> struct alignas(sizeof(T) * (N == 3 ? 4 : N)) vector : 
         int next = 0;
         (append(next, parts), ...);
     }
+    template <class = void> vector(const volatile vector &other) {
+        EACH_LANE(N)(*this)[i] = (&other.x)[i];
+    }
+    template <class = void> void operator=(vector other) volatile {
+        EACH_LANE(N)(&this->x)[i] = other[i];
+    }
 
     T &operator[](int i) { return (&this->x)[i]; }
     const T &operator[](int i) const { return (&this->x)[i]; }
@@ -98,13 +113,14 @@ template <class T, int N> struct alignas(sizeof(T) * (N == 3 ? 4 : N)) vector : 
 
 #define ARITHMETIC(op, right)                                                                      \
     friend vector operator op(vector a, vector b) BY_LANE(T, N, a[i] op right)                     \
-    vector &operator op##=(vector b) { return *this = *this op b; }
+    vector &operator op##=(vector b) { return *this = *this op b; }                             \
+    void operator op##=(vector b) volatile { *this = vector(*this) op b; }
 #define COMPARISON(op)                                                                             \
     friend vector<signed_like<T>, N> operator op(vector a, vector b)                               \
         BY_LANE(signed_like<T>, N, -(a[i] op b[i]))
     ARITHMETIC(+, b[i]) ARITHMETIC(-, b[i]) ARITHMETIC(*, b[i]) ARITHMETIC(/, b[i])
     ARITHMETIC(%, b[i]) ARITHMETIC(&, b[i]) ARITHMETIC(|, b[i]) ARITHMETIC(^, b[i])
-    ARITHMETIC(<<, (b[i] & 8 * sizeof(T) - 1)) ARITHMETIC(>>, (b[i] & 8 * sizeof(T) - 1))
+    ARITHMETIC(<<, b[i]) ARITHMETIC(>>, b[i]) // only with counts that `masked` has seen to
     COMPARISON(==) COMPARISON(!=) COMPARISON(<) COMPARISON(<=) COMPARISON(>) COMPARISON(>=)
     COMPARISON(&&) COMPARISON(||)
     friend vector operator+(vector a) { return a; }
@@ -143,11 +159,60 @@ template <class T, int N, int... I> struct picked : vector<T, sizeof...(I)> {
     value operator op##=(value b) { return *this = *this op b; }
     ASSIGNMENT(+) ASSIGNMENT(-) ASSIGNMENT(*) ASSIGNMENT(/) ASSIGNMENT(%)
     ASSIGNMENT(&) ASSIGNMENT(|) ASSIGNMENT(^) ASSIGNMENT(<<) ASSIGNMENT(>>)
-    void operator++(int) = delete; // it would change only the copy
+    value operator++() { return *this += 1; }
+    value operator--() { return *this -= 1; }
+    value operator++(int) { return ++*this - 1; }
+    value operator--(int) { return --*this + 1; }
+    const T &operator[](int i) const { return value::operator[](i); } // a write would be lost
 };
 
 // (float4)(a, b) becomes literal<float4>(a, b), since in C++ that comma would drop a.
 template <class V, class... S> constexpr V literal(const S &...parts) { return V(parts...); }
+
+// OpenCL C takes a shift's count modulo the width. So a << b becomes a << masked() << b, and a <<= b
+// becomes a <<= masked() = b. Neither changes how the operands are parsed.
+template <class T> struct shift_count {
+    T value;
+};
+template <class T> struct shifted {
+    T value;
+    template <class C> constexpr auto count(const C &given) const {
+        if constexpr (is_number<T>)
+            return given & 8 * sizeof(+value) - 1;
+        else if constexpr (is_number<C>)
+            return widest<T>(given & 8 * sizeof value[0] - 1);
+        else
+            BY_LANE(typename shape<T>::scalar, shape<T>::width, given[i] & 8 * sizeof value[0] - 1)
+    }
+    template <class C> constexpr auto operator<<(C given) const { return value << count(given); }
+    template <class C> constexpr auto operator>>(C given) const { return value >> count(given); }
+};
+struct masked {
+    template <class C> constexpr shift_count<C> operator=(C count) const { return {count}; }
+};
+#define SHIFT(op)                                                                                  \
+    template <class T> constexpr shifted<T> operator op(T value, masked) { return {value}; }       \
+    template <class T, class C> decltype(auto) operator op##=(T &&value, shift_count<C> count) {   \
+        return value = value op masked() op count.value;                                           \
+    }
+SHIFT(<<) SHIFT(>>)
+
+// c ? a : b, where any of them may be a vector. A scalar condition still runs only one side.
+template <class C, class A, class B> auto choose(C condition, A if_true, B if_false) {
+    typedef decltype(if_true()) First;
+    typedef decltype(if_false()) Second;
+    if constexpr (shape<C>::width > 1) {
+        typedef decltype(typename shape<First>::scalar() + typename shape<Second>::scalar()) Scalar;
+        typedef vector<Scalar, shape<C>::width> Widened;
+        widest<First, Second, Widened> a = if_true(), b = if_false();
+        EACH_LANE(shape<C>::width) a[i] = signed_like<decltype(condition.x)>(condition[i]) < 0 ? a[i] : b[i];
+        return a;
+    } else if constexpr (shape<First>::width > 1 || shape<Second>::width > 1) {
+        return condition ? widest<First, Second>(if_true()) : widest<First, Second>(if_false());
+    } else {
+        return condition ? if_true() : if_false();
+    }
+}
 
 #define VECTORS(name, T)                                                                           \
     typedef vector<T, 2> name##2;                                                                  \

@@ -1,0 +1,96 @@
+"""The expressions that C++ reads otherwise than OpenCL C. include/types.cuh has their stand-ins."""
+
+import re
+
+from runner.backends.cuda.words import ASSIGNMENTS, Words
+from runner.errors import Unsupported
+from runner.formulas.c_types import TYPES
+
+CONVERSION = re.compile(r"convert_([a-z]+\d*)(_sat)?(?:_rt([ezpn]))?")
+LOAD_OR_STORE = re.compile(r"(vload|vstore)(?:(a?)_(half))?(2|3|4|8|16)?(?:_rte)?")
+LETTERS = re.compile(r"[xyzw]{1,4}|[sS][0-9a-fA-F]{1,16}")
+HALVES = {"lo": "0, 1", "hi": "1, 1", "even": "0, 2", "odd": "1, 2"}
+LANE_NAMES = ("x", "y", "z", "w", *(f"s{lane:x}" for lane in range(4, 16)))
+QUALIFIERS = ("const", "volatile", "private", "__private")
+BEFORE_EXPRESSION = {*"([{};,?:", *ASSIGNMENTS, "return", "else", "do", "case"}
+SAFE_COUNTS = {str(count) for count in range(8)}  # less than any lane's width
+
+
+def cpp_type(name: str) -> str:
+    """On some hosts C++'s char has no sign."""
+    return "signed char" if name == "char" else name
+
+
+def function(name: str) -> str | None:
+    """The template that stands for a family of built-in functions."""
+    if name.startswith("as_") and name[3:] in TYPES:
+        return f"::opencl::as<{cpp_type(name[3:])}>"
+    if (found := CONVERSION.fullmatch(name)) and found[1] in TYPES:
+        saturates, rounding = "true" if found[2] else "false", f"'{found[3]}'" if found[3] else "0"
+        return f"::opencl::convert<{cpp_type(found[1])}, {saturates}, {rounding}>"
+    if (found := LOAD_OR_STORE.fullmatch(name)) and found[3]:
+        lanes = int(found[4] or 1)
+        return f"::opencl::{found[1]}_halves<{lanes}, {4 if found[2] and lanes == 3 else lanes}>"
+    return f"::opencl::{found[1]}<{found[4]}>" if found and found[4] else None
+
+
+def swizzle(words: Words, place: int) -> str | None:
+    """For a word after a dot."""
+    word = words[place]
+    if word in HALVES:
+        call = f"half_from<{HALVES[word]}>()"
+    elif LETTERS.fullmatch(word):
+        lanes = [int(n, 16) for n in word[1:]] if word[0] in "sS" else [*map("xyzw".index, word)]
+        if len(lanes) == 1:
+            return LANE_NAMES[lanes[0]]
+        call = f"pick<{', '.join(map(str, lanes))}>()"
+    else:
+        return None
+    # Several lanes become a copy, which has another size and does not pass on a write to a part.
+    end, start = place + 1, words.start(place, {"sizeof", *"(;{},+-*/", *ASSIGNMENTS})
+    while words[end] == ".":
+        end += 2
+    is_changed = {words[end], words[start]} & {"++", "--"} or words[end] in ASSIGNMENTS
+    if "sizeof" in (words[start - 1], words[start - 2]) or (end > place + 1 and is_changed):
+        written = "".join(words.read[start:end])
+        raise Unsupported(f"this use of {written} is not carried over to CUDA: give it a variable")
+    return call
+
+
+def shift(words: Words, place: int) -> str:
+    operator = words[place]
+    if words[place + 1] in SAFE_COUNTS and words[place + 2] in {*";,)]"}:
+        return operator
+    return f"{operator} ::opencl::masked() {'=' if operator in ASSIGNMENTS else operator}"
+
+
+def literal(words: Words, opening: int, vectors: set[str]) -> None:
+    """Rewrites `(T)(a, b)` and `(T){a, b}`, if one starts at this bracket."""
+    closing, before = words.partner(opening), words[opening - 1]
+    names = [word for word in words.read[opening + 1 : closing] if word not in QUALIFIERS]
+    is_call = before.isidentifier() and before not in BEFORE_EXPRESSION
+    if is_call or not names or not all(map(str.isidentifier, names)):
+        return
+    if words[closing + 1] == "{" and before != ")":
+        words.output[opening], words.output[closing] = "::opencl::exactly<", ">"
+    elif words[closing + 1] == "(" and (names[0] in vectors or words.listed(closing + 2, ")")[1:]):
+        words.output[opening], words.output[closing] = "::opencl::literal<", ">"
+
+
+def conditional(words: Words, question: int, vector_names: set[str]) -> None:
+    """Rewrites `c ? a : b` if it may have a vector in it, which C++'s own operator cannot take."""
+    start = words.start(question, BEFORE_EXPRESSION)
+    while words[start] in ("if", "while", "for"):
+        start = words.partner(start + 1) + 1
+    colons, depth, end = [], 0, question
+    for end in words.outer(question, ")]};"):
+        depth += (words[end] == "?") - (words[end] == ":")
+        if depth < 0 or (depth == 0 and words[end] == ","):
+            end -= 1
+            break
+        colons += [end] if words[end] == ":" and depth == 0 else []
+    end = max(end, words.partner(end))
+    if colons and not vector_names.isdisjoint(words.read[start : end + 1]):
+        words.output[start] = f"::opencl::choose({words.output[start]}"
+        words.output[question], words.output[colons[0]] = ", [&] { return ", "; }, [&] { return "
+        words.output[end] += "; })"
