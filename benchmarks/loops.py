@@ -21,7 +21,7 @@ def side_by_side(device):
 
     def plain():
         words = common.plain_c("plain_loops"), device.platform_name, WARMUP_MS, SAMPLING_MS
-        return [float(line) for line in common.output_of(*words).split()]
+        return [float(common.output_of(*words, case)) for case in range(len(NAMES))]
 
     show_agreement(device, NAMES, product, plain)
 

@@ -1,7 +1,7 @@
 /* The baselines for a loop whose arguments change, and for two threads.
- * Usage: plain_loops PLATFORM_NAME WARMUP_MS SAMPLING_MS
- * Prints the median microseconds of a sample: of the loop, of two threads on one queue, and of two
- * threads on a queue each. */
+ * Usage: plain_loops PLATFORM_NAME WARMUP_MS SAMPLING_MS CASE
+ * Prints the median microseconds of a sample. CASE is 0 for the loop, or else the number of queues
+ * that two threads use. */
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -91,7 +91,7 @@ int main(int argc, char **argv) {
     cl_int error;
     cl_uint out[ROWS];
     pthread_t thread;
-    check(argc == 4 ? CL_SUCCESS : CL_INVALID_VALUE, "reading the arguments");
+    check(argc == 5 ? CL_SUCCESS : CL_INVALID_VALUE, "reading the arguments");
     cl_device_id device = find_device(argv[1]);
     cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, &error);
     check(error, "clCreateContext");
@@ -100,19 +100,20 @@ int main(int argc, char **argv) {
     first = new_submitter(context, device, program);
     second = new_submitter(context, device, program);
 
-    report(changing_loop, argv);
-    check(clEnqueueReadBuffer(first.queue, first.out, CL_TRUE, 0, sizeof out, out, 0, NULL, NULL),
-          "read");
-    for (cl_uint row = 0; row < ROWS; row++)
-        check(out[row] == row + 1 ? CL_SUCCESS : CL_INVALID_VALUE, "the rows");
-
-    struct submitter apart = second;
-    second.queue = first.queue;
-    check(clSetKernelArg(second.kernel, 1, sizeof first.out, &first.out), "clSetKernelArg");
+    if (atoi(argv[4]) == 0) {
+        report(changing_loop, argv);
+        check(
+            clEnqueueReadBuffer(first.queue, first.out, CL_TRUE, 0, sizeof out, out, 0, NULL, NULL),
+            "read");
+        for (cl_uint row = 0; row < ROWS; row++)
+            check(out[row] == row + 1 ? CL_SUCCESS : CL_INVALID_VALUE, "the rows");
+        return 0;
+    }
+    if (atoi(argv[4]) == 1) {
+        second.queue = first.queue;
+        check(clSetKernelArg(second.kernel, 1, sizeof first.out, &first.out), "clSetKernelArg");
+    }
     pthread_create(&thread, NULL, second_thread, NULL);
-    report(both_threads, argv);
-    second = apart;
-    check(clSetKernelArg(second.kernel, 1, sizeof second.out, &second.out), "clSetKernelArg");
     report(both_threads, argv);
     started = -1;
     return pthread_join(thread, NULL);

@@ -41,6 +41,7 @@ class Spec:
     stamps: tuple[str, ...] = STAMPS  # the timestamps that it has: the last so many of STAMPS
     engines: tuple[str, ...] = ("native", "python")
     unused_keys: tuple[str, ...] = ()  # keys that mean nothing to it, and stay out of cells' ids
+    worker_keys: tuple[str, ...] = ()  # cells that differ in one of these never share a worker
     runs_kernels: bool = True  # if not, it is a baseline that gets the same results another way
     packages: tuple[str, ...] = ()  # whose versions go into the provenance
     variable_prefixes: tuple[str, ...] = ()  # of environment variables that go there too

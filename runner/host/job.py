@@ -15,6 +15,7 @@ from runner.host import devices, provenance
 from runner.host.lock import host_lock, try_lock
 from runner.host.shift import Unit
 from runner.host.supervisor import Supervisor
+from runner.keys import trees
 from runner.records.jobs import Bye, Entry, Hello, Job, Waiting
 
 
@@ -59,7 +60,8 @@ def process_key(task: Task) -> str:
     """Equal for cells that can share a worker, given the same device."""
     settings = task.settings
     alone = task.cell_id if task.protocol.times_start_up else None
-    return canonical([settings["backend"], settings.get("env"), settings.get("device"), alone])
+    keys = "backend", "env", "device", *task.backend.worker_keys
+    return canonical([*(trees.get(settings, key) for key in keys), alone])
 
 
 def _sharing_a_process(units: list[Unit]) -> list[list[Unit]]:

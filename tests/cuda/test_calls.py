@@ -8,7 +8,8 @@ from collections import defaultdict
 
 import pytest
 
-from tests.support import ROOT, measure
+from runner.host.job import process_key
+from tests.support import ROOT, measure, plan
 
 LAUNCH = "launch 10064"  # one block of 64
 CALLS = {
@@ -91,3 +92,10 @@ def test_without_cuda_its_cells_say_why_and_studies_leave_it_out(
     summary = measure(tmp_path, *study, "backend=cuda")
     assert set(summary.status) == {"unsupported"}
     assert {"card": "NVIDIA GPU", "extra": '".[cuda]"'}[lack] in summary.reason[0]
+
+
+def test_cells_that_need_another_stream_do_not_share_a_worker():
+    tasks = plan(
+        "backend=cuda", "batch=1,2", "queue.priority=null,high", "sync.wait=null,block"
+    ).tasks
+    assert len(set(map(process_key, tasks))) == 4

@@ -1,11 +1,7 @@
 """What only CUDA has. Each test that takes the fixture `driver` runs on the card too."""
 
-from pathlib import Path
-
 import pytest
 
-from runner.analysis.findings import findings
-from runner.analysis.results import Results
 from tests.arguments.test_kinds import IMAGES, PIXELS
 from tests.cuda.test_building import LANGUAGE
 from tests.support import assert_verified, measure, own_kernel, table_of, write
@@ -88,14 +84,14 @@ def test_a_kernel_that_faults_costs_only_its_cell(tmp_path, cuda):
     assert "ILLEGAL_ADDRESS" in summary.reason[2]
 
 
-def test_stamps_and_findings(tmp_path, cuda):
-    words = "backend=opencl,cuda", "device=gpu", "kernel=busy", "kernel.loops=1,200000", "rounds=3"
+def test_timestamps_that_cuda_lacks_are_null(tmp_path, cuda):
+    words = *cuda, "kernel=busy", "kernel.loops=1,200000", BOTH
     summary = assert_verified(measure(tmp_path, *words, "queue.profiling=true"))
     events = table_of(summary, "events")
-    events = events[events.cell_id.isin(summary[summary.backend == "cuda"].cell_id)]
     assert events[["queued_ns", "submitted_ns", "wake_max_ns"]].isna().all().all()
     assert events.valid.all()
-    assert "on the same card" in findings(Results([Path(summary.attrs["folder"])]))[0]
+    assert (summary.execution_us < summary.sample_median_us).all()
+    assert (summary.execution_us[2:] > 200).all()  # no card does a step in under a nanosecond
 
 
 def test_cold_starts(tmp_path, cuda):

@@ -33,9 +33,6 @@ from runner.script.layout import PlacedStep
 from runner.script.steps import Fill, Step
 
 API_VERSION = 12_000  # whose signatures steps.c declares
-# Once a process has used a few more, each launch in a graph takes a sixth longer on an H100. So
-# cells share their streams, and one that needs more is its worker's last.
-HARMLESS_STREAMS = 2
 
 
 class Cuda(Backend):
@@ -72,10 +69,12 @@ class Cuda(Backend):
         if settings.profiling:  # times between events are floats, which are finer the shorter
             call(cu.cuEventRecord, self._epoch, self._setup_stream)
             call(cu.cuStreamSynchronize, self._setup_stream)
+        # Once a process has used two streams, each launch in a graph takes a sixth longer on an
+        # H100. So cells share theirs, and one that needs a second is its worker's last.
         alike = self._streams[settings.priority, wait]
         while len(alike) < count:
             alike.append(streams.new_stream(settings.priority, wait, self._epoch))
-        self.is_spent = sum(map(len, self._streams.values())) > HARMLESS_STREAMS
+        self.is_spent = sum(map(len, self._streams.values())) > 1
         return [Handle(stream, int(stream.handle)) for stream in alike[:count]]
 
     def event(self, queue: Handle, users: Collection[type]) -> Handle:

@@ -67,6 +67,8 @@ def _with_words(parameter: Parameter, words: list[str]) -> Parameter:
     for image in (word for word in bare if re.fullmatch("image[123]d_t", word)):
         accesses = filter(None, map(translation.IMAGE_ACCESSES.get, bare))
         return Parameter("image", image, access=next(accesses, "read"))
+    # As with OpenCL's compilers, another name for a type may be an enum, which has either sign.
+    parameter = replace(parameter, has_sign=not TYPES.keys().isdisjoint(bare))
     kind = "local" if "local" in bare else parameter.kind
     return replace(
         parameter, kind=kind, type=written if parameter.type == "struct" else parameter.type

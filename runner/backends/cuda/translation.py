@@ -79,7 +79,9 @@ class _Translator:
             else:
                 words.output[place] = self._rewritten(place, word)
         for place, word in enumerate(words.read):
-            if word == "(":
+            if word == "enum":
+                self._enum(place)
+            elif word == "(":
                 expressions.literal(words, place, self.vectors)
         for place in reversed(questions):
             expressions.conditional(words, place, self.vectors | self.vector_names)
@@ -144,6 +146,19 @@ class _Translator:
             whole = words.read[place : words.partner(max(words.outer(place, ";"))) + 1]
             if {"packed", "__packed__"} & set(whole) and not self.vectors.isdisjoint(inside):
                 raise Unsupported("a packed struct with a vector in it is not carried over to CUDA")
+
+    def _enum(self, place: int) -> None:
+        """C converts an int to an enum and C++ does not, so what is declared becomes an int."""
+        words = self.words
+        after = place + 1 + words[place + 1].isidentifier()
+        if words[after] == "{" and words[place - 1] == "typedef":
+            words.output[place - 1] = ""
+            words.output[words.partner(after)] = "}; typedef int"
+            words.output[place + 1 : after] = [""] * (
+                after - place - 1
+            )  # it may be the type's name
+        elif words[after] not in ("{", ";"):
+            words.output[place], words.output[place + 1] = "int", ""
 
     def _address_space(self, place: int, space: str) -> str:
         """CUDA's pointers have none, and its variables have another word."""
