@@ -13,6 +13,7 @@ from tests.support import ROOT, measure, plan
 
 LAUNCH = "launch 10064"  # one block of 64
 CALLS = {
+    "kernel.items=1 sync.wait=block queue.priority=high": ["launch 10001", "finish 0"],
     "batch=2": [LAUNCH, LAUNCH, "finish 0"],
     "batch=2 sync=event": [LAUNCH, LAUNCH, "record 0", "await_event 0"],
     "sync=poll": [LAUNCH, "record 0", "query 0"],
@@ -21,7 +22,7 @@ CALLS = {
     "batch=9 dispatch=recorded": ["replay 0", "finish 0"],
     "queue.profiling=true": ["record 0", LAUNCH, "record 0", "finish 0"],
     "kernel.items=771": ["launch 10771", "finish 0"],
-    "kernel.items=4096 sync.wait=block queue.priority=high": ["launch 160256", "finish 0"],
+    "kernel.items=4096": ["launch 160256", "finish 0"],
     "protocol=sequence": ["copy 256", "copy 256", LAUNCH, "copy 256", "finish 0"],
     "experiment=blur reset=true": None,
     "experiment=layers,particles,stencil,elimination,search": None,

@@ -1,7 +1,6 @@
 """An NVIDIA card, through CUDA's driver API."""
 
 import ctypes
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
@@ -49,7 +48,7 @@ class Cuda(Backend):
         self._memories = memories.Memories(self.require)
         self._setup_stream = call(cu.cuStreamCreate, streams.NON_BLOCKING)
         self._epoch = streams.new_event(self)
-        self._streams: defaultdict[object, list[streams.Stream]] = defaultdict(list)
+        self._streams: list[streams.Stream] = []
 
     @staticmethod
     def find_devices() -> Listing:
@@ -70,12 +69,11 @@ class Cuda(Backend):
             call(cu.cuEventRecord, self._epoch, self._setup_stream)
             call(cu.cuStreamSynchronize, self._setup_stream)
         # Once a process has used two streams, each launch in a graph takes a sixth longer on an
-        # H100. So cells share theirs, and one that needs a second is its worker's last.
-        alike = self._streams[settings.priority, wait]
-        while len(alike) < count:
-            alike.append(streams.new_stream(settings.priority, wait, self._epoch))
-        self.is_spent = sum(map(len, self._streams.values())) > 1
-        return [Handle(stream, int(stream.handle)) for stream in alike[:count]]
+        # H100. So a worker's cells, which agree in `worker_keys`, share their streams.
+        while len(self._streams) < count:
+            self._streams.append(streams.new_stream(settings.priority, wait, self._epoch))
+        self.is_spent = len(self._streams) > settings.count  # a sequence names its own queues
+        return [Handle(stream, int(stream.handle)) for stream in self._streams[:count]]
 
     def event(self, queue: Handle, users: Collection[type]) -> Handle:
         marker = streams.new_marker(queue.binding, users)

@@ -14,7 +14,7 @@ SPEC = Spec(
     # A stream holds about a thousand entries, and then blocks the thread that would open the gate.
     most_behind_gate=256,
     stamps=("started", "ended"),
-    worker_keys=("queue.priority", "sync.wait"),  # each value takes a stream of its own
+    worker_keys=("queue.count", "queue.priority", "sync.wait"),  # what streams are made with
     packages=("cuda-bindings", "nvidia-cuda-nvrtc"),
     variable_prefixes=("CUDA_",),
     cache_variables=("CUDA_CACHE_PATH",),
