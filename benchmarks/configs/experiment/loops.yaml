@@ -1,4 +1,4 @@
-# The three cells that plain_loops.c times, in its order.
+# The three cells that plain_loops.c times, in the order of its cases.
 kernel: stamp
 sequence:
   steps:
