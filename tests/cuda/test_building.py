@@ -126,6 +126,7 @@ def fields(names, last="float"):
         ("kernel void k(write_only image2d_t p) {}", "{type: float}", "an image2d_t"),
         ("kernel void k() {}", "{type: int}", "lists 1 arguments"),
         ("kernel void kk(int p) {}", "{type: int, value: 1}", "Did you mean kk"),
+        ("void k(int p) {} kernel void other() {}", "{type: int}", "has no kernel k"),
         ("#error no way\n", "{type: int}", "no way"),
         (STRUCT, fields("acb"), "c has another type or place"),
         (STRUCT, fields("xyz", "int"), "z has another type or place"),

@@ -23,7 +23,7 @@ STANDARD_HEADERS = (
     *("cstdio", "stddef.h", "cstddef", "stdint.h", "cstdint", "float.h", "cfloat", "limits.h"),
     *("assert.h", "cassert"),
 )
-# C++ is stricter than C about these, and says the same of OpenCL's pragmas: so no warnings.
+# Warnings would be about C++, not the user's C. The two numbers allow narrowing inside braces.
 OPENCL_FLAGS = ("--std=c++20", "--device-int128", "--disable-warnings", "--diag-suppress=2361,2362")
 NO_CONTRACTION = re.compile(r"#\s*pragma\s+OPENCL\s+FP_CONTRACT\s+OFF")
 CUDA_KERNEL = re.compile(r"__global__\s+void\s+(?:__\w+\([^)]*\)\s*)?(\w+)")
@@ -46,14 +46,18 @@ class Unit:
 
     def name_of(self, kernel: Kernel) -> str:
         """Its entry, as a C++ expression."""
-        # Where the name is there but no kernel was made out, the compiler's log says more.
-        name = kernel.entry.partition("<")[0].rpartition(":")[2]
-        if not re.search(rf"\b{re.escape(name)}\s*\(", self.expanded) and "##" not in self.expanded:
-            found = CUDA_KERNEL.findall(self.expanded) if self.entries is None else self.entries
-            raise signatures.no_entry(kernel, found)
+        if self._surely_lacks(kernel.entry):
+            raise signatures.no_entry(kernel, self.entries or CUDA_KERNEL.findall(self.expanded))
         if self.entries is None:
             return kernel.entry
         return f"{translation.NAMESPACE}::{translation.cpp_name(kernel.entry)}"
+
+    def _surely_lacks(self, entry: str) -> bool:
+        """Where no kernel was made out, or a macro may make the name, NVRTC's log says more."""
+        if self.entries:
+            return entry not in self.entries
+        name = entry.partition("<")[0].rpartition(":")[2]
+        return not re.search(rf"##|\b{re.escape(name)}\s*\(", self.expanded)
 
 
 class Built(NamedTuple):

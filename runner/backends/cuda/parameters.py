@@ -86,18 +86,14 @@ def check(kernel: Kernel, unit: Unit, demands: Demands) -> None:
     arguments = passed(kernel)
     signatures.check(replace(kernel, args=tuple(arguments)), demands.parameters)
     for argument, parameter in zip(arguments, demands.parameters, strict=True):
-        if isinstance(argument, NumericArgument) and (
-            wanted := _misfit(argument, parameter, unit, kernel)
-        ):
+        if isinstance(argument, NumericArgument) and (wanted := _misfit(argument, parameter, unit)):
             raise signatures.misfit(kernel, argument, wanted)
     if demands.local_size and demands.local_size != (*kernel.local_size, 1, 1, 1)[:3]:
         sizes = list(demands.local_size[: len(kernel.global_size)])
         raise KernelError(f"kernel.local_size: {kernel.entry} demands {sizes}. Set it to that.")
 
 
-def _misfit(
-    argument: NumericArgument, parameter: Parameter, unit: Unit, kernel: Kernel
-) -> str | None:
+def _misfit(argument: NumericArgument, parameter: Parameter, unit: Unit) -> str | None:
     size = argument.dtype.itemsize
     if not argument.fields:
         is_padded = argument.parts[0].lanes == 3 and parameter.size not in (None, size)

@@ -97,9 +97,8 @@ class _Translator:
     def _rewritten(self, place: int, word: str) -> str:
         words = self.words
         if words[place - 1] in (".", "->"):
-            return (word not in self.members and expressions.swizzle(words, place)) or cpp_name(
-                word
-            )
+            swizzle = word not in self.members and expressions.swizzle(words, place)
+            return swizzle or cpp_name(word)
         self._learn(place, word)
         if (bare := word.removeprefix("__")) in SPACES:
             return self._address_space(place, bare)
@@ -154,9 +153,8 @@ class _Translator:
         if words[after] == "{" and words[place - 1] == "typedef":
             words.output[place - 1] = ""
             words.output[words.partner(after)] = "}; typedef int"
-            words.output[place + 1 : after] = [""] * (
-                after - place - 1
-            )  # it may be the type's name
+            if after > place + 1:  # its tag, which C++ would take for the type's name
+                words.output[place + 1] = ""
         elif words[after] not in ("{", ";"):
             words.output[place], words.output[place + 1] = "int", ""
 
