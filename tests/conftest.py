@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from runner.errors import Unsupported
+from runner.host import devices
 from runner.host.devices import list_devices
 from runner.programs import spirv
 from tests import lab
@@ -15,6 +16,9 @@ from tests import lab
 for number in (signal.SIGINT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, lambda *_: None)  # unlike SIG_IGN, a handler ends at exec
+
+# Without cached bytecode, each of a thousand workers would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -34,8 +38,27 @@ def own_timing_lock(tmp_path_factory):
     os.environ["LAUNCHLAB_LOCK"] = str(tmp_path_factory.mktemp("lock") / "lock")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def devices_listed_once():
+    """A listing takes a worker of its own, which is half the time of a small sweep."""
+    listings = {}
+
+    def remembered(backend, env):
+        inherited = {**os.environ, "PYTEST_CURRENT_TEST": ""}
+        key = backend, frozenset(inherited.items())
+        if env:  # as for a planted fault
+            return list_devices(backend, env)
+        if key not in listings:
+            listings[key] = list_devices(backend, env)
+        return listings[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(devices, "list_devices", remembered)
+        yield
+
+
 def _device(backend, platform):
-    found = list_devices(backend, {}).devices
+    found = devices.list_devices(backend, {}).devices
     is_there = any(platform in d.platform_name and d.device_type == "cpu" for d in found)
     require(None if is_there else f"no {platform} device for {backend}")
     return [f"backend={backend}", "device=cpu", f"device.match={platform}"]

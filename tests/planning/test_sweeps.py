@@ -263,7 +263,7 @@ def test_data_files_are_found_beside_the_file_that_names_them(tmp_path):
     ],
 )
 def test_the_studies_have_all_their_cells(name, opencl, sycl):
-    assert len(plan(f"experiment={name}").tasks) == opencl
+    assert sum(not task.is_optional for task in plan(f"experiment={name}").tasks) == opencl
     assert len(plan(f"experiment={name}", "backend=sycl").tasks) == sycl
 
 
