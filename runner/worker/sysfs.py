@@ -1,33 +1,45 @@
 """Where i915, xe and amdgpu keep a card's clock and power files."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
-# Globs under the card's PCI folder.
+
+
+def _i915(own: str, cards: str) -> list[str]:
+    """The render GT's file. The card's writes to every GT, so it serves only before Linux 5.19."""
+    return [f"drm/card*/gt/gt0/{own}", f"drm/card*/{cards}"]
+
+
+def _i915_mhz(name: str) -> list[str]:
+    return _i915(f"rps_{name}_freq_mhz", f"gt_{name}_freq_mhz")
+
+
+# Globs under the card's PCI folder. The first that finds a file counts.
 FILES = {
     "i915": {
-        "clock": "drm/card*/gt_act_freq_mhz",
-        "rc6": "drm/card*/power/rc6_residency_ms",
-        "min": "drm/card*/gt_min_freq_mhz",
-        "max": "drm/card*/gt_max_freq_mhz",
-        "boost": "drm/card*/gt_boost_freq_mhz",
-        "lowest": "drm/card*/gt_RPn_freq_mhz",
-        "highest": "drm/card*/gt_RP0_freq_mhz",
+        "clock": _i915_mhz("act"),
+        "rc6": _i915("rc6_residency_ms", "power/rc6_residency_ms"),
+        "min": _i915_mhz("min"),
+        "max": _i915_mhz("max"),
+        "boost": _i915_mhz("boost"),
+        "lowest": _i915_mhz("RPn"),
+        "highest": _i915_mhz("RP0"),
     },
     "xe": {
-        "clock": "tile0/gt0/freq0/act_freq",
-        "state": "tile0/gt0/gtidle/idle_status",
-        "rc6": "tile0/gt0/gtidle/idle_residency_ms",
-        "min": "tile0/gt0/freq0/min_freq",
-        "max": "tile0/gt0/freq0/max_freq",
-        "lowest": "tile0/gt0/freq0/rpn_freq",
-        "highest": "tile0/gt0/freq0/rp0_freq",
+        "clock": ["tile0/gt0/freq0/act_freq"],
+        "state": ["tile0/gt0/gtidle/idle_status"],
+        "rc6": ["tile0/gt0/gtidle/idle_residency_ms"],
+        "min": ["tile0/gt0/freq0/min_freq"],
+        "max": ["tile0/gt0/freq0/max_freq"],
+        "lowest": ["tile0/gt0/freq0/rpn_freq"],
+        "highest": ["tile0/gt0/freq0/rp0_freq"],
     },
     "amdgpu": {
-        "clock_hz": "hwmon/hwmon*/freq1_input",
-        "state": "power_dpm_force_performance_level",
-        "microwatts": "hwmon/hwmon*/power1_average",
+        "clock_hz": ["hwmon/hwmon*/freq1_input"],
+        "state": ["power_dpm_force_performance_level"],
+        "microwatts": ["hwmon/hwmon*/power1_average", "hwmon/hwmon*/power1_input"],
     },
 }
 
@@ -39,13 +51,15 @@ class Card:
     folder: Path
     driver: str
 
+    def _files(self, name: str) -> Iterator[Path]:
+        for pattern in FILES[self.driver].get(name, ()):
+            yield from sorted(self.folder.glob(pattern))
+
     def file(self, name: str) -> Path | None:
-        pattern = FILES[self.driver].get(name)
-        return min(self.folder.glob(pattern), default=None) if pattern else None
+        return next(self._files(name), None)
 
     def number(self, name: str) -> int | None:
-        text = _read(self.file(name))
-        return int(text) if text and text.isdecimal() else None
+        return _number(self.file(name))
 
     def clock_mhz(self) -> int | None:
         hertz = self.number("clock_hz")
@@ -55,11 +69,17 @@ class Card:
         return _read(self.file("state") or self.folder / "power_state")
 
     def power_w(self) -> float | None:
-        microwatts = self.number("microwatts")
-        return None if microwatts is None else microwatts / 10**6
+        # Some kernels have both files, of which one refuses to be read.
+        readings = map(_number, self._files("microwatts"))
+        return next((microwatts / 10**6 for microwatts in readings if microwatts is not None), None)
 
     def rc6_ms(self) -> int | None:
         return self.number("rc6")
+
+
+def _number(file: Path | None) -> int | None:
+    text = _read(file)
+    return int(text) if text and text.isdecimal() else None
 
 
 def _read(file: Path | None) -> str | None:

@@ -1,52 +1,34 @@
-"""Intel and AMD GPUs, which we lack, as sysfs trees laid out after the kernel's documentation."""
+"""Reading and pinning the clocks of made-up cards."""
 
+import itertools
+import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from runner.errors import Unsupported
+from runner.errors import RunError, Unsupported
 from runner.host.clock import pinned_clock
-from runner.worker import sysfs, telemetry
-from tests.support import measure, planted, table_of, write
+from runner.worker import telemetry
+from tests.host.made_up_cards import ADDRESS, CARDS, MadeUpCard, plain_write
+from tests.support import measure, planted, table_of
 
-ADDRESS = "0000:00:02.0"
-I915 = {"act": 450, "min": 300, "max": 1100, "boost": 1300, "RPn": 300, "RP0": 1300}
-XE = {"act": 450, "min": 300, "max": 1100, "rpn": 300, "rp0": 1300}
-CARDS = {
-    "i915": {f"drm/card1/gt_{name}_freq_mhz": mhz for name, mhz in I915.items()}
-    | {"drm/card1/power/rc6_residency_ms": 70, "power_state": "D0"},
-    "xe": {f"tile0/gt0/freq0/{name}_freq": mhz for name, mhz in XE.items()}
-    | {"tile0/gt0/gtidle/idle_residency_ms": 70, "tile0/gt0/gtidle/idle_status": "gt-c6"},
-    "amdgpu": {"hwmon/hwmon3/freq1_input": 450_000_000, "hwmon/hwmon3/power1_average": 35_000_000}
-    | {"power_dpm_force_performance_level": "auto"},
+METEOR_LAKE = "i915 with a media GT"
+INTELS = [kind for kind in CARDS if not kind.startswith("amdgpu")]
+READINGS = {
+    "i915": (450, "D0", None, 70),
+    "xe": (450, "gt-c6", None, 70),
+    "amdgpu": (450, "auto", 35, None),
 }
 
 
-def make_card(root, monkeypatch, driver):
-    folder = write(root / ADDRESS, {name: f"{value}\n" for name, value in CARDS[driver].items()})
-    (folder / "driver").symlink_to(root / driver)
-    monkeypatch.setattr(sysfs, "PCI_DEVICES", root)
-    return sysfs.find_card(ADDRESS)
-
-
-def limits(card):
-    return card.number("min"), card.number("max"), card.number("boost")
-
-
-@pytest.mark.parametrize(
-    ("driver", "expected"),
-    [
-        ("i915", (450, "D0", None, 70)),
-        ("xe", (450, "gt-c6", None, 70)),
-        ("amdgpu", (450, "auto", 35, None)),
-    ],
-)
-def test_readings(tmp_path, monkeypatch, driver, expected):
-    state = telemetry.SysfsSensor(make_card(tmp_path, monkeypatch, driver)).read()
-    assert (state.clock_mhz, state.power_state, state.power_w, state.rc6_ms) == expected
+@pytest.mark.parametrize("kind", CARDS)
+def test_readings(tmp_path, monkeypatch, kind):
+    card = MadeUpCard(tmp_path, monkeypatch, kind).card
+    state = telemetry.SysfsSensor(card).read()
+    found = state.clock_mhz, state.power_state, state.power_w, state.rc6_ms
+    assert found == READINGS[card.driver]
 
 
 def test_rc6_is_a_share_of_the_samples_time():
@@ -54,35 +36,78 @@ def test_rc6_is_a_share_of_the_samples_time():
     assert telemetry.compare(before, after).rc6_percent == 25
 
 
-@pytest.mark.parametrize("driver", ["i915", "xe"])
+@pytest.mark.parametrize("kind", INTELS)
 @pytest.mark.parametrize("mhz", [300, 700, 1300])
-def test_pinning_never_crosses_the_limits_and_is_undone(tmp_path, monkeypatch, driver, mhz):
-    card = make_card(tmp_path, monkeypatch, driver)
-    before = limits(card)
-
-    def checked_write(path, text, honest=Path.write_text):
-        honest(path, text)
-        assert card.number("min") <= card.number("max")
-
-    monkeypatch.setattr(Path, "write_text", checked_write)
+def test_only_the_render_gt_is_pinned_and_that_is_undone(tmp_path, monkeypatch, kind, mhz):
+    card = MadeUpCard(tmp_path, monkeypatch, kind)
+    before = card.files()
     with pytest.raises(ZeroDivisionError), pinned_clock(ADDRESS, mhz):
-        assert set(limits(card)) - {None} == {mhz}
+        assert set(card.limits()) - {None} == {mhz}
+        assert not any("gt1" in name for name, _ in card.files().items() - before.items())
         raise ZeroDivisionError
-    assert limits(card) == before
+    assert card.files() == before
+
+
+@pytest.mark.parametrize("kind", INTELS)
+def test_no_failed_write_leaves_a_limit_changed(tmp_path, monkeypatch, kind):
+    for mhz, refused in itertools.product([700, 1250], range(6)):
+        card = MadeUpCard(tmp_path / f"{mhz}-{refused}", monkeypatch, kind, [refused])
+        before = card.files()
+        try:
+            with pinned_clock(ADDRESS, mhz):
+                assert set(card.limits()) - {None} == {mhz}
+        except Unsupported as error:
+            assert "Input/output error" in str(error)
+        assert card.files() == before
+
+
+def test_a_limit_that_stays_is_named_with_its_value(tmp_path, monkeypatch):
+    card = MadeUpCard(tmp_path, monkeypatch, METEOR_LAKE, refused=[4, 6])
+    with (
+        pytest.raises(RunError, match=r"write 1100 to \S+rps_max_freq_mhz$"),
+        pinned_clock(ADDRESS, 700),
+    ):
+        pass
+    assert card.limits() == (300, 700, 1300)
 
 
 @pytest.mark.parametrize(
-    ("driver", "mhz", "reason"), [("amdgpu", 450, "Intel GPU"), ("xe", 2000, "300 to 1300")]
+    ("kind", "mhz", "changed", "reason"),
+    [
+        ("amdgpu", 450, {}, "Intel GPU"),
+        ("xe", 2000, {}, "300 to 1300"),
+        (METEOR_LAKE, 100, {}, "300 to 1300"),
+        (METEOR_LAKE, 700, {"min": 4250}, "would not take back"),
+        (METEOR_LAKE, 700, {"boost": ""}, "does not tell its boost"),
+    ],
 )
-def test_what_cannot_be_pinned(tmp_path, monkeypatch, driver, mhz, reason):
-    make_card(tmp_path, monkeypatch, driver)
+def test_what_cannot_be_pinned_is_not_written(tmp_path, monkeypatch, kind, mhz, changed, reason):
+    card = MadeUpCard(tmp_path, monkeypatch, kind)
+    for name, value in changed.items():
+        plain_write(card.card.file(name), f"{value}\n")
     with pytest.raises(Unsupported, match=reason), pinned_clock(ADDRESS, mhz):
         pytest.fail("pinned")
+    assert card.writes == 0
+
+
+def test_one_file_that_cannot_be_written_keeps_the_others_as_they_are(tmp_path, monkeypatch):
+    card = MadeUpCard(tmp_path, monkeypatch, METEOR_LAKE)
+    monkeypatch.setattr(os, "access", lambda file, _: "boost" not in file.name)  # also for root
+    with pytest.raises(Unsupported, match="needs root"), pinned_clock(ADDRESS, 700):
+        pytest.fail("pinned")
+    assert card.writes == 0
+
+
+def test_a_clock_that_the_driver_rounds(tmp_path, monkeypatch):
+    card = MadeUpCard(tmp_path, monkeypatch, METEOR_LAKE)
+    with pytest.raises(Unsupported, match="rounds 710 MHz to 700"), pinned_clock(ADDRESS, 710):
+        pytest.fail("pinned")
+    assert card.limits() == (300, 1100, 1300)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_restores_the_clock(tmp_path, monkeypatch, number):
-    card = make_card(tmp_path, monkeypatch, "i915")
+    card = MadeUpCard(tmp_path, monkeypatch, METEOR_LAKE)
     program = f"""
 import pathlib, time
 from runner.host import clock, signals
@@ -92,13 +117,13 @@ with signals.stoppable(), clock.pinned_clock("{ADDRESS}", 700):
     time.sleep(60)"""
     with subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        assert limits(card) == (700, 700, 700)
+        assert card.limits() == (700, 700, 700)
         process.send_signal(number)
-    assert limits(card) == (300, 1100, 1300)
+    assert card.limits() == (300, 1100, 1300)
 
 
 def test_a_sweep_pins_only_when_asked_and_records_the_clock(tmp_path, monkeypatch, intel):
-    card = make_card(tmp_path, monkeypatch, "i915")
+    card = MadeUpCard(tmp_path, monkeypatch, METEOR_LAKE)
     as_a_card = f"""
         import pathlib
         from runner.backends.opencl import devices
@@ -112,4 +137,4 @@ def test_a_sweep_pins_only_when_asked_and_records_the_clock(tmp_path, monkeypatc
     )
     assert summary.clock_mhz.tolist() == [1100, 300, 1300]
     assert table_of(summary, "rounds").rc6_percent.tolist() == [0, 0, 0]
-    assert limits(card) == (300, 1100, 1300)
+    assert card.limits() == (300, 1100, 1300)
