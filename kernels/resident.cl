@@ -7,6 +7,17 @@
 #define QUIT 0
 #define MOST_REQUESTS 100000
 
+// Some compilers serve a volatile load from a cache that the host's writes never reach.
+#ifdef SYSTEM_ATOMICS
+#define WORD(index) (global volatile atomic_uint *)&box[index]
+#define EVERYONE memory_scope_all_svm_devices
+#define LOAD(index) atomic_load_explicit(WORD(index), memory_order_acquire, EVERYONE)
+#define STORE(index, value) atomic_store_explicit(WORD(index), value, memory_order_release, EVERYONE)
+#else
+#define LOAD(index) box[index]
+#define STORE(index, value) box[index] = value
+#endif
+
 // It leaves after `patience` polls without a request, so it never outlives its host for long, and
 // after MOST_REQUESTS, to stay clear of display watchdogs.
 //
@@ -14,18 +25,18 @@
 // host has written again, and the next request waits for it to return. So the kernel holds off after
 // each reply, for up to `most_holdoff` steps: longer after a near miss, and slowly shorter otherwise.
 kernel void resident(global volatile uint *box, uint patience, uint most_holdoff) {
-    uint served = box[REQUEST], holdoff = 0, sink = served;
+    uint served = LOAD(REQUEST), holdoff = 0, sink = served;
     mem_fence(CLK_GLOBAL_MEM_FENCE);
-    box[ALIVE] = 1;
+    STORE(ALIVE, 1);
     for (uint misses = 0, count = 0; misses < patience && count < MOST_REQUESTS;) {
-        uint request = box[REQUEST];
+        uint request = LOAD(REQUEST);
         if (request == served) {
             misses++;
             continue;
         }
         if (request == QUIT)
             break;
-        box[REPLY] = request + 1;
+        STORE(REPLY, request + 1);
         served = request;
         count++;
         if (misses == 1)
@@ -38,5 +49,5 @@ kernel void resident(global volatile uint *box, uint patience, uint most_holdoff
     }
     box[SINK] = sink;
     mem_fence(CLK_GLOBAL_MEM_FENCE);
-    box[ALIVE] = 0;
+    STORE(ALIVE, 0);
 }

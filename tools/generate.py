@@ -21,7 +21,7 @@ from runner.programs import spirv
 from runner.programs.options import build_options
 from runner.protocols import PROTOCOLS
 from runner.protocols.graph import Node
-from runner.script.helpers import Role
+from runner.script.helpers import Role, helper_kernel, with_system_atomics
 from runner.sequences.instructions import OPTIONS, VERBS, Instruction
 from runner.store import columns
 from runner.store.settings import built_in_keys
@@ -211,6 +211,8 @@ def built_in_programs():
     """The source and options of each, by the name of its SPIR-V file."""
     sweeps = ["kernel=glob(*)"], ["kernel=glob(ray_angles*)", "kernel.defines.REAL=double"]
     programs = [((ROOT / "kernels" / f"{role}.cl").read_bytes(), "") for role in Role]
+    polling = with_system_atomics(helper_kernel(Role.RESIDENT))
+    programs.append(((ROOT / "kernels" / "resident.cl").read_bytes(), build_options(polling)))
     for plan in (make_plan(overrides, None, multirun=True) for overrides in sweeps):
         kernels = (task.config.kernel for task in plan.tasks)
         programs += [(plan.inputs[kernel.source], build_options(kernel)) for kernel in kernels]

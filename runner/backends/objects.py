@@ -37,6 +37,7 @@ class Memory:
     incoming: Array | None = None
     mapping: Any = None  # what the bindings need to unmap it
     region: tuple[int, ...] = ()  # an image's sides
+    code: int = 0  # what steps.c must know of its kind, beyond `is_pointer`
 
     def at(self, place: Place) -> Array:
         array: Array | None = getattr(self, place.name.lower())

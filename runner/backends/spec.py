@@ -35,6 +35,7 @@ class Spec:
     no_device: str  # the advice for when it finds none
     languages: tuple[str, ...] = (".cl", ".spv")  # the endings of the kernel files that it builds
     memories: tuple[str, ...] = ("device",)  # its values of the key `memory`
+    out_of_reach: tuple[str, ...] = ("device",)  # those of them that `access=direct` cannot use
     # The kinds of step, and the ways of passing an argument, that it has not; each with the reason.
     lacks: Mapping[type, str] = field(default_factory=dict)
     most_behind_gate: int | None = None  # launches that a shut gate can hold back
@@ -47,5 +48,6 @@ class Spec:
     variable_prefixes: tuple[str, ...] = ()  # of environment variables that go there too
     cache_variables: tuple[str, ...] = ()  # each names the folder of a build cache
     caches_off: Mapping[str, str] = field(default_factory=dict)  # variables that disable those
+    caches_on: Mapping[str, str] = field(default_factory=dict)  # and that enable them
     prepare: Callable[[], None] = lambda: None  # runs before its driver is imported
     why_unusable: Callable[[DeviceInfo], str | None] = lambda _: None

@@ -25,7 +25,7 @@ struct memory {
     void *outgoing, *incoming, *view;
     void *handle; /* the driver's object, or else the allocation's address */
     size_t bytes;
-    int64_t is_pointer;
+    int32_t is_pointer, code;  /* the latter is the backend's own */
     size_t region[DIMENSIONS]; /* of an image, else zeros */
 };
 
@@ -48,7 +48,7 @@ struct step {
     struct memory *memory, *target;
     void *host; /* the bytes to write, read or test, or a pattern to fill with */
     size_t offset, target_offset, nbytes, host_bytes;
-    void *handle; /* a recording, or the context for a gate */
+    void *handle;    /* a recording, or the context for a gate */
     void *own_event; /* where the backend makes those beforehand */
     int32_t count, blocking, flags, skip;
     int64_t number_type; /* of what a jump tests: its letter in Python's module struct */

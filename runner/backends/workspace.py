@@ -90,8 +90,8 @@ class Workspace:
             raise Unsupported(f"{name} needs {size:,} bytes; this device allows {limit:,} a buffer")
         if buffer.memory not in backend.spec.memories:
             raise Unsupported(f"backend={backend.spec.name} has no memory={buffer.memory}")
-        if buffer.memory == "device" and buffer.direct:
-            raise Unsupported("the host cannot reach memory=device directly")
+        if buffer.direct and buffer.memory in backend.spec.out_of_reach:
+            raise Unsupported(f"the host cannot reach memory={buffer.memory} directly")
         self._require(type(buffer.argument.passing()))
         memory = backend.allocate(buffer, size + -size % 4)
         self.buffers[name], self.memories[name] = buffer, memory

@@ -13,6 +13,7 @@ struct member {
 const struct member members[] = {
     WHOLE(memory) FIELD(memory, outgoing) FIELD(memory, incoming) FIELD(memory, view)
     FIELD(memory, handle) FIELD(memory, bytes) FIELD(memory, is_pointer) FIELD(memory, region)
+    FIELD(memory, code)
 
     WHOLE(launch) FIELD(launch, kernel) FIELD(launch, dimensions) FIELD(launch, global_size)
     FIELD(launch, local_size) FIELD(launch, argument_count) FIELD(launch, arguments)

@@ -206,5 +206,6 @@ def _described_memory(memory: Memory) -> CMemory:
         handle=memory.handle,
         bytes=memory.nbytes,
         is_pointer=memory.is_pointer,
+        code=memory.code,
         region=(*memory.region, 1, 1)[:3] if memory.region else (),
     )

@@ -57,7 +57,7 @@ class CMemory(_Strict):
     _fields_ = (
         *_fields(c_void_p, "outgoing", "incoming", "view", "handle"),
         ("bytes", c_size_t),
-        ("is_pointer", c_int64),
+        *_fields(c_int32, "is_pointer", "code"),
         ("region", c_size_t * 3),
     )
 

@@ -5,15 +5,17 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from runner.backends.spec import DeviceInfo
+from runner.cells.identity import canonical
 from runner.cells.tasks import Task
 from runner.errors import Unsupported
 from runner.host.clock import pinned_clock
 from runner.host.process import Worker, WorkerLost
 from runner.records.jobs import CellOnDevice, Result
-from runner.records.requests import Measure, OpenDevice, Reply, Start
+from runner.records.requests import Handshake, Measure, OpenDevice, Reply, Start
 
 WORKER_LIFE_S = 30
 WORKER_BYTES = 8 * 2**20  # of packed results, which the parent holds until the commit
@@ -32,6 +34,11 @@ class Unit:
     def key(self) -> CellOnDevice:
         return self.task.cell_id, self.device.device_slot
 
+    @property
+    def driver(self) -> str:
+        """Equal for units that meet the same device through a driver that is set up alike."""
+        return canonical([self.task.backend.name, self.device.device_slot, self.task.env])
+
     def result(self, reply: Reply, elapsed_ns: int | None = None) -> Result:
         return Result(
             task=self.number,
@@ -45,12 +52,21 @@ class Unit:
         )
 
 
+@dataclass
+class Learnt:
+    """What a job's workers have found out, and later ones need not find out again."""
+
+    # The cells whose kernels are known to take their arguments.
+    checked: set[CellOnDevice] = field(default_factory=set)
+    handshakes: dict[str, list[Handshake]] = field(default_factory=dict)  # by `Unit.driver`
+
+
 class Shift:
     """Runs one worker, and remembers enough of it to tell whose fault its loss was."""
 
-    def __init__(self, inputs: dict[str, bytes], checked: set[CellOnDevice]) -> None:
+    def __init__(self, inputs: dict[str, bytes], learnt: Learnt) -> None:
         self.inputs = inputs
-        self.checked = checked  # the cells whose kernels are known to take their arguments
+        self.learnt = learnt
         self.answered: list[tuple[Unit, Reply]] = []  # without the measurements
         self.in_hand: Unit | None = None  # asked for, and not yet answered
         self.loss: WorkerLost | None = None
@@ -91,9 +107,11 @@ class Shift:
         # A start is timed with build caches of its own, in a known state.
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="launchlab-"))
         spec, starts_warm = task.backend, task.protocol.starts_warm(task.settings)
-        warm = dict.fromkeys(spec.cache_variables, f"{folder}/warm") | task.env
+        # Intel's GPU driver caches nothing unless the folder is there when it starts.
+        (cache := Path(folder, "warm")).mkdir()
+        warm = {**dict.fromkeys(spec.cache_variables, str(cache)), **spec.caches_on, **task.env}
         cold = {**dict.fromkeys(spec.cache_variables, folder), **spec.caches_off, **task.env}
-        needs_rehearsal = starts_warm or unit.key not in self.checked
+        needs_rehearsal = starts_warm or unit.key not in self.learnt.checked
         rehearsal = self._rehearse(unit, warm) if needs_rehearsal else Reply()
         worker = stack.enter_context(Worker(warm if starts_warm else cold))
         return worker, worker.ask(Start()) if rehearsal.status == "ok" else rehearsal
@@ -104,7 +122,7 @@ class Shift:
             worker.ask(Start())
             reply = worker.ask(self._request(unit, set()), unit.task.timeout_s)
             worker.close()
-        self.checked.add(unit.key)
+        self.learnt.checked.add(unit.key)
         return reply
 
     def _serve(self, worker: Worker, pending: deque[Unit]) -> Iterator[Result]:
@@ -114,6 +132,7 @@ class Shift:
             began = time.perf_counter_ns()
             reply = worker.ask(self._request(unit, sent), unit.task.timeout_s)
             self.in_hand = None
+            self.learnt.handshakes[unit.driver] = reply.handshakes
             self.answered.append((unit, replace(reply, measurement=None)))
             if reply.is_overrun:  # what was measured beside damaged memory is measured again
                 raise WorkerLost(reply.status, reply.reason or "")
@@ -127,4 +146,6 @@ class Shift:
     def _request(self, unit: Unit, sent: set[str]) -> Measure:
         new = {name: self.inputs[name] for name in unit.task.inputs - sent}
         sent.update(new)
-        return Measure(unit.task, unit.device.device_slot, new, unit.key not in self.checked)
+        must_check = unit.key not in self.learnt.checked
+        handshakes = self.learnt.handshakes.get(unit.driver, [])
+        return Measure(unit.task, unit.device.device_slot, new, must_check, handshakes)

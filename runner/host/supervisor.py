@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from runner.host.process import WorkerLost
-from runner.host.shift import Shift, Unit
+from runner.host.shift import Learnt, Shift, Unit
 from runner.records.jobs import CellOnDevice, Commit, Discard, Entry, Note
 from runner.records.requests import Reply
 
@@ -20,13 +20,13 @@ class Supervisor:
     def __init__(self, inputs: dict[str, bytes], failed: set[CellOnDevice]) -> None:
         self.inputs = inputs
         self.failed = failed
-        self._checked: set[CellOnDevice] = set()
+        self._learnt = Learnt()
 
     def measure(self, units: list[Unit], is_second_try: bool = False) -> Iterator[Entry]:
         """The units can share a process."""
         pending = deque(units)
         while pending:
-            shift = Shift(self.inputs, self._checked)
+            shift = Shift(self.inputs, self._learnt)
             yield from shift.run(pending)
             if shift.loss is None:
                 yield self._commit(shift.answered)
@@ -35,7 +35,7 @@ class Supervisor:
                 yield from self._investigate(shift, shift.loss, is_second_try)
 
     def _commit(self, answered: list[tuple[Unit, Reply]]) -> Commit:
-        self._checked.update(unit.key for unit, _ in answered)
+        self._learnt.checked.update(unit.key for unit, _ in answered)
         self.failed.update(unit.key for unit, reply in answered if reply.status != "ok")
         return Commit()
 

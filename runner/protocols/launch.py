@@ -9,7 +9,7 @@ from runner.keys import trees
 from runner.keys.limits import MAX_BYTES, MAX_LAUNCHES, MAX_STEPS
 from runner.keys.trees import Tree
 from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, View
-from runner.script.buffers import Buffer, Call
+from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, words
 from runner.script.parts import EVENT_WAITS, bind, drain, each_queue, launch_once, wait
 from runner.script.script import Lane, Script
@@ -76,9 +76,7 @@ class Launches(Protocol):
             )
         buffers: dict[str, Buffer] = {}
         lanes = [_Thread(config, number, buffers).lane() for number in range(config.threads)]
-        script = Script(
-            buffers, lanes, config.queue.count, needs_coherence=config.sync.name == "spin"
-        )
+        script = Script(buffers, lanes, config.queue.count)
         first = next(call for step in script.work() for call in calls_of(step))
         return replace(script, once=launch_once(first))
 
@@ -156,7 +154,9 @@ class _Thread:
     def _signal(self, after: tuple[int, ...]) -> tuple[Launch, Await]:
         """Any kernel can be spun for: one more, ordered after the rest, writes the word."""
         word, name = words("value", 1), f"signal word {self.number or ''}".strip()
-        self.buffers[name] = Buffer(word, "coherent", direct=True, carries_token=True)
+        self.buffers[name] = Buffer(
+            word, "coherent", direct=True, carries_token=True, polling=Polling.BY_HOST
+        )
         call = Call(helper_kernel(Role.INCREMENT, word, group=1), {"value": name}, helper=True)
         return Launch(call, after=after, name="signal"), Await(Word(name))
 

@@ -20,7 +20,7 @@ from runner.protocols.base import (
     with_coherent_default,
 )
 from runner.script import mailbox
-from runner.script.buffers import Buffer
+from runner.script.buffers import Buffer, Polling
 from runner.script.layout import SUBMITTED
 from runner.script.parts import EVENT_WAITS, bind, chained, drain, launch_once, wait
 from runner.script.script import Lane, Script
@@ -104,6 +104,7 @@ class PingPong(Protocol):
             direct=config.access == "direct",
             has_host_copies=config.access == "copy",
             carries_token=True,
+            polling=Polling.BY_HOST if config.sync.name == "spin" else Polling.NONE,
         )
         name = config.kernel.name
         is_recorded = config.dispatch == "recorded"
@@ -137,8 +138,8 @@ def _resident(config: Config, is_gpu: bool) -> Script:
         )
     if config.queue.profiling:
         raise Unsupported("a resident kernel's requests are not commands, and have no stamps")
-    holdoff = RESIDENT.of(config).holdoff
-    return mailbox.resident_script(config.memory, is_gpu, holdoff, config.sync.sleep_us)
+    patience, holdoff = mailbox.usual_patience(is_gpu), RESIDENT.of(config).holdoff
+    return mailbox.resident_script(config.memory, patience, holdoff, config.sync.sleep_us)
 
 
 def _word_buffer(kernel: Kernel) -> str:
@@ -164,7 +165,7 @@ def _direct(config: Config, launch: Command, word: Word) -> Script:
     else:
         reply = [*wait(sync, 1, ["done"]), Receive(word)]
     lane = Lane([Send(word), start, *reply], before, drain(config, 1))
-    return Script({}, [lane], needs_coherence=spins)
+    return Script({}, [lane])
 
 
 def _through_driver(config: Config, launch: Command, word: Word) -> Script:

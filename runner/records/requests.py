@@ -35,6 +35,15 @@ class OpenDevice:
 
 
 @dataclass(frozen=True)
+class Handshake:
+    """Whether a device passed the test of one way to use shared memory."""
+
+    allocation: str
+    polling: str  # a value of script.buffers.Polling
+    passed: bool
+
+
+@dataclass(frozen=True)
 class Measure:
     """Asks for one round of a cell."""
 
@@ -43,6 +52,7 @@ class Measure:
     slot: str
     inputs: dict[str, bytes]  # the files that this worker has not been sent yet
     check_signatures: bool  # which takes a build, and is needed only once
+    handshakes: list[Handshake] = field(default_factory=list)  # those of earlier workers
 
 
 @dataclass(frozen=True)
@@ -78,5 +88,6 @@ class Reply:
     measurement: Measurement | None = None
     selection: Selection | None = None
     signatures: list[Signature] = field(default_factory=list)
+    handshakes: list[Handshake] = field(default_factory=list)  # all that the worker knows
     is_tainted: bool = False  # the process should measure nothing more
     is_overrun: bool = False  # and what it has measured may have been harmed

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,14 @@ from runner.arguments.buffer import BufferArgument
 from runner.config.schema import Kernel
 
 Array = NDArray[Any]
+
+
+class Polling(StrEnum):
+    """Who watches a buffer for the other side's writes, with no driver call in between."""
+
+    NONE = "none"
+    BY_HOST = "by the host"
+    BY_BOTH = "by both"
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,9 @@ class Buffer:
     has_host_copies: bool = False  # whether steps use its outgoing or incoming copy
     carries_token: bool = False  # whether a round trip passes through it, so it is never reset
     flags: str | None = None  # the kernels' access to it, if the driver is to be told
+    polling: Polling = Polling.NONE
+    # Whether it, or a buffer that a step could copy it to, is mapped or has flags that restrict it.
+    needs_map_or_flags: bool = False
     host_memory: str = "pageable"  # these two are for its outgoing and incoming copies
     host_offset: int = 0
 

@@ -3,6 +3,7 @@
 They are asked for by role. `Backend.helper_source` gives each role's source, in its own language.
 """
 
+from dataclasses import replace
 from enum import StrEnum
 
 from runner.arguments.base import Argument
@@ -41,3 +42,11 @@ def helper_kernel(
         local_size=(group,) if group else (),
         args=args,
     )
+
+
+def with_system_atomics(kernel: Kernel, opencl_version: int = 2) -> Kernel:
+    """The helper that polls, built to use them. Any other kernel stays as it is."""
+    if kernel.source != Role.RESIDENT:
+        return kernel
+    options = f"-cl-std=CL{opencl_version}.0"
+    return replace(kernel, options=options, defines={"SYSTEM_ATOMICS": "1"})

@@ -3,7 +3,7 @@
 import functools
 
 from runner.errors import WrongResult
-from runner.script.buffers import Buffer, Call
+from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, scalar, words
 from runner.script.layout import SUBMITTED
 from runner.script.parts import nanoseconds
@@ -32,35 +32,38 @@ SPIN_LIMIT_NS = 2 * 10**9
 # Polls without a request before the kernel leaves: tens of milliseconds on either kind of device.
 GPU_PATIENCE, CPU_PATIENCE = 50_000, 50_000_000
 HOLDOFF = 512
+BOX = words("box", BOX_WORDS)
+
+
+def usual_patience(is_gpu: bool) -> int:
+    return GPU_PATIENCE if is_gpu else CPU_PATIENCE
+
+
+def serve(patience: int, holdoff: int = HOLDOFF) -> Launch:
+    limits = scalar("patience", patience), scalar("most_holdoff", holdoff)
+    return Launch(Call(helper_kernel(Role.RESIDENT, BOX, *limits), {"box": "box"}, helper=True))
 
 
 def resident_script(
-    memory: str, is_gpu: bool, holdoff: int = HOLDOFF, sleep_us: float = 0
+    memory: str, patience: int, holdoff: int = HOLDOFF, sleep_us: float = 0
 ) -> Script:
     """A round trip through a kernel that stays. It is started again, untimed, when it has left."""
-    box = words("box", BOX_WORDS)
-
-    def serve(patience: int) -> Launch:
-        limits = scalar("patience", patience), scalar("most_holdoff", holdoff)
-        return Launch(Call(helper_kernel(Role.RESIDENT, box, *limits), {"box": "box"}, helper=True))
-
     start = [
         Finish(),
         Store(REQUEST, NO_REQUEST),
         Store(ALIVE, STARTING),
-        serve(GPU_PATIENCE if is_gpu else CPU_PATIENCE),
+        serve(patience, holdoff),
         Flush(),
         WhileEqual(ALIVE, STARTING, SPIN_LIMIT_NS),
     ]
     sleep = [Sleep(nanoseconds(sleep_us))] if sleep_us else []
     timed = [Send(REQUEST), Mark(SUBMITTED), *sleep, Await(REPLY, SPIN_LIMIT_NS, ALIVE.index)]
     return Script(
-        {"box": Buffer(box, memory, direct=True, carries_token=True)},
+        {"box": Buffer(BOX, memory, direct=True, carries_token=True, polling=Polling.BY_BOTH)},
         [Lane(timed, before=[SkipIfEqual(ALIVE, RUNNING, len(start)), *start])],
         # Some drivers compile at the first launch, which must not count against the spin's limit.
-        prologue=[serve(0), Finish()],
+        prologue=[serve(0, holdoff), Finish()],
         epilogue=[Store(REQUEST, QUIT), Finish()],
-        needs_coherence=True,
         check=functools.partial(check_token, word=REPLY),
     )
 

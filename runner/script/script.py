@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.script.buffers import Array, Buffer
+from runner.script.buffers import Array, Buffer, Polling
 from runner.script.paths import without_jumps
 from runner.script.steps import JumpIfWithin, Step, launches_in
 
@@ -42,7 +42,6 @@ class Script:
     prologue: Sequence[Step] = ()  # these two surround a block of samples
     epilogue: Sequence[Step] = ()
     wait: str | None = None  # how a thread spends a blocking wait, unless as the driver likes
-    needs_coherence: bool = False  # whether the host must see a running kernel's writes
     # Without a check of its own, a script is held to its kernels' `expect` and to a launch count.
     check: Callable[[Outcome], None] | None = None
     outputs: Sequence[str] = ()  # buffers to poison for that check
@@ -68,6 +67,10 @@ class Script:
     def launches(self) -> int:
         """In a sample in which no loop ends early."""
         return sum(map(launches_in, without_jumps(self.work())))
+
+    @property
+    def polls(self) -> bool:
+        return any(buffer.polling != Polling.NONE for buffer in self.buffers.values())
 
     @property
     def has_jumps(self) -> bool:

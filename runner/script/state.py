@@ -6,7 +6,7 @@ from dataclasses import replace
 from runner.config.schema import Config
 from runner.script.paths import touches
 from runner.script.script import Script
-from runner.script.steps import Finish, Write, calls_of
+from runner.script.steps import Finish, Map, Write, calls_of
 
 
 def uses(script: Script) -> Iterator[tuple[str, str]]:
@@ -59,10 +59,14 @@ def with_buffer_keys(script: Script, config: Config) -> Script:
     def flags(name: str) -> str | None:
         return "read_write" if len(accesses[name]) > 1 else next(iter(accesses[name]), None)
 
+    mapped = {step.buffer for step in (*script.prologue, *script.work()) if isinstance(step, Map)}
+    restricted = mapped | {name for name in script.buffers if flags(name) in ("read", "write")}
+    memories = {script.buffers[name].memory for name in restricted}
     buffers = {
         name: replace(
             buffer,
             flags=flags(name),
+            needs_map_or_flags=buffer.memory in memories,
             host_memory=config.host_memory,
             host_offset=config.host_offset,
         )

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import traceback
+from dataclasses import replace
 
 from runner import backends, wire
 from runner.config.schema import Kernel
@@ -41,9 +42,10 @@ class Server:
             case Describe(backend, slot, kernel, inputs):
                 device = backends.load(backend).open(slot, inputs)
                 return Reply(signatures=device.signatures(read(Kernel, kernel)))
-            case Measure(task, slot, inputs, check_signatures):
+            case Measure(task, slot, inputs, check_signatures, handshakes):
                 self.inputs |= inputs
                 if self.bench:
+                    self.bench.handshakes.learn(handshakes)
                     measurement = self.bench.measure(task, check_signatures)
                     return Reply(measurement=measurement, is_tainted=self.bench.backend.is_spent)
                 measurement = measure_start_up(task, slot, self.inputs, check_signatures)
@@ -51,6 +53,10 @@ class Server:
         return Reply()
 
     def answer(self, request: Request) -> Reply:
+        reply = self._attempt(request)
+        return replace(reply, handshakes=self.bench.handshakes.known) if self.bench else reply
+
+    def _attempt(self, request: Request) -> Reply:
         driver_errors: tuple[type[Exception], ...] = DriverError, MemoryError
         driver_errors += self.bench.backend.errors if self.bench else ()
         try:

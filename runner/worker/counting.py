@@ -66,10 +66,8 @@ class _StandIns:
         # Out of order, a wait for the last launch says nothing of the first.
         slow = last_in_queue if self.in_order else last_in_queue | set(list(counted)[:1])
         watched = last_in_queue if self.in_order else set(counted)
-        if self.script.needs_coherence:
-            watched = (
-                set()
-            )  # a spin shows the kernel's write, which the driver may not have noticed
+        if self.script.polls:  # it sees the kernel's write, which the driver may not have noticed
+            watched = set()
         statuses: list[Step] = []
 
         def rewritten(part: Sequence[Step], first: int) -> Iterator[Step]:

@@ -9,13 +9,13 @@ import numpy as np
 from runner.backends.base import Backend
 from runner.backends.workspace import Workspace
 from runner.cells.tasks import Task
-from runner.config.schema import Config, Queue
+from runner.config.schema import Config
 from runner.engines import engine_for
-from runner.engines.engine import Engine, NoReply
+from runner.engines.engine import Engine
 from runner.errors import Unsupported
 from runner.protocols import PROTOCOLS
 from runner.records.measurements import Costs, Measurement
-from runner.script import mailbox, state
+from runner.script import state
 from runner.script.layout import SUBMITTED, Layout, durations, lay_out
 from runner.script.parts import nanoseconds
 from runner.script.paths import LAUNCH_COUNT, UNENDED
@@ -24,8 +24,9 @@ from runner.script.steps import Mark, Pause, Sleep
 from runner.wire import pack
 from runner.worker import load, sampling, telemetry, timeline
 from runner.worker.checking import Checker
+from runner.worker.handshakes import Handshakes
 
-FLOOR_SAMPLES, HANDSHAKES = 1000, 3
+FLOOR_SAMPLES = 1000
 
 
 def check_baseline(task: Task) -> None:
@@ -49,7 +50,7 @@ class Bench:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.sensor = telemetry.find_sensor(backend.info)
-        self._coherent: dict[str, bool] = {}
+        self.handshakes = Handshakes(backend)
         self._rests = True
         self._floors: dict[type[Engine], float] = {}
 
@@ -62,7 +63,7 @@ class Bench:
             backend.programs.clear()
         script, layout = prepare_script(config, backend.is_gpu)
         workspace = Workspace(backend, script, config.queue, check_signatures)
-        self._require_coherence(script, workspace)
+        self.handshakes.require(workspace)
         engine = engine_type(workspace, layout)
         options = workspace.options_used()
         floor = self._floor(engine_type, workspace)
@@ -104,30 +105,6 @@ class Bench:
         unended = 100 * float(np.mean(rows[warmup:, layout.columns[UNENDED]] > 0))
         checks = replace(checks, unended_percent=unended)
         return replace(measured, launches=usual, launch_counts=pack(counts), checks=checks)
-
-    def _require_coherence(self, script: Script, workspace: Workspace) -> None:
-        """Where neither the standard nor a test vouches for shared memory, nothing is timed."""
-        for name, buffer in script.buffers.items():
-            memory = workspace.memories[name]
-            if not buffer.direct or (memory.promised and not script.needs_coherence):
-                continue
-            if buffer.memory not in self._coherent:
-                self._coherent[buffer.memory] = self._shake_hands(buffer.memory)
-            if not self._coherent[buffer.memory]:
-                remedy = "" if buffer.memory == "coherent" else ": try memory=coherent"
-                raise Unsupported(
-                    f"a running kernel and the host do not see each other's writes to {memory.kind}"
-                    f" memory here{remedy}"
-                )
-
-    def _shake_hands(self, memory: str) -> bool:
-        script = mailbox.resident_script(memory, self.backend.is_gpu)
-        workspace = Workspace(self.backend, script, Queue(), False)
-        try:
-            engine_for(self.backend.spec, "native")(workspace, lay_out(script)).run(HANDSHAKES)
-        except NoReply:
-            return False
-        return True
 
     def _floor(self, engine_type: type[Engine], workspace: Workspace) -> float:
         """What a sample with no work in it measures."""

@@ -19,4 +19,5 @@ SPEC = Spec(
     variable_prefixes=("CUDA_",),
     cache_variables=("CUDA_CACHE_PATH",),
     caches_off={"CUDA_CACHE_DISABLE": "1"},
+    caches_on={"CUDA_CACHE_DISABLE": "0"},
 )

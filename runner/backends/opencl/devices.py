@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import sys
 import uuid
 from typing import Any
 
@@ -14,6 +15,10 @@ from runner.backends.spec import DeviceInfo
 LOADER = ctypes.CDLL(cl._cl.__file__)
 DEVICE_UUID, DEVICE_PCI_BUS_INFO = 0x106A, 0x410F
 VERSION_0_9, VERSION_2_0 = 9 << 12, 2 << 22  # as CL_MAKE_VERSION packs them
+USM = "cl_intel_unified_shared_memory"
+USM_CAPABILITIES = {"usm_host": 0x4190, "usm_device": 0x4191, "usm_shared": 0x4192}
+USM_ACCESS, USM_ATOMICS, USM_CONCURRENT = 1, 2, 4
+SYSTEM_ATOMICS = {"__opencl_c_atomic_scope_all_devices", "__opencl_c_atomic_order_acq_rel"}
 EXTENSIONS = {
     "double": "cl_khr_fp64",
     "half": "cl_khr_fp16",
@@ -95,11 +100,21 @@ def _features(device: Any) -> list[str]:
     except cl.Error:  # OpenCL 1.2
         svm = 0
     properties = cl.command_queue_properties
+    usm = {
+        kind: int.from_bytes(query(device, USM, name, 8) or b"", sys.byteorder)
+        for kind, name in USM_CAPABILITIES.items()
+    }
+    svm_atomics = svm & cl.device_svm_capabilities.ATOMICS
+    shares_atomics = svm_atomics or usm["usm_host"] & USM_ATOMICS
     present = {
         "host": True,
         "host_ptr": True,
         "shared": svm & cl.device_svm_capabilities.COARSE_GRAIN_BUFFER,
         "fine_grained": svm & cl.device_svm_capabilities.FINE_GRAIN_BUFFER,
+        "svm_atomics": svm_atomics,
+        **{kind: capabilities & USM_ACCESS for kind, capabilities in usm.items()},
+        "concurrent_usm": usm["usm_shared"] & USM_CONCURRENT,
+        "system_atomics": shares_atomics and _compiles_system_atomics(device),
         "out_of_order": device.queue_properties & properties.OUT_OF_ORDER_EXEC_MODE_ENABLE,
         "profiling": device.queue_properties & properties.PROFILING_ENABLE,
         "images": device.image_support,
@@ -108,6 +123,17 @@ def _features(device: Any) -> list[str]:
         "recorded": _has_known_command_buffers(device),
     } | {name: extension in device.extensions.split() for name, extension in EXTENSIONS.items()}
     return [name for name, has in present.items() if has]
+
+
+def major_version(device: Any) -> int:
+    return int(device.version.removeprefix("OpenCL ").partition(".")[0])
+
+
+def _compiles_system_atomics(device: Any) -> bool:
+    """OpenCL C 2.0 always does. In 3.0 they are optional."""
+    if major_version(device) < 3:
+        return bool(device.opencl_c_version.startswith("OpenCL C 2."))
+    return SYSTEM_ATOMICS.issubset(feature.name for feature in device.opencl_c_features)
 
 
 def _has_known_command_buffers(device: Any) -> bool:

@@ -27,21 +27,22 @@ from runner.backends.objects import (
     Handle,
     Memory,
 )
-from runner.backends.opencl import devices, extensions, python_steps
+from runner.backends.opencl import devices, extensions, python_steps, usm
 from runner.backends.opencl.memories import Memories
 from runner.backends.opencl.parameters import Prober
 from runner.backends.opencl.spec import SPEC
 from runner.backends.spec import DeviceInfo
 from runner.config.schema import Kernel, Queue
-from runner.errors import KernelError
+from runner.errors import DriverError, KernelError
 from runner.inputs.files import StoredFiles
 from runner.programs import signatures, spirv
 from runner.programs.options import module_options, program_key, source_options
 from runner.script.buffers import Array, Buffer
+from runner.script.helpers import with_system_atomics
 from runner.script.layout import PlacedStep
 
 POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
-SVM_POINTER = 0  # for steps.c, any other argument's code is its size
+SVM_POINTER = 0  # for steps.c; the code of an argument that is no pointer is its size
 
 
 class OpenCL(Backend):
@@ -93,6 +94,8 @@ class OpenCL(Backend):
         self._memories.download(memory, data, offset)
 
     def build(self, kernel: Kernel) -> Any:
+        if "system_atomics" in self.info.features:
+            kernel = with_system_atomics(kernel, devices.major_version(self.device))
         return self._build(kernel)
 
     def _build(self, kernel: Kernel, options: str = "", cache_dir: str | None = None) -> Any:
@@ -163,8 +166,8 @@ class OpenCL(Backend):
         arguments = [self._bound(argument, memories) for argument in kernel.args]
         for index, argument in enumerate([] if like else kernel.args):
             try:
-                entry.set_arg(index, arguments[index].value)
-            except cl.Error as error:
+                python_steps.argument_setter(entry, index, arguments[index])()
+            except (cl.Error, DriverError) as error:
                 raise signatures.misfit(kernel, argument, f"another type ({error})") from None
         sizes = kernel.global_size, kernel.local_size, kernel.global_offset
         return BoundKernel(entry, entry.int_ptr, *sizes, arguments)
@@ -181,6 +184,8 @@ class OpenCL(Backend):
                 filtering = getattr(cl.filter_mode, filter.upper())
                 return _handle_of(cl.Sampler(self.context, is_normalized, addressing, filtering))
         memory = memories[argument.name]
+        if memory.code == usm.CODE:
+            return BoundArgument(memory.handle, memory.handle, usm.CODE)
         if memory.is_pointer:
             return BoundArgument(memory.binding, memory.handle, SVM_POINTER)
         return _handle_of(memory.binding)
@@ -189,7 +194,7 @@ class OpenCL(Backend):
         return python_steps.actions_for(placed, on, lane)
 
     def address_of(self, name: str) -> int | None:
-        if name.endswith("KHR"):
+        if name.endswith(("KHR", "INTEL")):
             return extensions.address_of(self.device, name)
         return ctypes.cast(devices.LOADER[name], ctypes.c_void_p).value
 

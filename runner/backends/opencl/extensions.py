@@ -22,7 +22,7 @@ def error_name(code: int) -> str:
     return str(cl.status_code.to_string(code, "error %d"))
 
 
-def _check(code: int, call: str) -> None:
+def check(code: int, call: str) -> None:
     if code:
         raise DriverError(f"{call} failed: {error_name(code)}")
 
@@ -34,7 +34,7 @@ def address_of(device: Any, name: str) -> int | None:
     return address
 
 
-def _function(device: Any, name: str, result: Any, *arguments: Any) -> Any:
+def function(device: Any, name: str, result: Any, *arguments: Any) -> Any:
     address = address_of(device, name)
     if address is None:
         raise DriverError(f"the driver lists an extension, but lacks its {name}")
@@ -44,9 +44,9 @@ def _function(device: Any, name: str, result: Any, *arguments: Any) -> Any:
 def nvidia_host_buffer(context: Any, size: int, flags: int) -> Any:
     """The one kind of buffer in which a running NVIDIA kernel sees the host's writes."""
     types = c_void_p, c_uint64, c_uint64, c_size_t, c_void_p, POINTER(c_int)
-    create, error = _function(context.devices[0], "clCreateBufferNV", c_void_p, *types), c_int()
+    create, error = function(context.devices[0], "clCreateBufferNV", c_void_p, *types), c_int()
     handle = create(context.int_ptr, flags, MEM_LOCATION_HOST_NV, size, None, error)
-    _check(error.value, "clCreateBufferNV")
+    check(error.value, "clCreateBufferNV")
     return cl.Buffer.from_int_ptr(handle, retain=False)
 
 
@@ -58,7 +58,7 @@ def hinted_queue(context: Any, flags: int, priority: str | None, throttle: str |
     create, error = prototype(("clCreateCommandQueueWithProperties", LOADER)), c_int()
     listed = (c_uint64 * (len(properties) + 1))(*properties)
     handle = create(context.int_ptr, context.devices[0].int_ptr, listed, error)
-    _check(error.value, "clCreateCommandQueueWithProperties")
+    check(error.value, "clCreateCommandQueueWithProperties")
     return cl.CommandQueue.from_int_ptr(handle, retain=False)
 
 
@@ -72,16 +72,16 @@ def _recording_properties(device: Any) -> Any:
 
 def record(device: Any, queue: Handle, kernels: list[BoundKernel]) -> Handle:
     pointer, error = c_void_p, c_int()
-    create = _function(
+    create = function(
         device, "clCreateCommandBufferKHR", pointer, c_uint32, pointer, pointer, POINTER(c_int)
     )
     add_types = *[pointer] * 4, c_uint32, *[pointer] * 3, c_uint32, *[pointer] * 3
-    add = _function(device, "clCommandNDRangeKernelKHR", c_int, *add_types)
+    add = function(device, "clCommandNDRangeKernelKHR", c_int, *add_types)
     commands = create(1, (pointer * 1)(queue.handle), _recording_properties(device), error)
-    _check(error.value, "clCreateCommandBufferKHR")
+    check(error.value, "clCreateCommandBufferKHR")
     recording = Handle(queue, commands)
     weakref.finalize(
-        recording, _function(device, "clReleaseCommandBufferKHR", c_int, pointer), commands
+        recording, function(device, "clReleaseCommandBufferKHR", c_int, pointer), commands
     )
     # Provisional versions order commands by sync points alone, so each launch names the last.
     previous = None
@@ -93,8 +93,8 @@ def record(device: Any, queue: Handle, kernels: list[BoundKernel]) -> Handle:
             *(commands, None, None, kernel.handle, len(kernel.global_size), *sizes),
             *(previous is not None, previous, point, None),
         )
-        _check(code, "clCommandNDRangeKernelKHR")
+        check(code, "clCommandNDRangeKernelKHR")
         previous = point
-    finalize = _function(device, "clFinalizeCommandBufferKHR", c_int, pointer)
-    _check(finalize(commands), "clFinalizeCommandBufferKHR")
+    finalize = function(device, "clFinalizeCommandBufferKHR", c_int, pointer)
+    check(finalize(commands), "clFinalizeCommandBufferKHR")
     return recording

@@ -10,9 +10,10 @@ import pyopencl as cl
 
 from runner.arguments.base import AsImage
 from runner.backends.objects import ALIGNMENT, Memory, as_words, page_aligned
-from runner.backends.opencl import extensions
+from runner.backends.opencl import extensions, usm
+from runner.backends.opencl.spec import USM_KINDS
 from runner.errors import Unsupported
-from runner.script.buffers import Array, Buffer
+from runner.script.buffers import Array, Buffer, Polling
 
 FLAGS = cl.mem_flags
 ACCESS_FLAGS = {"read": FLAGS.READ_ONLY, "write": FLAGS.WRITE_ONLY}  # SVM has the same bits
@@ -55,8 +56,10 @@ class Memories:
         kind, access = buffer.memory, ACCESS_FLAGS.get(buffer.flags or "", FLAGS.READ_WRITE)
         if isinstance(image := buffer.argument.passing(), AsImage):
             return self._image(buffer, image, access)
-        if kind == "coherent" and "cl_nv_create_buffer" not in self.device.extensions:
-            kind = "shared" if "fine_grained" in self.features else "host"
+        if kind == "coherent":
+            kind = self._most_coherent(buffer)
+        if kind in USM_KINDS:
+            return self._usm(buffer, size, kind)
         if kind == "shared":
             return self._svm(buffer, size, access, buffer.direct or buffer.memory == "coherent")
         if kind == "coherent":
@@ -72,6 +75,26 @@ class Memories:
             memory.view, memory.is_direct = as_words(self._mapped(made, size)), True
         return memory
 
+    def _most_coherent(self, buffer: Buffer) -> str:
+        if "cl_nv_create_buffer" in self.device.extensions:
+            return "coherent"
+        if "usm_host" in self.features and not buffer.needs_map_or_flags:
+            return "usm_host"
+        return "shared" if "fine_grained" in self.features else "host"
+
+    def _usm(self, buffer: Buffer, size: int, kind: str) -> Memory:
+        place = kind.removeprefix("usm_")
+        self.require(kind, f"{place} USM, of cl_intel_unified_shared_memory")
+        if buffer.needs_map_or_flags:
+            raise Unsupported("USM is not mapped, and takes no access flags: use another `memory`")
+        if place == "shared" and buffer.polling != Polling.NONE:
+            self.require("concurrent_usm", "shared USM that the host may touch while a kernel runs")
+        made = usm.Allocation(self.context, place, size)
+        memory = Memory(made, made.address, buffer.nbytes, True, f"{place} USM", code=usm.CODE)
+        if buffer.direct:
+            memory.view, memory.is_direct = as_words(np.asarray(made)), True
+        return memory
+
     def _mapped(self, buffer: Any, size: int) -> Array:
         both = cl.map_flags.READ | cl.map_flags.WRITE
         mapped: Array = cl.enqueue_map_buffer(self._queue, buffer, both, 0, (size,), np.uint8)[0]
@@ -82,15 +105,20 @@ class Memories:
         if is_fine:
             self.require("fine_grained", "fine-grained SVM, which direct access needs")
             flags |= cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER
-        array = cl.svm_empty(self.context, flags, size, np.uint8, alignment=ALIGNMENT)
         name = "fine-grained SVM" if is_fine else "coarse-grained SVM"
+        # Without this flag, ROCm takes it from a pool that is coherent only between commands.
+        if "svm_atomics" in self.features and (
+            buffer.memory == "coherent" or buffer.polling != Polling.NONE
+        ):
+            flags, name = flags | cl.svm_mem_flags.SVM_ATOMICS, f"{name} with atomics"
+        array = cl.svm_empty(self.context, flags, size, np.uint8, alignment=ALIGNMENT)
         memory = Memory(cl.SVM(array), array.ctypes.data, buffer.nbytes, True, name)
         memory.view, memory.is_direct = as_words(array), buffer.direct
         return memory
 
     def _image(self, buffer: Buffer, image: AsImage, access: int) -> Memory:
         self.require("images", "images")
-        if buffer.memory in ("shared", "coherent"):
+        if buffer.memory in ("shared", "coherent", *USM_KINDS):
             raise Unsupported(f"an image cannot lie in memory={buffer.memory}")
         order = CHANNEL_ORDERS[image.channels]
         channel = (NORMALIZED_TYPES if image.is_normalized else CHANNEL_TYPES)[image.scalar]
@@ -107,7 +135,7 @@ class Memories:
 
     def window(self, memory: Memory, offset: int, size: int) -> Memory:
         if memory.is_pointer:
-            part = at_offset(memory, offset, size)
+            part = memory.binding if memory.code == usm.CODE else at_offset(memory, offset, size)
             return replace(memory, binding=part, handle=memory.handle + offset, nbytes=size)
         if offset % (alignment := self.device.mem_base_addr_align // 8):
             raise Unsupported(
@@ -125,6 +153,8 @@ class Memories:
     def upload(self, memory: Memory, data: Array, offset: int) -> None:
         if memory.is_direct:
             memory.window(offset, data.size)[:] = data
+        elif memory.code == usm.CODE:
+            usm.copy(self._queue, memory.handle + offset, data.ctypes.data, data.size, True)()
         elif memory.is_pointer:
             cl.enqueue_copy(self._queue, at_offset(memory, offset, data.size), data)
         elif memory.region:
@@ -136,6 +166,8 @@ class Memories:
     def download(self, memory: Memory, data: Array, offset: int) -> None:
         if memory.is_direct:
             data[:] = memory.window(offset, data.size)
+        elif memory.code == usm.CODE:
+            usm.copy(self._queue, data.ctypes.data, memory.handle + offset, data.size, True)()
         elif memory.is_pointer:
             cl.enqueue_copy(self._queue, data, at_offset(memory, offset, data.size))
         elif memory.region:

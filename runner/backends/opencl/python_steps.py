@@ -9,7 +9,8 @@ import numpy as np
 import pyopencl as cl
 
 from runner.backends.actions import Action, LaneState, Operands, keeping
-from runner.backends.objects import Memory, as_words
+from runner.backends.objects import BoundArgument, Memory, as_words
+from runner.backends.opencl import usm
 from runner.backends.opencl.extensions import error_name
 from runner.backends.opencl.memories import at_offset, image_copy
 from runner.errors import DriverError, Unsupported
@@ -56,12 +57,12 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
         case Replay():
             raise Unsupported("pyopencl has no command buffers: use engine=native")
         case SetArgument(index=index) if on.kernel:
-            return [partial(on.kernel.binding.set_arg, index, on.kernel.arguments[index].value)]
+            return [argument_setter(on.kernel.binding, index, on.kernel.arguments[index])]
         case HostTransfer() as step if on.memory and on.host is not None:
             return [kept(_host_transfer(step, on.queue, on.memory, on.host))]
         case Transfer() as step if on.memory:
             return [kept(_mapping(step, on.queue, on.memory))]
-        case Fill() as step if on.memory:
+        case Fill() as step if on.memory and on.host is not None:
             return [kept(_fill(step, on.queue, on.memory, on.host))]
         case Copy() as step if on.memory and on.target:
             return [kept(_copy(step, on.queue, on.memory, on.target))]
@@ -76,8 +77,18 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
     return [_event_action(placed, lane)]
 
 
+def argument_setter(kernel: Any, index: int, argument: BoundArgument) -> Action:
+    if argument.code == usm.CODE:
+        return usm.argument_setter(kernel, index, argument.value)
+    return partial(kernel.set_arg, index, argument.value)
+
+
 def _host_transfer(step: HostTransfer, on: Any, memory: Memory, host: Array) -> Action:
     is_write, device = isinstance(step, Write), memory.binding
+    if memory.code == usm.CODE:
+        there, here = memory.handle + step.offset, host.ctypes.data
+        to, source = (there, here) if is_write else (here, there)
+        return usm.copy(on, to, source, host.size, step.blocking)
     place = {"dst_offset" if is_write else "src_offset": step.offset}
     if memory.is_pointer:
         device, place = at_offset(memory, step.offset, host.size), {}
@@ -87,7 +98,10 @@ def _host_transfer(step: HostTransfer, on: Any, memory: Memory, host: Array) -> 
     return partial(cl.enqueue_copy, on, *ends, is_blocking=step.blocking, **place)
 
 
-def _fill(step: Fill, on: Any, memory: Memory, pattern: Array | None) -> Action:
+def _fill(step: Fill, on: Any, memory: Memory, pattern: Array) -> Action:
+    if memory.code == usm.CODE:
+        start = memory.handle + step.offset
+        return usm.fill(on, start, pattern.ctypes.data, pattern.size, step.nbytes)
     if memory.is_pointer:
         part = at_offset(memory, step.offset, step.nbytes)
         return partial(cl.enqueue_svm_memfill, on, part, pattern)
@@ -95,6 +109,9 @@ def _fill(step: Fill, on: Any, memory: Memory, pattern: Array | None) -> Action:
 
 
 def _copy(step: Copy, on: Any, source: Memory, target: Memory) -> Action:
+    if source.code == usm.CODE:
+        ends = target.handle + step.target_offset, source.handle + step.offset
+        return usm.copy(on, *ends, step.nbytes, blocking=False)
     if source.is_pointer:
         to = at_offset(target, step.target_offset, step.nbytes)
         part = at_offset(source, step.offset, step.nbytes)

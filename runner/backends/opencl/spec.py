@@ -6,6 +6,8 @@ from pathlib import Path
 
 from runner.backends.spec import Spec
 
+USM_KINDS = ("usm_device", "usm_host", "usm_shared")
+
 
 def _prepare() -> None:
     # The Intel runtime's wheel registers a path that does not exist.
@@ -25,15 +27,20 @@ SPEC = Spec(
         'no driver was found. For a CPU device, install the cpu extra (pip install ".[cpu]") or '
         "your system's PoCL (pocl-opencl-icd); for a GPU, its vendor's OpenCL driver"
     ),
-    memories=("device", "host", "shared", "host_ptr", "coherent"),
+    memories=("device", "host", "shared", "host_ptr", "coherent", *USM_KINDS),
+    out_of_reach=("device", "usm_device"),
     packages=("pyopencl", "intel-opencl-rt"),
     variable_prefixes=("OCL_", "CL_", "OPENCL_", "POCL_", "PYOPENCL_", "RUSTICL_", "OCLGRIND_"),
-    cache_variables=("XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "NEO_CACHE_DIR"),
+    cache_variables=(
+        *("XDG_CACHE_HOME", "POCL_CACHE_DIR", "CUDA_CACHE_PATH", "NEO_CACHE_DIR"),
+        "cl_cache_dir",  # of Intel's GPU driver before 2023
+    ),
     caches_off={
         "PYOPENCL_NO_CACHE": "1",
         "POCL_KERNEL_CACHE": "0",
         "CUDA_CACHE_DISABLE": "1",
         "NEO_CACHE_PERSISTENT": "0",
     },
+    caches_on={"POCL_KERNEL_CACHE": "1", "CUDA_CACHE_DISABLE": "0", "NEO_CACHE_PERSISTENT": "1"},
     prepare=_prepare,
 )

@@ -8,6 +8,14 @@
 #define CL_EVENT_COMMAND_EXECUTION_STATUS 0x11D3
 #define CL_PROFILING_COMMAND_QUEUED 0x1280
 
+/* The codes of pointers, as memories and as arguments. Any other argument's code is its size. */
+enum { SVM = 0, USM = -1 };
+/* Intel's USM has calls of its own, which take what those for SVM do. */
+#define FOR_POINTER(code, svm, usm) ((code) == USM ? cl->usm : cl->svm)
+#define COPY_POINTER(memory) FOR_POINTER((memory)->code, clEnqueueSVMMemcpy, clEnqueueMemcpyINTEL)
+#define FILL_POINTER(memory) FOR_POINTER((memory)->code, clEnqueueSVMMemFill, clEnqueueMemFillINTEL)
+#define SET_POINTER(code) FOR_POINTER(code, clSetKernelArgSVMPointer, clSetKernelArgMemPointerINTEL)
+
 // clang-format off
 #define EVENTS uint32_t, void **, void **
 #define SIZES const size_t *
@@ -31,6 +39,9 @@
     CALL(clEnqueueSVMMemcpy, int, (void *, uint32_t, void *, const void *, size_t, EVENTS)) \
     CALL(clEnqueueSVMMap, int, (void *, uint32_t, uint64_t, void *, size_t, EVENTS)) \
     CALL(clEnqueueSVMUnmap, int, (void *, void *, EVENTS)) \
+    CALL(clEnqueueMemcpyINTEL, int, (void *, uint32_t, void *, const void *, size_t, EVENTS)) \
+    CALL(clEnqueueMemFillINTEL, int, (void *, void *, void *, size_t, size_t, EVENTS)) \
+    CALL(clSetKernelArgMemPointerINTEL, int, (void *, uint32_t, const void *)) \
     CALL(clFlush, int, (void *)) \
     CALL(clFinish, int, (void *)) \
     CALL(clWaitForEvents, int, (uint32_t, void **)) \
@@ -104,17 +115,17 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     }
     case Replay:
         return cl->clEnqueueCommandBufferKHR(0, NULL, step->handle, count, list, event);
-    case SetArgument: { /* an argument's code is its size, or 0 for a pointer to SVM */
+    case SetArgument: {
         const struct launch *l = step->launch;
-        size_t size = l->argument_types[step->index];
-        if (!size)
-            return cl->clSetKernelArgSVMPointer(l->kernel, step->index, l->arguments[step->index]);
-        return cl->clSetKernelArg(l->kernel, step->index, size, l->arguments[step->index]);
+        int code = l->argument_types[step->index];
+        if (code == SVM || code == USM)
+            return SET_POINTER(code)(l->kernel, step->index, l->arguments[step->index]);
+        return cl->clSetKernelArg(l->kernel, step->index, code, l->arguments[step->index]);
     }
     case Write:
         if (m->is_pointer)
-            return cl->clEnqueueSVMMemcpy(queue, blocking, (char *)m->handle + step->offset,
-                                          step->host, step->nbytes, count, list, event);
+            return COPY_POINTER(m)(queue, blocking, (char *)m->handle + step->offset, step->host,
+                                   step->nbytes, count, list, event);
         if (m->region[0])
             return cl->clEnqueueWriteImage(queue, m->handle, blocking, origin, m->region, 0, 0,
                                            step->host, count, list, event);
@@ -122,9 +133,8 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
                                         step->host, count, list, event);
     case Read:
         if (m->is_pointer)
-            return cl->clEnqueueSVMMemcpy(queue, blocking, step->host,
-                                          (char *)m->handle + step->offset, step->nbytes, count,
-                                          list, event);
+            return COPY_POINTER(m)(queue, blocking, step->host, (char *)m->handle + step->offset,
+                                   step->nbytes, count, list, event);
         if (m->region[0])
             return cl->clEnqueueReadImage(queue, m->handle, blocking, origin, m->region, 0, 0,
                                           step->host, count, list, event);
@@ -132,15 +142,15 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
                                        step->host, count, list, event);
     case Fill:
         if (m->is_pointer)
-            return cl->clEnqueueSVMMemFill(queue, (char *)m->handle + step->offset, step->host,
-                                           step->host_bytes, step->nbytes, count, list, event);
+            return FILL_POINTER(m)(queue, (char *)m->handle + step->offset, step->host,
+                                   step->host_bytes, step->nbytes, count, list, event);
         return cl->clEnqueueFillBuffer(queue, m->handle, step->host, step->host_bytes, step->offset,
                                        step->nbytes, count, list, event);
     case Copy:
         if (m->is_pointer)
-            return cl->clEnqueueSVMMemcpy(
-                queue, 0, (char *)step->target->handle + step->target_offset,
-                (char *)m->handle + step->offset, step->nbytes, count, list, event);
+            return COPY_POINTER(m)(queue, 0, (char *)step->target->handle + step->target_offset,
+                                   (char *)m->handle + step->offset, step->nbytes, count, list,
+                                   event);
         return cl->clEnqueueCopyBuffer(queue, m->handle, step->target->handle, step->offset,
                                        step->target_offset, step->nbytes, count, list, event);
     case Barrier:

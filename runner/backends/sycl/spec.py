@@ -27,6 +27,7 @@ SPEC = Spec(
     variable_prefixes=("SYCL_", "DPCPP_", "ONEAPI_", "UR_", "ZE_", "ZES_", "ZET_"),
     cache_variables=(*OPENCL.cache_variables, "SYCL_CACHE_DIR"),
     caches_off={**OPENCL.caches_off, "SYCL_CACHE_PERSISTENT": "0"},
+    caches_on={**OPENCL.caches_on, "SYCL_CACHE_PERSISTENT": "1"},
     prepare=OPENCL.prepare,
     why_unusable=lambda device: None if "device" in device.features else "it has no USM",
 )
