@@ -41,6 +41,7 @@ queue:
   profiling: false
   priority: null
   throttle: null
+  events: true
 batch: 1
 threads: 1
 load: none

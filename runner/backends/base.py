@@ -1,7 +1,9 @@
 """What every backend offers."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import PurePath
 from typing import Any, ClassVar, Self
@@ -19,7 +21,15 @@ from runner.programs.options import ProgramKey, module_options, program_key
 from runner.script.buffers import Array, Buffer
 from runner.script.helpers import Role
 from runner.script.layout import PlacedStep
-from runner.script.steps import Step
+from runner.script.script import Script
+
+
+@dataclass
+class Programs:
+    """Those that have been built for a device, and the time that all builds have taken."""
+
+    built: dict[ProgramKey, Any] = field(default_factory=dict)
+    spent_ns: int = 0
 
 
 class Backend(ABC):
@@ -36,7 +46,7 @@ class Backend(ABC):
         self.info = info
         self.device = device
         self.inputs = inputs
-        self.programs: dict[ProgramKey, Any] = {}
+        self.programs = Programs()
         self.is_spent = False  # once its driver is in a state that would bend later cells' figures
 
     @staticmethod
@@ -85,8 +95,16 @@ class Backend(ABC):
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         """The calls with which a Python program would perform a driver step, prepared ahead."""
 
-    def check_step(self, step: Step) -> None:  # noqa: B027  (most have nothing to check)
-        """Raises Unsupported for a form of a step that it lacks, although it has the step."""
+    def serving(self, script: Script, queue: Queue) -> "Backend":
+        """What will run this script on this device: itself, unless it has several ways to.
+
+        Raises Unsupported for a form of a step that it lacks, although it has the step.
+        """
+        return self
+
+    def own_steps(self) -> int | None:
+        """The address of a `struct backend` that takes the place of the one in its `steps.c`."""
+        return None
 
     def enter_thread(self) -> None:  # noqa: B027  (most need nothing)
         """Lets the calling thread, which is a new one, perform steps."""
@@ -144,10 +162,12 @@ class Backend(ABC):
 
     def program(self, kernel: Kernel) -> Any:
         """As `build`, but only once for each source and its options."""
-        if (key := program_key(kernel)) not in self.programs:
+        if (key := program_key(kernel)) not in self.programs.built:
             self._require_language(kernel)
-            self.programs[key] = self.build(kernel)
-        return self.programs[key]
+            began = time.perf_counter_ns()
+            self.programs.built[key] = self.build(kernel)
+            self.programs.spent_ns += time.perf_counter_ns() - began
+        return self.programs.built[key]
 
     def _require_language(self, kernel: Kernel) -> None:
         if (ending := PurePath(kernel.source).suffix) and ending not in self.spec.languages:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from runner.script.steps import STAMPS
 
+OWN_CACHE = "LAUNCHLAB_CACHE"  # names the folder for what backends build of their own code
+
 
 @dataclass(frozen=True)
 class DeviceInfo:
@@ -23,6 +25,7 @@ class DeviceInfo:
     timer_resolution_ns: int | None = None
     features: list[str] = field(default_factory=list)  # what `Backend.require` asks for
     vendor: str = ""  # of the platform
+    through: str = ""  # the API beneath the backend, where there is a choice
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Spec:
     lacks: Mapping[type, str] = field(default_factory=dict)
     most_behind_gate: int | None = None  # launches that a shut gate can hold back
     stamps: tuple[str, ...] = STAMPS  # the timestamps that it has: the last so many of STAMPS
+    has_eventless_commands: bool = False  # whether `queue.events` means anything to it
     engines: tuple[str, ...] = ("native", "python")
     unused_keys: tuple[str, ...] = ()  # keys that mean nothing to it, and stay out of cells' ids
     worker_keys: tuple[str, ...] = ()  # cells that differ in one of these never share a worker

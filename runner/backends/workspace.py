@@ -57,9 +57,9 @@ class Workspace:
         self.tokens = [0] * len(script.lanes)  # as each lane's last round trip left them
         for step in (*script.prologue, *script.work()):
             self._require(type(step))
-            backend.check_step(step)
         self._check_gates(script)
-        self.queues = backend.queues(queue, script.queues, script.wait)
+        self.backend = backend.serving(script, queue)
+        self.queues = self.backend.queues(queue, script.queues, script.wait)
         self.buffers: dict[str, Buffer] = {}
         self.memories: dict[str, Memory] = {}
         self._kernels: dict[Call, BoundKernel] = {}

@@ -25,6 +25,8 @@ def ignored_keys(config: CellConfig) -> list[str]:
         ignored.append("sync.window")
     if config.sync.name not in ("finish", "flush", "event"):
         ignored.append("sync.wait")
+    if not backends.SPECS[config.backend].has_eventless_commands:
+        ignored.append("queue.events")
     if not config.idle_us:
         ignored.append("idle_mode")
     if not protocol.kernels_key:

@@ -42,7 +42,7 @@ def resolve_kernel(
         raise BadKey(key, f"{tree!r} stands where a kernel's keys belong.")
     head = read(Kernel, {name: tree[name] for name in tree if name not in derived}, key + ".")
     if not head.file:
-        raise BadKey(f"{key}.file", "is missing. Name a .cl, .spv, .cu or .ptx file.")
+        raise BadKey(f"{key}.file", "is missing. Name a .cl, .cpp, .spv, .cu or .ptx file.")
     file = locate(f"{key}.file", head.file)
     folders = header_folders(head, key, locate)
     source = inputs.add_source(file, folders, head.defines, f"{key}.file")

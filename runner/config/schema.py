@@ -11,6 +11,7 @@ from runner.keys.numerals import define_number
 
 SYNCS = ("finish", "flush", "event", "poll", "callback", "spin")
 HINTS = ("low", "medium", "high")
+ACCESSOR = "accessor"  # the value of `memory` with which the runtime orders a buffer's commands
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Device:
 
     name: str = key("auto", "`auto` prefers a GPU", choices=("auto", "gpu", "cpu", "all"))
     match: str | None = key(
-        None, "Keep devices whose platform or name, or else vendor, has this text"
+        None, "Keep devices whose platform or name, or else vendor or API, has this text"
     )
     index: int | None = key(None, "Which of the remaining devices", low=0, high=4095)
     clock_mhz: int | None = key(None, "Pin an Intel GPU's clock through sysfs", low=1, high=10**4)
@@ -51,8 +52,9 @@ class Queue:
     name: str = key("in_order", "The queues' order", choices=("in_order", "out_of_order"))
     count: int = key(1, "Queues, used in turn", low=1, high=256)
     profiling: bool = key(False, "Record device timestamps in `events/`; on for `graph`")
-    priority: str | None = key(None, "`cl_khr_priority_hints`", choices=HINTS)
+    priority: str | None = key(None, "A hint; in OpenCL, `cl_khr_priority_hints`", choices=HINTS)
     throttle: str | None = key(None, "`cl_khr_throttle_hints`", choices=HINTS)
+    events: bool = key(True, "SYCL: `false` asks for no event that nothing waits for", added=True)
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Kernel:
 
     name: str = key("custom", "A file in `kernel/`; by default the protocol's own")
     file: str = key(
-        "", "OpenCL C, `.spv`, `.cu` or `.ptx`, relative to the YAML file that names it"
+        "", "OpenCL C, `.cpp`, `.spv`, `.cu` or `.ptx`, relative to the YAML file that names it"
     )
     source: str = key("", "The stored copy of `file`, named by its hash", internal=True)
     entry: str = key("", "The kernel function")

@@ -11,6 +11,7 @@ from runner.backends.workspace import Workspace
 from runner.engines.engine import Abandoned, Engine, NoReply, wrong_reply
 from runner.engines.structures import (
     NONE,
+    CBackend,
     CLane,
     CLaunch,
     CMeeting,
@@ -74,7 +75,8 @@ class NativeEngine(Engine):
 
     def _lane(self) -> CLane:
         backend, layout = self.workspace.backend, self.layout
-        table = load_steps(backend.spec.name)
+        own = backend.own_steps()
+        table = CBackend.from_address(own) if own else load_steps(backend.spec.name)
         parts = layout.prologue, layout.epilogue, *layout.lanes
         longest_wait_list = max(len(placed.after) for part in parts for placed in part)
         lane = CLane(

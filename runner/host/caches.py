@@ -3,10 +3,13 @@
 import functools
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
+from runner.backends.spec import OWN_CACHE
+
 # Each of these fails or hides its device without its folder under the cache home.
-CACHE_USERS = ("pocl", "pyopencl", "pytools")
+CACHE_USERS = ("pocl", "pyopencl", "pytools", "libsycl_cache")
 
 
 def _can_write(folder: Path) -> bool:
@@ -20,9 +23,20 @@ def _spare_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="launchlab-cache-", ignore_cleanup_errors=True)
 
 
-def with_usable_cache(env: dict[str, str]) -> dict[str, str]:
+def _cache_home(env: Mapping[str, str]) -> Path:
     home = env.get("XDG_CACHE_HOME") or f"{env.get('HOME') or os.path.expanduser('~')}/.cache"
-    if all(_can_write(Path(home, name).absolute()) for name in CACHE_USERS):
+    return Path(home).absolute()
+
+
+def _own_cache() -> str:
+    """By this process's variables, since those of a cold start hide every cache."""
+    folder = Path(os.environ.get(OWN_CACHE) or _cache_home(os.environ) / "launchlab").absolute()
+    return str(folder) if _can_write(folder) else _spare_folder().name
+
+
+def with_usable_cache(env: dict[str, str]) -> dict[str, str]:
+    env = env | {OWN_CACHE: _own_cache()}
+    if all(_can_write(_cache_home(env) / name) for name in CACHE_USERS):
         return env
     spare = _spare_folder().name
     return {"CUDA_CACHE_PATH": f"{spare}/cuda"} | env | {"XDG_CACHE_HOME": spare}

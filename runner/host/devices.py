@@ -33,13 +33,13 @@ def list_devices(backend: str, env: dict[str, str]) -> Selection:
 
 
 def _matching(devices: list[DeviceInfo], text: str) -> list[DeviceInfo]:
-    """By name, and else by vendor, which is the one place where PoCL calls itself that."""
+    """By name, and else by vendor, where alone PoCL calls itself that, or by the API beneath."""
 
     def has_text(*names: str) -> bool:
         return any(text.casefold() in name.casefold() for name in names)
 
     named = [device for device in devices if has_text(device.platform_name, device.device_name)]
-    return named or [device for device in devices if has_text(device.vendor)]
+    return named or [device for device in devices if has_text(device.vendor, device.through)]
 
 
 def _preference(device: DeviceInfo) -> tuple[bool, bool]:

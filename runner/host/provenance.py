@@ -27,7 +27,7 @@ PREFIXES = (
 # With NEOReadDebugKeys, Intel's GPU driver also reads names such as EnableDirectSubmission.
 DEBUG_KEY = re.compile(r"[A-Z][A-Za-z0-9]*[a-z][A-Za-z0-9]*")
 NOT_MEASURING = ("analysis", "cli", "conf", "kernels", "report", "schedule", "store")
-CODE_SUFFIXES = (".py", ".c", ".h", ".cl", ".cuh", ".spv")
+CODE_SUFFIXES = (".py", ".c", ".h", ".cl", ".cuh", ".cpp", ".hpp", ".spv")
 
 
 @functools.cache

@@ -12,11 +12,14 @@ import numpy as np
 
 from runner.errors import BadKey
 from runner.inputs.data_files import read_data
-from runner.inputs.sources import MAX_INPUT_BYTES, SourceReader
+from runner.inputs.sources import MAX_INPUT_BYTES, SourceReader, without_comments
 
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
 CUDAS_SUFFIXES = (".cu", ".ptx")
-STORED_NAME = re.compile(r"\b[0-9a-f]{32}\.(?:cl|cu|ptx|spv|npy)\b")
+SYCLS_SUFFIX = ".cpp"
+CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".hpp", ".sycl")
+USES_SYCL = re.compile(r"\bsycl\s*::|\bsycl\.hpp\b|\bSYCL_EXT_ONEAPI_")
+STORED_NAME = re.compile(r"\b[0-9a-f]{32}\.(?:cl|cpp|cu|ptx|spv|npy)\b")
 
 
 def stored_name(content: bytes, suffix: str) -> str:
@@ -69,9 +72,10 @@ class InputFiles:
                 self._sources[known] = self._add(_read_spirv(file.path, key), ".spv")
             else:
                 reader = SourceReader(key, folders, headers)
-                language = suffix if suffix in CUDAS_SUFFIXES else ".cl"
-                self._sources[known] = self._add(reader.read(file.path).encode(), language)
-                # CUDA C++ has headers of its own.
+                text = reader.read(file.path)
+                language = _language(suffix, text)
+                self._sources[known] = self._add(text.encode(), language)
+                # C++ has headers of its own.
                 lost = (n for n in reader.unfound if language == ".cl" or not n.startswith("<"))
                 self._notes.update(_unfound_note(file.path, name) for name in lost)
         return self._sources[known]
@@ -97,6 +101,13 @@ class InputFiles:
         stream = io.BytesIO()
         np.save(stream, array)
         return Data(self._add(stream.getvalue(), ".npy"), np.shape(values))
+
+
+def _language(suffix: str, text: str) -> str:
+    """As the ending of its stored name. People keep OpenCL C in files of any name, .cpp too."""
+    if suffix in CPP_SUFFIXES and USES_SYCL.search(without_comments(text)):
+        return SYCLS_SUFFIX
+    return suffix if suffix in CUDAS_SUFFIXES else ".cl"
 
 
 def _unfound_note(source: Path, name: str) -> str:

@@ -1,9 +1,10 @@
 """The options with which a kernel is built."""
 
 from runner.config.schema import Kernel
+from runner.inputs.files import SYCLS_SUFFIX
 from runner.inputs.sources import INCLUDE_OPTION, has_includes
 
-ProgramKey = tuple[str, str, str]  # equal for kernels that one build serves
+ProgramKey = tuple[str, ...]  # equal for kernels that one build serves
 
 
 def build_options(kernel: Kernel) -> str:
@@ -20,7 +21,9 @@ def source_options(kernel: Kernel, source: bytes) -> str:
 
 
 def program_key(kernel: Kernel) -> ProgramKey:
-    return kernel.source, build_options(kernel), kernel.via
+    # SYCL's run-time compiler is told beforehand which kernel is wanted.
+    entry = kernel.entry if kernel.source.endswith(SYCLS_SUFFIX) else ""
+    return kernel.source, build_options(kernel), kernel.via, entry
 
 
 def module_options(kernel: Kernel) -> str:

@@ -1,10 +1,10 @@
 """Kernels with dependencies, for several iterations, and one wait at the very end."""
 
 from collections import defaultdict
-from dataclasses import MISSING, dataclass
+from dataclasses import MISSING, dataclass, replace
 
 from runner.config.bindings import Use, check_bindings
-from runner.config.schema import Config, Sync
+from runner.config.schema import ACCESSOR, Config, Sync
 from runner.errors import BadKey, suggest
 from runner.keys import trees
 from runner.keys.fields import key
@@ -93,9 +93,10 @@ class Graph(Protocol):
         queue_of = node_queues * graph.iterations  # by each launch's number
         for number, queue in enumerate(queue_of):
             iteration, index = divmod(number, len(nodes))
-            earlier = hazards.add(number, calls[index])
-            earlier |= {iteration * len(nodes) + position[name] for name in nodes[index].after}
-            dependencies += [(other, number) for other in sorted(earlier)]
+            implied = hazards.add(number, calls[index])
+            named = {iteration * len(nodes) + position[name] for name in nodes[index].after}
+            dependencies += [(other, number) for other in sorted(implied | named)]
+            earlier = named if config.memory == ACCESSOR else implied | named
             elsewhere = {other for other in earlier if queue_of[other] != queue}
             # OpenCL needs a queue flushed before another queue waits for one of its events.
             steps += [Flush(queue=q) for q in sorted({queue_of[other] for other in elsewhere})]
@@ -110,12 +111,24 @@ class Graph(Protocol):
                     iteration=iteration,
                 )
             )
+        if not config.queue.events:
+            steps = _with_only_awaited_events(steps)
         lane = Lane([*steps, *wait(Sync(), queues, [])])
         return Script(buffers, [lane], queues, dependencies=dependencies)
 
 
+def _with_only_awaited_events(steps: list[Step]) -> list[Step]:
+    awaited = {event for step in steps if isinstance(step, Launch) for event in step.after}
+    return [
+        replace(step, event=None)
+        if isinstance(step, Launch) and step.event not in awaited
+        else step
+        for step in steps
+    ]
+
+
 class _Hazards:
-    """The order that buffer accesses imply, as SYCL's accessors would."""
+    """The order that buffer accesses imply, which SYCL's runtime finds itself from accessors."""
 
     def __init__(self) -> None:
         self.writer: dict[str, int] = {}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.config.bindings import Bind, buffers_of
-from runner.config.schema import Config, Kernel, Sync
+from runner.config.schema import ACCESSOR, Config, Kernel, Sync
 from runner.script.buffers import Buffer, Call
 from runner.script.layout import SUBMITTED
 from runner.script.script import Lane, Script
@@ -70,8 +70,8 @@ def drain(config: Config, queues: int) -> list[Step]:
 
 
 def chained(config: Config, steps: list[Step]) -> list[Step]:
-    """On an out-of-order queue, makes each command wait for the one before it."""
-    if config.queue.name == "in_order":
+    """On an out-of-order queue, makes each command wait for the last, unless accessors do."""
+    if config.queue.name == "in_order" or config.memory == ACCESSOR:
         return steps
     linked: list[Step] = []
     previous: tuple[EventName, ...] = ()

@@ -162,11 +162,11 @@ class _Progress:
 
 
 def check_order(
-    steps: list[Located], buffers: Mapping[str, Buffer], in_order: bool, queues: int
+    steps: list[Located], buffers: Mapping[str, Buffer], in_order: bool, may_race: bool
 ) -> None:
     has_jumps = any(isinstance(step, JumpIfWithin) for _, step in steps)
     for exit_pass in EXITS_FOLLOWED if has_jumps else [None]:
-        progress = _Progress(buffers, in_order, may_race=queues > 1 or not in_order)
+        progress = _Progress(buffers, in_order, may_race)
         _follow(steps, progress, exit_pass)
         for name, position in progress.mapped.items():
             raise refuse(position, f"{name} stays mapped. Add `unmap: {name}` after it.")

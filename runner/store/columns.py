@@ -118,6 +118,7 @@ ROUNDS = (
     *COUNTS,
     POWER_STATE,
     column("setup_ns", INT, "Creating queues, buffers and kernels"),
+    column("compile_ns", INT, "The part of that spent on builds, which a worker's cells may share"),
     column("sampling_ns", INT, "Warm-up and samples"),
     column("elapsed_ns", INT, "Those two, waiting for idle threads, the checks and the reply"),
 )

@@ -60,9 +60,11 @@ class Bench:
         config, backend = task.config, self.backend
         engine_type = engine_for(backend.spec, config.engine)
         if task.protocol.rebuilds_programs:
-            backend.programs.clear()
+            backend.programs.built.clear()
         script, layout = prepare_script(config, backend.is_gpu)
+        compiled_ns = backend.programs.spent_ns
         workspace = Workspace(backend, script, config.queue, check_signatures)
+        compile_ns = backend.programs.spent_ns - compiled_ns
         self.handshakes.require(workspace)
         engine = engine_type(workspace, layout)
         options = workspace.options_used()
@@ -83,10 +85,11 @@ class Bench:
         checks = checker.check()
 
         rows, warmup = np.concatenate([warm, block.rows]), len(warm) + block.lead_in
-        kinds = sorted({memory.kind for memory in workspace.memories.values()})
+        kinds = sorted({workspace.memories[name].kind for name in script.buffers})
         costs = Costs(
             floor_ns=floor,
             setup_ns=setup_ns,
+            compile_ns=compile_ns,
             sampling_ns=warm_up_ns + block.wall_ns,
             cpu_us=block.cpu_ns / len(block.rows) / 1000,
             cpu_percent=100 * block.cpu_ns / block.wall_ns,

@@ -29,7 +29,8 @@ from runner.errors import Unsupported
 from runner.inputs.files import StoredFiles
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
-from runner.script.steps import Fill, Step
+from runner.script.script import Script
+from runner.script.steps import Fill
 
 API_VERSION = 12_000  # whose signatures steps.c declares
 
@@ -120,9 +121,11 @@ class Cuda(Backend):
     ) -> BoundKernel:
         return launches.bound(self.program(kernel).function(kernel), kernel, memories)
 
-    def check_step(self, step: Step) -> None:
-        if isinstance(step, Fill) and step.pattern[4:] != step.pattern[:-4]:
+    def serving(self, script: Script, queue: Queue) -> Backend:
+        patterns = (step.pattern for step in script.work() if isinstance(step, Fill))
+        if any(pattern[4:] != pattern[:-4] for pattern in patterns):
             raise Unsupported("CUDA fills with at most 4 bytes, or with a value that repeats them")
+        return self
 
     def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
         stream = queue.binding.handle

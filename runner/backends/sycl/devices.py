@@ -13,6 +13,7 @@ ASPECTS = {
     "device": "usm_device_allocations",
     "host": "usm_host_allocations",
     "shared": "usm_shared_allocations",
+    "concurrent_usm": "usm_atomic_shared_allocations",
     "double": "fp64",
     "half": "fp16",
     "profiling": "queue_profiling",
@@ -39,6 +40,10 @@ def _describe(device: Any, slot: str) -> DeviceInfo:
     alike = [info for info in known if info.device_name == device.name.strip()]
     located = twin or (alike[0] if len(alike) == 1 else None)
     features = [name for name, aspect in ASPECTS.items() if getattr(device, f"has_aspect_{aspect}")]
+    features += ["out_of_order", *(["spirv"] if not twin or "spirv" in twin.features else [])]
+    has_atomics = device.has_aspect_usm_atomic_host_allocations
+    if "system_atomics" in located.features if located else has_atomics:
+        features.append("system_atomics")
     return DeviceInfo(
         platform_name=device.sycl_platform.name,
         device_name=device.name.strip(),
@@ -51,10 +56,12 @@ def _describe(device: Any, slot: str) -> DeviceInfo:
         max_work_group_size=device.max_work_group_size,
         max_buffer_bytes=device.max_mem_alloc_size,
         timer_resolution_ns=device.profiling_timer_resolution,
-        features=[
-            *features,
-            "out_of_order",
-            *(["spirv"] if not twin or "spirv" in twin.features else []),
-        ],
+        features=features,
         vendor=device.sycl_platform.vendor,
+        through=device.backend.name,
     )
+
+
+def opencl_version(info: DeviceInfo) -> int:
+    """The major one, of a device that is OpenCL's underneath."""
+    return opencl.major_version(opencl.find_devices().at(info.device_slot)[1])

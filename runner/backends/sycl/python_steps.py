@@ -11,6 +11,7 @@ import dpctl.memory
 
 from runner.backends.actions import Action, LaneState, Operands, keeping
 from runner.backends.objects import Memory
+from runner.backends.sycl.capsules import INTERFACE, as_event
 from runner.errors import DriverError
 from runner.script.buffers import Array
 from runner.script.layout import PlacedStep
@@ -32,13 +33,9 @@ from runner.script.steps import (
 )
 
 COMPLETE = dpctl.event_status_type.complete
-# dpctl's extension module resolves to the copy of the interface library that it has loaded.
-INTERFACE = ctypes.CDLL(dpctl._sycl_queue.__file__)
 DELETE_EVENT = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("DPCTLEvent_Delete", INTERFACE))
-EVENT_CAPSULE = b"SyclEventRef"
-NEW_CAPSULE = ctypes.PYFUNCTYPE(
-    ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p
-)(("PyCapsule_New", ctypes.pythonapi))
+# sycl::queue::khr_flush, which dpctl does not wrap. Level Zero may hold launches back without it.
+FLUSH = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(("_ZNK4sycl3_V15queue9khr_flushEv", INTERFACE))
 
 
 def part_of(memory: Memory, offset: int, size: int) -> Any:
@@ -67,8 +64,10 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
             return [kept(_fill(step, on.queue, on.memory, on.host))]
         case Barrier():
             return [kept(on.queue.submit_barrier, "dependent_events")]
-        case SetArgument() | Flush():  # SYCL has neither
+        case SetArgument():  # each launch takes all its arguments
             return []
+        case Flush():
+            return [partial(FLUSH, on.queue.addressof_ref())]
         case Finish():
             return [on.queue.wait]
     return [_event_action(placed, lane)]
@@ -86,7 +85,7 @@ def _fill(step: Fill, queue: Any, memory: Memory, pattern: Array) -> Action:
     def submit() -> Any:
         if not (reference := fill(*arguments, step.nbytes // pattern.size)):
             raise DriverError("fill failed: the runtime refused it")
-        event = dpctl.SyclEvent(NEW_CAPSULE(reference, EVENT_CAPSULE, None))  # which copies it
+        event = as_event(reference)
         DELETE_EVENT(reference)
         return event
 

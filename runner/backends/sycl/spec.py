@@ -1,9 +1,21 @@
-"""What SYCL can do through dpctl. Most of its devices are OpenCL's underneath."""
+"""What SYCL can do. Its devices are OpenCL's or Level Zero's underneath."""
+
+import os
 
 from runner.arguments.base import AsImage, AsSampler
 from runner.backends.opencl.spec import SPEC as OPENCL
+from runner.backends.opencl.spec import USM_KINDS
 from runner.backends.spec import Spec
-from runner.script.steps import Callback, Gate, Map, Replay
+from runner.config.schema import ACCESSOR
+from runner.inputs.files import SYCLS_SUFFIX
+from runner.script.steps import Gate
+
+
+def _prepare() -> None:
+    OPENCL.prepare()
+    # Or else each round would spend seconds on a kernel in SYCL C++.
+    os.environ.setdefault("SYCL_CACHE_PERSISTENT", "1")
+
 
 SPEC = Spec(
     name="sycl",
@@ -13,21 +25,21 @@ SPEC = Spec(
         'no driver was found. For a CPU device, install the cpu extra (pip install ".[cpu]"); for '
         "an Intel GPU, its Level Zero or OpenCL driver"
     ),
-    memories=("device", "host", "shared", "coherent"),
+    languages=(".cl", ".spv", SYCLS_SUFFIX),
+    memories=("device", "host", "shared", "coherent", *USM_KINDS, ACCESSOR),
+    out_of_reach=(*OPENCL.out_of_reach, ACCESSOR),
     lacks={
-        Map: "SYCL's USM is not mapped: use access=copy or access=direct, or a read and a write",
-        Callback: "dpctl has no event callbacks",
         Gate: "SYCL has no user events to gate a launch with",
-        Replay: "dpctl has no command graphs",
-        AsImage: "dpctl has no images",
-        AsSampler: "dpctl has no samplers",
+        AsImage: "backend=sycl has no images",
+        AsSampler: "backend=sycl has no samplers",
     },
     stamps=("submitted", "started", "ended"),
     packages=("dpctl",),
+    has_eventless_commands=True,
     variable_prefixes=("SYCL_", "DPCPP_", "ONEAPI_", "UR_", "ZE_", "ZES_", "ZET_"),
     cache_variables=(*OPENCL.cache_variables, "SYCL_CACHE_DIR"),
     caches_off={**OPENCL.caches_off, "SYCL_CACHE_PERSISTENT": "0"},
     caches_on={**OPENCL.caches_on, "SYCL_CACHE_PERSISTENT": "1"},
-    prepare=OPENCL.prepare,
+    prepare=_prepare,
     why_unusable=lambda device: None if "device" in device.features else "it has no USM",
 )

@@ -7,7 +7,7 @@
 #define ARGUMENTS void **, const int *, size_t
 #define SIZES const size_t *
 #define EVENTS void **, size_t
-/* Each name is that of a function less its prefix DPCTL. */
+/* Each name is that of a function less its prefix DPCTL, but `flush` is SYCL's own. */
 #define CALLS(CALL) \
     CALL(Queue_SubmitRange, void *, (void *, void *, ARGUMENTS, SIZES, size_t, EVENTS)) \
     CALL(Queue_SubmitNDRange, void *, (void *, void *, ARGUMENTS, SIZES, SIZES, size_t, EVENTS)) \
@@ -19,6 +19,7 @@
     CALL(Queue_Fill64, void *, (void *, void *, uint64_t, size_t)) \
     CALL(Queue_Fill128, void *, (void *, void *, uint64_t *, size_t)) \
     CALL(Queue_SubmitBarrierForEvents, void *, (void *, EVENTS)) \
+    CALL(flush, void, (void *)) \
     CALL(Queue_Wait, void, (void *)) \
     CALL(Event_Wait, void, (void *)) \
     CALL(Event_GetCommandExecutionStatus, int, (void *)) \
@@ -100,8 +101,10 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
         return keep(lane, fill(sycl, step, start), step->event, 0);
     case Barrier:
         return keep(lane, sycl->Queue_SubmitBarrierForEvents(queue, list, count), step->event, 0);
-    case SetArgument: /* SYCL has neither */
+    case SetArgument: /* each launch takes all its arguments */
+        return DONE;
     case Flush:
+        sycl->flush(queue);
         return DONE;
     case Finish:
         sycl->Queue_Wait(queue);

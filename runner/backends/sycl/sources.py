@@ -1,0 +1,151 @@
+"""A kernel in SYCL C++, as the run-time compiler builds it, and how it takes its arguments."""
+
+import ctypes
+import functools
+import re
+import shlex
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Any
+
+from runner.arguments.base import Parameter
+from runner.backends.sycl import part
+from runner.config.schema import Kernel
+from runner.errors import DriverError, KernelError, Unsupported
+from runner.formulas.c_types import DTYPES
+from runner.inputs.sources import without_comments
+from runner.programs import signatures
+from runner.programs.options import module_options
+
+DECLARED = re.compile(
+    r"(?:nd_range_kernel\s*<([^>]*)>|single_task_kernel)[^;{]*?\bvoid\s+(\w+)\s*\("
+)
+NUMBER_KINDS = {1: "int", 2: "uint", 3: "float", 4: "int"}  # of facts.hpp; the last is an enum
+C_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+class Taken(IntEnum):
+    """The forms that a parameter can have."""
+
+    VALUE = 0
+    POINTER = auto()
+    ACCESSOR = auto()
+    LOCAL_ACCESSOR = auto()
+    WORK_GROUP_MEMORY = auto()
+
+
+KINDS = dict(zip(Taken, ("scalar", "buffer", "buffer", "local", "local"), strict=True))
+
+
+@dataclass(frozen=True)
+class Fact:
+    """What the compiler told of one parameter."""
+
+    form: Taken
+    dimensions: int  # of an accessor
+    parameter: Parameter
+
+
+class Compiled:
+    """One free-function kernel. A file with several is built once for each."""
+
+    def __init__(self, kernel: Kernel, source: bytes, queue: Any) -> None:
+        self._part = cpp = part.load("a kernel in SYCL C++")
+        if not cpp.library.can_compile(queue.sycl_device.addressof_ref()):
+            raise Unsupported("this device takes no SYCL source: build a .spv file with icpx")
+        text, defines, options = source.decode(), *_defines_and_options(kernel)
+        question = f"launchlab::tell<decltype(launchlab::facts({kernel.entry}))>"
+        lists = _texts(options), _texts([kernel.entry, question])
+        unit = _unit(kernel, defines, text).encode()
+        try:
+            bundle = cpp.call("compile", queue.addressof_ref(), unit, *lists)
+        except DriverError:
+            raise _failure(kernel, text, cpp.last_error) from None
+        self._bundle = cpp.own("bundle", bundle)
+        self.kernel = cpp.own("kernel", cpp.call("kernel_of", bundle, kernel.entry.encode()))
+        symbol = cpp.call("symbol_of", bundle, question.encode()).decode()
+        self.facts = [_fact(int(number)) for number in re.findall(r"Ll(\d+)E", symbol)]
+        self._dimensions = _declared(text).get(_plain_name(kernel), "").strip()
+
+    @functools.cached_property
+    def as_drivers_own(self) -> part.Owned:
+        """It takes an accessor as a pointer, and so each of its parts as an argument."""
+        made = self._part.call("as_drivers_own", self._bundle.address, self.kernel.address)
+        return self._part.own("kernel", made, needs=(self._bundle, self.kernel))
+
+    @property
+    def takes_only_values_and_pointers(self) -> bool:
+        return all(fact.form in (Taken.VALUE, Taken.POINTER) for fact in self.facts)
+
+    def check(self, kernel: Kernel) -> None:
+        signatures.check(kernel, [fact.parameter for fact in self.facts])
+        for argument, fact in zip(kernel.args, self.facts, strict=True):
+            if fact.dimensions > 1:
+                problem = f"{argument.name} is an accessor of {fact.dimensions} dimensions"
+                raise Unsupported(f"{problem}: take one of 1, or a pointer")
+        if self._dimensions.isdecimal() and int(self._dimensions) != len(kernel.global_size):
+            problem = f"{kernel.entry} is an nd_range_kernel<{self._dimensions}>"
+            raise KernelError(f"kernel.global_size: {problem}. Give as many sizes.")
+
+
+def _defines_and_options(kernel: Kernel) -> tuple[dict[str, str], list[str]]:
+    """A macro such as N or T would break SYCL's own headers, so none goes on the command line."""
+    try:
+        words = iter(shlex.split(module_options(kernel)))
+    except ValueError as error:
+        raise KernelError(f"kernel.options: {error}. Check its quotes.") from None
+    defines, options = {}, []
+    for word in words:
+        if word.startswith("-D"):
+            name, sign, value = (word[2:] or next(words, "")).partition("=")
+            defines[name] = value if sign else "1"
+        else:
+            options.append(word)
+    return defines | kernel.defines, options
+
+
+def _unit(kernel: Kernel, defines: dict[str, str], text: str) -> str:
+    facts = (part.SOURCES / "facts.hpp").read_text()
+    macros = (f"#define {name} {value}" for name, value in defines.items())
+    name = re.sub(r'["\\\n]', "_", kernel.file)
+    start = "#include <sycl/sycl.hpp>", facts, *macros, f'#line 1 "{name}"'
+    return "\n".join([*start, text, '#line 1 "kernel.entry"', ""])
+
+
+def _texts(words: list[str]) -> Any:
+    return (ctypes.c_char_p * (len(words) + 1))(*map(str.encode, words))
+
+
+def _declared(text: str) -> dict[str, str]:
+    """The kernels that the source plainly declares, each with its dimensions as written."""
+    return {name: size for size, name in DECLARED.findall(without_comments(text))}
+
+
+def _plain_name(kernel: Kernel) -> str:
+    return kernel.entry.partition("<")[0].rpartition("::")[2].strip()
+
+
+def _failure(kernel: Kernel, text: str, message: str) -> KernelError:
+    log = message.rpartition("Detailed information:")[2].strip()
+    declared = _declared(text)
+    is_about_entry = not re.search(rf"^{re.escape(kernel.file)}:\d+:\d+: .*error", log, re.M)
+    if is_about_entry and not declared:
+        return KernelError(
+            f"{kernel.file} has no free-function kernel: move the lambda's body into a function "
+            f"that has the property nd_range_kernel, as docs/sycl.md shows.\n{log}"
+        )
+    if is_about_entry and _plain_name(kernel) not in declared:
+        return signatures.no_entry(kernel, declared)
+    return KernelError(f"{kernel.file} does not build:\n{log}")
+
+
+def _fact(number: int) -> Fact:
+    """See facts.hpp."""
+    size, digits = divmod(number, 10**5)
+    kind, lanes, form, dimensions = digits // 10**4, digits // 100 % 100, *divmod(digits % 100, 10)
+    name = "struct" if size else "void"
+    if kind:
+        bits = 8 * size // (4 if lanes == 3 else lanes)
+        name = C_NAMES.get(f"{NUMBER_KINDS[kind]}{bits}", name) + (f"{lanes}" if lanes > 1 else "")
+    parameter = Parameter(KINDS[Taken(form)], name, size or None, has_sign=kind != 4)
+    return Fact(Taken(form), dimensions, parameter)

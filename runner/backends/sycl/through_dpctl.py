@@ -1,0 +1,203 @@
+"""A SYCL device as far as dpctl reaches, and what the C++ part can hand to dpctl."""
+
+import ctypes
+import functools
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import dpctl
+import dpctl.memory
+import dpctl.program
+import numpy as np
+
+from runner.arguments.base import Argument, ByValue, LocalSpace
+from runner.backends.actions import Action, LaneState, Operands
+from runner.backends.base import Backend
+from runner.backends.devices import Listing
+from runner.backends.objects import ALIGNMENT, BoundArgument, BoundKernel, Handle, Memory, as_words
+from runner.backends.opencl.driver import OpenCL
+from runner.backends.spec import DeviceInfo
+from runner.backends.sycl import capsules, devices, part, python_steps
+from runner.backends.sycl.sources import Compiled
+from runner.backends.sycl.spec import SPEC
+from runner.config.schema import Kernel, Queue
+from runner.errors import KernelError, Unsupported
+from runner.formulas.c_types import DTYPES
+from runner.inputs.files import SYCLS_SUFFIX, StoredFiles
+from runner.programs import spirv
+from runner.programs.options import module_options, source_options
+from runner.script.buffers import Array, Buffer, Polling
+from runner.script.helpers import with_system_atomics
+from runner.script.layout import PlacedStep
+
+# DPCTLKernelArgType numbers the scalars but half in the order of DTYPES, and then these.
+POINTER, LOCAL_ACCESSOR, RAW_BYTES = 10, 11, 13
+TYPE_CODES = {np.dtype(name): code for code, name in enumerate(DTYPES.values()) if code < POINTER}
+PRIORITIES = {"low": -1, "medium": 0, "high": 1}
+
+
+class ThroughDpctl(Backend):
+    """One device, with its buffers in USM."""
+
+    spec = SPEC
+    errors = (dpctl.SyclKernelSubmitError, dpctl.SyclKernelInvalidRangeError, RuntimeError)
+
+    def __init__(
+        self, info: DeviceInfo, device: Any, inputs: StoredFiles, setup_queue: Any = None
+    ) -> None:
+        """With another one's `setup_queue`, it shares that one's context."""
+        super().__init__(info, device, inputs)
+        self.context = setup_queue.sycl_context if setup_queue else dpctl.SyclContext(device)
+        self.setup_queue = setup_queue or dpctl.SyclQueue(self.context, device, property="in_order")
+
+    @staticmethod
+    def find_devices() -> Listing:
+        return devices.find_devices()
+
+    @functools.cached_property
+    def _twin(self) -> OpenCL:
+        """Gives the build logs and argument types that dpctl does not."""
+        return OpenCL.open(self.info.device_slot, self.inputs)
+
+    def _needs_spirv(self, kernel: Kernel) -> bool:
+        return spirv.is_wanted(kernel) or self.device.backend != dpctl.backend_type.opencl
+
+    def queue(self, settings: Queue) -> Handle:
+        self.require("device", "USM, which the SYCL backend needs")
+        if settings.throttle:
+            raise Unsupported("SYCL has no throttle hint")
+        properties = ["in_order"] if settings.name == "in_order" else []
+        if settings.profiling:
+            self.require("profiling", "profiling")
+            properties.append("enable_profiling")
+        if settings.priority:
+            asked = "in_order" in properties, settings.profiling, PRIORITIES[settings.priority]
+            made = part.load("queue.priority").new(
+                "queue", self.setup_queue.addressof_ref(), *asked
+            )
+            queue = capsules.as_queue(made.address)
+        else:
+            queue = dpctl.SyclQueue(self.context, self.device, property=properties)
+        return Handle(queue, queue.addressof_ref())
+
+    def allocate(self, buffer: Buffer, size: int) -> Memory:
+        if buffer.flags:
+            raise Unsupported("SYCL's USM takes no access flags")
+        kind = "host" if buffer.memory == "coherent" else buffer.memory.removeprefix("usm_")
+        self.require(kind, f"USM for memory={kind}")
+        if kind == "shared" and buffer.polling != Polling.NONE:
+            self.require("concurrent_usm", "shared USM that the host may touch while a kernel runs")
+        allocator = getattr(dpctl.memory, f"MemoryUSM{kind.title()}")
+        usm = allocator(size, alignment=ALIGNMENT, queue=self.setup_queue)
+        memory = Memory(usm, usm._pointer, buffer.nbytes, True, f"{kind} USM")
+        if buffer.direct:
+            memory.view, memory.is_direct = as_words(np.frombuffer(usm, np.uint8)), True
+        return memory
+
+    def window(self, memory: Memory, offset: int, size: int) -> Memory:
+        some = python_steps.part_of(memory, offset, size)
+        return replace(memory, binding=some, handle=memory.handle + offset, nbytes=size)
+
+    def pinned_bytes(self, size: int) -> Array:
+        self.require("host", "host USM")
+        return np.frombuffer(dpctl.memory.MemoryUSMHost(size, queue=self.setup_queue), np.uint8)
+
+    def upload(self, memory: Memory, data: Array, offset: int) -> None:
+        self.setup_queue.memcpy(python_steps.part_of(memory, offset, data.size), data, data.size)
+
+    def download(self, memory: Memory, data: Array, offset: int) -> None:
+        self.setup_queue.memcpy(data, python_steps.part_of(memory, offset, data.size), data.size)
+
+    def program(self, kernel: Kernel) -> Any:
+        if kernel.source.endswith(SYCLS_SUFFIX):
+            part.load("a kernel in SYCL C++")  # here, so that g++'s time is not the kernel's
+        return super().program(kernel)
+
+    def build(self, kernel: Kernel) -> Any:
+        if kernel.source.endswith(SYCLS_SUFFIX):
+            if kernel.via == "spirv":
+                raise Unsupported("via=spirv is for OpenCL C: name the .spv file that icpx makes")
+            return Compiled(kernel, self.source_of(kernel), self.setup_queue)
+        try:
+            return self._build(kernel)
+        except dpctl.program.SyclProgramCompilationError:
+            if self.device.backend == dpctl.backend_type.opencl:
+                self._twin.program(kernel)  # raises, with the log
+            raise KernelError(f"the SYCL runtime rejects {kernel.file}, and gives no log") from None
+
+    def _build(self, kernel: Kernel) -> Any:
+        queue = self.setup_queue
+        source, has_atomics = self.source_of(kernel), "system_atomics" in self.info.features
+        if self._needs_spirv(kernel):
+            self.require("spirv", "SPIR-V support")
+            module = spirv.module_for(
+                with_system_atomics(kernel) if has_atomics else kernel, source
+            )
+            return dpctl.program.create_program_from_spirv(queue, module, module_options(kernel))
+        if has_atomics:
+            kernel = with_system_atomics(kernel, devices.opencl_version(self.info))
+        options = source_options(kernel, source)
+        return dpctl.program.create_program_from_source(queue, source.decode(), options)
+
+    def check_signature(self, kernel: Kernel) -> None:
+        if kernel.source.endswith(SYCLS_SUFFIX):
+            self.program(kernel).check(kernel)
+        elif self._needs_spirv(kernel):
+            spirv.check_signature(kernel, self.source_of(kernel))
+        else:
+            self._twin.check_signature(kernel)
+
+    def bind(
+        self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
+    ) -> BoundKernel:
+        sizes = self.sizes_of(kernel)
+        entry = like.binding if like else self._dpctls_kernel(kernel)
+        arguments = [_bound(argument, memories) for argument in kernel.args]
+        return BoundKernel(entry, entry.addressof_ref(), *sizes, arguments=arguments)
+
+    def _dpctls_kernel(self, kernel: Kernel) -> Any:
+        if isinstance(program := self.program(kernel), Compiled):
+            return capsules.as_kernel(program.kernel.address, kernel.entry)
+        return program.get_sycl_kernel(kernel.entry)
+
+    def sizes_of(self, kernel: Kernel) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The global and the local size in SYCL's order, whose last is OpenCL's first."""
+        if any(kernel.global_offset):
+            raise Unsupported("SYCL has no global offset: add it in the kernel")
+        has_local = any(isinstance(argument.passing(), LocalSpace) for argument in kernel.args)
+        if has_local and not kernel.local_size:
+            raise Unsupported("on SYCL a local argument needs kernel.local_size")
+        if kernel.source.endswith(SYCLS_SUFFIX):
+            return kernel.global_size, kernel.local_size
+        return kernel.global_size[::-1], kernel.local_size[::-1]
+
+    def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
+        return python_steps.actions_for(placed, on, lane)
+
+    def address_of(self, name: str) -> int | None:
+        function = python_steps.FLUSH if name == "flush" else capsules.INTERFACE[f"DPCTL{name}"]
+        return ctypes.cast(function, ctypes.c_void_p).value
+
+
+def _bound(argument: Argument, memories: Mapping[str, Memory]) -> BoundArgument:
+    match argument.passing():
+        case LocalSpace(dtype, length):
+            if dtype not in TYPE_CODES:  # then as the widest scalars that its size allows
+                unit = math.gcd(dtype.itemsize, np.dtype(np.uint64).itemsize)
+                dtype, length = np.dtype(f"u{unit}"), length * dtype.itemsize // unit
+            # MDLocalAccessor: dimensions, element type and three sizes.
+            fields = (ctypes.c_size_t * 5)(1, TYPE_CODES[dtype], length, 0, 0)
+            accessor = dpctl.LocalAccessor(dtype.str[1:], (length,))
+            return BoundArgument(accessor, ctypes.addressof(fields), LOCAL_ACCESSOR, fields)
+        case ByValue(element) if element.dtype in TYPE_CODES:
+            value = np.ctypeslib.as_ctypes_type(element.dtype)(element.item())
+            return BoundArgument(value, ctypes.addressof(value), TYPE_CODES[element.dtype])
+        case ByValue(element):
+            if not dpctl.RawKernelArg.is_available():
+                raise Unsupported("this dpctl passes no vector, struct or half by value")
+            raw = dpctl.RawKernelArg(element.tobytes())
+            return BoundArgument(raw, raw._ref, RAW_BYTES)
+    memory = memories[argument.name]
+    return BoundArgument(memory.binding, memory.handle, POINTER)
