@@ -7,6 +7,7 @@ NAMES = (
     "exactness",
     "loops",
     "cuda",
+    "sycl",
     "round_trip",
     "clpeak",
     "planning",

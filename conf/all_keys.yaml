@@ -41,7 +41,7 @@ queue:
   profiling: false
   priority: null
   throttle: null
-  events: true
+  events: null
 batch: 1
 threads: 1
 load: none

@@ -7,3 +7,10 @@ sweep:
   cases:
     - queue: in_order,out_of_order
     - queue.count: 3
+    # Again with buffers and accessors, from which the runtime finds the dependencies.
+    - when: {backend: sycl}
+      memory: accessor
+      queue: in_order,out_of_order
+    - when: {backend: sycl}
+      memory: accessor
+      queue.count: 3

@@ -211,6 +211,9 @@ def _graph(results: Results, rows: list[Row]) -> Table:
 
     columns: Columns = {
         "first pass µs": _of("first_us"),
+        "with build µs": lambda row: figure(
+            row["compile_us"] and row["compile_us"] + row["first_us"]
+        ),
         "steady pass": cost,
         "concurrency": lambda row: f"{row['concurrency']:.2f}" if row["concurrency"] else "",
         "dependencies": order,

@@ -17,7 +17,7 @@ from runner.backends.objects import (
     pageable_bytes,
 )
 from runner.config.schema import Kernel, Queue
-from runner.errors import Overrun, Unsupported
+from runner.errors import Overrun, Unsupported, WrongResult
 from runner.programs.options import program_key
 from runner.script.buffers import Array, Buffer, Call
 from runner.script.data import initial_data
@@ -130,14 +130,19 @@ class Workspace:
         return self.memories[name].at(Place.INCOMING).view(self.buffers[name].dtype)
 
     def check_guards(self) -> None:
-        found = np.empty(GUARD_BYTES, np.uint8)
         for name, memory in self.memories.items():
-            if memory.region:
+            if memory.region or self._has_its_guard(name):
                 continue
-            self.backend.download(memory, found, memory.nbytes)
-            if not np.array_equal(found, _guard(name)):
-                length = self.buffers[name].argument.length
-                raise Overrun(f"the kernel wrote past the {length} elements of buffer {name}")
+            self.backend.upload(memory, _guard(name), memory.nbytes)
+            if not self._has_its_guard(name):
+                raise WrongResult("the device accepted a copy, and did not make it")
+            length = self.buffers[name].argument.length
+            raise Overrun(f"the kernel wrote past the {length} elements of buffer {name}")
+
+    def _has_its_guard(self, name: str) -> bool:
+        found, memory = np.zeros(GUARD_BYTES, np.uint8), self.memories[name]
+        self.backend.download(memory, found, memory.nbytes)
+        return np.array_equal(found, _guard(name))
 
     def kernel(self, call: Call) -> BoundKernel:
         if call not in self._kernels:

@@ -7,12 +7,13 @@ from typing import NoReturn
 from runner.errors import UsageError, suggest
 
 HELP = """\
-launchlab measures what it costs to get work onto an OpenCL or SYCL device and back.
+launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device and back.
 
   launchlab KEY=VALUE...            measure one cell
   launchlab -m KEY=A,B...           sweep every combination
   launchlab experiment=NAME         run a study, or your own from --config-dir
   launchlab devices                 list the devices, and what each can do
+  launchlab check                   try each capability of each device, for a bug report
   launchlab new FILE.cl             write a YAML file that runs your kernel
   launchlab resume DIR              measure what a run still lacks
   launchlab report DIR...           write an HTML report, with Markdown, CSV and a trace
@@ -48,7 +49,7 @@ Flags:
 
 Exit status: 0 measured, 1 a cell failed or nothing was measured, 2 bad command or config.
 """
-COMMANDS = ("devices", "new", "resume", "report", "compare")
+COMMANDS = ("devices", "check", "new", "resume", "report", "compare")
 FLAGS = ("--multirun", "--config-dir", "--cfg", "--info", "--help", "--version")
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 

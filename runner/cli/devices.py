@@ -9,9 +9,10 @@ from runner.host.devices import list_devices
 def _described(device: DeviceInfo, backend: Spec) -> str:
     obstacle = backend.why_unusable(device)
     abilities = f"nothing here: {obstacle}" if obstacle else ", ".join(device.features)
+    through = f", through {device.through}" if device.through else ""
     return (
         f"  {device.device_name} ({device.device_type}, {device.compute_units} compute units)\n"
-        f"    platform  {device.platform_name}, driver {device.driver_version}\n"
+        f"    platform  {device.platform_name}, driver {device.driver_version}{through}\n"
         f"    id        {device.device_id}\n"
         f"    can do    {abilities}"
     )
@@ -30,4 +31,5 @@ def main(words: list[str]) -> int:
             print(f"  skipped: {problem}")
     if usable:
         print("Choose with device=gpu|cpu|all, device.match=TEXT and device.index=N.")
+        print("`launchlab check` tries what each can do.")
     return 0 if usable else 1

@@ -15,7 +15,7 @@ from runner.config.schema import Device, Kernel
 from runner.errors import BadKey, RunError, UsageError, suggest
 from runner.host.devices import choose, list_devices
 from runner.host.process import Worker, WorkerLost
-from runner.inputs.files import CUDAS_SUFFIXES, InputFiles, Located
+from runner.inputs.files import CUDAS_SUFFIXES, SYCLS_SUFFIX, InputFiles, Located
 from runner.keys.reading import to_plain
 from runner.records.requests import Describe
 
@@ -43,6 +43,8 @@ def main(words: list[str]) -> int:
     if os.path.lexists(target):
         raise UsageError(f"{target} is there already, and is left as it is. Move it away first.")
     kernel, source = _read(file, given.defines, given.folders)
+    if kernel.source.endswith(SYCLS_SUFFIX):
+        raise UsageError(f"{file} is not OpenCL C. Write its YAML by hand, as docs/sycl.md shows.")
     signatures = _ask(kernel, source, given.device)
     signature = _chosen(signatures, given.entry, file)
     others = [other.entry for other in signatures if other is not signature]

@@ -54,7 +54,11 @@ class Queue:
     profiling: bool = key(False, "Record device timestamps in `events/`; on for `graph`")
     priority: str | None = key(None, "A hint; in OpenCL, `cl_khr_priority_hints`", choices=HINTS)
     throttle: str | None = key(None, "`cl_khr_throttle_hints`", choices=HINTS)
-    events: bool = key(True, "SYCL: `false` asks for no event that nothing waits for", added=True)
+    events: bool | None = key(None, "SYCL: `false` asks for no event that nothing waits for")
+
+    @property
+    def skips_events(self) -> bool:
+        return self.events is False
 
 
 @dataclass(frozen=True)

@@ -111,7 +111,7 @@ class Graph(Protocol):
                     iteration=iteration,
                 )
             )
-        if not config.queue.events:
+        if config.queue.skips_events:
             steps = _with_only_awaited_events(steps)
         lane = Lane([*steps, *wait(Sync(), queues, [])])
         return Script(buffers, [lane], queues, dependencies=dependencies)

@@ -17,7 +17,7 @@ class Costs:
 
     floor_ns: float | None = None  # what a sample with no work in it measures
     setup_ns: int | None = None  # creating queues, buffers and kernels
-    compile_ns: int | None = None  # the part of that in which programs were built
+    compile_us: float | None = None  # the part of that in which programs were built
     sampling_ns: int | None = None  # warm-up and samples
     cpu_us: float | None = None  # the process's CPU time for each sample
     cpu_percent: float | None = None  # that over wall time

@@ -17,7 +17,7 @@ def _plain(text: str) -> str:
     return MARKUP.sub(lambda found: "\\" + found[0], shown(text))
 
 
-def _table(table: Table) -> list[str]:
+def markdown_table(table: Table) -> list[str]:
     rule = ["---" if index < table.text_columns else "--:" for index in range(len(table.header))]
     rows = [list(map(_plain, table.header)), rule, *(list(map(_plain, row)) for row in table.rows)]
     notes = [line for note in table.notes for line in ("", _plain(note))]
@@ -43,7 +43,7 @@ def as_markdown(contents: Contents) -> str:
     ):
         lines += ["", f"## {title}", "", *(f"- {_plain(item)}" for item in items)] if items else []
     for table in (*contents.tables, contents.provenance):
-        lines += _table(table)
+        lines += markdown_table(table)
     commands = (f"    {line}" for command in contents.commands for line in command.splitlines())
     return "\n".join([*lines, "", "## To repeat it", "", *commands, ""])
 

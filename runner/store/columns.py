@@ -66,6 +66,7 @@ FIGURES = (
     column("submit_us", REAL, "Its part until the last non-blocking call returned"),
     column("untimed_us", REAL, "Resetting, arming, draining and releasing, outside the sample"),
     column("first_us", REAL, "The round's first sample, which may include compiling"),
+    column("compile_us", REAL, "The builds before it; 0 if the worker already had the programs"),
     column("fresh_us", REAL, "Where kernels change their inputs: one pass on the initial data"),
     column("used_us", REAL, "The same pass on the data that the samples left"),
     column("unended_percent", REAL, "The samples in which a loop's `until` was never met"),
@@ -118,7 +119,6 @@ ROUNDS = (
     *COUNTS,
     POWER_STATE,
     column("setup_ns", INT, "Creating queues, buffers and kernels"),
-    column("compile_ns", INT, "The part of that spent on builds, which a worker's cells may share"),
     column("sampling_ns", INT, "Warm-up and samples"),
     column("elapsed_ns", INT, "Those two, waiting for idle threads, the checks and the reply"),
 )

@@ -89,7 +89,7 @@ class Bench:
         costs = Costs(
             floor_ns=floor,
             setup_ns=setup_ns,
-            compile_ns=compile_ns,
+            compile_us=compile_ns / 1000,
             sampling_ns=warm_up_ns + block.wall_ns,
             cpu_us=block.cpu_ns / len(block.rows) / 1000,
             cpu_percent=100 * block.cpu_ns / block.wall_ns,

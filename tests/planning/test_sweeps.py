@@ -257,7 +257,7 @@ def test_data_files_are_found_beside_the_file_that_names_them(tmp_path):
     [
         ("submission", 26, 26),
         ("pingpong", 6, 8),
-        ("queue_order", 3, 3),
+        ("queue_order", 3, 6),
         ("cross_device", 24, 18),
         ("lowest_latency", 26, 26),
     ],

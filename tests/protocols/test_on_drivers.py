@@ -19,7 +19,8 @@ def test_launch(tmp_path, driver):
         "queue.count=1,2",
     )
     summary = measure(tmp_path, *driver, BOTH, *words)
-    ok = assert_verified(summary, f"(backend == 'sycl' and sync == 'callback') or {NOT_IN_CUDA}")
+    beyond_dpctl = "backend == 'sycl' and sync == 'callback' and engine == 'python'"
+    ok = assert_verified(summary, f"({beyond_dpctl}) or {NOT_IN_CUDA}")
     assert (ok.launches_per_wait == np.where(ok.sync == "flush", 6, 3)).all()
     samples = table_of(summary, "samples")
     assert (samples.submit_ns <= samples.total_ns).all()
@@ -58,10 +59,9 @@ def test_pingpong(tmp_path, driver):
 
 def test_low_latency_strategies(tmp_path, driver):
     summary = measure(tmp_path, *driver, "experiment=lowest_latency")
-    hinted = (
-        f"(queue_priority.notna() and backend != 'cuda') or queue_throttle.notna() or {NOT_IN_CUDA}"
-    )
-    not_in_sycl = "access == 'map' or sync == 'callback' or dispatch in ['gated', 'recorded']"
+    hinted = "(queue_priority.notna() and backend == 'opencl') or queue_throttle.notna()"
+    hinted += f" or {NOT_IN_CUDA}"
+    not_in_sycl = "access == 'map' or dispatch == 'gated'"
     ok = assert_verified(summary, f"{hinted} or (backend == 'sycl' and ({not_in_sycl}))")
     assert "spin" in set(ok.sync)
     assert (ok[ok.sync_sleep_us == 20].median_us >= 20).all()
@@ -78,12 +78,24 @@ def test_transfer(tmp_path, driver):
     words = (
         "transfer.bytes=4,70000",
         "transfer.direction=glob(*)",
-        "memory=glob(*)",
+        "memory=glob(*,exclude=[usm_*,accessor])",
         "access=glob(*)",
     )
     summary = measure(tmp_path, *driver, BOTH, "protocol=transfer", *words)
     ok = assert_verified(summary, f"{NO_ACCESS} or (backend == 'sycl' and memory == 'host_ptr')")
     assert np.allclose(ok.bandwidth_gb_s, ok.transfer_bytes / ok.median_us / 1000)
+
+
+def test_coherent_memory_is_usm_where_that_will_do(tmp_path, intel, pocl):
+    words = "protocol=pingpong", "memory=coherent,usm_device,usm_shared", "access=glob(*)"
+    summary = measure(tmp_path, "device=all", "device.match=OpenCL,pocl", *words, BOTH)
+    summary = summary[summary.device_type == "cpu"]
+    lacking = "platform_name.str.contains('Portable') or access == 'map'"
+    out_of_reach = "memory == 'usm_device' and access == 'direct'"
+    ok = assert_verified(summary, f"memory != 'coherent' and ({lacking} or ({out_of_reach}))")
+    coherent = ok[ok.memory == "coherent"]
+    expected = np.where(coherent.eval(lacking), "fine-grained SVM with atomics", "host USM")
+    assert (coherent.allocation == expected).all()
 
 
 def test_profiled_commands(tmp_path, driver):

@@ -36,7 +36,7 @@ def test_the_examples(tmp_path, driver, name):
     words = "--config-dir", ROOT / "examples", f"experiment={name}", "memory=device,shared"
     summary = measure(tmp_path, *driver, *words, BOTH)
     if name == "blur" and "backend=sycl" in driver:
-        assert set(summary.reason) == {"dpctl has no images"}
+        assert set(summary.reason) == {"backend=sycl has no images"}
     else:
         assert (
             assert_verified(summary, "kernel == 'blur' and memory == 'shared'")
@@ -88,6 +88,15 @@ def test_random_programs(tmp_path, driver):
     programs = {f"p{number}": random_program(generator) for number in range(12)}
     words = *own_kernel(tmp_path, ADD, ARGS, **programs), BOTH, "memory=device,shared"
     assert len(assert_verified(measure(tmp_path, *driver, *words))) == 48
+
+
+def test_intels_usm(tmp_path, intel):
+    generator = random.Random(4)
+    programs = {f"p{number}": random_program(generator) for number in range(6)}
+    words = *own_kernel(tmp_path, ADD, ARGS, **programs), BOTH, "memory=glob(usm_*)"
+    assert len(assert_verified(measure(tmp_path, *intel, *words))) == 36
+    words = "--config-dir", ROOT / "examples", "experiment=layers", "memory=usm_device", BOTH
+    assert_verified(measure(tmp_path, *intel, *words))
 
 
 HALVING = """

@@ -13,7 +13,7 @@ BOTH = "engine=native,python"
 def test_threads_with_every_way_to_wait(tmp_path, driver):
     words = "threads=2", "queue.count=1,2", "sync=glob(*)", "sync.window=2", "batch=3"
     summary = measure(tmp_path, *driver, *words, BOTH)
-    ok = assert_verified(summary, "backend == 'sycl' and sync == 'callback'")
+    ok = assert_verified(summary, "backend == 'sycl' and sync == 'callback' and engine == 'python'")
     assert (ok.launches_per_wait == (ok.sync == "flush").map({True: 12, False: 6})).all()
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import measure, planted
+from tests.support import assert_verified, measure, planted
 
 SPOIL = """
 from dataclasses import replace
@@ -68,17 +68,34 @@ def test_output_that_only_warm_up_wrote(tmp_path, intel):
 def test_memory_that_is_not_coherent(tmp_path, intel):
     fault = """
         from runner.backends.opencl.driver import OpenCL
+        from runner.script import mailbox
+        mailbox.SPIN_LIMIT_NS //= 10
         def private_copy(self, buffer, size, honest=OpenCL.allocate):
             memory = honest(self, buffer, size)
-            memory.view = memory.view.copy()
+            memory.view = memory.view.copy() if buffer.direct else None
             return memory
         OpenCL.allocate = private_copy
         """
-    summary = measure(
-        tmp_path, *intel, "protocol=pingpong", "dispatch=resident", planted(tmp_path, fault)
-    )
-    assert summary.status.tolist() == ["unsupported"]
-    assert "do not see each other's writes" in summary.reason[0]
+    words = "protocol=pingpong", "access=direct", "sync=finish,spin", "dispatch=enqueue,resident"
+    summary = measure(tmp_path, *intel, *words, "memory=host", planted(tmp_path, fault))
+    assert summary.status.tolist() == ["unsupported"] * 3
+    reasons = "even after a wait", "do not see each other's writes", "without a wait"
+    assert all(map(str.__contains__, summary.reason, reasons))
+
+
+def test_each_handshake_is_made_once_and_only_where_it_is_needed(tmp_path, intel):
+    log = tmp_path / "made"
+    fault = f"""
+        from runner.worker.handshakes import Handshakes
+        def _passes(self, like, honest=Handshakes._passes):
+            with open("{log}", "a") as log:
+                print(like.memory, like.polling.name, file=log)
+            return honest(self, like)
+        Handshakes._passes = _passes
+        """
+    words = "protocol=pingpong", "access=direct", "sync=finish,spin", "memory=host,usm_host"
+    assert_verified(measure(tmp_path, *intel, *words, "rounds=2", planted(tmp_path, fault)))
+    assert sorted(log.read_text().splitlines()) == ["host BY_HOST", "host NONE", "usm_host BY_HOST"]
 
 
 def test_a_thread_that_an_earlier_cell_left_spinning_is_waited_for(tmp_path, intel):

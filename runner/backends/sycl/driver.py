@@ -17,6 +17,7 @@ class Sycl(ThroughDpctl):
     """One open device."""
 
     def serving(self, script: Script, queue: Queue) -> Backend:
+        self.require("device", "USM, which the SYCL backend needs")
         steps = [*script.prologue, *script.work()]
         for step in (step for step in steps if isinstance(step, Map)):
             if script.buffers[step.buffer].memory != ACCESSOR:
@@ -26,16 +27,16 @@ class Sycl(ThroughDpctl):
                 raise Unsupported(
                     "a host accessor always blocks: use sync=finish, or a blocking map"
                 )
-        if queue.profiling and not queue.events:
+        if queue.profiling and queue.skips_events:
             raise Unsupported("timestamps come from events: set queue.profiling=false")
         if purpose := self._beyond_dpctl(script, steps, queue):
-            return ThroughCpp(self, purpose, queue.events)
+            return ThroughCpp(self, purpose, with_events=not queue.skips_events)
         return self
 
     def _beyond_dpctl(self, script: Script, steps: list[Step], queue: Queue) -> str | None:
         if any(buffer.memory == ACCESSOR for buffer in script.buffers.values()):
             return "memory=accessor"
-        if not queue.events:
+        if queue.skips_events:
             return "queue.events=false"
         if purpose := next(filter(None, map(_purpose_of, steps)), None):
             return purpose

@@ -34,6 +34,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "as_drivers_own": (POINTER, POINTER, POINTER),
     "new_queue": (POINTER, POINTER, c_int, c_int, c_int),
     "new_buffer": (POINTER, SIZE),
+    "window_alignment": (SIZE, POINTER),
     "new_window": (POINTER, POINTER, SIZE, SIZE),
     "upload": (c_int, POINTER, POINTER, SIZE, POINTER, SIZE),
     "download": (c_int, POINTER, POINTER, SIZE, POINTER, SIZE),

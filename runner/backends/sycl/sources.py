@@ -20,6 +20,12 @@ from runner.programs.options import module_options
 DECLARED = re.compile(
     r"(?:nd_range_kernel\s*<([^>]*)>|single_task_kernel)[^;{]*?\bvoid\s+(\w+)\s*\("
 )
+LINE_DIRECTIVE = re.compile(r'\s*#\s*line\s+(\d+)(?:\s+"([^"]*)")?')
+ENTRY_KEY = "kernel.entry"  # stands in a log for the lines that the compiler adds for the entry
+CRASH_ADVICE = (
+    "SYCL's run-time compiler may crash on a parameter such as local_accessor<T>, where T is the "
+    "kernel's template parameter. Name the accessor's type with a define instead."
+)
 NUMBER_KINDS = {1: "int", 2: "uint", 3: "float", 4: "int"}  # of facts.hpp; the last is an enum
 C_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -56,11 +62,13 @@ class Compiled:
         text, defines, options = source.decode(), *_defines_and_options(kernel)
         question = f"launchlab::tell<decltype(launchlab::facts({kernel.entry}))>"
         lists = _texts(options), _texts([kernel.entry, question])
-        unit = _unit(kernel, defines, text).encode()
+        unit = _unit(kernel, defines, text)
+        if "<" in kernel.entry and "accessor" in text:
+            print(CRASH_ADVICE, flush=True)  # a worker's output is shown only if it dies
         try:
-            bundle = cpp.call("compile", queue.addressof_ref(), unit, *lists)
+            bundle = cpp.call("compile", queue.addressof_ref(), unit.encode(), *lists)
         except DriverError:
-            raise _failure(kernel, text, cpp.last_error) from None
+            raise _failure(kernel, text, _with_own_lines(cpp.last_error, unit)) from None
         self._bundle = cpp.own("bundle", bundle)
         self.kernel = cpp.own("kernel", cpp.call("kernel_of", bundle, kernel.entry.encode()))
         symbol = cpp.call("symbol_of", bundle, question.encode()).decode()
@@ -94,7 +102,7 @@ def _defines_and_options(kernel: Kernel) -> tuple[dict[str, str], list[str]]:
         words = iter(shlex.split(module_options(kernel)))
     except ValueError as error:
         raise KernelError(f"kernel.options: {error}. Check its quotes.") from None
-    defines, options = {}, []
+    defines, options = {}, ["-Wno-pragma-once-outside-header"]  # its headers stand in the source
     for word in words:
         if word.startswith("-D"):
             name, sign, value = (word[2:] or next(words, "")).partition("=")
@@ -107,9 +115,29 @@ def _defines_and_options(kernel: Kernel) -> tuple[dict[str, str], list[str]]:
 def _unit(kernel: Kernel, defines: dict[str, str], text: str) -> str:
     facts = (part.SOURCES / "facts.hpp").read_text()
     macros = (f"#define {name} {value}" for name, value in defines.items())
-    name = re.sub(r'["\\\n]', "_", kernel.file)
-    start = "#include <sycl/sycl.hpp>", facts, *macros, f'#line 1 "{name}"'
-    return "\n".join([*start, text, '#line 1 "kernel.entry"', ""])
+    parts = ["#include <sycl/sycl.hpp>", '#line 1 "facts.hpp"', facts]
+    parts += ['#line 1 "kernel.defines"', *macros, f'#line 1 "{_shown_name(kernel)}"', text]
+    return "\n".join([*parts, f'#line 1 "{ENTRY_KEY}"', ""])
+
+
+def _shown_name(kernel: Kernel) -> str:
+    return re.sub(r'["\\\n]', "_", kernel.file)
+
+
+def _with_own_lines(message: str, unit: str) -> str:
+    """The log names the lines of the unit that was compiled, and takes no notice of #line."""
+    places, file, number = [], "", 1
+    for line in unit.split("\n"):
+        places.append(f"{file}:{number}")
+        number += 1
+        if directive := LINE_DIRECTIVE.match(line):
+            file, number = directive[2] or file, int(directive[1])
+
+    def place(found: re.Match[str]) -> str:
+        return places[min(int(found[1]), len(places)) - 1]
+
+    log = message.rpartition("Detailed information:")[2].strip()
+    return re.sub(r"\brtc_\d+\.cpp:(\d+)", place, log)
 
 
 def _texts(words: list[str]) -> Any:
@@ -125,18 +153,21 @@ def _plain_name(kernel: Kernel) -> str:
     return kernel.entry.partition("<")[0].rpartition("::")[2].strip()
 
 
-def _failure(kernel: Kernel, text: str, message: str) -> KernelError:
-    log = message.rpartition("Detailed information:")[2].strip()
-    declared = _declared(text)
-    is_about_entry = not re.search(rf"^{re.escape(kernel.file)}:\d+:\d+: .*error", log, re.M)
-    if is_about_entry and not declared:
+def _failure(kernel: Kernel, text: str, log: str) -> KernelError:
+    first_error = next((line for line in log.splitlines() if "error: " in line), "")
+    if not first_error.startswith(ENTRY_KEY):
+        return KernelError(f"{kernel.file} does not build:\n{log}")
+    if not (declared := _declared(text)):
         return KernelError(
-            f"{kernel.file} has no free-function kernel: move the lambda's body into a function "
-            f"that has the property nd_range_kernel, as docs/sycl.md shows.\n{log}"
+            f"kernel.file: {kernel.file} has no free-function kernel {kernel.entry}. Move the "
+            "lambda's body into a function that has the property nd_range_kernel (docs/sycl.md)."
         )
-    if is_about_entry and _plain_name(kernel) not in declared:
+    if _plain_name(kernel) not in declared:
         return signatures.no_entry(kernel, declared)
-    return KernelError(f"{kernel.file} does not build:\n{log}")
+    return KernelError(
+        f"kernel.entry: {kernel.entry} is not one kernel of {kernel.file}. Give its namespace and "
+        f"its template arguments, as in lib::scale<float>.\n{log}"
+    )
 
 
 def _fact(number: int) -> Fact:

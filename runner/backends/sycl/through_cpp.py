@@ -52,12 +52,14 @@ class ThroughCpp(ThroughDpctl):
     def window(self, memory: Memory, offset: int, size: int) -> Memory:
         if memory.is_pointer:
             return super().window(memory, offset, size)
-        if offset % (alignment := self.device.mem_base_addr_align // 8):
+        alignment = self._part.call("window_alignment", self.setup_queue.addressof_ref())
+        if offset % alignment:
             raise Unsupported(
                 f"a window starts at byte {offset:,}, but this device's sub-buffers start at "
                 f"multiples of {alignment}: move it, or try memory=device"
             )
-        made = self._part.new("window", memory.handle, offset, size, needs=memory.binding)
+        address = self._part.call("new_window", memory.handle, offset, size)
+        made = self._part.own("buffer", address, needs=memory.binding)
         return replace(memory, binding=made, handle=made.address, nbytes=size)
 
     def upload(self, memory: Memory, data: Array, offset: int) -> None:

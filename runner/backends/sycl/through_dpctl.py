@@ -61,11 +61,14 @@ class ThroughDpctl(Backend):
         """Gives the build logs and argument types that dpctl does not."""
         return OpenCL.open(self.info.device_slot, self.inputs)
 
+    @property
+    def _is_opencl(self) -> bool:
+        return bool(self.info.through == dpctl.backend_type.opencl.name)
+
     def _needs_spirv(self, kernel: Kernel) -> bool:
-        return spirv.is_wanted(kernel) or self.device.backend != dpctl.backend_type.opencl
+        return spirv.is_wanted(kernel) or not self._is_opencl
 
     def queue(self, settings: Queue) -> Handle:
-        self.require("device", "USM, which the SYCL backend needs")
         if settings.throttle:
             raise Unsupported("SYCL has no throttle hint")
         properties = ["in_order"] if settings.name == "in_order" else []
@@ -119,11 +122,12 @@ class ThroughDpctl(Backend):
         if kernel.source.endswith(SYCLS_SUFFIX):
             if kernel.via == "spirv":
                 raise Unsupported("via=spirv is for OpenCL C: name the .spv file that icpx makes")
+            self.require("spirv", "SPIR-V support, which SYCL C++ needs")
             return Compiled(kernel, self.source_of(kernel), self.setup_queue)
         try:
             return self._build(kernel)
         except dpctl.program.SyclProgramCompilationError:
-            if self.device.backend == dpctl.backend_type.opencl:
+            if self._is_opencl:
                 self._twin.program(kernel)  # raises, with the log
             raise KernelError(f"the SYCL runtime rejects {kernel.file}, and gives no log") from None
 

@@ -107,6 +107,10 @@ Buffer *new_buffer(size_t size) {
     return guarded([&] { return new Buffer{Bytes(sycl::range(size)), {}}; });
 }
 
+size_t window_alignment(const sycl::queue *queue) {
+    return queue->get_device().get_info<sycl::info::device::mem_base_addr_align>() / 8;
+}
+
 Buffer *new_window(Buffer *whole, size_t offset, size_t size) {
     return guarded([&] { return new Buffer{Bytes(whole->bytes, offset, size), {}}; });
 }
