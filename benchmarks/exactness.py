@@ -17,7 +17,7 @@ def show_agreement(device, names, product, plain):
         is_met = abs(statistics.median(each) - 1) <= allowed
         print(
             f"{name}: {spread(each)} {verdict(is_met, f'within {allowed:.0%}')};"
-            f" native {spread(native, 2)} µs, C {spread(baseline, 2)} µs"
+            f" native {spread(native, 2)} µs, plain {spread(baseline, 2)} µs"
         )
 
 

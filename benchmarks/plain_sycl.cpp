@@ -56,8 +56,9 @@ int main(int argc, char **argv) {
         return device.is_cpu() && platform.find("Intel") == 0 ? 1 : -1;
     };
     sycl::queue queue(is_intels_cpu, sycl::property::queue::in_order());
-    auto bundle = experimental::build(experimental::create_kernel_bundle_from_source(
-        queue.get_context(), experimental::source_language::sycl, SOURCE));
+    auto text = experimental::create_kernel_bundle_from_source(
+        queue.get_context(), experimental::source_language::sycl, SOURCE);
+    auto bundle = experimental::build(text);
     auto kernel =
         bundle.ext_oneapi_get_kernel(way == "accessor" ? "with_accessors" : "with_pointers");
 
@@ -68,7 +69,10 @@ int main(int argc, char **argv) {
     std::vector<sycl::buffer<float>> buffers;
     for (float *&pointer : usm) {
         queue.copy(data.data(), pointer = sycl::malloc_device<float>(ITEMS, queue), ITEMS).wait();
-        buffers.emplace_back(data.begin(), data.end());
+        sycl::buffer<float> &buffer = buffers.emplace_back(sycl::range(ITEMS));
+        queue.submit([&](sycl::handler &group) {
+            group.copy(data.data(), sycl::accessor(buffer, group, sycl::write_only));
+        });
     }
     bool has_accessors = way == "accessor";
     auto launch = [&](sycl::handler &group) {

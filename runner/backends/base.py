@@ -68,7 +68,7 @@ class Backend(ABC):
 
     @abstractmethod
     def upload(self, memory: Memory, data: Array, offset: int) -> None:
-        """Writes bytes, outside any cell's queues, and returns once the device has them."""
+        """Writes bytes between samples, and returns once the device has them."""
 
     @abstractmethod
     def download(self, memory: Memory, data: Array, offset: int) -> None:

@@ -34,6 +34,7 @@ SHOWS = {
     "long loop": "along the loop",
     "fill command": "clear_by_kernel",
     "new argument": "sycl +new_argument",
+    "SYCL buffers": "accessor +recorded",
     "non-blocking": "submitted µs",
     "Two threads": "A launch from 2 threads",
     "something else runs": "beside load=",

@@ -17,16 +17,16 @@ SOURCE = """\
     namespace oneapi = sycl::ext::oneapi;
     using oneapi::experimental::nd_range_kernel;
     struct Pair { float factor; int count; };
-
+    using OUT = std::conditional_t<N == 1, T *, sycl::accessor<T>>;
     namespace lib {
     template <class V> SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((nd_range_kernel<2>))
-    void mixed(sycl::accessor<T, 1, sycl::access_mode::read> x, int unused, V *out, Pair pair,
+    void mixed(sycl::accessor<T, 1, sycl::access_mode::read> x, int unused, OUT out, Pair pair,
                sycl::float4 vector, sycl::local_accessor<T> row,
                oneapi::experimental::work_group_memory<int[]> ones) {
         auto item = oneapi::this_work_item::get_nd_item<2>();
         size_t i = item.get_global_linear_id(), column = item.get_local_id(1);
         row[column] = x[i];
-        ones[column] = N;
+        ones[column] = V(N) / N;
         sycl::group_barrier(item.get_group());
         out[i] = twice(row[row.size() - 1 - column]) + ones[0] + x.size() + item.get_global_id(0)
                  + pair.factor * pair.count + vector[3];
@@ -69,6 +69,7 @@ def test_every_kind_of_parameter_and_each_misfit(tmp_path, sycl, mixed):
         tmp_path,
         (*sycl, *mixed),
         right="memory:accessor",
+        declared="memory:accessor,kernel.defines.N:2",
         graph="memory:accessor,dispatch:recorded",
         usm="memory:device",
         scalar="memory:accessor,kernel.args.unused.type:float",
@@ -76,8 +77,8 @@ def test_every_kind_of_parameter_and_each_misfit(tmp_path, sycl, mixed):
         struct="memory:accessor,kernel.args.pair.fields.count.type:long",
         sizes="memory:accessor,kernel.global_size:24,kernel.local_size:8",
     )
-    assert summary.status.tolist() == ["ok", "ok", "unsupported", *["error"] * 4]
-    assert summary.verified["right"] and summary.verified["graph"]
+    assert summary.status.tolist() == [*["ok"] * 3, "unsupported", *["error"] * 4]
+    assert summary.verified[:3].all()
     assert "use memory=accessor" in summary.reason["usm"]
     assert "takes a int scalar" in summary.reason["scalar"]
     assert "takes a float4 scalar" in summary.reason["vector"]
@@ -89,7 +90,7 @@ def test_a_build_that_fails_names_the_users_line_or_key(tmp_path, sycl, mixed):
     reasons = by_label(
         tmp_path, (*sycl, *mixed), log="kernel.defines.N:oops", entry="kernel.entry:mixd"
     ).reason
-    assert "program.cpp:15:20: error: use of undeclared identifier 'oops'" in reasons["log"]
+    assert "program.cpp:6:36: error: use of undeclared identifier 'oops'" in reasons["log"]
     assert reasons["entry"] == "kernel.entry: program.cpp has no kernel mixd. Did you mean mixed?"
 
 

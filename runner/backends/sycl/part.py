@@ -49,6 +49,7 @@ class Form(IntEnum):
 
     VALUE = 0
     POINTER = auto()
+    WORK_GROUP_MEMORY = auto()
     LOCAL = auto()
     READ = auto()
     WRITE = auto()
@@ -58,7 +59,7 @@ class Form(IntEnum):
 class CArgument(ctypes.Structure):
     """`Argument` in cpp/objects.hpp."""
 
-    _fields_ = (("form", c_int), ("address", c_void_p), ("size", c_size_t))
+    _fields_ = (("form", c_int), ("address", c_void_p), ("count", SIZE), ("element_size", SIZE))
 
 
 class Owned:

@@ -1,24 +1,34 @@
 """A SYCL device through the C++ part, for what dpctl lacks. Queues and USM remain dpctl's."""
 
 import ctypes
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from runner.arguments.base import Argument, ByValue, LocalSpace
 from runner.arguments.buffer import BufferArgument
+from runner.arguments.numeric import ArrayArgument
 from runner.backends.actions import Action, LaneState, Operands
-from runner.backends.objects import ALIGNMENT, BoundKernel, Handle, Memory
+from runner.backends.objects import BoundKernel, Handle, Memory
 from runner.backends.sycl import part
 from runner.backends.sycl.part import CArgument, Form
 from runner.backends.sycl.sources import Compiled, Taken
 from runner.backends.sycl.through_dpctl import ThroughDpctl
-from runner.config.schema import ACCESSOR, Kernel
+from runner.config.schema import ACCESSOR, Kernel, Queue
 from runner.errors import Unsupported
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
+
+WIDEST_ELEMENT = 128  # bytes, of the types that cpp/objects.hpp makes accessors of
+
+
+class Passed(NamedTuple):
+    """One argument of a kernel object."""
+
+    argument: CArgument
+    owner: object  # of what it points to
 
 
 class ThroughCpp(ThroughDpctl):
@@ -31,6 +41,9 @@ class ThroughCpp(ThroughDpctl):
         self._purpose = purpose
         self._part = part.load(purpose)
         self._table = "with_events" if with_events else "without_events"
+        # Each launch depends on the copy that last wrote its input, however long ago. That takes a
+        # twentieth longer if the copy had another queue, so buffers are filled through the cell's.
+        self._buffers_queue = self.setup_queue
 
     def own_steps(self) -> int:
         return ctypes.addressof(ctypes.c_char.in_dll(self._part.library, self._table))
@@ -41,12 +54,17 @@ class ThroughCpp(ThroughDpctl):
     def error_name(self, code: int) -> str:
         return self._part.last_error
 
+    def queues(self, settings: Queue, count: int, wait: str | None) -> list[Handle]:
+        made = super().queues(settings, count, wait)
+        self._buffers_queue = made[0].binding
+        return made
+
     def allocate(self, buffer: Buffer, size: int) -> Memory:
         if buffer.memory != ACCESSOR:
             return super().allocate(buffer, size)
         if buffer.flags:
             raise Unsupported("a SYCL buffer takes no access flags: its accessors have the modes")
-        made = self._part.new("buffer", size + -size % ALIGNMENT)  # a fill sees it as patterns
+        made = self._part.new("buffer", size + -size % WIDEST_ELEMENT)
         return Memory(made, made.address, buffer.nbytes, False, "SYCL buffer")
 
     def window(self, memory: Memory, offset: int, size: int) -> Memory:
@@ -73,40 +91,24 @@ class ThroughCpp(ThroughDpctl):
         return self._move("download", memory, data, offset)
 
     def _move(self, way: str, memory: Memory, data: Array, offset: int) -> None:
-        queue = self.setup_queue.addressof_ref()
+        queue = self._buffers_queue.addressof_ref()
         self._part.call(way, queue, memory.handle, offset, data.ctypes.data, data.size)
 
     def bind(
         self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
     ) -> BoundKernel:
         sizes = self.sizes_of(kernel)
-        entry, address, forms = self._entry(kernel, memories)
-        passed = [
-            piece
-            for argument, form in zip(kernel.args, forms, strict=True)
-            for piece in _pieces(argument, form, memories)
-        ]
+        if isinstance(program := self.program(kernel), Compiled):
+            entry, passed = _compiled_call(program, kernel, memories)
+            address = entry.address
+        else:
+            entry = program.get_sycl_kernel(kernel.entry)
+            address, passed = entry.addressof_ref(), [_as_bytes(a, memories) for a in kernel.args]
         arguments = (CArgument * len(passed))(*(argument for argument, _ in passed))
         lists: list[Any] = [arguments, *((ctypes.c_size_t * len(size))(*size) for size in sizes)]
         counted = (item for listed in lists for item in (listed, len(listed)))
         made = self._part.new("invocation", address, *counted, needs=(entry, passed))
         return BoundKernel(made, made.address, *sizes)
-
-    def _entry(
-        self, kernel: Kernel, memories: Mapping[str, Memory]
-    ) -> tuple[Any, int, list[Taken]]:
-        """A kernel object, its address, and the form of each of its parameters."""
-        if not isinstance(program := self.program(kernel), Compiled):
-            entry = program.get_sycl_kernel(kernel.entry)
-            return entry, entry.addressof_ref(), [Taken.VALUE] * len(kernel.args)
-        program.check(kernel)
-        forms = [fact.form for fact in program.facts]
-        is_usm = all(memory.is_pointer for memory in memories.values())
-        if is_usm and Taken.ACCESSOR in forms:
-            raise Unsupported(f"{kernel.entry} takes accessors: use memory=accessor")
-        is_plain = is_usm and program.takes_only_values_and_pointers
-        entry = program.kernel if is_plain else program.as_drivers_own
-        return entry, entry.address, forms
 
     def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
         if not self._part.library.has_graphs(queue.handle):
@@ -116,24 +118,54 @@ class ThroughCpp(ThroughDpctl):
         return Handle(made, made.address)
 
 
-def _pieces(
-    argument: Argument, taken: Taken, memories: Mapping[str, Memory]
-) -> Iterator[tuple[CArgument, object]]:
-    """What the driver gets for one parameter, each with the object that it points into."""
-    length = 0
+def _compiled_call(
+    program: Compiled, kernel: Kernel, memories: Mapping[str, Memory]
+) -> tuple[part.Owned, list[Passed]]:
+    """A kernel object for a kernel in SYCL C++, and the arguments that this object takes."""
+    program.check(kernel)
+    pairs = list(zip(kernel.args, (fact.form for fact in program.facts), strict=True))
+    if any(taken == Taken.ACCESSOR and memories[a.name].is_pointer for a, taken in pairs):
+        raise Unsupported(f"{kernel.entry} takes accessors: use memory=accessor")
+    declared = [_as_declared(argument, taken, memories) for argument, taken in pairs]
+    if all(declared):
+        return program.kernel, list(filter(None, declared))
+    passed = []
+    for argument, taken in pairs:
+        passed.append(_as_bytes(argument, memories))
+        if taken in (Taken.ACCESSOR, Taken.LOCAL_ACCESSOR):  # its range, its buffer's, its offset
+            assert isinstance(argument, ArrayArgument)
+            passed += [_value(np.array([n], np.uintp)) for n in (*[argument.length] * 2, 0)]
+    return program.as_drivers_own, passed
+
+
+def _as_declared(argument: Argument, taken: Taken, memories: Mapping[str, Memory]) -> Passed | None:
+    """As a SYCL program would pass it, or None if the C++ part cannot do that."""
+    passed = _as_bytes(argument, memories)
+    if taken == Taken.WORK_GROUP_MEMORY:
+        passed.argument.form = Form.WORK_GROUP_MEMORY
+    elif taken in (Taken.ACCESSOR, Taken.LOCAL_ACCESSOR):
+        assert isinstance(argument, ArrayArgument)
+        if WIDEST_ELEMENT % argument.dtype.itemsize:
+            return None
+        passed.argument.count = argument.length
+        passed.argument.element_size = argument.dtype.itemsize
+    elif taken == Taken.POINTER and passed.argument.form != Form.POINTER:
+        return None
+    return passed
+
+
+def _as_bytes(argument: Argument, memories: Mapping[str, Memory]) -> Passed:
+    """For a kernel that the runtime knows nothing of, to which an accessor is a pointer."""
     match argument.passing():
         case ByValue(element):
-            yield _value(element)
+            return _value(element)
         case LocalSpace(dtype, length):
-            yield CArgument(Form.LOCAL, None, length * dtype.itemsize), None
-        case _:
-            assert isinstance(argument, BufferArgument)
-            memory, length = memories[argument.name], argument.length
-            form = Form.POINTER if memory.is_pointer else Form[argument.access.upper()]
-            yield CArgument(form, memory.handle, 0), memory.binding
-    if taken in (Taken.ACCESSOR, Taken.LOCAL_ACCESSOR):  # its range, its buffer's, and its offset
-        yield from (_value(np.array([number], np.uintp)) for number in (length, length, 0))
+            return Passed(CArgument(Form.LOCAL, None, length * dtype.itemsize, 1), None)
+    assert isinstance(argument, BufferArgument)
+    memory = memories[argument.name]
+    form = Form.POINTER if memory.is_pointer else Form[argument.access.upper()]
+    return Passed(CArgument(form, memory.handle, argument.nbytes, 1), memory.binding)
 
 
-def _value(element: Array) -> tuple[CArgument, Array]:
-    return CArgument(Form.VALUE, element.ctypes.data, element.nbytes), element
+def _value(element: Array) -> Passed:
+    return Passed(CArgument(Form.VALUE, element.ctypes.data, element.nbytes, 1), element)

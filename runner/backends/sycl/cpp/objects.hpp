@@ -17,32 +17,49 @@ struct Buffer {
     }
 };
 
+constexpr size_t WIDEST_ELEMENT = 128;
+
+// Calls `use` with a value of a type that has `size` bytes, which must be a power of two.
+template <size_t tried = 1, class Use> void with_element_of(size_t size, Use use) {
+    if constexpr (tried < WIDEST_ELEMENT)
+        if (tried < size)
+            return with_element_of<2 * tried>(size, use);
+    use(std::array<unsigned char, tried>());
+}
+
 // As `Form` in part.py.
-enum Form { VALUE, POINTER, LOCAL, READ, WRITE, READ_WRITE };
+enum Form { VALUE, POINTER, WORK_GROUP_MEMORY, LOCAL, READ, WRITE, READ_WRITE };
 
 struct Argument {
     Form form;
     void *address; // of a value's bytes, of USM, or of a Buffer
-    size_t size;
+    size_t count, element_size;
 
     void give(sycl::handler &group, int index) const {
-        switch (form) {
-        case VALUE:
-            return group.set_arg(index, experimental::raw_kernel_arg(address, size));
-        case POINTER:
+        if (form == VALUE)
+            return group.set_arg(index, experimental::raw_kernel_arg(address, count));
+        if (form == POINTER)
             return group.set_arg(index, address);
-        case LOCAL:
-            return group.set_arg(index, sycl::local_accessor<unsigned char>(size, group));
-        case READ:
-            return group.set_arg(index, sycl::accessor(bytes(), group, sycl::read_only));
-        case WRITE:
-            return group.set_arg(index, sycl::accessor(bytes(), group, sycl::write_only));
-        case READ_WRITE:
-            return group.set_arg(index, sycl::accessor(bytes(), group, sycl::read_write));
+        if (form == WORK_GROUP_MEMORY) {
+            experimental::work_group_memory<unsigned char[]> memory(count, group);
+            return group.set_arg(index, memory);
         }
+        with_element_of(element_size,
+                        [&](auto element) { give_accessor<decltype(element)>(group, index); });
     }
 
-    Bytes &bytes() const { return static_cast<Buffer *>(address)->bytes; }
+    template <class Element> void give_accessor(sycl::handler &group, int index) const {
+        if (form == LOCAL)
+            return group.set_arg(index, sycl::local_accessor<Element>(count, group));
+        auto typed = static_cast<Buffer *>(address)->bytes.reinterpret<Element>();
+        auto give_as = [&](auto mode) {
+            group.set_arg(index,
+                          sycl::accessor(typed, group, sycl::range(count), sycl::id(0), mode));
+        };
+        if (form == READ)
+            return give_as(sycl::read_only);
+        return form == WRITE ? give_as(sycl::write_only) : give_as(sycl::read_write);
+    }
 };
 
 // A kernel with its arguments and sizes. An empty `local` leaves the work-group to the driver.

@@ -10,8 +10,6 @@ extern "C" {
 #include "../../steps.h"
 }
 
-constexpr size_t LONGEST_PATTERN = 128;
-
 // One step as it is performed. Without `with_events`, only a command that is waited for gets one.
 template <bool with_events> struct Performance {
     struct lane &lane;
@@ -92,12 +90,8 @@ template <bool with_events> struct Performance {
         });
     }
 
-    template <size_t size = 1> void fill() const {
-        if constexpr (size < LONGEST_PATTERN)
-            if (size < step.host_bytes)
-                return fill<2 * size>();
-        using Pattern = std::array<unsigned char, size>;
-        Pattern pattern;
+    template <class Pattern> void fill(Pattern pattern) const {
+        constexpr size_t size = sizeof pattern;
         std::memcpy(&pattern, step.host, size);
         size_t count = step.nbytes / size;
         submit([&](sycl::handler &group) {
@@ -113,7 +107,8 @@ template <bool with_events> struct Performance {
     template <class... How> void map(How... how) const {
         for_each_awaited([](sycl::event &event) { event.wait(); });
         Buffer &mapped = buffer(step.memory);
-        sycl::host_accessor view(mapped.bytes, sycl::range(step.memory->bytes), sycl::id(0), how...);
+        sycl::host_accessor view(mapped.bytes, sycl::range(step.memory->bytes), sycl::id(0),
+                                 how...);
         step.memory->view = const_cast<unsigned char *>(&view[0]);
         mapped.on_host = view;
         // The accessor has waited only for this buffer's commands. A map promises all earlier ones.
@@ -187,7 +182,7 @@ template <bool with_events> struct Performance {
         case Copy:
             return copy();
         case Fill:
-            return fill();
+            return with_element_of(step.host_bytes, [&](auto pattern) { fill(pattern); });
         case Map:
             if (step.flags == MAP_OVERWRITE)
                 return map(sycl::write_only, sycl::no_init);
