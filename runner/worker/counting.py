@@ -5,6 +5,7 @@ faulty script would fail to wait for are made slow, and their status is asked fo
 stopped.
 """
 
+import resource
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -23,24 +24,40 @@ COUNTER = "launch counter"
 COUNTER_WORDS = words("counter", 2)  # the count, and a word that keeps the delay from being dropped
 # Steps that keep a kernel running for about half a millisecond.
 CPU_DELAY, GPU_DELAY = 300_000, 60_000
+PAST_A_TIME_SLICE = 20 * CPU_DELAY
 
 
 def check_count(
     script: Script, launches: int, in_order: bool, workspace: Workspace, engine_type: type[Engine]
 ) -> None:
     workspace.add(COUNTER, Buffer(COUNTER_WORDS, "device"))
-    delay = GPU_DELAY if workspace.backend.is_gpu else CPU_DELAY
-    stand_ins = _StandIns(_counting_call(0), _counting_call(delay), in_order, script)
-    lanes = [stand_ins.lane(lane, number) for number, lane in enumerate(script.lanes)]
-    layout = lay_out(replace(script, lanes=lanes))
-    (row,) = engine_type(workspace, layout).run(1)
-    statuses = [step for lane in lanes for step in lane.after if isinstance(step, Status)]
-    if unfinished := sum(not row[layout.columns[status.name]] for status in statuses):
-        raise WrongResult(
-            f"the clock stopped while launches were still running ({unfinished} seen)"
-        )
+    is_gpu = workspace.backend.is_gpu
+
+    def run_pass(delay: int) -> bool:
+        """Returns whether this thread was put off its core meanwhile."""
+        stand_ins = _StandIns(_counting_call(0), _counting_call(delay), in_order, script)
+        lanes = [stand_ins.lane(lane, number) for number, lane in enumerate(script.lanes)]
+        layout = lay_out(replace(script, lanes=lanes))
+        engine, preemptions = engine_type(workspace, layout), _preemptions()
+        (row,) = engine.run(1)
+        was_preempted = _preemptions() > preemptions
+        statuses = [step for lane in lanes for step in lane.after if isinstance(step, Status)]
+        if unfinished := sum(not row[layout.columns[status.name]] for status in statuses):
+            raise WrongResult(
+                f"the clock stopped while launches were still running ({unfinished} seen)"
+            )
+        return was_preempted
+
+    was_preempted = run_pass(GPU_DELAY if is_gpu else CPU_DELAY)
     if (count := int(workspace.read(COUNTER)[0])) != launches:
         raise WrongResult(f"{count} launches ran in a sample of {launches}")
+    # On a busy host, a CPU's kernel may take this thread's core, and end before anyone can ask.
+    if was_preempted and not is_gpu:
+        run_pass(PAST_A_TIME_SLICE)
+
+
+def _preemptions() -> int:
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw
 
 
 def _counting_call(delay: int) -> Call:

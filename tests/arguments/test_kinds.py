@@ -17,7 +17,9 @@ def test_every_type_by_value_and_in_a_buffer(tmp_path, driver):
     for scalar in {scalar for scalar, _ in TYPES.values()}:
         types = [name for name, (own, _) in TYPES.items() if own == scalar]
         parameters = ", ".join(f"{t} v{t}, global {t} *o{t}" for t in types)
-        body = "".join(f"o{t}[get_global_id(0)] += v{t};" for t in types)
+        # With AVX-512, Intel's compiler never returns from adding a char3 for each work-item.
+        sums = "".join(f"o{t}[i] += v{t};" for t in types)
+        body = f"if (!get_global_id(0)) for (int i = 0; i < 4; i++) {{ {sums} }}"
         pragma = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" * (scalar == "half")
         files[f"kernel/k_{scalar}.cl"] = f"{pragma}kernel void k({parameters}) {{ {body} }}"
         args = {}

@@ -8,6 +8,7 @@ from collections import defaultdict
 
 import pytest
 
+from runner.backends.cuda.spec import SPEC
 from runner.host.job import process_key
 from tests.support import ROOT, measure, plan
 
@@ -26,7 +27,7 @@ CALLS = {
     "protocol=sequence": ["copy 256", "copy 256", LAUNCH, "copy 256", "finish 0"],
     "experiment=blur reset=true": None,
     "experiment=layers,particles,stencil,elimination,search": None,
-    "memory=glob(*) protocol=transfer access=copy host_memory=pinned": None,
+    f"memory={','.join(SPEC.memories)} protocol=transfer access=copy host_memory=pinned": None,
     "protocol=graph graph.iterations=2 queue.count=3": None,
 }
 REFUSED = {

@@ -90,7 +90,7 @@ def test_a_build_that_fails_names_the_users_line_or_key(tmp_path, sycl, mixed):
     reasons = by_label(
         tmp_path, (*sycl, *mixed), log="kernel.defines.N:oops", entry="kernel.entry:mixd"
     ).reason
-    assert "program.cpp:6:36: error: use of undeclared identifier 'oops'" in reasons["log"]
+    assert "program.cpp:6:32: error: use of undeclared identifier 'oops'" in reasons["log"]
     assert reasons["entry"] == "kernel.entry: program.cpp has no kernel mixd. Did you mean mixed?"
 
 

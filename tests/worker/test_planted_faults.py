@@ -1,5 +1,7 @@
 """The checks must notice when a script does less than it claims."""
 
+import os
+
 import pytest
 
 from tests.support import assert_verified, measure, planted
@@ -40,6 +42,17 @@ def test_a_dropped_launch(tmp_path, driver):
 def test_a_missing_wait(tmp_path, driver):
     fault = spoilt(tmp_path, "launch", "Flush() if s == Finish() else s")
     summary = measure(tmp_path, *driver, *fault, "kernel=empty", "sync=finish,flush", "rounds=5")
+    assert_caught(summary, "still running")
+
+
+def test_a_missing_wait_where_the_kernel_takes_the_hosts_core(tmp_path, pocl):
+    fault = spoilt(tmp_path, "launch", "Flush() if s == Finish() else s")
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        summary = measure(tmp_path, *pocl, *fault, "kernel=empty", "rounds=5")
+    finally:
+        os.sched_setaffinity(0, cores)
     assert_caught(summary, "still running")
 
 

@@ -136,9 +136,8 @@ class ThroughDpctl(Backend):
         source, has_atomics = self.source_of(kernel), "system_atomics" in self.info.features
         if self._needs_spirv(kernel):
             self.require("spirv", "SPIR-V support")
-            module = spirv.module_for(
-                with_system_atomics(kernel) if has_atomics else kernel, source
-            )
+            kernel = with_system_atomics(kernel) if has_atomics else kernel
+            module = spirv.module_for(kernel, source)
             return dpctl.program.create_program_from_spirv(queue, module, module_options(kernel))
         if has_atomics:
             kernel = with_system_atomics(kernel, devices.opencl_version(self.info))
