@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from runner.config.schema import ACCESSOR
 from runner.script.buffers import Array
 from runner.script.script import Lane, Script
 from runner.script.steps import (
@@ -19,11 +20,13 @@ from runner.script.steps import (
     JumpIfWithin,
     Label,
     Launch,
+    Map,
     Mark,
     Meet,
     Release,
     Status,
     Step,
+    Unmap,
 )
 
 SUBMITTED = "submitted"  # the mark after a lane's last non-blocking call
@@ -95,7 +98,7 @@ def lay_out(script: Script, profiling: bool = False, idle: Step | None = None) -
     head += [idle] if idle else []
     for number, lane in enumerate(script.lanes):
         if profiling:
-            lane = _profiled(lane, layout.profiled, meet)
+            lane = _profiled(lane, script, layout.profiled, meet)
         # The lanes meet once all are ready and once the clock has been read, so that none starts
         # early. The meetings at either end keep a reset away from the other lanes' work.
         timed = [*meet, Mark("start"), *meet, *lane.timed, *meet, Mark("stop")]
@@ -124,12 +127,16 @@ def _released(steps: Sequence[Step]) -> list[Step]:
     return [*steps, Release()] if keeps_events else list(steps)
 
 
-def _profiled(lane: Lane, profiled: list[Command], meet: Sequence[Step]) -> Lane:
+def _profiled(lane: Lane, script: Script, profiled: list[Command], meet: Sequence[Step]) -> Lane:
     """With the clock read around each command, and its stamps collected. Adds to `profiled`."""
+
+    def is_host_accessor(step: Step) -> bool:
+        """That is no command, and has no event."""
+        return isinstance(step, Map | Unmap) and script.buffers[step.buffer].memory == ACCESSOR
 
     def watched(steps: Sequence[Step]) -> Iterator[Step]:
         for step in steps:
-            if not isinstance(step, Command):
+            if not isinstance(step, Command) or is_host_accessor(step):
                 yield step
                 continue
             for command in _one_by_one(step):

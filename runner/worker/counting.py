@@ -35,7 +35,7 @@ def check_count(
 
     def run_pass(delay: int) -> bool:
         """Returns whether this thread was put off its core meanwhile."""
-        stand_ins = _StandIns(_counting_call(0), _counting_call(delay), in_order, script)
+        stand_ins = _StandIns(counting_call(0), counting_call(delay), in_order, script)
         lanes = [stand_ins.lane(lane, number) for number, lane in enumerate(script.lanes)]
         layout = lay_out(replace(script, lanes=lanes))
         engine, preemptions = engine_type(workspace, layout), _preemptions()
@@ -60,7 +60,7 @@ def _preemptions() -> int:
     return resource.getrusage(resource.RUSAGE_THREAD).ru_nivcsw
 
 
-def _counting_call(delay: int) -> Call:
+def counting_call(delay: int) -> Call:
     kernel = helper_kernel(Role.COUNT, COUNTER_WORDS, scalar("delay", delay))
     return Call(kernel, {"counter": COUNTER})
 

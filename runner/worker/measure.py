@@ -1,5 +1,6 @@
 """One round of one cell: set up, warm up, sample, check."""
 
+import functools
 import statistics
 import time
 from dataclasses import replace
@@ -20,11 +21,12 @@ from runner.script.layout import SUBMITTED, Layout, durations, lay_out
 from runner.script.parts import nanoseconds
 from runner.script.paths import LAUNCH_COUNT, UNENDED
 from runner.script.script import Lane, Script
-from runner.script.steps import Mark, Pause, Sleep
+from runner.script.steps import Mark, Pause, Replay, Sleep
 from runner.wire import pack
 from runner.worker import load, sampling, telemetry, timeline
 from runner.worker.checking import Checker
 from runner.worker.handshakes import Handshakes
+from runner.worker.recordings import stamps_span_recordings
 
 FLOOR_SAMPLES = 1000
 
@@ -99,7 +101,9 @@ class Bench:
             allocation=", ".join(kinds) or None,
         )
         samples = {name: pack(values) for name, values in durations(rows, layout).items()}
-        profile = timeline.profile(rows, warmup, script, layout, backend)
+        replays = [isinstance(command, Replay) for command in layout.profiled]
+        misleading = [is_replay and not self._stamps_recordings for is_replay in replays]
+        profile = timeline.profile(rows, warmup, script, layout, backend, misleading)
         measured = Measurement(launches, warmup, samples, costs, checks, device_state, profile)
         if not script.has_jumps:
             return measured
@@ -108,6 +112,10 @@ class Bench:
         unended = 100 * float(np.mean(rows[warmup:, layout.columns[UNENDED]] > 0))
         checks = replace(checks, unended_percent=unended)
         return replace(measured, launches=usual, launch_counts=pack(counts), checks=checks)
+
+    @functools.cached_property
+    def _stamps_recordings(self) -> bool:
+        return stamps_span_recordings(self.backend)
 
     def _floor(self, engine_type: type[Engine], workspace: Workspace) -> float:
         """What a sample with no work in it measures."""

@@ -29,13 +29,22 @@ class Timeline:
 
 
 def profile(
-    rows: Array, warmup: int, script: Script, layout: Layout, backend: Backend
+    rows: Array,
+    warmup: int,
+    script: Script,
+    layout: Layout,
+    backend: Backend,
+    misleading: Sequence[bool],
 ) -> Profile | None:
-    """Raises WrongResult where the stamps show that a dependency was not kept."""
+    """Raises WrongResult where the stamps show that a dependency was not kept.
+
+    `misleading` tells of each command whether its stamps are known not to span its work.
+    """
     if not layout.profiled:
         return None
     names, resolution = backend.spec.stamps, backend.info.timer_resolution_ns or 1
     found = read_timeline(rows, layout, names, resolution)
+    found.problem[(found.problem == 0) & np.array(misleading)] = STAMP_PROBLEMS.index("impossible")
     start, stop = (rows[:, [layout.columns[name]]] for name in ("start", "stop"))
     arrays = {f"{name}_ns": found.stamps[..., index] for index, name in enumerate(names)}
     arrays |= {

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import NOT_IN_CUDA, assert_verified, measure, table_of, write
+from tests.support import NOT_IN_CUDA, assert_verified, measure, planted, table_of, write
 
 BOTH = "engine=native,python"
 NO_ACCESS = "(memory == 'device' and access == 'direct') or (backend == 'sycl' and access == 'map')"
@@ -193,3 +193,24 @@ def test_the_signal_of_a_spin_is_not_counted_as_a_launch(tmp_path, intel):
     assert set(events.kind) == {"launch", "signal"}
     launches = events[events.kind == "launch"]
     assert summary.execution_us[0] == pytest.approx(launches.execution_ns.median() / 1000)
+
+
+def test_a_recordings_stamps_span_its_kernels_or_are_flagged(tmp_path, driver):
+    words = "kernel=busy", "kernel.loops=200000", "dispatch=enqueue,recorded"
+    summary = assert_verified(measure(tmp_path, *driver, *words, "queue.profiling=true"))
+    launched, recorded = summary.itertuples()
+    assert launched.invalid_stamps == 0
+    if "backend=cuda" in driver:
+        assert recorded.execution_us > launched.execution_us / 4
+    else:  # these stamp only a marker
+        assert recorded.invalid_stamps == recorded.profiled_commands > 0
+
+
+def test_a_recording_whose_stamps_are_true_keeps_them(tmp_path, intel):
+    """No CPU driver has one, so a launch stands in for it in the test of the driver."""
+    fault = """
+        from runner.worker import recordings
+        recordings.Replay = lambda calls: recordings.Launch(calls[1])
+        """
+    words = "dispatch=recorded", "queue.profiling=true", planted(tmp_path, fault)
+    assert assert_verified(measure(tmp_path, *intel, *words)).invalid_stamps[0] == 0
