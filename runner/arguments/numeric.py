@@ -17,6 +17,8 @@ from runner.keys.trees import Tree
 
 # NumPy's int8, int16, uint8 and uint16 are also the names of vectors in OpenCL C.
 NUMPY_NAMES = {dtype: name for name, dtype in DTYPES.items() if name != "half"}
+SAME_BYTES = {"bool": "uchar", "size_t": "ulong", "unsigned": "uint", "unsigned int": "uint"}
+SAME_BYTES |= {f"{dtype}_t": name for dtype, name in NUMPY_NAMES.items() if "int" in dtype}
 
 
 @dataclass(frozen=True)
@@ -157,5 +159,7 @@ def _type_name(given: Tree, key: str, scope: Scope) -> str:
     name = name if is_vector else NUMPY_NAMES.get(name, name.removeprefix("cl_"))
     if name not in TYPES:
         problem = f"unknown type {name!r}" if name else "is missing"
+        if same := SAME_BYTES.get(name.removeprefix("std::")):
+            raise BadKey(key, f"{problem}. Describe it as {same}.")
         raise BadKey(key, f"{problem}. {suggest(name, DTYPES)} A vector is written as in float4.")
     return name

@@ -45,6 +45,14 @@ def test_round_trips_and_transfers(tmp_path, sycl):
     assert_verified(summary, f"access == 'direct' or ({cannot_map})")
 
 
+def test_a_host_accessor_is_no_command_and_no_part_of_a_graph(tmp_path, sycl):
+    words = "protocol=pingpong", "memory=accessor", "access=map", "queue.profiling=true"
+    summary = measure(tmp_path, *sycl, *words, "dispatch=enqueue,recorded")
+    events = table_of(assert_verified(summary, "dispatch == 'recorded'"), "events")
+    assert set(events.kind) == {"launch"}
+    assert events.valid.all()
+
+
 def test_random_programs(tmp_path, sycl):
     generator = random.Random(3)
     programs = {f"p{number}": random_program(generator) for number in range(8)}

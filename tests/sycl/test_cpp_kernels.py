@@ -19,7 +19,7 @@ SOURCE = """\
     struct Pair { float factor; int count; };
     using OUT = std::conditional_t<N == 1, T *, sycl::accessor<T>>;
     namespace lib {
-    template <class V> SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((nd_range_kernel<2>))
+    template <class V> KERNEL(2)
     void mixed(sycl::accessor<T, 1, sycl::access_mode::read> x, int unused, OUT out, Pair pair,
                sycl::float4 vector, sycl::local_accessor<T> row,
                oneapi::experimental::work_group_memory<int[]> ones) {
@@ -32,6 +32,9 @@ SOURCE = """\
                  + pair.factor * pair.count + vector[3];
     }
     }
+    using namespace std;
+    SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((oneapi::experimental::single_task_kernel))
+    void fill(int *out) { *out = 7; }
 
     int main() { sycl::queue().single_task([] {}).wait(); }
     """
@@ -56,6 +59,13 @@ MIXED = """\
 def mixed(tmp_path):
     files = {"kernel/program.cpp": SOURCE, "kernel/mixed.yaml": MIXED}
     files["kernel/twice.hpp"] = "#pragma once\ntemplate <class U> U twice(U u) { return 2 * u; }\n"
+    files["kernel/twice.hpp"] += (
+        "#define KERNEL(D) SYCL_EXT_ONEAPI_FUNCTION_PROPERTY((nd_range_kernel<D>))"
+    )
+    files["kernel/fill.yaml"] = """
+        {file: program.cpp, entry: fill, defines: {T: float, N: 1}, items: 1,
+         args: {out: {type: int, length: 1, access: write, expect: 7}}}
+        """
     return "--config-dir", write(tmp_path / "conf", files), "kernel=mixed"
 
 
@@ -76,14 +86,24 @@ def test_every_kind_of_parameter_and_each_misfit(tmp_path, sycl, mixed):
         vector="memory:accessor,kernel.args.vector.type:int4",
         struct="memory:accessor,kernel.args.pair.fields.count.type:long",
         sizes="memory:accessor,kernel.global_size:24,kernel.local_size:8",
+        mode="memory:accessor,kernel.args.x.access:read_write",
+        option="memory:accessor,kernel.options:-include",
     )
-    assert summary.status.tolist() == [*["ok"] * 3, "unsupported", *["error"] * 4]
+    assert summary.status.tolist() == [*["ok"] * 3, "unsupported", *["error"] * 6]
     assert summary.verified[:3].all()
     assert "use memory=accessor" in summary.reason["usm"]
     assert "takes a int scalar" in summary.reason["scalar"]
     assert "takes a float4 scalar" in summary.reason["vector"]
     assert "of 8 bytes, not 16" in summary.reason["struct"]
     assert "nd_range_kernel<2>" in summary.reason["sizes"]
+    assert "takes a read-only accessor there. Set it to read." in summary.reason["mode"]
+    assert "Put an #include in program.cpp" in summary.reason["option"]
+
+
+def test_a_single_task_runs_once_whatever_its_name(tmp_path, sycl, mixed):
+    summary = measure(tmp_path, *sycl, *mixed[:2], "kernel=fill", "kernel.items=1,64")
+    assert summary.verified.tolist()[0]
+    assert "would run 64 times. Set it to [1]." in summary.reason[1]
 
 
 def test_a_build_that_fails_names_the_users_line_or_key(tmp_path, sycl, mixed):

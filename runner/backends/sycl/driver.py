@@ -23,6 +23,9 @@ class Sycl(ThroughDpctl):
             if script.buffers[step.buffer].memory != ACCESSOR:
                 remedy = "use memory=accessor, access=copy or access=direct, or a read and a write"
                 raise Unsupported(f"SYCL's USM is not mapped: {remedy}")
+            if any(isinstance(other, Replay) for other in steps):
+                remedy = "use access=copy, or dispatch=enqueue"
+                raise Unsupported(f"a buffer in a SYCL graph takes no host accessor: {remedy}")
             if not step.blocking:
                 raise Unsupported(
                     "a host accessor always blocks: use sync=finish, or a blocking map"

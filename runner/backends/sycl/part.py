@@ -4,6 +4,7 @@ import ctypes
 import functools
 import hashlib
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -101,13 +102,19 @@ def load(purpose: str) -> Part:
     """`purpose` is what the cell needs it for, and starts a sentence."""
     file = _cached_file()
     if not file.exists():
-        if not (compiler := shutil.which(os.environ.get("CXX") or "g++")):
+        if not (command := compiler()):
             raise Unsupported(f"{purpose} needs g++ once: install it, or name it in CXX")
-        _build(compiler, file)
+        _build(command, file)
     return _loaded(file)
 
 
 _loaded = functools.cache(Part)
+
+
+def compiler() -> list[str] | None:
+    """The host's, with any flags that CXX has."""
+    command = shlex.split(os.environ.get("CXX", "")) or ["g++"]
+    return command if shutil.which(command[0]) else None
 
 
 @functools.cache
@@ -126,15 +133,15 @@ def _cached_file() -> Path:
     return Path(os.environ[OWN_CACHE], f"sycl-{digest.hexdigest()[:16]}.so")
 
 
-def _build(compiler: str, file: Path) -> None:
+def _build(command: list[str], file: Path) -> None:
     """Another process may be doing the same, so the file appears whole or not at all."""
     runtime = runtime_file()
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         built = Path(folder, file.name)
         sources = "-isystem", runtime.parent.parent / "include", SOURCES / "part.cpp", runtime
-        done = subprocess.run([compiler, *FLAGS, *sources, "-o", built], capture_output=True)
+        done = subprocess.run([*command, *FLAGS, *sources, "-o", built], capture_output=True)
         if done.returncode:
             log = "\n".join(done.stderr.decode(errors="replace").splitlines()[:LOG_LINES])
-            raise Unsupported(f"{compiler} cannot build launchlab's SYCL part:\n{log}")
+            raise Unsupported(f"{command[0]} cannot build launchlab's SYCL part:\n{log}")
         built.replace(file)

@@ -8,18 +8,16 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
 
-from runner.arguments.base import Parameter
+from runner.arguments.base import Argument, Parameter
+from runner.arguments.buffer import BufferArgument
 from runner.backends.sycl import part
+from runner.backends.sycl.declarations import Declarations
 from runner.config.schema import Kernel
 from runner.errors import DriverError, KernelError, Unsupported
 from runner.formulas.c_types import DTYPES
-from runner.inputs.sources import without_comments
 from runner.programs import signatures
 from runner.programs.options import module_options
 
-DECLARED = re.compile(
-    r"(?:nd_range_kernel\s*<([^>]*)>|single_task_kernel)[^;{]*?\bvoid\s+(\w+)\s*\("
-)
 LINE_DIRECTIVE = re.compile(r'\s*#\s*line\s+(\d+)(?:\s+"([^"]*)")?')
 ENTRY_KEY = "kernel.entry"  # stands in a log for the lines that the compiler adds for the entry
 CRASH_ADVICE = (
@@ -48,7 +46,8 @@ class Fact:
     """What the compiler told of one parameter."""
 
     form: Taken
-    dimensions: int  # of an accessor
+    dimensions: int  # these two are an accessor's
+    is_read_only: bool
     parameter: Parameter
 
 
@@ -60,20 +59,23 @@ class Compiled:
         if not cpp.library.can_compile(queue.sycl_device.addressof_ref()):
             raise Unsupported("this device takes no SYCL source: build a .spv file with icpx")
         text, defines, options = source.decode(), *_defines_and_options(kernel)
-        question = f"launchlab::tell<decltype(launchlab::facts({kernel.entry}))>"
-        lists = _texts(options), _texts([kernel.entry, question])
+        self._declarations = Declarations(text, defines)
+        # After `using namespace std`, a plain name such as fill would be ambiguous.
+        entry = re.sub(r"^(?=\w)", "::", kernel.entry)
+        question = f"launchlab::tell<decltype(launchlab::facts({entry}))>"
+        lists = _texts(options), _texts([entry, question])
         unit = _unit(kernel, defines, text)
         if "<" in kernel.entry and "accessor" in text:
             print(CRASH_ADVICE, flush=True)  # a worker's output is shown only if it dies
         try:
             bundle = cpp.call("compile", queue.addressof_ref(), unit.encode(), *lists)
         except DriverError:
-            raise _failure(kernel, text, _with_own_lines(cpp.last_error, unit)) from None
+            log = _with_own_lines(cpp.last_error, unit)
+            raise _failure(kernel, self._declarations, log) from None
         self._bundle = cpp.own("bundle", bundle)
-        self.kernel = cpp.own("kernel", cpp.call("kernel_of", bundle, kernel.entry.encode()))
+        self.kernel = cpp.own("kernel", cpp.call("kernel_of", bundle, entry.encode()))
         symbol = cpp.call("symbol_of", bundle, question.encode()).decode()
         self.facts = [_fact(int(number)) for number in re.findall(r"Ll(\d+)E", symbol)]
-        self._dimensions = _declared(text).get(_plain_name(kernel), "").strip()
 
     @functools.cached_property
     def as_drivers_own(self) -> part.Owned:
@@ -91,9 +93,23 @@ class Compiled:
             if fact.dimensions > 1:
                 problem = f"{argument.name} is an accessor of {fact.dimensions} dimensions"
                 raise Unsupported(f"{problem}: take one of 1, or a pointer")
-        if self._dimensions.isdecimal() and int(self._dimensions) != len(kernel.global_size):
-            problem = f"{kernel.entry} is an nd_range_kernel<{self._dimensions}>"
-            raise KernelError(f"kernel.global_size: {problem}. Give as many sizes.")
+            if fact.form == Taken.ACCESSOR:
+                _check_mode(kernel, argument, fact)
+        self._declarations.check_sizes(kernel)
+
+
+def _check_mode(kernel: Kernel, argument: Argument, fact: Fact) -> None:
+    """Or else the runtime would find other dependencies than in the user's program."""
+    assert isinstance(argument, BufferArgument)
+    if fact.is_read_only != (argument.access == "read"):
+        taken = "a read-only accessor" if fact.is_read_only else "an accessor that may write"
+        remedy = (
+            "read" if fact.is_read_only else "write or read_write, or make it accessor<const T>"
+        )
+        raise KernelError(
+            f"kernel.args.{argument.name}.access: is {argument.access}, but {kernel.entry} in "
+            f"{kernel.file} takes {taken} there. Set it to {remedy}."
+        )
 
 
 def _defines_and_options(kernel: Kernel) -> tuple[dict[str, str], list[str]]:
@@ -107,6 +123,9 @@ def _defines_and_options(kernel: Kernel) -> tuple[dict[str, str], list[str]]:
         if word.startswith("-D"):
             name, sign, value = (word[2:] or next(words, "")).partition("=")
             defines[name] = value if sign else "1"
+        elif word.startswith(("-include", "--include")):
+            problem = "SYCL's run-time compiler ignores -include"
+            raise KernelError(f"kernel.options: {problem}. Put an #include in {kernel.file}.")
         else:
             options.append(word)
     return defines | kernel.defines, options
@@ -144,26 +163,17 @@ def _texts(words: list[str]) -> Any:
     return (ctypes.c_char_p * (len(words) + 1))(*map(str.encode, words))
 
 
-def _declared(text: str) -> dict[str, str]:
-    """The kernels that the source plainly declares, each with its dimensions as written."""
-    return {name: size for size, name in DECLARED.findall(without_comments(text))}
-
-
-def _plain_name(kernel: Kernel) -> str:
-    return kernel.entry.partition("<")[0].rpartition("::")[2].strip()
-
-
-def _failure(kernel: Kernel, text: str, log: str) -> KernelError:
+def _failure(kernel: Kernel, declarations: Declarations, log: str) -> KernelError:
     first_error = next((line for line in log.splitlines() if "error: " in line), "")
     if not first_error.startswith(ENTRY_KEY):
         return KernelError(f"{kernel.file} does not build:\n{log}")
-    if not (declared := _declared(text)):
+    if not declarations.dimensions:
         return KernelError(
             f"kernel.file: {kernel.file} has no free-function kernel {kernel.entry}. Move the "
             "lambda's body into a function that has the property nd_range_kernel (docs/sycl.md)."
         )
-    if _plain_name(kernel) not in declared:
-        return signatures.no_entry(kernel, declared)
+    if not declarations.of(kernel):
+        return signatures.no_entry(kernel, declarations.dimensions)
     return KernelError(
         f"kernel.entry: {kernel.entry} is not one kernel of {kernel.file}. Give its namespace and "
         f"its template arguments, as in lib::scale<float>.\n{log}"
@@ -172,6 +182,7 @@ def _failure(kernel: Kernel, text: str, log: str) -> KernelError:
 
 def _fact(number: int) -> Fact:
     """See facts.hpp."""
+    number, is_read_only = divmod(number, 10)
     size, digits = divmod(number, 10**5)
     kind, lanes, form, dimensions = digits // 10**4, digits // 100 % 100, *divmod(digits % 100, 10)
     name = "struct" if size else "void"
@@ -179,4 +190,4 @@ def _fact(number: int) -> Fact:
         bits = 8 * size // (4 if lanes == 3 else lanes)
         name = C_NAMES.get(f"{NUMBER_KINDS[kind]}{bits}", name) + (f"{lanes}" if lanes > 1 else "")
     parameter = Parameter(KINDS[Taken(form)], name, size or None, has_sign=kind != 4)
-    return Fact(Taken(form), dimensions, parameter)
+    return Fact(Taken(form), dimensions, bool(is_read_only), parameter)

@@ -179,6 +179,9 @@ class ThroughDpctl(Backend):
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         return python_steps.actions_for(placed, on, lane)
 
+    def error_name(self, code: int) -> str:
+        return "the runtime refused it. dpctl hides the reason, which queue.events=false shows"
+
     def address_of(self, name: str) -> int | None:
         function = python_steps.FLUSH if name == "flush" else capsules.INTERFACE[f"DPCTL{name}"]
         return ctypes.cast(function, ctypes.c_void_p).value

@@ -21,9 +21,10 @@ constexpr long number = std::is_floating_point_v<T> ? 301
 template <> constexpr long number<sycl::half> = 301;
 template <class T, int lanes> constexpr long number<sycl::vec<T, lanes>> = number<T> - 1 + lanes;
 
-// The element's size, its three digits, and a digit each for the form and the dimensions.
-template <class T> constexpr long describe(long form, long dimensions = 1) {
-    return (size_of<T> * 1000 + number<std::remove_cv_t<T>>)*100 + form * 10 + dimensions;
+// The element's size, its three digits, and a digit for each of the parameters.
+template <class T> constexpr long describe(long form, long dimensions = 1, bool read_only = false) {
+    long element = size_of<T> * 1000 + number<std::remove_cv_t<T>>;
+    return element * 1000 + form * 100 + dimensions * 10 + read_only;
 }
 
 // The forms are those of `Taken` in sources.py.
@@ -32,7 +33,7 @@ template <class T> constexpr long fact<T *> = describe<T>(1);
 template <class T, int dimensions, sycl::access_mode mode, sycl::target target,
           sycl::access::placeholder placeholder, class Properties>
 constexpr long fact<sycl::accessor<T, dimensions, mode, target, placeholder, Properties>> =
-    describe<T>(2, dimensions);
+    describe<T>(2, dimensions, mode == sycl::access_mode::read);
 template <class T, int dimensions>
 constexpr long fact<sycl::local_accessor<T, dimensions>> = describe<T>(3, dimensions);
 template <class T, class Properties>

@@ -1,0 +1,56 @@
+"""The kernels that a SYCL source declares. The compiler keeps their kinds to itself."""
+
+import math
+import re
+import subprocess
+from collections import defaultdict
+from collections.abc import Mapping
+
+from runner.backends.sycl import part
+from runner.config.schema import Kernel
+from runner.errors import KernelError
+from runner.inputs.sources import without_comments
+
+DECLARED = re.compile(
+    r"(?:nd_range_kernel\s*<([^>]*)>|single_task_kernel)[^;{]*?\bvoid\s+(\w+)\s*\("
+)
+INCLUDE_LINE = re.compile(r"^[ \t]*#[ \t]*include\b.*", re.M)
+PREPROCESS = ("-E", "-P", "-w", "-DSYCL_LANGUAGE_VERSION", "-D__SYCL_DEVICE_ONLY__", "-xc++", "-")
+SINGLE_TASK = ""  # in the place of a number of dimensions
+
+
+class Declarations:
+    """By their names without a namespace, each with its dimensions as they are written."""
+
+    def __init__(self, text: str, defines: Mapping[str, str]) -> None:
+        self.dimensions: defaultdict[str, set[str]] = defaultdict(set)
+        for written, name in DECLARED.findall(_with_macros_expanded(text, defines)):
+            self.dimensions[name].add(written.strip())
+        self._defines = defines
+
+    def of(self, kernel: Kernel) -> set[str]:
+        """Several kernels may have its name."""
+        name = kernel.entry.partition("<")[0].rpartition("::")[2].strip()
+        return self.dimensions.get(self._defines.get(name, name), set())
+
+    def check_sizes(self, kernel: Kernel) -> None:
+        """A driver launches any kernel on any range."""
+        declared = self.of(kernel)
+        if declared == {SINGLE_TASK} and (items := math.prod(kernel.global_size)) > 1:
+            problem = f"{kernel.entry} is a single_task_kernel, which would run {items:,} times"
+            raise KernelError(f"kernel.global_size: {problem}. Set it to [1].")
+        is_known = declared and all(written.isdecimal() for written in declared)
+        if is_known and str(len(kernel.global_size)) not in declared:
+            problem = f"{kernel.entry} is an nd_range_kernel<{min(declared)}>"
+            raise KernelError(f"kernel.global_size: {problem}. Give as many sizes.")
+
+
+def _with_macros_expanded(text: str, defines: Mapping[str, str]) -> str:
+    """People hide the long property in a macro. Their own headers are in the text already."""
+    text = INCLUDE_LINE.sub("", without_comments(text))
+    if not (compiler := part.compiler()):
+        return text
+    macros = "".join(f"#define {name} {value}\n" for name, value in defines.items())
+    command = [*compiler, *PREPROCESS]
+    done = subprocess.run(command, input=macros + text, capture_output=True, encoding="utf-8")
+    return done.stdout
