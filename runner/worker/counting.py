@@ -34,7 +34,7 @@ def check_count(
     is_gpu = workspace.backend.is_gpu
 
     def run_pass(delay: int) -> bool:
-        """Returns whether this thread was put off its core meanwhile."""
+        """Returns whether this thread was put off its core while there was a launch to watch."""
         stand_ins = _StandIns(counting_call(0), counting_call(delay), in_order, script)
         lanes = [stand_ins.lane(lane, number) for number, lane in enumerate(script.lanes)]
         layout = lay_out(replace(script, lanes=lanes))
@@ -46,7 +46,7 @@ def check_count(
             raise WrongResult(
                 f"the clock stopped while launches were still running ({unfinished} seen)"
             )
-        return was_preempted
+        return was_preempted and bool(statuses)
 
     was_preempted = run_pass(GPU_DELAY if is_gpu else CPU_DELAY)
     if (count := int(workspace.read(COUNTER)[0])) != launches:
