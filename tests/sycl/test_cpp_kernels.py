@@ -106,6 +106,13 @@ def test_a_single_task_runs_once_whatever_its_name(tmp_path, sycl, mixed):
     assert "would run 64 times. Set it to [1]." in summary.reason[1]
 
 
+def test_a_later_steps_size_is_checked_too(tmp_path, sycl, mixed):
+    write(mixed[1], {"sequence/s.yaml": "steps: [launch, {launch: fill, global_size: 8}, finish]"})
+    words = "kernel=fill", "protocol=sequence", "sequence=s", "memory=device,accessor"
+    reasons = measure(tmp_path, *sycl, *mixed[:2], *words).reason
+    assert ["would run 8 times" in reason for reason in reasons] == [True, True]
+
+
 def test_a_build_that_fails_names_the_users_line_or_key(tmp_path, sycl, mixed):
     reasons = by_label(
         tmp_path, (*sycl, *mixed), log="kernel.defines.N:oops", entry="kernel.entry:mixd"

@@ -1,5 +1,6 @@
 """The kernels that a SYCL source declares. The compiler keeps their kinds to itself."""
 
+import functools
 import math
 import re
 import subprocess
@@ -20,13 +21,19 @@ SINGLE_TASK = ""  # in the place of a number of dimensions
 
 
 class Declarations:
-    """By their names without a namespace, each with its dimensions as they are written."""
+    """They are read only for a check or an error, so that no build's time includes that."""
 
     def __init__(self, text: str, defines: Mapping[str, str]) -> None:
-        self.dimensions: defaultdict[str, set[str]] = defaultdict(set)
-        for written, name in DECLARED.findall(_with_macros_expanded(text, defines)):
-            self.dimensions[name].add(written.strip())
+        self._text = text
         self._defines = defines
+
+    @functools.cached_property
+    def dimensions(self) -> Mapping[str, set[str]]:
+        """As they are written, by each kernel's name without its namespace."""
+        found: defaultdict[str, set[str]] = defaultdict(set)
+        for written, name in DECLARED.findall(_with_macros_expanded(self._text, self._defines)):
+            found[name].add(written.strip())
+        return found
 
     def of(self, kernel: Kernel) -> set[str]:
         """Several kernels may have its name."""
@@ -45,12 +52,15 @@ class Declarations:
             raise KernelError(f"kernel.global_size: {problem}. Give as many sizes.")
 
 
+def define_lines(defines: Mapping[str, str]) -> list[str]:
+    return [f"#define {name} {value}" for name, value in defines.items()]
+
+
 def _with_macros_expanded(text: str, defines: Mapping[str, str]) -> str:
     """People hide the long property in a macro. Their own headers are in the text already."""
     text = INCLUDE_LINE.sub("", without_comments(text))
     if not (compiler := part.compiler()):
         return text
-    macros = "".join(f"#define {name} {value}\n" for name, value in defines.items())
-    command = [*compiler, *PREPROCESS]
-    done = subprocess.run(command, input=macros + text, capture_output=True, encoding="utf-8")
+    command, unit = [*compiler, *PREPROCESS], "\n".join([*define_lines(defines), text])
+    done = subprocess.run(command, input=unit, capture_output=True, encoding="utf-8")
     return done.stdout

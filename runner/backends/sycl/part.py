@@ -118,7 +118,7 @@ def compiler() -> list[str] | None:
 
 
 @functools.cache
-def runtime_file() -> Path:
+def _runtime_file() -> Path:
     """The libsycl that dpctl has loaded. Its headers are in include/, beside its folder."""
     mapped = (line.partition("/")[2] for line in Path("/proc/self/maps").read_text().splitlines())
     return next(Path("/", name) for name in mapped if Path(name).name.startswith("libsycl.so"))
@@ -126,7 +126,7 @@ def runtime_file() -> Path:
 
 @functools.cache
 def _cached_file() -> Path:
-    runtime = runtime_file()
+    runtime = _runtime_file()
     digest = hashlib.sha256(repr((FLAGS, str(runtime), runtime.stat().st_size)).encode())
     for source in (STEPS_HEADER, *sorted(SOURCES.glob("[!.]*.[ch]pp"))):
         digest.update(source.read_bytes())
@@ -135,7 +135,7 @@ def _cached_file() -> Path:
 
 def _build(command: list[str], file: Path) -> None:
     """Another process may be doing the same, so the file appears whole or not at all."""
-    runtime = runtime_file()
+    runtime = _runtime_file()
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         built = Path(folder, file.name)

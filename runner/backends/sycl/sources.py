@@ -11,7 +11,7 @@ from typing import Any
 from runner.arguments.base import Argument, Parameter
 from runner.arguments.buffer import BufferArgument
 from runner.backends.sycl import part
-from runner.backends.sycl.declarations import Declarations
+from runner.backends.sycl.declarations import Declarations, define_lines
 from runner.config.schema import Kernel
 from runner.errors import DriverError, KernelError, Unsupported
 from runner.formulas.c_types import DTYPES
@@ -133,7 +133,7 @@ def _defines_and_options(kernel: Kernel) -> tuple[dict[str, str], list[str]]:
 
 def _unit(kernel: Kernel, defines: dict[str, str], text: str) -> str:
     facts = (part.SOURCES / "facts.hpp").read_text()
-    macros = (f"#define {name} {value}" for name, value in defines.items())
+    macros = define_lines(defines)
     parts = ["#include <sycl/sycl.hpp>", '#line 1 "facts.hpp"', facts]
     parts += ['#line 1 "kernel.defines"', *macros, f'#line 1 "{_shown_name(kernel)}"', text]
     return "\n".join([*parts, f'#line 1 "{ENTRY_KEY}"', ""])
@@ -183,8 +183,10 @@ def _failure(kernel: Kernel, declarations: Declarations, log: str) -> KernelErro
 def _fact(number: int) -> Fact:
     """See facts.hpp."""
     number, is_read_only = divmod(number, 10)
-    size, digits = divmod(number, 10**5)
-    kind, lanes, form, dimensions = digits // 10**4, digits // 100 % 100, *divmod(digits % 100, 10)
+    number, dimensions = divmod(number, 10)
+    number, form = divmod(number, 10)
+    number, lanes = divmod(number, 100)
+    size, kind = divmod(number, 10)
     name = "struct" if size else "void"
     if kind:
         bits = 8 * size // (4 if lanes == 3 else lanes)

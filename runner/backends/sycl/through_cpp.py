@@ -97,7 +97,7 @@ class ThroughCpp(ThroughDpctl):
     def bind(
         self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
     ) -> BoundKernel:
-        sizes = self.sizes_of(kernel)
+        sizes = self.sizes_of(kernel, like)
         if isinstance(program := self.program(kernel), Compiled):
             entry, passed = _compiled_call(program, kernel, memories)
             address = entry.address
@@ -122,7 +122,6 @@ def _compiled_call(
     program: Compiled, kernel: Kernel, memories: Mapping[str, Memory]
 ) -> tuple[part.Owned, list[Passed]]:
     """A kernel object for a kernel in SYCL C++, and the arguments that this object takes."""
-    program.check(kernel)
     pairs = list(zip(kernel.args, (fact.form for fact in program.facts), strict=True))
     if any(taken == Taken.ACCESSOR and memories[a.name].is_pointer for a, taken in pairs):
         raise Unsupported(f"{kernel.entry} takes accessors: use memory=accessor")

@@ -155,7 +155,7 @@ class ThroughDpctl(Backend):
     def bind(
         self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
     ) -> BoundKernel:
-        sizes = self.sizes_of(kernel)
+        sizes = self.sizes_of(kernel, like)
         entry = like.binding if like else self._dpctls_kernel(kernel)
         arguments = [_bound(argument, memories) for argument in kernel.args]
         return BoundKernel(entry, entry.addressof_ref(), *sizes, arguments=arguments)
@@ -165,7 +165,9 @@ class ThroughDpctl(Backend):
             return capsules.as_kernel(program.kernel.address, kernel.entry)
         return program.get_sycl_kernel(kernel.entry)
 
-    def sizes_of(self, kernel: Kernel) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    def sizes_of(
+        self, kernel: Kernel, like: BoundKernel | None
+    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """The global and the local size in SYCL's order, whose last is OpenCL's first."""
         if any(kernel.global_offset):
             raise Unsupported("SYCL has no global offset: add it in the kernel")
@@ -173,6 +175,8 @@ class ThroughDpctl(Backend):
         if has_local and not kernel.local_size:
             raise Unsupported("on SYCL a local argument needs kernel.local_size")
         if kernel.source.endswith(SYCLS_SUFFIX):
+            if like:  # `check_signature` saw only the first launch, whose sizes may differ
+                self.program(kernel).check(kernel)
             return kernel.global_size, kernel.local_size
         return kernel.global_size[::-1], kernel.local_size[::-1]
 
