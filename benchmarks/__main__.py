@@ -9,6 +9,7 @@ NAMES = (
     "cuda",
     "sycl",
     "round_trip",
+    "requests",
     "clpeak",
     "planning",
     "scale",

@@ -5,7 +5,7 @@ import statistics
 
 from benchmarks import common
 from benchmarks.common import measure, on, ratios, spread, verdict
-from runner.script.mailbox import HOLDOFF
+from runner.config.schema import HOLDOFF
 
 TURNS = 10
 

@@ -35,6 +35,8 @@ sync:
   sleep_us: 0.0
   wait: null
 dispatch: enqueue
+resident:
+  holdoff: 512
 queue:
   name: in_order
   count: 1
@@ -50,8 +52,9 @@ idle_us: 0.0
 idle_mode: sleep
 engine: native
 affinity: null
-resident:
-  holdoff: 512
+request:
+  inputs: null
+  outputs: null
 transfer:
   bytes: 4096
   direction: to_device

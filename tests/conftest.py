@@ -96,6 +96,12 @@ def driver(request):
     return request.getfixturevalue(request.param)
 
 
+@pytest.fixture(params=["intel", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """A CPU and a GPU, for tests that are too slow for every driver."""
+    return request.getfixturevalue(request.param)
+
+
 @pytest.fixture
 def chromium():
     require(None if shutil.which("chromium") else "chromium is not installed")

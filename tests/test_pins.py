@@ -48,7 +48,7 @@ SCRIPTED = [
     ["sync=flush,event,spin", FLUSHED, "batch=2", "queue=glob(*)", "queue.count=2"],
     ["sync=poll", "batch=3", "queue=out_of_order", "dispatch=gated,recorded,resident"],
     ["batch=2", "queue.profiling=true", "idle_us=5", "idle_mode=glob(*)", "reset=true"],
-    ["experiment=lowest_latency"],
+    ["experiment=lowest_latency", "idle_us=0", "backend=opencl,cuda"],
     ["protocol=pingpong", "access=copy,map", "sync=finish,event", "queue=out_of_order"],
     ["protocol=pingpong", "dispatch=resident", "sync.sleep_us=3"],
     ["protocol=transfer", "transfer.direction=glob(*)", "access=glob(*)", "queue=glob(*)"],

@@ -1,17 +1,25 @@
 # @package _global_
-# What is the fastest way to the device and back? Every cell serves the same request.
+# What is the fastest way to the device and back? Every cell serves the same request: one word, or
+# that of `kernel=NAME`, or the loop of `protocol=sequence sequence=NAME`.
 defaults:
   - override /protocol: pingpong
 
 kernel:
   # Left to choose the work-group size, NVIDIA's driver spends microseconds on it.
   local_size: [1]
+idle_mode: spin
+hydra:
+  sweeper:
+    params:
+      idle_us: 0,100
+      +queue.profiling: false
 sweep:
-  also_on: [cuda]
+  also_on: [cuda, sycl]
   cases:
     - access: copy
       sync: finish,poll
-    - kernel.local_size: null
+    - when: {kernel: increment}
+      kernel.local_size: null
     - access: map
       memory: host
     - access: direct
@@ -28,3 +36,20 @@ sweep:
       affinity: [null, 0]
     - dispatch: resident
       resident.holdoff: 0
+    - access: direct
+      dispatch: fused
+      sync: finish,callback,spin
+    - access: direct
+      dispatch: fused
+      sync.sleep_us: 20
+    # For data that is too large, or a loop that is too involved, to be reached in place.
+    - access: copy
+      dispatch: recorded,fused
+    - access: copy
+      sync: callback
+    - access: copy
+      host_memory: pinned
+    - when: {backend: cuda}
+      access: copy,direct
+      dispatch: enqueue,recorded,fused
+      sync.wait: block

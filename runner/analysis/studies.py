@@ -66,6 +66,8 @@ def outside_ping_pongs(results: Results) -> list[Row]:
 
 def overlap_verdict(results: Results, row: Row) -> str:
     rounds = results.rounds(row, "concurrency").values()
+    if not rounds and row["queue_profiling"] and row["can_overlap"] is None:
+        return "unknown: its commands are not the graph's kernels"
     if not rounds:
         return "unknown: no valid timestamps" if row["queue_profiling"] else "unknown: not profiled"
     overlapping = sum(value > OVERLAP for value in rounds)

@@ -119,14 +119,18 @@ def time_unit(row: Row) -> str:
     return f"µs per {row.presentation.unit or 'sample'}"
 
 
-def _costs(results: Results, rows: list[Row]) -> Table:
+def pause_of(row: Row) -> str:
+    return f"after a pause of {shown(row['idle_us'])} µs" if row["idle_us"] else "back to back"
+
+
+def _costs(results: Results, rows: list[Row], when: str = "") -> Table:
     first = rows[0]
     columns: Columns = {
         time_unit(first): _of("median_us"),
         "95% interval": lambda row: interval(row["ci_low_us"], row["ci_high_us"]),
         **{title: _of(name) for title, name in first.presentation.columns.items()},
     }
-    if first.suits(View.ROUND_TRIPS):
+    if first.suits(View.ROUND_TRIPS) or _compares_ways(rows):
         rows = sorted(rows, key=lambda row: row["median_us"])
     if any(_has_untimed_work(row) for row in rows):
         columns["untimed µs"] = _of("untimed_us")
@@ -145,7 +149,7 @@ def _costs(results: Results, rows: list[Row]) -> Table:
         columns["to best"] = lambda row: to_best.get(id(row), "")
     if not first.suits(View.START_UP):
         columns["CPU"] = _cpu
-    table = _table(results, _cost_title(first), rows, columns)
+    table = _table(results, _cost_title(first) + when, rows, columns)
     table.notes.extend(_ranking_notes(to_best.values(), len(groups)) if to_best else ())
     return table
 
@@ -260,7 +264,18 @@ def _side_by_side(results: Results, rows: list[Row]) -> Iterator[Table]:
     yield _pivot(results, f"{_cost_title(rows[0])}, side by side", rows, across, cost)
 
 
+def _compares_ways(rows: list[Row]) -> bool:
+    return rows[0].suits(View.ADVICE) and len({(row["dispatch"], row["sync"]) for row in rows}) > 1
+
+
 def _of_one_protocol(results: Results, rows: list[Row]) -> list[Table]:
+    pauses = sorted({row["idle_us"] for row in rows}) if _compares_ways(rows) else []
+    if len(pauses) > 1:
+        groups = ([row for row in rows if row["idle_us"] == pause] for pause in pauses)
+        return [_costs(results, own, f", {pause_of(own[0])},") for own in groups]
+    if rows[0].suits(View.OVERLAP) and pauses:
+        stamped = [row for row in rows if row["can_overlap"] is not None]
+        return [_costs(results, rows), *([_graph(results, stamped)] if stamped else [])]
     if rows[0].suits(View.OVERLAP):
         return [_graph(results, rows)]
     if rows[0].suits(View.BYTES) and 1 < len({r["transfer_bytes"] for r in rows}) <= MOST_SIZES:

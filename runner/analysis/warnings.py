@@ -51,6 +51,16 @@ def _unended(narrator: Narrator) -> Iterator[str]:
         )
 
 
+def _like_replies(narrator: Narrator) -> Iterator[str]:
+    rows = [row for row in narrator.results.ok if row["replies_differ"] is False]
+    for row in rows[:1]:
+        yield (
+            f"A stale reply would have passed in the timed samples{narrator.at(row)}"
+            f"{_others(len(rows))}: the replies are all alike, or depend on earlier requests. Give "
+            "an input `init: random`, and set reset=true if a buffer has state."
+        )
+
+
 def _is_starved(row: Row) -> bool:
     """Whether a side that spins for the other had to share its core."""
     waited_us = (row["sample_median_us"] or 0) - (row["sync_sleep_us"] or 0)
@@ -179,5 +189,5 @@ def doubts_about_the_work(results: Results) -> list[str]:
 
 def warnings(results: Results) -> list[str]:
     narrator = Narrator(results)
-    kinds = _few_rounds, _noise, _clocks, _modes, _stamps, _floor, _incidents
+    kinds = _like_replies, _few_rounds, _noise, _clocks, _modes, _stamps, _floor, _incidents
     return [*doubts_about_the_work(results), *(text for kind in kinds for text in kind(narrator))]

@@ -21,7 +21,7 @@ from runner.config.schema import Kernel
 from runner.errors import BadKey
 from runner.keys.reading import read
 from runner.keys.trees import Tree
-from runner.protocols.base import Protocol
+from runner.protocols.base import Protocol, View
 from runner.script.data import scalars_of
 
 # What a resident cell, which has no kernel in its settings, stands for.
@@ -89,7 +89,9 @@ def work_of(settings: Tree, launches: int | None) -> str:
     works = [_work_and_size(json.dumps(kernel))[0] for kernel in kernels]
     protocol = _protocol(settings)
     launches = launches if protocol.kernels_key else None  # where the user lists them
-    return str((protocol.name, protocol.amount_of_work(settings), launches, works))
+    # How a request arrives is a part of the problem, and no way to solve it.
+    pause = settings.get("idle_us") if View.ADVICE in protocol.presentation.views else None
+    return str((protocol.name, protocol.amount_of_work(settings), launches, works, pause))
 
 
 def by_work(rows: Iterable[Row]) -> list[list[Row]]:

@@ -1,10 +1,12 @@
 """Backends bind steps to a driver.
 
 Each is a folder here. Its `spec.py` says what it can do, and anyone may import that. Its
-`driver.py` loads the bindings, so only a worker does. Its `steps.c`, if any, serves the C loop.
+`driver.py` loads the bindings, so only a worker does. Its `steps.c`, if any, serves the C loop, and
+its `writer.py`, if any, writes its calls into an exported program.
 """
 
 import importlib
+import importlib.util
 from typing import TYPE_CHECKING
 
 from runner.backends.spec import Spec
@@ -12,6 +14,7 @@ from runner.errors import Unsupported
 
 if TYPE_CHECKING:
     from runner.backends.base import Backend
+    from runner.backends.writing import Writer
 
 NAMES = ("opencl", "sycl", "cuda", "numpy")
 
@@ -28,6 +31,14 @@ def load(name: str) -> type["Backend"]:
     except ImportError as error:
         raise Unsupported(f"backend={name} cannot load ({error}): install {spec.install}") from None
     return backend
+
+
+def writer(name: str) -> type["Writer"] | None:
+    module = f"{__name__}.{name}.writer"
+    if name not in SPECS or not importlib.util.find_spec(module):
+        return None
+    found: type[Writer] = importlib.import_module(module).WRITER
+    return found
 
 
 def runs_kernels(name: str) -> bool:

@@ -4,7 +4,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from importlib import resources
 from pathlib import PurePath
 from typing import Any, ClassVar, Self
 
@@ -15,13 +14,15 @@ from runner.backends.devices import Listing
 from runner.backends.objects import BoundKernel, Handle, Memory
 from runner.backends.spec import DeviceInfo, Spec
 from runner.config.schema import Kernel, Queue
-from runner.errors import Unsupported
+from runner.errors import KernelError, Unsupported
 from runner.inputs.files import StoredFiles
 from runner.programs.options import ProgramKey, module_options, program_key
+from runner.programs.wrapping import wrapper_source
 from runner.script.buffers import Array, Buffer
 from runner.script.helpers import Role
 from runner.script.layout import PlacedStep
 from runner.script.script import Script
+from runner.script.wrapper import Wrapper
 
 
 @dataclass
@@ -153,9 +154,11 @@ class Backend(ABC):
 
     def helper_source(self, role: Role) -> bytes:
         """A helper kernel, in a language that `build` takes."""
-        return resources.files("runner.kernels").joinpath(f"{role}.cl").read_bytes()
+        return role.opencl_source()
 
     def source_of(self, kernel: Kernel) -> bytes:
+        if isinstance(kernel, Wrapper):
+            return wrapper_source(kernel, self.inputs)
         if kernel.source in self.inputs:
             return self.inputs[kernel.source]
         return self.helper_source(Role(kernel.source))
@@ -165,7 +168,11 @@ class Backend(ABC):
         if (key := program_key(kernel)) not in self.programs.built:
             self._require_language(kernel)
             began = time.perf_counter_ns()
-            self.programs.built[key] = self.build(kernel)
+            try:
+                self.programs.built[key] = self.build(kernel)
+            except KernelError as error:
+                # A wrapper's kernels have been built by themselves, so the user is not at fault.
+                raise (Unsupported(str(error)) if isinstance(kernel, Wrapper) else error) from None
             self.programs.spent_ns += time.perf_counter_ns() - began
         return self.programs.built[key]
 

@@ -11,15 +11,16 @@
     OP(Collect) OP(Release)
 #define HOST_OPS(OP) \
     OP(Mark) OP(Add) OP(Jump) OP(JumpIfWithin) OP(Meet) OP(Sleep) OP(Pause) OP(CopyToView) \
-    OP(CopyFromView) OP(Send) OP(Receive) OP(Await) OP(Store) OP(WhileEqual) OP(SkipIfEqual)
+    OP(CopyFromView) OP(Send) OP(Receive) OP(Await) OP(Store) OP(WhileEqual) OP(SkipIfEqual) \
+    OP(NextRequest) OP(Produce) OP(CheckReply) OP(Post) OP(Gather) OP(PostTag)
 #define AS_ENUMERATOR(name) name,
 enum op { DRIVER_OPS(AS_ENUMERATOR) HOST_OPS(AS_ENUMERATOR) };
 // clang-format on
 
 /* How a step ended. Drivers' own error codes are negative. */
-enum outcome { DONE, CALL_FAILED, WRONG_REPLY, NO_REPLY, KERNEL_LEFT, ABANDONED };
+enum outcome { DONE, CALL_FAILED, WRONG_REPLY, NO_REPLY, KERNEL_LEFT, ABANDONED, REPLY_DIFFERS };
 
-enum { NONE = -1, STAMPS = 4, DIMENSIONS = 3 };
+enum { NONE = -1, STAMPS = 4, DIMENSIONS = 3, VERSIONS = 3 };
 
 struct memory {
     void *outgoing, *incoming, *view;
@@ -48,8 +49,10 @@ struct step {
     struct memory *memory, *target;
     void *host; /* the bytes to write, read or test, or a pattern to fill with */
     size_t offset, target_offset, nbytes, host_bytes;
-    void *handle;    /* a recording, or the context for a gate */
-    void *own_event; /* where the backend makes those beforehand */
+    void *handle;            /* a recording, or the context for a gate */
+    void *own_event;         /* where the backend makes those beforehand */
+    const char *versions;    /* of a request's input, or of its reply: `nbytes` for each */
+    const void *comparisons; /* `count` of them, for a reply */
     int32_t count, blocking, flags, skip;
     int64_t number_type; /* of what a jump tests: its letter in Python's module struct */
     void *const *place;  /* which of the memory's places holds the word; a map may move it */
@@ -70,7 +73,7 @@ struct lane {
     void *state;       /* the backend's own */
     void **events, **wait_list;
     struct meeting *meeting;
-    int64_t meetings, relaunches;
+    int64_t meetings, relaunches, requests;
     int32_t event_count, failed_step;
     uint32_t token, token_step, reply;
 };

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -22,21 +23,26 @@ from runner.programs.options import program_key
 from runner.script.buffers import Array, Buffer, Call
 from runner.script.data import initial_data
 from runner.script.layout import PlacedStep
+from runner.script.requests import Expectation, versions_of
 from runner.script.script import Script
 from runner.script.steps import (
     Copy,
+    CopyToView,
     DriverStep,
     Fill,
+    HostCopy,
     HostTransfer,
     Launch,
     Place,
     Replay,
     SetArgument,
+    Step,
     Transfer,
     Write,
     calls_of,
     launches_in,
 )
+from runner.script.wrapper import Wrapper
 
 GUARD_BYTES = 256  # after each buffer, to show a kernel that writes past it
 
@@ -55,6 +61,9 @@ class Workspace:
         self.backend = backend
         self.check_signatures = check_signatures
         self.tokens = [0] * len(script.lanes)  # as each lane's last round trip left them
+        self.requests = 0  # begun so far
+        self.replies: Mapping[str, Expectation] = {}  # for the engines that are made from now on
+        self._versions: dict[str, Array] = {}
         for step in (*script.prologue, *script.work()):
             self._require(type(step))
         self._check_gates(script)
@@ -107,6 +116,17 @@ class Workspace:
 
     def initial(self, name: str) -> Array:
         return initial_data(self.buffers[name], self.backend.inputs)
+
+    def varied_bytes(self, name: str) -> Array:
+        """Those of the outgoing copy that `versions` has."""
+        variation = self.buffers[name].variation
+        assert variation
+        return self.memories[name].at(Place.OUTGOING).view(np.uint8)[variation.part]
+
+    def versions(self, name: str) -> Array:
+        if name not in self._versions:
+            self._versions[name] = versions_of(self.buffers[name], self.backend.inputs)
+        return self._versions[name]
 
     def holds_initial_data(self, name: str) -> bool:
         return np.array_equal(self.initial(name).view(np.uint8), self.read(name).view(np.uint8))
@@ -167,6 +187,12 @@ class Workspace:
 
     def _check_sizes(self, kernel: Kernel) -> None:
         group, limit = math.prod(kernel.local_size), self.backend.info.max_work_group_size
+        if limit and group > limit and isinstance(kernel, Wrapper):
+            largest = max(kernel.calls, key=lambda call: math.prod(call.kernel.global_size))
+            raise Unsupported(
+                f"{kernel.name} needs work that fits one work-group, and {largest.place} makes "
+                f"that {group:,} work-items: at most {limit:,} would fit on this device"
+            )
         if limit and group > limit:
             raise Unsupported(f"a work-group of {group} is past this device's {limit}")
 
@@ -212,15 +238,15 @@ class Workspace:
 
     def options_used(self) -> str | None:
         """For the user's kernels."""
-        own = {program_key(c.kernel): c.kernel for c in self._kernels if not c.helper}.values()
-        kernels = (kernel for kernel in own if kernel.source in self.backend.inputs)
+        own = {program_key(c.kernel): c.kernel for c in self._kernels}.values()
+        kernels = (k for k in own if k.source in self.backend.inputs or isinstance(k, Wrapper))
         return "; ".join(sorted(set(map(self.backend.options_used, kernels)) - {""})) or None
 
-    def host_bytes(self, step: DriverStep) -> Array | None:
+    def host_bytes(self, step: Step) -> Array | None:
         if isinstance(step, Fill):
             return self._patterns.setdefault(step.pattern, np.array(list(step.pattern), np.uint8))
-        if not isinstance(step, HostTransfer):
+        if not isinstance(step, HostTransfer | HostCopy):
             return None
-        place = Place.OUTGOING if isinstance(step, Write) else Place.INCOMING
+        place = Place.OUTGOING if isinstance(step, Write | CopyToView) else Place.INCOMING
         whole = self.memories[step.host or step.buffer].at(place).view(np.uint8)
         return whole[step.offset :][: step.nbytes]

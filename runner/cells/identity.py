@@ -1,10 +1,11 @@
 """Which settings apply to a cell, and the identity that follows from them."""
 
+import functools
 import hashlib
 import json
 from typing import Any
 
-from runner import backends
+from runner import backends, protocols
 from runner.cells.schema import EFFORT_KEYS, FIELDS, RUN_KEYS, SECTIONS, CellConfig
 from runner.keys import trees
 from runner.keys.reading import read
@@ -21,6 +22,8 @@ def ignored_keys(config: CellConfig) -> list[str]:
     protocol = PROTOCOLS[config.protocol.name]
     ignored = [*protocol.keys_without_effect(config), *backends.SPECS[config.backend].unused_keys]
     ignored += [section.key for section in SECTIONS if section is not protocol.section]
+    if config.dispatch != "resident" or "dispatch" in protocol.unused_keys:
+        ignored.append("resident")
     if config.sync.name != "flush":
         ignored.append("sync.window")
     if config.sync.name not in ("finish", "flush", "event"):
@@ -34,9 +37,19 @@ def ignored_keys(config: CellConfig) -> list[str]:
     return ignored
 
 
+@functools.cache
+def _added_for(protocol: str) -> dict[str, Any]:
+    """With the older keys that this protocol has taken up."""
+    taken_up = protocols.named(protocol).added_keys
+    return ADDED | {
+        key: found.default for key, found in FIELDS.items() if key.partition(".")[0] in taken_up
+    }
+
+
 def settings_of(plain: Tree, ignored: list[str]) -> Tree:
     """What is stored of a cell, and hashed for its id: the keys that say what is measured."""
-    unchanged = (key for key, default in ADDED.items() if trees.get(plain, key) == default)
+    added = _added_for(plain["protocol"]["name"]).items()
+    unchanged = (key for key, default in added if trees.get(plain, key) == default)
     for key in (*EFFORT_KEYS, *RUN_KEYS, *DEVICE_CHOICE, *ignored, *unchanged):
         plain = trees.without(plain, key)
     return {name: value for name, value in plain.items() if value != {}}
@@ -44,8 +57,10 @@ def settings_of(plain: Tree, ignored: list[str]) -> Tree:
 
 def with_added_defaults(settings: Tree) -> Tree:
     """With the keys that `settings_of` left out for being at their defaults."""
-    for key in ADDED.keys() - ignored_keys(read(CellConfig, settings)):
-        settings = trees.merge(trees.nest(key, ADDED[key]), settings)
+    ignored = ignored_keys(read(CellConfig, settings))
+    for key, default in _added_for(settings["protocol"]["name"]).items():
+        if default is not None and not any(trees.within(key, other) for other in ignored):
+            settings = trees.merge(trees.nest(key, default), settings)
     return settings
 
 

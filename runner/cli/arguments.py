@@ -18,6 +18,7 @@ launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device
   launchlab resume DIR              measure what a run still lacks
   launchlab report DIR...           write an HTML report, with Markdown, CSV and a trace
   launchlab compare OLD NEW         find regressions; exits with 1 if there is one
+  launchlab export RUN -o DIR       write the fastest cell as a C or C++ program
 
 `python -m runner` is the same command. Start with:  launchlab -m sync=finish,flush batch=1,8,64
 
@@ -27,7 +28,7 @@ Main keys, default first (docs/config.md has them all):
   protocol   {protocol}
   kernel     vector_add empty increment busy ray_angles, or yours; kernel.items, kernel.loops
   sync       finish flush event poll callback spin
-  dispatch   enqueue gated recorded resident
+  dispatch   enqueue gated recorded fused resident
   memory     {memory}
   access     copy map direct
   queue      in_order out_of_order; queue.count=1, queue.profiling=false
@@ -49,7 +50,7 @@ Flags:
 
 Exit status: 0 measured, 1 a cell failed or nothing was measured, 2 bad command or config.
 """
-COMMANDS = ("devices", "check", "new", "resume", "report", "compare")
+COMMANDS = ("devices", "check", "new", "resume", "report", "compare", "export")
 FLAGS = ("--multirun", "--config-dir", "--cfg", "--info", "--help", "--version")
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
+from runner.analysis.advice import advice_tables
 from runner.analysis.contrasts import shown
 from runner.analysis.findings import findings
 from runner.analysis.masking import Mask
@@ -84,6 +85,8 @@ def show_ending(ending: Ending) -> int:
     )
     show_list("Findings", findings(results))
     show_list("Warnings", warnings(results))
+    for table in advice_tables(results):
+        show_table(table)
     if ending.missing:
         print(f"\n{ending.missing:,} rounds of cells are missing. Complete them with: {resume}")
     print(f"\nResults: {ending.path}")

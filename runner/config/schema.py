@@ -11,6 +11,8 @@ from runner.keys.numerals import define_number
 
 SYNCS = ("finish", "flush", "event", "poll", "callback", "spin")
 HINTS = ("low", "medium", "high")
+DISPATCHES = ("enqueue", "gated", "recorded", "fused", "resident")
+HOLDOFF = 512
 ACCESSOR = "accessor"  # the value of `memory` with which the runtime orders a buffer's commands
 
 
@@ -42,6 +44,15 @@ class Sync:
     sleep_us: float = key(0.0, "Timed sleep before the wait", low=0, high=10**7)
     wait: str | None = key(
         None, "CUDA: what a thread does in `finish`, `flush` or `event`", choices=("spin", "block")
+    )
+
+
+@dataclass(frozen=True)
+class Resident:
+    """How a kernel that stays polls for requests."""
+
+    holdoff: int = key(
+        HOLDOFF, "Most idle steps between a reply and the next poll", low=0, high=4096
     )
 
 
@@ -147,9 +158,8 @@ class Config:
     )
     host_offset: int = key(0, "Its bytes past a page boundary", low=0, high=4095, added=True)
     sync: Sync = key(Sync, "How the host waits")
-    dispatch: str = key(
-        "enqueue", "How work is started", choices=("enqueue", "gated", "recorded", "resident")
-    )
+    dispatch: str = key("enqueue", "How work is started", choices=DISPATCHES)
+    resident: Resident = key(Resident, "For `dispatch=resident`")
     queue: Queue = key(Queue, "The queues")
     batch: int = key(1, "Launches between two sync calls", low=1, high=MAX_STEPS)
     threads: int = key(
@@ -171,6 +181,11 @@ class Config:
     def may_overlap(self) -> bool:
         """Whether the device is free to run two of a sample's launches at once."""
         return self.queue.name == "out_of_order" or self.queue.count > 1
+
+    @property
+    def has_accessors(self) -> bool:
+        """Whether the runtime orders each buffer's commands by itself."""
+        return self.memory == ACCESSOR
 
     def kernel_named(self, name: str | None) -> Kernel:
         return next((kernel for kernel in self.kernels if kernel.name == name), self.kernel)

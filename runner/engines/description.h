@@ -26,7 +26,11 @@ const struct member members[] = {
     FIELD(step, value) FIELD(step, nanoseconds) FIELD(step, limit_ns) FIELD(step, target)
     FIELD(step, host) FIELD(step, offset) FIELD(step, target_offset) FIELD(step, nbytes)
     FIELD(step, host_bytes) FIELD(step, number_type) FIELD(step, low) FIELD(step, high)
-    FIELD(step, own_event)
+    FIELD(step, own_event) FIELD(step, versions) FIELD(step, comparisons)
+
+    WHOLE(comparison) FIELD(comparison, mask) FIELD(comparison, count) FIELD(comparison, size)
+    FIELD(comparison, kind) FIELD(comparison, rtol) FIELD(comparison, atol)
+    FIELD(comparison, period) FIELD(comparison, start)
 
     WHOLE(meeting) FIELD(meeting, lanes) FIELD(meeting, arrivals) FIELD(meeting, is_abandoned)
     FIELD(meeting, spins_before_yielding)
@@ -34,7 +38,7 @@ const struct member members[] = {
     WHOLE(lane) FIELD(lane, backend) FIELD(lane, calls) FIELD(lane, state) FIELD(lane, events)
     FIELD(lane, wait_list) FIELD(lane, meeting) FIELD(lane, meetings) FIELD(lane, relaunches)
     FIELD(lane, event_count) FIELD(lane, failed_step) FIELD(lane, token) FIELD(lane, token_step)
-    FIELD(lane, reply)
+    FIELD(lane, reply) FIELD(lane, requests)
 
     WHOLE(backend) FIELD(backend, call_names) FIELD(backend, state_bytes) FIELD(backend, prepare)
     FIELD(backend, perform)
@@ -45,6 +49,7 @@ const struct member members[] = {
 const char *const op_names[] = {DRIVER_OPS(AS_TEXT) HOST_OPS(AS_TEXT) NULL};
 const char *const outcome_names[] = {
     [DONE] = "DONE", [CALL_FAILED] = "CALL_FAILED", [WRONG_REPLY] = "WRONG_REPLY",
-    [NO_REPLY] = "NO_REPLY", [KERNEL_LEFT] = "KERNEL_LEFT", [ABANDONED] = "ABANDONED", NULL,
+    [NO_REPLY] = "NO_REPLY", [KERNEL_LEFT] = "KERNEL_LEFT", [ABANDONED] = "ABANDONED",
+    [REPLY_DIFFERS] = "REPLY_DIFFERS", NULL,
 };
 // clang-format on

@@ -9,6 +9,7 @@ from runner.backends.workspace import Workspace
 from runner.errors import WrongResult
 from runner.script.buffers import Array
 from runner.script.layout import Layout, durations
+from runner.script.requests import VERSIONS
 
 
 class NoReply(WrongResult):
@@ -24,6 +25,18 @@ def wrong_reply(reply: int, expected: int) -> WrongResult:
     return WrongResult(
         f"the host read {reply} where {expected} was due: a request or a reply was skipped"
     )
+
+
+def check_reply(workspace: Workspace, name: str, requests: int) -> None:
+    """Of the latest of so many requests."""
+    expected = workspace.replies.get(name)
+    if difference := expected and expected.difference(
+        workspace.incoming(name), (requests - 1) % VERSIONS
+    ):
+        raise WrongResult(
+            f"a reply was stale or wrong: the host's copy of {name} {difference}, which the loop "
+            "as it is written gives for that request"
+        )
 
 
 class Engine(ABC):

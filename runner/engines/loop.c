@@ -5,6 +5,9 @@
 #include <time.h>
 
 #include "../backends/steps.h"
+#include "comparison.h"
+#include "slots.h"
+
 #include "description.h"
 
 #define MOST_RESTARTS 20
@@ -98,6 +101,25 @@ static inline int meet(struct lane *lane) {
     return DONE;
 }
 
+static inline const char *this_version(const struct lane *lane, const struct step *step) {
+    return step->versions + (lane->requests - 1) % VERSIONS * step->nbytes;
+}
+
+static inline int check_reply(const struct lane *lane, const struct step *step) {
+    const struct comparison *comparisons = step->comparisons;
+    for (int i = 0; i < step->count; i++)
+        if (first_difference(&comparisons[i], step->host, this_version(lane, step)) >= 0)
+            return REPLY_DIFFERS;
+    return DONE;
+}
+
+static inline int gather_reply(const struct lane *lane, const struct step *step) {
+    const uint32_t *alive = step->alive_index == NONE ? NULL : word_at(step, step->alive_index);
+    uint32_t tag = tag_of(lane->requests);
+    return gather(word_at(step, step->index), step->host, step->nbytes, tag, alive) ? DONE
+                                                                                    : KERNEL_LEFT;
+}
+
 static inline int host_step(struct lane *lane, const struct step *step) {
     struct memory *memory = step->memory;
     int64_t deadline = 0;
@@ -112,10 +134,26 @@ static inline int host_step(struct lane *lane, const struct step *step) {
         }
         return DONE;
     case CopyToView:
-        memcpy(memory->view, memory->outgoing, memory->bytes);
+        memcpy((char *)memory->view + step->offset, step->host, step->nbytes);
         return DONE;
     case CopyFromView:
-        memcpy(memory->incoming, memory->view, memory->bytes);
+        memcpy(step->host, (char *)memory->view + step->offset, step->nbytes);
+        return DONE;
+    case NextRequest:
+        lane->requests++;
+        return DONE;
+    case Produce:
+        memcpy(step->host, this_version(lane, step), step->nbytes);
+        return DONE;
+    case CheckReply:
+        return check_reply(lane, step);
+    case Post:
+        post(word_at(step, step->index), step->host, step->nbytes, tag_of(lane->requests));
+        return DONE;
+    case Gather:
+        return gather_reply(lane, step);
+    case PostTag:
+        post_tag(word_at(step, step->index), step->count, step->value);
         return DONE;
     case Send:
         store(word_at(step, step->index), lane->token += lane->token_step);
@@ -173,11 +211,13 @@ int replay(struct lane *lane, const struct step *steps, int count, int restart, 
            int64_t width, int64_t samples) {
     for (int64_t sample = 0; sample < samples; sample++) {
         uint32_t token = lane->token;
+        int64_t requests = lane->requests;
         int outcome, first = 0, restarts = 0;
         while ((outcome = run_steps(lane, steps, first, count, rows + sample * width)) ==
                    KERNEL_LEFT &&
                restarts++ < MOST_RESTARTS) {
             lane->token = token;
+            lane->requests = requests;
             first = restart;
         }
         if (outcome != DONE)

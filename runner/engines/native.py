@@ -8,10 +8,11 @@ from typing import Any
 
 from runner.backends.objects import BoundKernel, Memory
 from runner.backends.workspace import Workspace
-from runner.engines.engine import Abandoned, Engine, NoReply, wrong_reply
+from runner.engines.engine import Abandoned, Engine, NoReply, check_reply, wrong_reply
 from runner.engines.structures import (
     NONE,
     CBackend,
+    CComparison,
     CLane,
     CLaunch,
     CMeeting,
@@ -22,19 +23,23 @@ from runner.engines.structures import (
     load_steps,
     names_in,
 )
-from runner.errors import DriverError
+from runner.errors import DriverError, WrongResult
 from runner.script.buffers import Array, Call
 from runner.script.layout import Layout, PlacedStep
+from runner.script.requests import Expectation
 from runner.script.steps import (
     TOKEN_STEP,
+    CheckReply,
     Copy,
-    CopyFromView,
-    CopyToView,
     DriverStep,
     Fill,
     Gate,
+    Gather,
+    HostCopy,
     JumpIfWithin,
     Launch,
+    Post,
+    Produce,
     Replay,
     SetArgument,
     Transfer,
@@ -64,6 +69,7 @@ class NativeEngine(Engine):
         # Steps hold the addresses of these.
         self._launches: dict[Call, CLaunch] = {}
         self._memories: dict[str, CMemory] = {}
+        self._expected: list[tuple[Expectation, Any]] = []
         self._prologue, self._epilogue, *self._steps = (
             _array(CStep, [self._step(placed) for placed in part])
             for part in (layout.prologue, layout.epilogue, *layout.lanes)
@@ -108,8 +114,20 @@ class NativeEngine(Engine):
             case DriverStep():
                 self._add_operands(made, step)
                 made.own_event = (event := workspace.event(placed)) and event.handle
-            case CopyToView() | CopyFromView():
+            case HostCopy():
                 made.memory = self._memory(step.buffer)
+                _point_at(made, workspace.host_bytes(step))
+            case Produce(name):
+                _point_at(made, workspace.varied_bytes(name))
+                made.versions = workspace.versions(name).ctypes.data
+            case CheckReply(name) if expected := workspace.replies.get(name):
+                _point_at(made, workspace.incoming(name))
+                self._expected.append((expected, listed := _described_comparisons(expected)))
+                made.versions, made.comparisons = expected.due.ctypes.data, ctypes.addressof(listed)
+                made.count = len(listed)
+            case Post(word, transfer) | Gather(word, transfer):
+                made.place, made.index = self._memory(word.buffer) + CMemory.view.offset, word.index
+                _point_at(made, workspace.host_bytes(transfer) if transfer else None)
             case WordStep(word):
                 place = getattr(CMemory, word.place.name.lower())
                 made.place, made.index = self._memory(word.buffer) + place.offset, word.index
@@ -146,18 +164,18 @@ class NativeEngine(Engine):
 
     def _replay(self, rows: Array) -> None:
         first = self._lanes[0]
-        first.relaunches = 0
+        first.relaunches, first.requests = 0, self.workspace.requests
         for lane, token in zip(self._lanes, self.workspace.tokens, strict=False):
             lane.token = token
         self._call(first, self._prologue, rows, 1)
         try:
             self._run_lanes(rows)
-        except NoReply:
+        except WrongResult:  # a kernel that stays must be told to leave
             self._call(first, self._epilogue, rows, 1)
             raise
         self._call(first, self._epilogue, rows, 1)
         self.workspace.tokens[: len(self._lanes)] = [lane.token for lane in self._lanes]
-        self.kernel_starts = first.relaunches
+        self.workspace.requests, self.kernel_starts = first.requests, first.relaunches
 
     def _run_lane(self, lane: int, rows: Array) -> None:
         self._call(self._lanes[lane], self._steps[lane], rows, len(rows))
@@ -172,6 +190,10 @@ class NativeEngine(Engine):
         )
         if outcome == Outcome.WRONG_REPLY:
             raise wrong_reply(lane.reply, lane.token)
+        if outcome == Outcome.REPLY_DIFFERS:
+            for name in self.workspace.replies:
+                check_reply(self.workspace, name, lane.requests)
+            raise WrongResult("a reply was stale, and came right only after it had been read")
         if outcome in (Outcome.NO_REPLY, Outcome.KERNEL_LEFT):
             raise NoReply
         if outcome == Outcome.ABANDONED:
@@ -179,6 +201,28 @@ class NativeEngine(Engine):
         if outcome != Outcome.DONE:
             name = list(self._loop.ops)[steps[lane.failed_step].op].lower()
             raise DriverError(f"{name} failed: {self.workspace.backend.error_name(outcome)}")
+
+
+def _point_at(made: CStep, host: Array | None) -> None:
+    if host is not None:
+        made.host, made.nbytes = host.ctypes.data, host.nbytes
+
+
+def _described_comparisons(expected: Expectation) -> Any:
+    described = [
+        CComparison(
+            mask=own.mask.ctypes.data,
+            start=own.start,
+            count=len(own.mask),
+            size=own.dtype.itemsize,
+            kind=ord(own.dtype.kind),
+            rtol=own.rtol,
+            atol=own.atol,
+            period=own.period,
+        )
+        for own in expected.comparisons
+    ]
+    return _array(CComparison, described)
 
 
 def _described_launch(kernel: BoundKernel) -> CLaunch:

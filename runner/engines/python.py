@@ -8,11 +8,12 @@ import threading
 import time
 from collections.abc import Callable
 from time import perf_counter_ns
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from runner.backends.actions import Action, LaneState
+from runner.backends.objects import Memory
 from runner.backends.workspace import Workspace
-from runner.engines.engine import Abandoned, Engine, NoReply, wrong_reply
+from runner.engines.engine import Abandoned, Engine, NoReply, check_reply, wrong_reply
 from runner.errors import Unsupported
 from runner.script.buffers import Array
 from runner.script.layout import Layout, PlacedStep
@@ -21,14 +22,17 @@ from runner.script.steps import (
     WORD_MASK,
     Add,
     Await,
-    CopyFromView,
+    CheckReply,
     CopyToView,
     DriverStep,
+    HostCopy,
     Jump,
     JumpIfWithin,
     Mark,
     Meet,
+    NextRequest,
     Pause,
+    Produce,
     Receive,
     Release,
     Send,
@@ -136,13 +140,27 @@ class PythonEngine(Engine):
                 return [functools.partial(time.sleep, nanoseconds / 1e9)]
             case Pause(nanoseconds):
                 return [functools.partial(_pause, nanoseconds)]
-            case CopyToView(buffer):
-                return [functools.partial(_copy_to_view, workspace.memories[buffer])]
-            case CopyFromView(buffer):
-                return [functools.partial(_copy_from_view, workspace.memories[buffer])]
+            case HostCopy() as step if (host := workspace.host_bytes(step)) is not None:
+                copy = _copy_to_view if isinstance(step, CopyToView) else _copy_from_view
+                return [functools.partial(copy, workspace.memories[step.buffer], step.offset, host)]
+            case NextRequest():
+                return [self._next_request]
+            case Produce(name):
+                outgoing = workspace.varied_bytes(name)
+                return [functools.partial(self._produce, outgoing, workspace.versions(name))]
+            case CheckReply(name) if name in workspace.replies:
+                return [lambda: check_reply(workspace, name, workspace.requests)]
+            case CheckReply():
+                return []
             case Send() | Receive() | Await() as step:
                 return [self._token_action(step, lane.number)]
-        raise Unsupported("a resident kernel is served by engine=native only")
+        raise Unsupported("a kernel with a mailbox is served by engine=native only")
+
+    def _next_request(self) -> None:
+        self.workspace.requests += 1
+
+    def _produce(self, outgoing: Array, versions: Array) -> None:
+        outgoing[:] = versions[(self.workspace.requests - 1) % len(versions)]
 
     def _token_action(self, step: WordStep, lane: int) -> Action:
         workspace, word, index = self.workspace, step.word, step.word.index
@@ -175,12 +193,12 @@ def _add(row: list[int], column: int, value: int) -> None:
     row[column] += value
 
 
-def _copy_to_view(memory: Any) -> None:
-    memory.view[: len(memory.outgoing)] = memory.outgoing
+def _copy_to_view(memory: Memory, offset: int, host: Array) -> None:
+    memory.window(offset, host.size)[:] = host
 
 
-def _copy_from_view(memory: Any) -> None:
-    memory.incoming[:] = memory.view[: len(memory.incoming)]
+def _copy_from_view(memory: Memory, offset: int, host: Array) -> None:
+    host[:] = memory.window(offset, host.size)
 
 
 def _pause(duration_ns: int) -> None:

@@ -37,6 +37,7 @@ class Outcome(IntEnum):
     NO_REPLY = auto()
     KERNEL_LEFT = auto()
     ABANDONED = auto()
+    REPLY_DIFFERS = auto()
 
 
 def _fields(kind: Any, *names: str) -> list[tuple[str, Any]]:
@@ -84,13 +85,24 @@ class CStep(_Strict):
         ("after", POINTER(c_int32)),
         *_fields(c_void_p, "queue", "launch", "memory", "target", "host"),
         *_fields(c_size_t, "offset", "target_offset", "nbytes", "host_bytes"),
-        *_fields(c_void_p, "handle", "own_event"),
+        *_fields(c_void_p, "handle", "own_event", "versions", "comparisons"),
         *_fields(c_int32, "count", "blocking", "flags", "skip"),
         ("number_type", c_int64),
         ("place", c_void_p),
         *_fields(c_int32, "index", "alive_index"),
         *_fields(c_int64, "value", "nanoseconds", "limit_ns"),
         *_fields(ctypes.c_double, "low", "high"),
+    )
+
+
+class CComparison(_Strict):
+    """`struct comparison`."""
+
+    _fields_ = (
+        ("mask", c_void_p),
+        *_fields(c_size_t, "start", "count", "size"),
+        ("kind", c_int64),
+        *_fields(ctypes.c_double, "rtol", "atol", "period"),
     )
 
 
@@ -120,7 +132,7 @@ class CLane(_Strict):
         ("state", POINTER(c_int64)),
         *_fields(POINTER(c_void_p), "events", "wait_list"),
         ("meeting", POINTER(CMeeting)),
-        *_fields(c_int64, "meetings", "relaunches"),
+        *_fields(c_int64, "meetings", "relaunches", "requests"),
         *_fields(c_int32, "event_count", "failed_step"),
         *_fields(c_uint32, "token", "token_step", "reply"),
     )

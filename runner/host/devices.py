@@ -62,12 +62,30 @@ def choose(devices: list[DeviceInfo], choice: Device) -> list[DeviceInfo]:
 def select(tasks: list[Task]) -> dict[str, Selection]:
     """For each task's `selection`, its devices here, or why it has none."""
     listings: dict[str, Selection] = {}
+
+    def listed(backend: str, env: dict[str, str]) -> Selection:
+        if (key := json.dumps([backend, env])) not in listings:
+            listings[key] = list_devices(backend, env)
+        return listings[key]
+
+    required = {task.selection for task in tasks if not task.is_optional}
     selections = {}
     for selection, task in {task.selection: task for task in tasks}.items():
-        if (key := json.dumps([task.backend.name, task.env])) not in listings:
-            listings[key] = list_devices(task.backend.name, task.env)
-        selections[selection] = _picked(listings[key], task)
+        found = selections[selection] = _picked(listed(task.backend.name, task.env), task)
+        # An optional backend is to reach the device that the others measure, not a lesser one.
+        if selection not in required and task.choice.name == "auto" and found.devices:
+            reach = (
+                choose(listed(name, task.env).devices, task.choice)
+                for name in backends.NAMES
+                if backends.runs_kernels(name)
+            )
+            if not _has_gpu(found.devices) and any(map(_has_gpu, reach)):
+                selections[selection] = Selection("unsupported", [], "it does not reach the GPU")
     return selections
+
+
+def _has_gpu(devices: list[DeviceInfo]) -> bool:
+    return any(device.device_type == "gpu" for device in devices)
 
 
 def _picked(listing: Selection, task: Task) -> Selection:

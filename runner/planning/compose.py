@@ -44,7 +44,7 @@ class _Picks:
     """The choices that can overrule what a file says about a key."""
 
     commanded: Tree  # what the options that the command line picks set
-    has_own_kernel: bool  # whether the kernel is described in the user's folder
+    has_own_kernel: bool  # whether it is in the user's folder, or other than the study's
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Composer:
     ) -> _Selection:
         layers = self.folders.layers(dict(choices))
         self.referenced |= references(str([layer.tree for layer in layers]))
-        picks = self._picks(layers, commanded_groups)
+        picks = self._picks(layers, commanded_groups, dict(choices).get("experiment"))
         tree: Tree = {}
         for layer in layers:
             tree = trees.merge(tree, self._settings_of(layer, picks))
@@ -129,13 +129,18 @@ class Composer:
                 raise BadKey(f"{group}.name", "is missing. Say which kind this is.").found_in(file)
         return _Selection(layers, tree, picks)
 
-    def _picks(self, layers: list[Layer], commanded_groups: tuple[str, ...]) -> _Picks:
+    def _picks(
+        self, layers: list[Layer], commanded_groups: tuple[str, ...], experiment: str | None
+    ) -> _Picks:
         commanded: Tree = {}
         for layer in layers:
             if layer.group in commanded_groups and layer.group in layer.tree:
                 commanded = trees.merge(commanded, {layer.group: layer.tree[layer.group]})
-        kernel_files = (layer.file for layer in layers if layer.group == "kernel")
-        return _Picks(commanded, not all(map(self.folders.is_built_in, kernel_files)))
+        files = _kernel_files(layers)
+        is_own = not all(map(self.folders.is_built_in, files))
+        if experiment and commanded_groups and not is_own:
+            is_own = files != _kernel_files(self.folders.layers({"experiment": experiment}))
+        return _Picks(commanded, is_own)
 
     def _settings_of(self, layer: Layer, picks: _Picks) -> Tree:
         """What a file sets, less its sweep and the keys that give way."""
@@ -169,6 +174,10 @@ class Composer:
                 f"{key} in {file} gives way to {key.partition('.')[0]}= on the command line"
             )
         return overruled
+
+
+def _kernel_files(layers: list[Layer]) -> list[Path]:
+    return [layer.file for layer in layers if layer.group == "kernel"]
 
 
 def _check_no_inline_kernel(layer: Layer) -> None:

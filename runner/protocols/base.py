@@ -46,6 +46,7 @@ class View(Enum):
 
     BATCHES = auto()  # like launches and a wait: their timeline, batching, and problem sizes
     ROUND_TRIPS = auto()  # fastest first, and against a plain launch
+    ADVICE = auto()  # one request or loop, driven in several ways: which of them to use
     BYTES = auto()  # by the number of bytes moved
     OVERLAP = auto()  # whether kernels ran at once
     COMMANDS = auto()  # each command on its queue
@@ -73,6 +74,8 @@ class Protocol:
     section: ClassVar[Section[Any] | None] = None
     presentation: ClassVar[Presentation] = Presentation()
     unused_keys: ClassVar[tuple[str, ...]] = ()  # shared keys that never apply to its cells
+    # Keys that apply to it only since a later release, and stay out of its ids at their defaults.
+    added_keys: ClassVar[tuple[str, ...]] = ()
     kernels_key: ClassVar[str | None] = None  # the key under which users name further kernels
     has_host_baseline: ClassVar[bool] = False  # whether a backend without kernels may run it
     rebuilds_programs: ClassVar[bool] = False  # so that each round's first sample is a first pass

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from dataclasses import MISSING, dataclass, replace
 
+from runner import strategies
 from runner.config.bindings import Use, check_bindings
-from runner.config.schema import ACCESSOR, Config, Sync
+from runner.config.schema import Config, Sync
 from runner.errors import BadKey, suggest
 from runner.keys import trees
 from runner.keys.fields import key
@@ -47,10 +48,16 @@ class Graph(Protocol):
 
     position = 4
     section = GRAPH
-    presentation = Presentation(views=[View.OVERLAP, View.COMMANDS])
-    unused_keys = ("access", "batch", "threads", "sync", "dispatch", *HOST_COPY_KEYS)
+    presentation = Presentation(views=[View.OVERLAP, View.COMMANDS, View.ADVICE])
+    unused_keys = ("access", "batch", "threads", *HOST_COPY_KEYS)
+    added_keys = strategies.KEYS
     kernels_key = NODES
     rebuilds_programs = True
+
+    def keys_without_effect(self, config: Config) -> list[str]:
+        # Graphs are profiled by default, and a resident kernel's calls have no timestamps.
+        of_commands = ["queue.profiling"] if config.dispatch == "resident" else []
+        return [*self.unused_keys, *of_commands, *strategies.keys_without_effect(config)]
 
     def kernels_named(self, section: Tree) -> list[str | None]:
         nodes = section.get("nodes")
@@ -81,6 +88,14 @@ class Graph(Protocol):
         return len(graph.nodes) * graph.iterations
 
     def script(self, config: Config, is_gpu: bool) -> Script:
+        script = self._as_written(config)
+        return (
+            strategies.rewrite(script, config, is_gpu)
+            if strategies.is_asked_for(config)
+            else script
+        )
+
+    def _as_written(self, config: Config) -> Script:
         graph, queues = GRAPH.of(config), config.queue.count
         nodes = graph.nodes
         buffers: dict[str, Buffer] = {}
@@ -96,7 +111,7 @@ class Graph(Protocol):
             implied = hazards.add(number, calls[index])
             named = {iteration * len(nodes) + position[name] for name in nodes[index].after}
             dependencies += [(other, number) for other in sorted(implied | named)]
-            earlier = named if config.memory == ACCESSOR else implied | named
+            earlier = named if config.has_accessors else implied | named
             elsewhere = {other for other in earlier if queue_of[other] != queue}
             # OpenCL needs a queue flushed before another queue waits for one of its events.
             steps += [Flush(queue=q) for q in sorted({queue_of[other] for other in elsewhere})]

@@ -3,18 +3,26 @@
 import math
 from dataclasses import replace
 
-from runner.config.schema import Config
+from runner import strategies
+from runner.config.schema import Config, Sync
 from runner.errors import BadKey, Unsupported
 from runner.keys import trees
 from runner.keys.limits import MAX_BYTES, MAX_LAUNCHES, MAX_STEPS
 from runner.keys.trees import Tree
 from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, View
-from runner.script.buffers import Buffer, Call, Polling
-from runner.script.helpers import Role, helper_kernel, words
-from runner.script.parts import EVENT_WAITS, bind, drain, each_queue, launch_once, wait
+from runner.script.buffers import Buffer
+from runner.script.parts import (
+    EVENT_WAITS,
+    behind_gate,
+    bind,
+    drain,
+    each_queue,
+    launch_once,
+    signal,
+    wait,
+)
 from runner.script.script import Lane, Script
 from runner.script.steps import (
-    Await,
     Command,
     DriverStep,
     Flush,
@@ -23,7 +31,6 @@ from runner.script.steps import (
     Open,
     Replay,
     Step,
-    Word,
     calls_of,
 )
 
@@ -42,7 +49,7 @@ class Launches(Protocol):
         },
         views=[View.BATCHES],
     )
-    unused_keys = ("access", *HOST_COPY_KEYS)
+    unused_keys = ("access", "resident", *HOST_COPY_KEYS)
     has_host_baseline = True
 
     def keys_without_effect(self, config: Config) -> list[str]:
@@ -74,11 +81,21 @@ class Launches(Protocol):
             raise Unsupported(
                 "a resident kernel serves requests, not launches: use protocol=pingpong"
             )
+        if config.dispatch == "fused":
+            return self._fused(config, is_gpu)
         buffers: dict[str, Buffer] = {}
         lanes = [_Thread(config, number, buffers).lane() for number in range(config.threads)]
         script = Script(buffers, lanes, config.queue.count)
         first = next(call for step in script.work() for call in calls_of(step))
         return replace(script, once=launch_once(first))
+
+    def _fused(self, config: Config, is_gpu: bool) -> Script:
+        if config.threads > 1 or config.sync.name == "flush":
+            raise Unsupported(
+                "dispatch=fused makes one launch of a sample: use one thread and a wait"
+            )
+        plain = self.script(replace(config, dispatch="enqueue", sync=Sync()), is_gpu)
+        return strategies.rewrite(plain, config, is_gpu)
 
 
 def _batches(config: Config) -> int:
@@ -108,11 +125,15 @@ class _Thread:
                 events.append(index)
         spin = None
         if sync.name == "spin":
-            signal, spin = self._signal(tuple(events))
-            steps += [*each_queue(Flush, queues)[1:], signal]
+            call, spin = signal(f"signal word {self.number or ''}".strip(), self.buffers)
+            steps += [
+                *each_queue(Flush, queues)[1:],
+                Launch(call, after=tuple(events), name="signal"),
+            ]
         before: list[Step] = []
         if config.dispatch == "gated":
-            before = [Gate(event="gate"), *_behind_gate(config, steps), *each_queue(Flush, queues)]
+            gated = behind_gate(steps, config.queue.name == "in_order")
+            before = [Gate(event="gate"), *gated, *each_queue(Flush, queues)]
             steps = [Open(after=("gate",))]
         parts = [*steps, *wait(sync, queues, events, spin)], before, drain(config, queues)
         return Lane(*([self._on_its_queue(step) for step in part] for part in parts))
@@ -151,15 +172,6 @@ class _Thread:
         outputs = (argument for argument in self.config.kernel.buffers if argument.access != "read")
         return {argument.name: f"{argument.name} #{number}" for argument in outputs}
 
-    def _signal(self, after: tuple[int, ...]) -> tuple[Launch, Await]:
-        """Any kernel can be spun for: one more, ordered after the rest, writes the word."""
-        word, name = words("value", 1), f"signal word {self.number or ''}".strip()
-        self.buffers[name] = Buffer(
-            word, "coherent", direct=True, carries_token=True, polling=Polling.BY_HOST
-        )
-        call = Call(helper_kernel(Role.INCREMENT, word, group=1), {"value": name}, helper=True)
-        return Launch(call, after=after, name="signal"), Await(Word(name))
-
 
 def _last_commands(config: Config, steps: list[Step]) -> dict[int, DriverStep]:
     """By position, the commands whose completion implies that of all."""
@@ -167,23 +179,6 @@ def _last_commands(config: Config, steps: list[Step]) -> dict[int, DriverStep]:
     if config.queue.name == "out_of_order":
         return dict(commands)
     return dict({step.queue: (index, step) for index, step in commands}.values())
-
-
-def _behind_gate(config: Config, steps: list[Step]) -> list[Step]:
-    gated: list[Step] = []
-    held: set[int] = set()  # in-order queues whose first command holds back the rest
-    for step in steps:
-        if not isinstance(step, Command) or step.queue in held:
-            gated.append(step)
-            continue
-        if isinstance(step, Launch) and step.count > 1:
-            gated.append(replace(step, count=1, event=None, after=("gate",)))
-            gated.append(replace(step, count=step.count - 1))
-        else:
-            gated.append(replace(step, after=(*step.after, "gate")))
-        if config.queue.name == "in_order":
-            held.add(step.queue)
-    return gated
 
 
 PROTOCOL = Launches

@@ -1,14 +1,13 @@
-"""One request: the host writes a fresh value, the kernel adds one, the host reads the reply."""
+"""One request: the host writes fresh inputs, a kernel runs, and the host reads the outputs."""
 
 import functools
 from dataclasses import dataclass, replace
 from importlib import resources
 
-from runner import backends
+from runner import backends, strategies
 from runner.config.schema import Config, Kernel
-from runner.errors import Unsupported
+from runner.errors import BadKey, Unsupported, suggest
 from runner.inputs.files import stored_name
-from runner.keys import trees
 from runner.keys.fields import key
 from runner.keys.trees import Tree
 from runner.protocols.base import (
@@ -20,103 +19,85 @@ from runner.protocols.base import (
     with_coherent_default,
 )
 from runner.script import mailbox
-from runner.script.buffers import Buffer, Polling
+from runner.script.buffers import Buffer
 from runner.script.layout import SUBMITTED
-from runner.script.parts import EVENT_WAITS, bind, chained, drain, launch_once, wait
+from runner.script.parts import bind, chained
+from runner.script.round_trip import round_trip
 from runner.script.script import Lane, Script
-from runner.script.steps import (
-    Await,
-    Command,
-    Finish,
-    Flush,
-    Gate,
-    Launch,
-    Map,
-    Mark,
-    Open,
-    Place,
-    Read,
-    Receive,
-    Replay,
-    Send,
-    Step,
-    Transfer,
-    Unmap,
-    Word,
-    Write,
-)
-
-REPLY_LIMIT_NS = 5 * 10**9
+from runner.script.steps import Finish, Launch, Mark, Read, Step, Write
 
 
 @dataclass(frozen=True)
-class ResidentKeys:
-    """The keys under `resident`."""
+class RequestKeys:
+    """The keys under `request`."""
 
-    holdoff: int = key(
-        mailbox.HOLDOFF, "Most idle steps between a reply and the next poll", low=0, high=4096
+    inputs: tuple[str, ...] = key(
+        (), "The buffers that the host writes; by default all that the kernel reads"
+    )
+    outputs: tuple[str, ...] = key(
+        (), "The buffers that it reads; by default all that the kernel writes"
     )
 
 
-RESIDENT = Section("resident", ResidentKeys, "For `dispatch=resident`")
+REQUEST = Section("request", RequestKeys, "For `protocol=pingpong`")
 
 
 class PingPong(Protocol):
     """What a round trip to the device and back costs."""
 
     position = 2
-    section = RESIDENT
+    section = REQUEST
     presentation = Presentation(
         unit="round trip",
         columns={"p99 µs": "p99_us", "p99.9 µs": "p999_us", "untimed µs": "untimed_us"},
-        views=[View.ROUND_TRIPS],
+        views=[View.ROUND_TRIPS, View.ADVICE],
     )
     unused_keys = ("batch", "threads", "queue.count")
 
     def with_defaults(self, tree: Tree) -> Tree:
-        if _works_in_place(trees.get(tree, "sync.name"), tree.get("dispatch")):
-            tree = tree | {"access": tree.get("access") or "direct"}
-        return with_coherent_default(tree)
+        return with_coherent_default(strategies.with_direct_default(tree))
 
     def keys_without_effect(self, config: Config) -> list[str]:
         unused = [*self.unused_keys, *(() if config.access == "copy" else HOST_COPY_KEYS)]
         if config.dispatch != "resident":
-            return [*unused, "resident"]
-        unused += ["sync.name", "sync.window", "sync.wait"]
-        if backends.SPECS[config.backend].runs_kernels and _is_what_resident_serves(config.kernel):
-            unused += ["kernel", "reset", "access_flags"]
-        return unused
+            return unused
+        if backends.SPECS[config.backend].runs_kernels and _is_one_increment(config.kernel):
+            unused += ["kernel", "reset", "access_flags", "request"]
+        return [*unused, *strategies.keys_without_effect(config)]
+
+    def amount_of_work(self, settings: Tree) -> object:
+        return settings.get("request")
+
+    def check(self, config: Config) -> int:
+        known = [buffer.name for buffer in config.kernel.buffers]
+        for side, names in vars(REQUEST.of(config)).items():
+            for name in (name for name in names if name not in known):
+                problem = f"{config.kernel.name} has no buffer {name}. {suggest(name, known)}"
+                raise BadKey(f"request.{side}", problem)
+        return max(super().check(config), 2 * len(known) + 1)
 
     def script(self, config: Config, is_gpu: bool) -> Script:
-        if config.access != "direct" and _works_in_place(config.sync.name, config.dispatch):
+        if config.access != "direct" and strategies.works_in_place(
+            config.sync.name, config.dispatch
+        ):
             raise Unsupported(
-                "spin, gated and resident work on the word in place: use access=direct"
+                "spin, gated and resident work on the data in place: use access=direct"
             )
-        if config.dispatch == "resident":
-            return _resident(config, is_gpu)
+        if config.dispatch == "resident" and _is_one_increment(config.kernel):
+            if config.queue.profiling:
+                raise Unsupported(mailbox.HAS_NO_STAMPS)
+            patience, holdoff = mailbox.usual_patience(is_gpu), config.resident.holdoff
+            return mailbox.resident_script(config.memory, patience, holdoff, config.sync.sleep_us)
         if config.sync.name == "flush":
             raise Unsupported("each request needs the last reply, so there is no pipeline to flush")
-        buffers: dict[str, Buffer] = {}
-        call = bind(config.kernel, {}, config.memory, buffers)
-        word = Word(_word_buffer(config.kernel))
-        buffers[word.buffer] = replace(
-            buffers[word.buffer],
-            direct=config.access == "direct",
-            has_host_copies=config.access == "copy",
-            carries_token=True,
-            polling=Polling.BY_HOST if config.sync.name == "spin" else Polling.NONE,
+        is_plain = (
+            config.dispatch not in ("fused", "resident") and REQUEST.of(config) == RequestKeys()
         )
-        name = config.kernel.name
-        is_recorded = config.dispatch == "recorded"
-        launch = Replay((call,), name=name) if is_recorded else Launch(call, name=name)
-        build = _direct if config.access == "direct" else _through_driver
-        check = functools.partial(mailbox.check_token, word=word)
-        built = build(config, launch, word)
-        return replace(built, buffers=buffers, check=check, once=launch_once(call))
-
-
-def _works_in_place(sync: str | None, dispatch: str | None) -> bool:
-    return sync == "spin" or dispatch in ("gated", "resident")
+        return (
+            round_trip(config)
+            if is_plain and _adds_one(config.kernel)
+            else _request(config, is_gpu)
+        )
 
 
 @functools.cache
@@ -125,67 +106,43 @@ def _increment_source() -> str:
     return stored_name(text.encode(), ".cl")
 
 
-def _is_what_resident_serves(kernel: Kernel) -> bool:
-    """The resident kernel adds 1 to one word, so it stands for that kernel and no other."""
+def _is_one_increment(kernel: Kernel) -> bool:
+    """kernels/resident.cl stands for that, so such a cell's settings have no kernel."""
     return not kernel.source or (kernel.source, kernel.global_size) == (_increment_source(), (1,))
 
 
-def _resident(config: Config, is_gpu: bool) -> Script:
-    if not _is_what_resident_serves(config.kernel):
-        raise Unsupported(
-            f"dispatch=resident serves only `increment` on one work-item, and cannot run "
-            f"{config.kernel.entry} of {config.kernel.file} as it is described"
-        )
-    if config.queue.profiling:
-        raise Unsupported("a resident kernel's requests are not commands, and have no stamps")
-    patience, holdoff = mailbox.usual_patience(is_gpu), RESIDENT.of(config).holdoff
-    return mailbox.resident_script(config.memory, patience, holdoff, config.sync.sleep_us)
-
-
-def _word_buffer(kernel: Kernel) -> str:
+def _adds_one(kernel: Kernel) -> bool:
+    """To its first buffer, which can then carry the token."""
     for first in kernel.buffers[:1]:
         if first.description in ("int buffer", "uint buffer") and first.access == "read_write":
-            return first.name
-    raise Unsupported(
-        "pingpong needs a kernel that adds 1 to its first buffer, a read_write one of int or "
-        "uint: time any other with protocol=launch or protocol=sequence"
+            expected = (first.expect or "").replace(" ", "")
+            is_told = expected in (f"{first.name}+1", f"1+{first.name}") and not first.init
+            return is_told or kernel.source == _increment_source()
+    return False
+
+
+def _request(config: Config, is_gpu: bool) -> Script:
+    kernel, keys = config.kernel, REQUEST.of(config)
+    buffers: dict[str, Buffer] = {}
+    launch = Launch(bind(kernel, {}, config.memory, buffers), name=kernel.name)
+    inputs = keys.inputs or [own.name for own in kernel.buffers if own.access != "write"]
+    outputs = keys.outputs or [own.name for own in kernel.buffers if own.access != "read"]
+    buffers |= {name: replace(buffers[name], has_host_copies=True) for name in (*inputs, *outputs)}
+    reads = [*map(Read, dict.fromkeys(outputs))]
+    steps: list[Step] = [*map(Write, dict.fromkeys(inputs)), launch, *reads[:-1], Mark(SUBMITTED)]
+    steps.append(replace(reads[-1], blocking=True) if reads else Finish())
+    # Each command follows the last, so the queue's order matters only once they are all there.
+    in_order = replace(config, queue=replace(config.queue, name="in_order"))
+    script = strategies.rewrite(Script(buffers, [Lane(steps)]), in_order, is_gpu, True)
+    assert script.as_written
+    (lane,) = script.lanes
+    return replace(
+        script,
+        lanes=[
+            replace(lane, timed=chained(config, lane.timed), before=chained(config, lane.before))
+        ],
+        as_written=replace(script.as_written, lanes=[Lane(chained(config, steps))]),
     )
-
-
-def _direct(config: Config, launch: Command, word: Word) -> Script:
-    sync, spins = config.sync, config.sync.name == "spin"
-    launch = replace(launch, event="done" if sync.name in EVENT_WAITS else None)
-    start: Step = launch
-    before: list[Step] = []
-    if config.dispatch == "gated":
-        before = [Gate(event="gate"), replace(launch, after=("gate",)), Flush()]
-        start = Open(after=("gate",))
-    if spins:
-        reply = wait(sync, 1, [], Await(word, REPLY_LIMIT_NS))
-    else:
-        reply = [*wait(sync, 1, ["done"]), Receive(word)]
-    lane = Lane([Send(word), start, *reply], before, drain(config, 1))
-    return Script({}, [lane])
-
-
-def _through_driver(config: Config, launch: Command, word: Word) -> Script:
-    """With sync=finish the blocking read or map is the wait."""
-    sync = config.sync
-    give: Transfer = Unmap(word.buffer)
-    take: Transfer = Map(word.buffer, blocking=True)
-    sent = received = word
-    prologue, epilogue = [take], [give, Finish()]
-    if config.access == "copy":
-        give = Write(word.buffer, blocking=sync.name == "finish")
-        take = Read(word.buffer, blocking=True)
-        sent, received = replace(word, place=Place.OUTGOING), replace(word, place=Place.INCOMING)
-        prologue, epilogue = [], []
-    fetch = [Mark(SUBMITTED), take]
-    if sync.name != "finish" or sync.sleep_us:
-        event = "done" if sync.name in EVENT_WAITS else None
-        fetch = [replace(take, blocking=False, event=event), *wait(sync, 1, ["done"])]
-    timed = chained(config, [Send(sent), give, launch, *fetch, Receive(received)])
-    return Script({}, [Lane(timed, after=drain(config, 1))], prologue=prologue, epilogue=epilogue)
 
 
 PROTOCOL = PingPong

@@ -2,9 +2,19 @@
 
 from collections.abc import Iterator
 
+from runner import strategies
 from runner.config.schema import Config
+from runner.keys import trees
 from runner.keys.trees import Tree
-from runner.protocols.base import Presentation, Protocol, ResolveBuffers, Section, View
+from runner.protocols.base import (
+    HOST_COPY_KEYS,
+    Presentation,
+    Protocol,
+    ResolveBuffers,
+    Section,
+    View,
+    with_coherent_default,
+)
 from runner.script.layout import USERS_MARK
 from runner.script.script import Script
 from runner.script.steps import Command
@@ -22,9 +32,21 @@ class Sequence(Protocol):
 
     position = 6
     section = SEQUENCE
-    presentation = Presentation(columns={"launches": "launches_per_wait"}, views=[View.COMMANDS])
-    unused_keys = ("access", "batch", "threads", "sync", "dispatch", "queue.count")
+    presentation = Presentation(
+        columns={"launches": "launches_per_wait"}, views=[View.COMMANDS, View.ADVICE]
+    )
+    unused_keys = ("batch", "threads", "queue.count")
+    added_keys = strategies.KEYS
     kernels_key = KEY
+
+    def with_defaults(self, tree: Tree) -> Tree:
+        if _moves_data(trees.get(tree, "sequence.steps")):
+            tree = strategies.with_direct_default(tree)
+        return with_coherent_default(tree)
+
+    def keys_without_effect(self, config: Config) -> list[str]:
+        of_copies = () if config.access == "copy" else HOST_COPY_KEYS
+        return [*self.unused_keys, *of_copies, *strategies.keys_without_effect(config)]
 
     def resolve_section(self, given: Tree, resolve_buffers: ResolveBuffers) -> Tree:
         steps = normalise_steps(given.get("steps"))
@@ -47,10 +69,25 @@ class Sequence(Protocol):
         return lengths, sorted(_amounts(sequence["steps"], ()))
 
     def check(self, config: Config) -> int:
-        return sum(isinstance(step, Command) for step in self.script(config, is_gpu=False).work())
+        return sum(
+            isinstance(step, Command) for step in translate(config, SEQUENCE.of(config)).work()
+        )
 
     def script(self, config: Config, is_gpu: bool) -> Script:
-        return translate(config, SEQUENCE.of(config))
+        script = translate(config, SEQUENCE.of(config))
+        return (
+            strategies.rewrite(script, config, is_gpu)
+            if strategies.is_asked_for(config)
+            else script
+        )
+
+
+def _moves_data(steps: object) -> bool:
+    """For steps as they are written, and not yet checked."""
+    given = (step for step in steps if isinstance(step, dict)) if isinstance(steps, list) else ()
+    return any(
+        "write" in step or "read" in step or _moves_data(step.get("steps")) for step in given
+    )
 
 
 def _amounts(steps: list[Tree], repeats: tuple[str, ...]) -> Iterator[str]:

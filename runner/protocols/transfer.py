@@ -1,10 +1,11 @@
 """Moves a buffer one way. Both sides touch every word, so lazy memory cannot look free."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from runner.arguments.buffer import BufferArgument
 from runner.config.schema import Config
 from runner.errors import BadKey, WrongResult
 from runner.keys.fields import key
@@ -134,7 +135,18 @@ class Transfers(Protocol):
             [Lane(chained(config, timed))],
             check=functools.partial(_check, to_device=to_device),
             outputs=["data"],
+            finals=_after_one_sample(data, totals, config.memory, to_device),
         )
+
+
+def _after_one_sample(
+    data: BufferArgument, totals: BufferArgument, memory: str, to_device: bool
+) -> dict[str, Buffer]:
+    """What `_check` asks of any number of samples, as formulas."""
+    total = f"where(i == 0, {TOKEN_STEP if to_device else 1}, 0)"
+    finals = {"totals": Buffer(replace(totals, expect=total), "device")}
+    produced = replace(data, expect=f"where(i == 0, uint32(1), uint32(i) * uint32({PATTERN}))")
+    return finals if to_device else finals | {"data": Buffer(produced, memory)}
 
 
 def _work_sizes(length: int, is_gpu: bool) -> tuple[int, int]:

@@ -33,6 +33,7 @@ class Checks:
 
     verified: bool | None = None  # None if there was nothing to check
     unchecked: str | None = None  # the buffers that were written, and not put to the test
+    replies_differ: bool | None = None  # whether a stale one would have shown in any timed sample
     fresh_us: float | None = None  # one pass on the initial data
     used_us: float | None = None  # one pass on what the samples left
     unended_percent: float | None = None  # of the samples, those in which an `until` was never met

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import jinja2
 import matplotlib as mpl
 
+from runner.analysis.advice import advice_tables
 from runner.analysis.contrasts import shown
 from runner.analysis.findings import findings
 from runner.analysis.results import Results
@@ -47,7 +48,7 @@ def gather(results: Results) -> Contents:
         title=shown(", ".join(runs)),
         findings=findings(results),
         warnings=warnings(results),
-        tables=result_tables(results),
+        tables=[*advice_tables(results), *result_tables(results)],
         problems=unmeasured(results),
         provenance=_provenance(results),
         commands=commands,

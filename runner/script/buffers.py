@@ -22,6 +22,22 @@ class Polling(StrEnum):
     BY_BOTH = "by both"
 
 
+class Change(StrEnum):
+    """How an input's later versions are made from its initial data."""
+
+    REDRAWN = "redrawn"  # `random` gives other numbers
+    ROTATED = "rotated"  # the elements move on by one place
+    COUNTED = "counted"  # zeros become the version's number
+
+
+@dataclass(frozen=True)
+class Variation:
+    """The bytes of a buffer that differ from one request to the next, and how."""
+
+    change: Change
+    part: slice
+
+
 @dataclass(frozen=True)
 class Buffer:
     """Memory that a script needs, and how the host will reach it."""
@@ -32,6 +48,7 @@ class Buffer:
     numbers: Mapping[str, float] = field(default_factory=dict)  # for the `init` formula
     has_host_copies: bool = False  # whether steps use its outgoing or incoming copy
     carries_token: bool = False  # whether a round trip passes through it, so it is never reset
+    variation: Variation | None = None
     flags: str | None = None  # the kernels' access to it, if the driver is to be told
     polling: Polling = Polling.NONE
     # Whether it, or a buffer that a step could copy it to, is mapped or has flags that restrict it.

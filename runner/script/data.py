@@ -21,12 +21,13 @@ RANDOM_INTEGERS = 100  # `random` gives an integer buffer values below this
 Names = Mapping[str, Any]
 
 
-def initial_data(buffer: Buffer, inputs: StoredFiles) -> Array:
+def initial_data(buffer: Buffer, inputs: StoredFiles, draw: int = 0) -> Array:
+    """With another `draw`, `random` gives other numbers."""
     argument = buffer.argument
     elements = np.zeros(argument.length, argument.dtype)
     for part in argument.parts:
         if formula := argument.init_of(part):
-            names = formula_names(formula, argument, part, buffer.numbers, {})
+            names = formula_names(formula, argument, part, buffer.numbers, {}, draw=draw)
             part.of(elements)[...] = _values(
                 formula, argument, part, names, argument.length, inputs
             )
@@ -86,12 +87,13 @@ def formula_names(
     numbers: Names,
     arrays: Names,
     positions: Array | None = None,
+    draw: int = 0,
 ) -> dict[str, Any]:
     per_element: dict[str, Array] = {}
     if "i" in names_in(formula):
         per_element["i"] = np.arange(argument.length) if positions is None else positions
     if "random" in names_in(formula):
-        generator = np.random.default_rng(zlib.crc32(part.dotted(argument.name).encode()))
+        generator = np.random.default_rng(zlib.crc32(part.dotted(argument.name).encode(), draw))
         draws = generator.random((argument.length, *part.shape))
         is_real = part.dtype.kind == "f"
         per_element["random"] = draws if is_real else (draws * RANDOM_INTEGERS).astype(np.int64)

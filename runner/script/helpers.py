@@ -5,11 +5,13 @@ They are asked for by role. `Backend.helper_source` gives each role's source, in
 
 from dataclasses import replace
 from enum import StrEnum
+from importlib import resources
 
 from runner.arguments.base import Argument
 from runner.arguments.buffer import BufferArgument
 from runner.arguments.scalar import ScalarArgument
 from runner.config.schema import Kernel
+from runner.script.wrapper import Wrapper
 
 
 class Role(StrEnum):
@@ -19,6 +21,9 @@ class Role(StrEnum):
     INCREMENT = "increment"
     RESIDENT = "resident"
     TRANSFER = "transfer"
+
+    def opencl_source(self) -> bytes:
+        return resources.files("runner.kernels").joinpath(f"{self}.cl").read_bytes()
 
 
 def words(name: str, length: int, init: str | None = None) -> BufferArgument:
@@ -45,8 +50,9 @@ def helper_kernel(
 
 
 def with_system_atomics(kernel: Kernel, opencl_version: int = 2) -> Kernel:
-    """The helper that polls, built to use them. Any other kernel stays as it is."""
-    if kernel.source != Role.RESIDENT:
+    """A kernel that polls, built to use them. Any other stays as it is."""
+    polls = kernel.source == Role.RESIDENT or (isinstance(kernel, Wrapper) and kernel.mailbox)
+    if not polls or "-cl-std" in (kernel.options or ""):
         return kernel
-    options = f"-cl-std=CL{opencl_version}.0"
+    options = f"-cl-std=CL{opencl_version}.0 {kernel.options or ''}".strip()
     return replace(kernel, options=options, defines={"SYSTEM_ATOMICS": "1"})

@@ -2,6 +2,8 @@
 
 import functools
 
+from runner.arguments.scalar import ScalarArgument
+from runner.config.schema import HOLDOFF
 from runner.errors import WrongResult
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, scalar, words
@@ -31,8 +33,15 @@ RUNNING, STARTING = 1, 2  # values of ALIVE
 SPIN_LIMIT_NS = 2 * 10**9
 # Polls without a request before the kernel leaves: tens of milliseconds on either kind of device.
 GPU_PATIENCE, CPU_PATIENCE = 50_000, 50_000_000
-HOLDOFF = 512
+HAS_NO_STAMPS = (
+    "a resident kernel's requests are not commands, and have no stamps: set queue.profiling=false"
+)
 BOX = words("box", BOX_WORDS)
+
+
+def limits(patience: int, holdoff: int) -> tuple[ScalarArgument, ...]:
+    """The last arguments of a kernel that stays."""
+    return scalar("patience", patience), scalar("most_holdoff", holdoff)
 
 
 def usual_patience(is_gpu: bool) -> int:
@@ -40,8 +49,8 @@ def usual_patience(is_gpu: bool) -> int:
 
 
 def serve(patience: int, holdoff: int = HOLDOFF) -> Launch:
-    limits = scalar("patience", patience), scalar("most_holdoff", holdoff)
-    return Launch(Call(helper_kernel(Role.RESIDENT, BOX, *limits), {"box": "box"}, helper=True))
+    kernel = helper_kernel(Role.RESIDENT, BOX, *limits(patience, holdoff))
+    return Launch(Call(kernel, {"box": "box"}, helper=True))
 
 
 def resident_script(

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.config.bindings import Bind, buffers_of
-from runner.config.schema import ACCESSOR, Config, Kernel, Sync
-from runner.script.buffers import Buffer, Call
+from runner.config.schema import Config, Kernel, Sync
+from runner.script.buffers import Buffer, Call, Polling
+from runner.script.helpers import Role, helper_kernel, words
 from runner.script.layout import SUBMITTED
 from runner.script.script import Lane, Script
 from runner.script.steps import (
+    Await,
     Callback,
     Command,
     DriverStep,
@@ -23,6 +25,7 @@ from runner.script.steps import (
     Sleep,
     Step,
     Wait,
+    Word,
 )
 
 EVENT_WAITS: dict[str, type[DriverStep]] = {"event": Wait, "poll": Poll, "callback": Callback}
@@ -63,16 +66,44 @@ def wait(
     return [*steps, spin] if spin else [*steps, *each_queue(Finish, queues)]
 
 
+def signal(name: str, buffers: dict[str, Buffer]) -> tuple[Call, Await]:
+    """Any kernel can be spun for: one more, ordered after the rest, writes a word of this name."""
+    word = words("value", 1)
+    buffers[name] = Buffer(
+        word, "coherent", direct=True, carries_token=True, polling=Polling.BY_HOST
+    )
+    kernel = helper_kernel(Role.INCREMENT, word, group=1)
+    return Call(kernel, {"value": name}, helper=True), Await(Word(name))
+
+
+def behind_gate(steps: Sequence[Step], in_order: bool) -> list[Step]:
+    """The same commands, none of which starts before the event "gate"."""
+    gated: list[Step] = []
+    held: set[int] = set()  # in-order queues whose first command holds back the rest
+    for step in steps:
+        if not isinstance(step, Command) or step.queue in held:
+            gated.append(step)
+            continue
+        if isinstance(step, Launch) and step.count > 1:
+            gated.append(replace(step, count=1, event=None, after=("gate",)))
+            gated.append(replace(step, count=step.count - 1))
+        else:
+            gated.append(replace(step, after=(*step.after, "gate")))
+        if in_order:
+            held.add(step.queue)
+    return gated
+
+
 def drain(config: Config, queues: int) -> list[Step]:
     """Untimed. After a spin the kernel may still run, and after a poll a recording may be busy."""
     is_replay_pending = config.dispatch == "recorded" and config.sync.name in ("poll", "callback")
     return each_queue(Finish, queues) if config.sync.name == "spin" or is_replay_pending else []
 
 
-def chained(config: Config, steps: list[Step]) -> list[Step]:
+def chained(config: Config, steps: Sequence[Step]) -> list[Step]:
     """On an out-of-order queue, makes each command wait for the last, unless accessors do."""
-    if config.queue.name == "in_order" or config.memory == ACCESSOR:
-        return steps
+    if config.queue.name == "in_order" or config.has_accessors:
+        return list(steps)
     linked: list[Step] = []
     previous: tuple[EventName, ...] = ()
     for number, step in enumerate(steps):

@@ -45,6 +45,9 @@ class Script:
     # Without a check of its own, a script is held to its kernels' `expect` and to a launch count.
     check: Callable[[Outcome], None] | None = None
     outputs: Sequence[str] = ()  # buffers to poison for that check
+    halt: Sequence[Step] = ()  # ends a kernel that stays, which would hold a reset back
+    # The user's loop, if a strategy has rewritten it into this. The checks hold one to the other.
+    as_written: "Script | None" = None
     once: "Script | None" = None  # one launch and a wait, where a sample repeats or serves it
     # (earlier, later) commands whose order the timestamps must show; None asks nothing of them.
     dependencies: Sequence[tuple[int, int]] | None = None

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from runner.config.schema import Config
 from runner.script.paths import touches
 from runner.script.script import Script
-from runner.script.steps import Finish, Map, Write, calls_of
+from runner.script.steps import CopyToView, Finish, Map, Write, calls_of
 
 
 def uses(script: Script) -> Iterator[tuple[str, str]]:
@@ -36,6 +38,23 @@ def is_repeatable(script: Script) -> bool:
     return not (is_updated or script.has_jumps or written & read_first(script))
 
 
+def carries_state(script: Script) -> bool:
+    """Whether a sample may read what an earlier one has written."""
+    touched = dict.fromkeys(t for step in script.work() for t in touches(step, script.buffers))
+    for name in {touch.buffer for touch in touched}:
+        own = [touch for touch in touched if touch.buffer == name]
+        edges = np.unique([(touch.start, touch.stop) for touch in own])
+        # For each stretch between two edges.
+        is_written, is_read_first = np.zeros((2, len(edges)), bool)
+        for _, start, stop, access in own:
+            part = slice(*np.searchsorted(edges, (start, stop)))
+            is_read_first[part] |= ~is_written[part] & (access != "write")
+            is_written[part] |= access != "read"
+        if (is_written & is_read_first).any():
+            return True
+    return False
+
+
 def with_reset(script: Script) -> Script:
     """The same, with each buffer's initial data restored before each sample."""
     restored = {
@@ -45,7 +64,8 @@ def with_reset(script: Script) -> Script:
     }
     if not restored:
         return script
-    steps = [*map(Write, restored), Finish()]
+    writes = (CopyToView(name) if own.direct else Write(name) for name, own in restored.items())
+    steps = [*script.halt, *writes, Finish()]
     return replace(script, buffers={**script.buffers, **restored}, reset=steps)
 
 

@@ -5,10 +5,13 @@ where a read arrives, and its view is the buffer itself while it is mapped or re
 
 The token is the number that a round trip carries. The host adds TOKEN_STEP and sends it, the kernel
 adds 1, and the host checks the reply. So each request is new, and a stale reply cannot pass.
+
+A request to the user's own kernels has no token. Its inputs come in a few versions, which take
+turns, and each reply is compared with the one that is due for its version (requests.py).
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 
 from runner.script.buffers import Call
@@ -49,6 +52,8 @@ class Word:
 class Step:
     """One thing that an engine does."""
 
+    position: str | None = field(default=None, kw_only=True)  # in the user's sequence
+
 
 @dataclass(frozen=True, kw_only=True)
 class DriverStep(Step):
@@ -65,7 +70,6 @@ class Command(DriverStep):
 
     name: str = ""  # for `events/`
     iteration: int | None = None
-    position: str | None = None  # in the user's sequence
 
 
 @dataclass(frozen=True)
@@ -269,15 +273,37 @@ class Pause(Step):
 
 
 @dataclass(frozen=True)
-class CopyToView(Step):
-    """The host copies the outgoing copy into the view."""
+class HostCopy(Step):
+    """The host itself moves bytes. The fields mean what those of a HostTransfer do."""
+
+    buffer: str
+    offset: int = 0
+    nbytes: int | None = None
+    host: str | None = None
+
+
+class CopyToView(HostCopy):
+    """Copies the outgoing copy into the view."""
+
+
+class CopyFromView(HostCopy):
+    """Copies the view into the incoming copy."""
+
+
+class NextRequest(Step):
+    """Begins a request, which has the next version of the inputs and a tag of its own."""
+
+
+@dataclass(frozen=True)
+class Produce(Step):
+    """Puts this request's version of a buffer into its outgoing copy."""
 
     buffer: str
 
 
 @dataclass(frozen=True)
-class CopyFromView(Step):
-    """The host copies the view into the incoming copy."""
+class CheckReply(Step):
+    """Compares a buffer's incoming copy with what is due for this request."""
 
     buffer: str
 
@@ -326,6 +352,32 @@ class SkipIfEqual(WordStep):
 
     value: int
     skip: int
+
+
+@dataclass(frozen=True)
+class Post(WordStep):
+    """Stores 64-bit slots from the word on, each with 4 bytes of a write and the request's tag.
+
+    A slot is read whole or not at all, so the kernel needs no flag and no fence to trust it.
+    """
+
+    write: Write | None = None  # None sends one slot with no data
+
+
+@dataclass(frozen=True)
+class Gather(WordStep):
+    """Spins on such slots until each has the request's tag, and keeps their bytes for a read."""
+
+    read: Read | None = None
+    alive_index: int | None = None  # as in Await
+
+
+@dataclass(frozen=True)
+class PostTag(WordStep):
+    """Stores `count` slots that have no data, and a constant for a tag."""
+
+    count: int
+    value: int
 
 
 def calls_of(step: Step) -> tuple[Call, ...]:

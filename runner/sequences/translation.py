@@ -8,7 +8,7 @@ from runner.arguments.base import Argument
 from runner.arguments.buffer import BufferArgument
 from runner.arguments.resolving import check_parts
 from runner.config.bindings import Use, buffers_of, check_bindings
-from runner.config.schema import ACCESSOR, Config
+from runner.config.schema import Config
 from runner.errors import BadKey, suggest
 from runner.inputs.data_files import SUFFIXES
 from runner.keys.fields import key
@@ -45,7 +45,7 @@ def translate(config: Config, sequence: SequenceKeys) -> Script:
     swapper = Swapper(unroller.steps)
     queues = len(unroller.queues) or 1
     in_order = config.queue.name == "in_order"
-    may_race = (queues > 1 or not in_order) and config.memory != ACCESSOR
+    may_race = (queues > 1 or not in_order) and not config.has_accessors
     check_order(swapper.steps, buffers, in_order, may_race)
     steps = [step for _, step in swapper.steps]
     calls = (step.call for step in steps if isinstance(step, Launch))

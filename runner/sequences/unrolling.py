@@ -117,7 +117,7 @@ class Unroller:
             self._unroll(given.steps, f"{position}.", inner)
             if given.until:
                 test = JumpIfWithin(end, given.until.buffer, *inner.ending_range(given.until))
-                self.steps.append(Located(position, test))
+                self.steps.append(Located(position, replace(test, position=position)))
         if given.until and times:
             self.steps.append(Located(position, Label(end)))
             self._latest |= {name: UNSURE for name, place in self._latest.items() if place >= start}
@@ -125,11 +125,11 @@ class Unroller:
     def _add(self, given: Instruction, position: str, at: Pass) -> None:
         if not given.is_queued:
             steps = self._host_steps(given, position, at)
-            self.steps += [Located(position, step) for step in steps]
+            self.steps += [Located(position, replace(step, position=position)) for step in steps]
             return
         queue = self.queues.index(given.queue)
         after = tuple(self._awaited(name, position, queue) for name in given.after)
-        command: DriverStep = Barrier()
+        command: DriverStep = Barrier(position=position)
         if given.do == "launch":
             call = self._call(given, position, at)
             told = self._set_in_the_sample(given, call, at)

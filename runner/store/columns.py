@@ -51,6 +51,7 @@ STATUS = (
     column("reason", TEXT, "Why it is not `ok`, or what is missing"),
     column("verified", FLAG, "Whether the output was right; null if there is none to check"),
     column("unchecked", TEXT, "Buffers that kernels wrote, and that no `expect` puts to the test"),
+    column("replies_differ", FLAG, "Requests: whether each reply was checked, and unlike the last"),
     column("allocation", TEXT, "What the memory kinds became on this driver"),
     column("build_options", TEXT, "What the compiler was told about arithmetic and optimisation"),
     column("can_overlap", FLAG, "`graph`: whether its dependencies leave any two kernels free to"),

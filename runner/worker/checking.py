@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from runner.backends.workspace import Workspace
 from runner.config.schema import Config
 from runner.engines.engine import Engine
 from runner.records.measurements import Checks
@@ -15,12 +16,19 @@ from runner.worker.prediction import Prediction, poison, run_from_fresh_data
 class Checker:
     """Holds one round's work to what its script and its kernels claim. Raises WrongResult."""
 
-    def __init__(self, config: Config, script: Script, launches: int, engine: Engine) -> None:
+    def __init__(
+        self,
+        config: Config,
+        script: Script,
+        launches: int,
+        workspace: Workspace,
+        engine_type: type[Engine],
+    ) -> None:
         self.config = config
         self.script = script
         self.launches = launches
-        self.engine = engine
-        self.workspace = engine.workspace
+        self.workspace = workspace
+        self.engine_type = engine_type
         self._runs_kernels = self.workspace.backend.spec.runs_kernels
         # Of the timed samples themselves, where each of them leaves the same results.
         self._prediction: Prediction | None = None
@@ -29,32 +37,36 @@ class Checker:
         """For just before the timed samples, so that what warm-up wrote cannot pass for theirs."""
         script = self.script
         if self._runs_kernels and not script.check and state.is_repeatable(script):
-            self._prediction = Prediction(script, self.workspace)
+            self._prediction = Prediction(script, self.workspace.backend.inputs)
         for name in self._prediction.outputs if self._prediction else script.outputs:
             poison(self.workspace, name)
 
-    def check(self) -> Checks:
+    def check(self, samples: int) -> Checks:
         """What the samples left is looked at first, since the later checks launch again."""
-        script, workspace, prediction = self.script, self.workspace, self._prediction
+        script, workspace = self.script, self.workspace
         workspace.check_guards()
         if script.check:
-            samples = self.engine.samples
             script.check(Outcome(samples, workspace.tokens[0], workspace.read, workspace.incoming))
             if not script.once:  # it ran no kernel of the user's
                 return Checks(verified=True)
-        compared = prediction.compare() if prediction else False
+        checks = self.check_work()
+        if self._runs_kernels and self.launches and not script.check:
+            in_order = self.config.queue.name == "in_order"
+            counting.check_count(script, self.launches, in_order, workspace, self.engine_type)
+        return checks
+
+    def check_work(self) -> Checks:
+        """The kernels' results, and whether they have used up their data."""
+        script, workspace, prediction = self.script, self.workspace, self._prediction
+        compared = prediction.compare(workspace) if prediction else False
         checks = self._used_data()
         if not self._runs_kernels:
             return checks
         if prediction is None or script.reset:  # a reset has overwritten the poison
-            prediction = run_from_fresh_data(script.single_pass, workspace, type(self.engine))
-            compared = prediction.compare()
+            prediction = run_from_fresh_data(script.single_pass, workspace, self.engine_type)
+            compared = prediction.compare(workspace)
         verified = compared or bool(script.check)
-        checks = replace(checks, verified=verified or None, unchecked=prediction.unchecked())
-        if self.launches and not script.check:
-            in_order = self.config.queue.name == "in_order"
-            counting.check_count(script, self.launches, in_order, workspace, type(self.engine))
-        return checks
+        return replace(checks, verified=verified or None, unchecked=prediction.unchecked(workspace))
 
     def _used_data(self) -> Checks:
         # A reset comes before each sample, but not between the launches of a batch.
@@ -63,5 +75,5 @@ class Checker:
         is_batch = self.script.once and self.launches > len(bindings)
         if self.config.reset and not is_batch:
             return Checks()
-        found = used_data.contrast(self.script, self.workspace, type(self.engine))
+        found = used_data.contrast(self.script, self.workspace, self.engine_type)
         return Checks(fresh_us=found.fresh_us, used_us=found.used_us) if found else Checks()

@@ -106,7 +106,10 @@ class _StandIns:
     def _counting(self, command: Command, last: Call) -> Iterator[Step]:
         """As many launches, of which only the last may be slow."""
         if isinstance(command, Replay):
-            yield replace(command, calls=(*[self.quick] * (len(command.calls) - 1), last))
+            helpers = [call for call in command.calls if call.helper]  # they come last
+            yield replace(
+                command, calls=(*[self.quick] * (launches_in(command) - 1), last, *helpers)
+            )
         elif isinstance(command, Launch):
             if command.count > 1:
                 yield replace(command, call=self.quick, count=command.count - 1, event=None)

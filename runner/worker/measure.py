@@ -27,6 +27,7 @@ from runner.worker import load, sampling, telemetry, timeline
 from runner.worker.checking import Checker
 from runner.worker.handshakes import Handshakes
 from runner.worker.recordings import stamps_span_recordings
+from runner.worker.rewrites import Reference, RewriteChecker
 
 FLOOR_SAMPLES = 1000
 
@@ -65,17 +66,25 @@ class Bench:
             backend.programs.built.clear()
         script, layout = prepare_script(config, backend.is_gpu)
         compiled_ns = backend.programs.spent_ns
-        workspace = Workspace(backend, script, config.queue, check_signatures)
+        # The user's kernels come first, so that a fault in one is not taken for a wrapper's.
+        reference = script.as_written and Reference(
+            script.as_written, config, backend, engine_type, check_signatures
+        )
+        workspace = Workspace(backend, script, config.queue, check_signatures and not reference)
         compile_ns = backend.programs.spent_ns - compiled_ns
         self.handshakes.require(workspace)
+        launches = task.protocol.promised_launches(config) or (script.as_written or script).launches
+        checker = (
+            RewriteChecker(config, script, reference, workspace, engine_type)
+            if reference
+            else Checker(config, script, launches, workspace, engine_type)
+        )
         engine = engine_type(workspace, layout)
         options = workspace.options_used()
         floor = self._floor(engine_type, workspace)
         setup_ns = time.perf_counter_ns() - began
         # A driver that never rests is not waited for twice.
         self._rests = self._rests and sampling.await_idle_threads()
-        launches = task.protocol.promised_launches(config) or script.launches
-        checker = Checker(config, script, launches, engine)
         with load.running(config.load, config.backend, backend.info.device_slot):
             ready = time.perf_counter_ns()
             warm, period = sampling.warm_up(engine, task)
@@ -84,7 +93,7 @@ class Bench:
             before = self.sensor.read()
             block = sampling.sample(engine, task, period, config.affinity)
             device_state = telemetry.compare(before, self.sensor.read())
-        checks = checker.check()
+        checks = checker.check(engine.samples)
 
         rows, warmup = np.concatenate([warm, block.rows]), len(warm) + block.lead_in
         kinds = sorted({workspace.memories[name].kind for name in script.buffers})

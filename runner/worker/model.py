@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from runner.arguments.buffer import BufferArgument
 from runner.arguments.data_types import Part
 from runner.script.buffers import Array
+from runner.script.requests import Comparison
 from runner.worker.comparing import mismatch
 
 KNOWN = 0xFF
@@ -107,6 +109,26 @@ class Model:
             if region:
                 has_changed[start:stop] = False
         return np.flatnonzero(has_changed)
+
+    def comparisons(self, own: BufferArgument, only_known: bool) -> list[Comparison]:
+        """For each of its numbers, the tolerances of the argument that last wrote it."""
+        left = np.full(self.data.size, KNOWN, np.uint8)
+        left &= self.known if only_known and self.known is not None else KNOWN
+        masks: dict[tuple[np.dtype[Any], float, float, float], Array] = {}
+        for region in reversed([Region(0, own), *filter(None, self.regions.values())]):
+            for part in region.argument.parts:
+                picked = np.zeros(self.data.size, np.uint8)
+                region.mask(picked, part)[...] = region.mask(left, part)
+                size = part.dtype.itemsize
+                numbers = picked[: picked.size // size * size].view(f"i{size}") == -1
+                how = part.dtype, *region.argument.tolerances(part), region.argument.period or 0
+                masks[how] = masks[how] | numbers if how in masks else numbers
+            left[region.start : region.stop] = 0
+        return [
+            Comparison.of(dtype, mask, rtol, atol, period)
+            for (dtype, rtol, atol, period), mask in masks.items()
+            if mask.any()
+        ]
 
     def problems(self, found: Array) -> Iterator[tuple[str, str]]:
         """Where `found` differs from what was written: the place, and how."""

@@ -1,86 +1,115 @@
 """Holds what the device left to the simulation, and to what the script says of its end."""
 
 import functools
+import re
 from collections.abc import Iterator
+from pathlib import PurePath
 
 import numpy as np
 
 from runner.arguments.data_types import Part
 from runner.backends.workspace import Workspace
+from runner.config.kernels import COMPILED
 from runner.engines.engine import Engine
 from runner.errors import WrongResult
+from runner.inputs.files import StoredFiles
+from runner.inputs.sources import without_comments
 from runner.script import data, state
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import lay_out
 from runner.script.paths import ENDING
+from runner.script.requests import Comparison
 from runner.script.script import Script
+from runner.script.steps import calls_of
 from runner.worker.comparing import poisoned
 from runner.worker.model import Model, Region
 from runner.worker.simulation import IdleSimulation, Simulation
 
+ATOMIC = re.compile(r"\batom")
 ON_THE_HOST = "the host's copy of {}"
 
 
 class Prediction:
     """What one sample should leave in the buffers, if they start with their initial data."""
 
-    def __init__(self, script: Script, workspace: Workspace) -> None:
+    def __init__(self, script: Script, inputs: StoredFiles) -> None:
         self.script = script
-        self.workspace = workspace
+        self.inputs = inputs
         self.ending = 0  # which of the script's the sample came to
-        simulation = Simulation(script, workspace)
+        simulation = Simulation(script, inputs)
         self.outputs = simulation.outputs
-        self._models, self._fetched = simulation.models, simulation.fetched
+        self.models, self.fetched = simulation.models, simulation.fetched
 
     @functools.cached_property
-    def _finals(self) -> dict[str, Model]:
+    def finals(self) -> dict[str, Model]:
+        return self.finals_after(self.ending)
+
+    def finals_after(self, number: int) -> dict[str, Model]:
         """What the script itself says that buffers end with, by the names that they start with."""
-        ending = self.script.endings[self.ending]
+        ending = self.script.endings[number]
         return {ending.get(n, n): self._final(buffer) for n, buffer in self.script.finals.items()}
 
     def _final(self, buffer: Buffer) -> Model:
-        argument, workspace = buffer.argument, self.workspace
+        argument, buffers = buffer.argument, self.script.buffers
         model, region = Model(np.zeros(argument.length, argument.dtype)), Region(0, argument)
         for part in argument.parts:
             values = None
             if formula := argument.expect_of(part):
                 arrays: dict[str, Array] = {}
                 named = {name.partition(".")[0] for name in data.names_in(formula)}
-                for name in named & workspace.buffers.keys():
-                    other = workspace.buffers[name].argument
-                    arrays |= data.named_parts(name, other, workspace.initial(name))
-                inputs = workspace.backend.inputs
-                values = data.expected_data(argument, part, buffer.numbers, arrays, inputs)
+                for name in named & buffers.keys():
+                    initial = data.initial_data(buffers[name], self.inputs)
+                    arrays |= data.named_parts(name, buffers[name].argument, initial)
+                values = data.expected_data(argument, part, buffer.numbers, arrays, self.inputs)
             model.put_part(region, part, values, data.checked_positions(argument))
         model.claim(0, argument.nbytes, region)
         return model
 
+    def steady_numbers(self, name: str, on_host: bool = False) -> list[Comparison]:
+        """Those of a buffer, or of its incoming copy, that any two right runs agree on."""
+        own = self.script.finals.get(name, self.script.buffers[name]).argument
+        if not (model := (self.fetched if on_host else self.models).get(name)):
+            model = Model(np.zeros(own.nbytes, np.uint8))  # no formula tells how its loop ends
+            model.forget()
+        return model.comparisons(own, only_known=self._may_vary and name not in self.script.finals)
+
+    @functools.cached_property
+    def _may_vary(self) -> bool:
+        """With atomics, results that no formula gives may differ from run to run, and be right."""
+        names = {call.kernel.source for step in self.script.work() for call in calls_of(step)}
+        return any(
+            PurePath(name).suffix in COMPILED
+            or ATOMIC.search(without_comments(self.inputs[name].decode()))
+            for name in names & self.inputs.keys()
+        )
+
     def _checked(self) -> Iterator[tuple[str, str, Model]]:
         """Each model that has something to compare: its buffer, its name in a message, and it."""
         for text, models in (
-            ("buffer {}", self._models),
-            ("at the end, buffer {}", self._finals),
-            (ON_THE_HOST, self._fetched),
+            ("buffer {}", self.models),
+            ("at the end, buffer {}", self.finals),
+            (ON_THE_HOST, self.fetched),
         ):
             yield from ((n, text, m) for n, m in models.items() if any(m.regions.values()))
 
-    def compare(self) -> bool:
-        """Whether anything was compared that kernels which do nothing would have failed."""
+    def compare(self, workspace: Workspace) -> bool:
+        """Raises WrongResult, or returns `is_telling`."""
         for name, text, model in self._checked():
-            fetch = self.workspace.incoming if text == ON_THE_HOST else self.workspace.read
+            fetch = workspace.incoming if text == ON_THE_HOST else workspace.read
             for place, problem in model.problems(fetch(name)):
                 raise WrongResult(f"{text.format(name)}{place}: {problem}")
-        for name, model in self._models.items():
-            for byte in model.stray_writes(functools.partial(self.workspace.read, name))[:1]:
+        for name, model in self.models.items():
+            for byte in model.stray_writes(functools.partial(workspace.read, name))[:1]:
                 raise WrongResult(
                     f"buffer {name} changed at byte {byte:,}, which no step should write: "
                     "check the length and the access of each window"
                 )
-        return self._is_telling
+        return self.is_telling
 
     @functools.cached_property
-    def _is_telling(self) -> bool:
-        idle = IdleSimulation(self.script, self.workspace, self.outputs)
+    def is_telling(self) -> bool:
+        """Whether kernels that do nothing would fail it."""
+        idle = IdleSimulation(self.script, self.inputs, self.outputs)
 
         def left(name: str, text: str) -> Array:
             model = (idle.fetched if text == ON_THE_HOST else idle.models).get(name)
@@ -88,28 +117,28 @@ class Prediction:
 
         return any(any(model.problems(left(name, text))) for name, text, model in self._checked())
 
-    def unchecked(self) -> str | None:
+    def unchecked(self, workspace: Workspace) -> str | None:
         """What was written, and not put to the test."""
         last_names = {buffer: name for name, buffer in self.script.endings[self.ending].items()}
         names = (
             # Launches that overlap have numbered copies.
             part.dotted(last_names.get(name, name).partition(" #")[0])
-            for name, model in self._models.items()
-            if not self.workspace.buffers[name].carries_token
-            for part in self._unchecked_parts(name, model)
+            for name, model in self.models.items()
+            if not workspace.buffers[name].carries_token
+            for part in self._unchecked_parts(name, model, workspace)
         )
         return ", ".join(dict.fromkeys(names)) or None
 
-    def _unchecked_parts(self, name: str, model: Model) -> Iterator[Part]:
-        found = functools.cache(lambda: self.workspace.read(name).view(np.uint8))
-        initial = functools.cache(lambda: self.workspace.initial(name).view(np.uint8))
-        final = self._finals.get(name)
+    def _unchecked_parts(self, name: str, model: Model, workspace: Workspace) -> Iterator[Part]:
+        found = functools.cache(lambda: workspace.read(name).view(np.uint8))
+        initial = functools.cache(lambda: workspace.initial(name).view(np.uint8))
+        final = self.finals.get(name)
         if not (final or any(model.regions.values()) or np.array_equal(found(), model.data)):
-            yield from self.workspace.buffers[name].argument.parts  # described as only read
+            yield from workspace.buffers[name].argument.parts  # described as only read
         for region in filter(None, model.regions.values()):
             for part in region.argument.parts:
                 if model.is_compared(region, part) or (final and final.is_compared(region, part)):
-                    is_unchecked = not self._is_telling
+                    is_unchecked = not self.is_telling
                 else:
                     is_unchecked = region.argument.access == "write" or not _are_equal(
                         part.of(region.elements(found())), part.of(region.elements(initial()))
@@ -126,7 +155,7 @@ def run_from_fresh_data(
     script: Script, workspace: Workspace, engine_type: type[Engine]
 ) -> Prediction:
     """Runs one untimed sample, and returns what it should have left."""
-    prediction = Prediction(script, workspace)
+    prediction = Prediction(script, workspace.backend.inputs)
     for name in {name for name, _ in state.uses(script)}:
         workspace.reset(name)
     for name in prediction.outputs:

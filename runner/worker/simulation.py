@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.arguments.buffer import BufferArgument
 from runner.arguments.data_types import Part
-from runner.backends.workspace import Workspace
+from runner.inputs.files import StoredFiles
 from runner.script import data, state
 from runner.script.buffers import Array, Call
 from runner.script.paths import follow, touches
@@ -33,9 +33,9 @@ MOST_CACHED = 16  # results of formulas, for launches that repeat others
 class Simulation:
     """A model of each buffer that a sample uses, as the sample should leave it."""
 
-    def __init__(self, script: Script, workspace: Workspace) -> None:
+    def __init__(self, script: Script, inputs: StoredFiles) -> None:
         self.script = script
-        self.workspace = workspace
+        self.inputs = inputs
         self.outputs: set[str] = set()  # overwritten whole before anything reads them
         self.models: dict[str, Model] = {}
         self.fetched: dict[str, Model] = {}  # of the incoming copies
@@ -52,13 +52,16 @@ class Simulation:
             self.models[name] = Model(self.start(name))
         return self.models[name]
 
+    def initial(self, name: str) -> Array:
+        return data.initial_data(self.script.buffers[name], self.inputs)
+
     def start(self, name: str) -> Array:
-        return self.workspace.initial(name)
+        return self.initial(name)
 
     def _jumps(self, test: JumpIfWithin) -> bool:
         if self._is_lost:
             return True
-        copy, argument = self.fetched[test.buffer], self.workspace.buffers[test.buffer].argument
+        copy, argument = self.fetched[test.buffer], self.script.buffers[test.buffer].argument
         first = Region(0, replace(argument, length=1))
         self._is_lost = not copy.is_known(first, argument.parts[0])
         return self._is_lost or bool(test.low <= first.elements(copy.data).item() <= test.high)
@@ -66,12 +69,12 @@ class Simulation:
     def _forget_what_is_written(self) -> None:
         self.fetched.clear()
         for name in {name for name, access in state.uses(self.script) if access != "read"}:
-            model, argument = self._model(name), self.workspace.buffers[name].argument
+            model, argument = self._model(name), self.script.buffers[name].argument
             model.claim(0, argument.nbytes, Region(0, replace(argument, access="read_write")))
             model.forget()
 
     def _take(self, step: Step) -> None:
-        buffers = self.workspace.buffers
+        buffers = self.script.buffers
         for name, start, stop, access in touches(step, buffers):
             is_whole_output = access == "write" and stop - start == buffers[name].nbytes
             if is_whole_output and not (name in self.models or isinstance(step, Write)):
@@ -91,7 +94,7 @@ class Simulation:
 
     def _claim(self, name: str, start: int, nbytes: int, rtol: float, atol: float) -> None:
         """For a command that writes elements of the buffer's own type."""
-        own = self.workspace.buffers[name].argument
+        own = self.script.buffers[name].argument
         length = nbytes // own.dtype.itemsize
         argument = replace(own, length=length, access="read_write", rtol=rtol, atol=atol)
         self._model(name).claim(
@@ -109,14 +112,14 @@ class Simulation:
             copy.put_bytes(part.start, model.data[part], _slice(model.known, part))
             copy.regions = dict(model.regions)
         else:
-            model.put_bytes(part.start, self.workspace.initial(name).view(np.uint8)[part])
+            model.put_bytes(part.start, self.initial(name).view(np.uint8)[part])
             model.claim(part.start, part.stop, None)
 
     def _copy(self, step: Copy) -> None:
         source, part = self._model(step.buffer), slice(step.offset, step.offset + step.nbytes)
         writers = [region.argument for region in source.regions.values() if region]
         known = _slice(source.known, part)
-        dtype = self.workspace.buffers[step.buffer].dtype
+        dtype = self.script.buffers[step.buffer].dtype
         if any(writer.dtype != dtype or writer.period for writer in writers):
             known = np.zeros(step.nbytes, np.uint8)  # their tolerances cannot be carried over
         self._model(step.target).put_bytes(step.target_offset, source.data[part].copy(), known)
@@ -178,20 +181,19 @@ class Simulation:
                 arrays |= data.named_parts(other.name, other, region.elements(model.data))
         if len(self._cache) >= MOST_CACHED:
             self._cache.clear()
-        inputs = self.workspace.backend.inputs
-        self._cache[key] = data.expected_data(argument, part, numbers, arrays, inputs)
+        self._cache[key] = data.expected_data(argument, part, numbers, arrays, self.inputs)
         return self._cache[key]
 
 
 class IdleSimulation(Simulation):
     """The same sample with kernels that do nothing, which a check must be able to tell from it."""
 
-    def __init__(self, script: Script, workspace: Workspace, poisoned_outputs: set[str]) -> None:
+    def __init__(self, script: Script, inputs: StoredFiles, poisoned_outputs: set[str]) -> None:
         self._poisoned = poisoned_outputs
-        super().__init__(script, workspace)
+        super().__init__(script, inputs)
 
     def start(self, name: str) -> Array:
-        argument = self.workspace.buffers[name].argument
+        argument = self.script.buffers[name].argument
         return poisoned(argument) if name in self._poisoned else super().start(name)
 
     def _take(self, step: Step) -> None:

@@ -45,13 +45,13 @@ def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool
     workspace = Workspace(backend, script, config.queue, check_signatures)
     readings.append(time.perf_counter_ns())
 
-    prediction = Prediction(script, workspace)
+    prediction = Prediction(script, inputs)
     for name in prediction.outputs:
         poison(workspace, name)
     engine = engine_type(workspace, lay_out(script))
     (first,) = engine.times(1)
     workspace.check_guards()
-    checks = Checks(prediction.compare() or None, prediction.unchecked())
+    checks = Checks(prediction.compare(workspace) or None, prediction.unchecked(workspace))
     if config.reset:  # with objects of its own, so that its copies of the data are in no phase
         script = state.with_reset(script)
         engine = engine_type(Workspace(backend, script, config.queue, False), lay_out(script))

@@ -6,7 +6,10 @@ from dataclasses import replace
 import pytest
 
 from runner.errors import KernelError, Unsupported
+from runner.programs.wrapping import wrapper_source
 from runner.script.helpers import Role
+from runner.script.steps import calls_of
+from runner.worker.measure import prepare_script
 from tests.support import ROOT, assert_verified, measure, own_kernel, plan, write
 
 LANGUAGE = ROOT / "tests" / "fixtures" / "language"
@@ -14,13 +17,13 @@ LANGUAGE = ROOT / "tests" / "fixtures" / "language"
 
 @pytest.fixture
 def built(nvrtc):
-    from runner.backends.cuda import compiler, parameters
+    from runner.backends.cuda import compiler, parameters, units
 
     def build(*words, folder=None, architecture="compute_75"):
         """The PTX and the flags of each cell's kernel, once it is held to its description."""
         planned, found = plan(*words, folder=folder), []
         for kernel in (task.config.kernel for task in planned.tasks):
-            unit = compiler.unit_of(kernel, planned.inputs[kernel.source])
+            unit = units.unit_of(kernel, planned.inputs[kernel.source])
             parameters.check(kernel, unit, parameters.demands_of(kernel, unit, architecture))
             image, _ = compiler.compile_unit(unit, architecture, [unit.name_of(kernel)])
             found.append((image.decode(errors="replace"), unit.flags))
@@ -46,11 +49,11 @@ def test_every_built_in_and_example_kernel(built):
 
 @pytest.mark.parametrize("role", Role)
 def test_every_helper(nvrtc, role):
-    from runner.backends.cuda import compiler
+    from runner.backends.cuda import compiler, units
     from runner.script.helpers import helper_kernel
 
     kernel = helper_kernel(role)
-    unit = compiler.unit_of(kernel, (ROOT / "kernels" / f"{role}.cl").read_bytes())
+    unit = units.unit_of(kernel, (ROOT / "kernels" / f"{role}.cl").read_bytes())
     names = [unit.name_of(replace(kernel, entry=entry)) for entry in unit.entries]
     assert compiler.compile_unit(unit, "sm_90", names).image.startswith(b"\x7fELF")
 
@@ -160,3 +163,23 @@ def test_cuda_sources(built, tmp_path, intel):
     assert set(summary.reason.str.removeprefix("backend=opencl builds no ")) == {
         f"{ending} files: use backend=cuda" for ending in (".cu", ".ptx")
     }
+
+
+@pytest.mark.parametrize(
+    ("folder", "words"),
+    [
+        (ROOT / "examples", ["experiment=elimination,layers"]),
+        (LANGUAGE, ["protocol=pingpong", "kernel=reversed"]),
+    ],
+)
+def test_wrappers(nvrtc, folder, words):
+    from runner.backends.cuda import compiler, units
+
+    planned = plan(*words, "dispatch=fused,resident", folder=folder)
+    for task in planned.tasks:
+        script, _ = prepare_script(task.config, is_gpu=True)
+        (wrapper,) = (call.kernel for step in script.work() for call in calls_of(step))
+        unit = units.unit_of(wrapper, wrapper_source(wrapper, planned.inputs))
+        ptx = compiler.compile_unit(unit, "compute_75", [unit.name_of(wrapper)]).image.decode()
+        assert ptx.count(".entry") == 1
+        assert "ld.global.nc" not in ptx  # that cache would miss what the wrapper writes

@@ -85,7 +85,7 @@ def test_a_warm_start_finds_the_cache_of_intels_gpu_driver(tmp_path, intel_gpu):
             with open("{log}", "a") as log:
                 print(len(list(pathlib.Path(folder).glob("*.cl_cache"))), file=log)
             from runner.worker import prediction
-            prediction.Prediction.compare = lambda _: True  # since no kernel runs
+            prediction.Prediction.compare = lambda *_: True  # since no kernel runs
         """
     words = "protocol=coldstart", "device=gpu", planted(tmp_path, fault)
     for state, is_cached in ("warm", True), ("cold", False):

@@ -58,7 +58,7 @@ def test_pingpong(tmp_path, driver):
 
 
 def test_low_latency_strategies(tmp_path, driver):
-    summary = measure(tmp_path, *driver, "experiment=lowest_latency")
+    summary = measure(tmp_path, *driver, "experiment=lowest_latency", "idle_us=0")
     hinted = "(queue_priority.notna() and backend == 'opencl') or queue_throttle.notna()"
     hinted += f" or {NOT_IN_CUDA}"
     not_in_sycl = "access == 'map' or dispatch == 'gated'"

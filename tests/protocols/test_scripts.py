@@ -96,7 +96,7 @@ def test_a_graph_orders_a_write_after_the_reads_before_it(tmp_path):
 def test_a_sequence_flushes_a_queue_before_it_polls(tmp_path):
     write(tmp_path, {"sequence/s.yaml": "steps: [{launch: null, queue: side}, poll]"})
     launch, *rest = script_of("protocol=sequence", "sequence=s", folder=tmp_path).lanes[0].timed
-    assert rest == [Flush(), Poll(after=(launch.event,))]
+    assert rest == [Flush(), Poll(after=(launch.event,), position="2")]
 
 
 def test_settings_that_make_no_sense_together():

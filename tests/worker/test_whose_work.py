@@ -151,7 +151,7 @@ def test_reset_gives_each_sample_fresh_data(tmp_path, driver, own):
     assert set(measure(tmp_path, *driver, *own, *words).status) == {"wrong_result"}
     ways = "engine=native,python", "memory=device,shared", "sync=finish,spin", "idle_us=0,50"
     summary = assert_verified(measure(tmp_path, *driver, *own, *words, *ways, "reset=true"))
-    assert set(table_of(summary, "events").kind) == {"launch"}
+    assert set(table_of(summary, "events").kind) == {"launch", "signal"}
 
 
 def test_reset_with_other_ways_to_launch(tmp_path, intel, own):
@@ -171,13 +171,15 @@ def test_reset_at_its_default_stays_out_of_the_id():
 
 
 def test_no_kernel_stands_in_for_the_users(tmp_path, intel, own):
-    summary = measure(tmp_path, *intel, *own, "experiment=lowest_latency", "kernel=serve")
+    summary = measure(
+        tmp_path, *intel, *own, "experiment=lowest_latency", "kernel=serve", "idle_us=0"
+    )
     assert set(summary.kernel) == {"serve"}
     assert summary.kernel_local_size.isna().all()
     hinted = "queue_priority.notna() or queue_throttle.notna()"
-    assert_verified(summary, f"dispatch == 'resident' or {hinted}")
+    assert_verified(summary, hinted)
     words = "protocol=pingpong", "dispatch=resident", "kernel.items=1,64"
-    assert_verified(measure(tmp_path, *intel, *words), "kernel_items == 64")
+    assert_verified(measure(tmp_path, *intel, *words))
 
 
 def test_a_round_trip_checks_the_kernels_other_outputs(tmp_path, intel, own):

@@ -8,26 +8,12 @@ import numpy as np
 from cuda.bindings import driver as cu
 
 from runner.arguments.base import AsImage, AsSampler
+from runner.backends.cuda import formats
 from runner.backends.cuda.calls import call, free_with
+from runner.backends.cuda.formats import ADDRESS_MODES, FILTERS, SAMPLERS, sampler_number
 from runner.backends.cuda.memories import on_device
 from runner.backends.objects import Memory
 from runner.script.buffers import Array
-
-# In the order of their numbers in macros.cl.
-ADDRESS_MODES = {"none": "CLAMP", "clamp_to_edge": "CLAMP", "clamp": "BORDER"}
-ADDRESS_MODES |= {"repeat": "WRAP", "mirrored_repeat": "MIRROR"}
-FILTERS = {"nearest": "POINT", "linear": "LINEAR"}
-SAMPLERS = 32
-FORMATS = {"half": "HALF", "float": "FLOAT"}
-FORMATS |= {"char": "SIGNED_INT8", "short": "SIGNED_INT16", "int": "SIGNED_INT32"}
-FORMATS |= {"uchar": "UNSIGNED_INT8", "ushort": "UNSIGNED_INT16", "uint": "UNSIGNED_INT32"}
-NORMALIZED_FORMATS = {"char": "SNORM_INT8", "short": "SNORM_INT16"}
-NORMALIZED_FORMATS |= {"uchar": "UNORM_INT8", "ushort": "UNORM_INT16"}
-
-
-def sampler_number(sampler: AsSampler) -> int:
-    address = list(ADDRESS_MODES).index(sampler.address)
-    return sampler.is_normalized + 2 * address + 16 * list(FILTERS).index(sampler.filter)
 
 
 class Image:
@@ -36,10 +22,7 @@ class Image:
     def __init__(self, image: AsImage) -> None:
         described = cu.CUDA_ARRAY3D_DESCRIPTOR()
         described.Width, described.Height, described.Depth = (*image.shape, 0, 0)[:3]
-        name = FORMATS[image.scalar]
-        if image.is_normalized:
-            name = f"{NORMALIZED_FORMATS[image.scalar]}X{image.channels}"
-        described.Format = getattr(cu.CUarray_format, f"CU_AD_FORMAT_{name}")
+        described.Format = getattr(cu.CUarray_format, formats.array_format(image))
         described.NumChannels, described.Flags = image.channels, cu.CUDA_ARRAY3D_SURFACE_LDST
         self.array = call(cu.cuArray3DCreate, described)
         self._resource = cu.CUDA_RESOURCE_DESC()
@@ -49,7 +32,7 @@ class Image:
         surface = call(cu.cuSurfObjectCreate, self._resource)
         free_with(self, cu.cuSurfObjectDestroy, surface)
         table = np.array([*[0] * SAMPLERS, int(surface), *(*image.shape, 1, 1)[:3]], np.uint64)
-        gives_integers = "INT" in name and not image.is_normalized
+        gives_integers = formats.gives_integers(image)
         filters = ["nearest"] if gives_integers else FILTERS
         for settings in itertools.product(filters, ADDRESS_MODES, (False, True)):
             sampler = AsSampler(*settings)

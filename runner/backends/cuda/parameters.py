@@ -3,14 +3,14 @@
 import re
 from dataclasses import dataclass, replace
 
-from runner.arguments.base import Argument, LocalSpace, Parameter
+from runner.arguments.base import Parameter
 from runner.arguments.numeric import NumericArgument
 from runner.backends.cuda import translation
-from runner.backends.cuda.compiler import Unit, compile_unit
+from runner.backends.cuda.compiler import compile_unit
+from runner.backends.cuda.units import Unit, passed
 from runner.config.schema import Kernel
 from runner.errors import KernelError
 from runner.formulas.c_types import TYPES
-from runner.inputs.files import CUDAS_SUFFIXES
 from runner.inputs.sources import without_comments
 from runner.programs import signatures
 from runner.programs.structs import members_in_source, struct_difference
@@ -40,7 +40,7 @@ def demands_of(kernel: Kernel, unit: Unit, architecture: str) -> Demands:
     known = OPENCLS if entry else CUDAS
     facts = f"decltype(launchlab::facts(launchlab::types<{', '.join(known)}>(), {name}))"
     group = f"typedef ::launchlab::numbers<{entry.group if entry else ''}> launchlab_group;"
-    probe = replace(unit, code=f"{unit.code}\nnamespace {translation.NAMESPACE} {{ {group} }}")
+    probe = replace(unit, body=f"{unit.body}\nnamespace {translation.NAMESPACE} {{ {group} }}")
     asked = facts, f"{translation.NAMESPACE}::launchlab_group"
     built = compile_unit(probe, architecture, [f"launchlab::tell<{what}>" for what in asked])
     told, sizes = ([int(n) for n in re.findall(r"Ll(\d+)E", symbol)] for symbol in built.symbols)
@@ -73,13 +73,6 @@ def _with_words(parameter: Parameter, words: list[str]) -> Parameter:
     return replace(
         parameter, kind=kind, type=written if parameter.type == "struct" else parameter.type
     )
-
-
-def passed(kernel: Kernel) -> list[Argument]:
-    """In CUDA's own languages a local argument is no parameter. It sizes `extern __shared__`."""
-    if not kernel.source.endswith(CUDAS_SUFFIXES):
-        return list(kernel.args)
-    return [argument for argument in kernel.args if not isinstance(argument.passing(), LocalSpace)]
 
 
 def check(kernel: Kernel, unit: Unit, demands: Demands) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from runner.backends.cuda import compiler, launches, parameters
+from runner.backends.cuda import compiler, launches, parameters, units
 from runner.backends.cuda.calls import free_with
 from runner.config.schema import Kernel
 from runner.errors import KernelError, Unsupported
@@ -22,7 +22,7 @@ class Program:
     def __init__(self, kernel: Kernel, source: bytes, architecture: str) -> None:
         """`architecture` is the card's, as in 90."""
         self.source, self.architecture = source, architecture
-        self.unit = None if kernel.source.endswith(".ptx") else compiler.unit_of(kernel, source)
+        self.unit = None if kernel.source.endswith(".ptx") else units.unit_of(kernel, source)
         self._module: Any = None
         self._functions: dict[str, Any] = {}
         self._demands: dict[str, parameters.Demands] = {}

@@ -27,6 +27,7 @@ RENAMED = {word: f"{word}_" for word in CPP_WORDS.split()}
 RENAMED |= {"restrict": "__restrict__", "_Bool": "bool", "_Static_assert": "static_assert"}
 OFFSET = "_offset_"  # ends the name of a local argument's parameter
 UNKNOWN_ATTRIBUTES = ("ext_vector_type", "vector_size")  # NVRTC would pass over them
+NO_FUNCTIONS = {"__attribute__", "void"}
 LOCAL = {"local", "__local"}
 
 
@@ -65,6 +66,7 @@ class _Translator:
         self.vector_names: set[str] = set()  # whatever is declared with one of those
         self.local_pointers: set[str] = set()  # the types
         self.members: set[str] = set()  # of structs; no such name is taken for a swizzle
+        self.called: set[str] = set()  # whatever stands before a bracket inside a function
         self._open: list[int] = []  # the brackets around the word in hand
 
     def run(self) -> Translation:
@@ -114,6 +116,8 @@ class _Translator:
 
     def _learn(self, place: int, word: str) -> None:
         words = self.words
+        if words[place + 1] == "(" and self._open and words[self._open[0]] == "{":
+            self.called.add(word)
         if word == "typedef":
             self._typedef(words.at(list(words.outer(place + 1, ";"))))
         elif word in self.vectors:
@@ -186,6 +190,9 @@ class _Translator:
         words = self.words
         head = list(words.outer(words.start(place, ";}"), "{;"))
         entry, body = Entry([]), words.partner(head[-1]) + 1
+        if any(words[own + 1] == "(" and words[own] in self.called - NO_FUNCTIONS for own in head):
+            self._as_function(place, head)
+            return
         for own in (own for own in head if words[own] == "("):
             if words[own - 1] == "__attribute__":
                 entry.group = self._attribute(own) or entry.group
@@ -194,6 +201,12 @@ class _Translator:
                 self._parameters(own, body, entry)
         if entry.group:
             words.output[place] += f" __launch_bounds__(::launchlab::product({entry.group}))"
+
+    def _as_function(self, place: int, head: list[int]) -> None:
+        """In CUDA a kernel cannot be called, so one that is can no longer be launched."""
+        self.words.output[place] = "__device__"
+        for own in (own for own in head if self.words[own - 1] == "__attribute__"):
+            self._attribute(own)
 
     def _attribute(self, opening: int) -> str:
         """Drops it, and returns the sizes if it demands some."""

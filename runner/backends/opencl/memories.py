@@ -10,7 +10,7 @@ import pyopencl as cl
 
 from runner.arguments.base import AsImage
 from runner.backends.objects import ALIGNMENT, Memory, as_words, page_aligned
-from runner.backends.opencl import extensions, usm
+from runner.backends.opencl import extensions, placements, usm
 from runner.backends.opencl.spec import USM_KINDS
 from runner.errors import Unsupported
 from runner.script.buffers import Array, Buffer, Polling
@@ -18,12 +18,6 @@ from runner.script.buffers import Array, Buffer, Polling
 FLAGS = cl.mem_flags
 ACCESS_FLAGS = {"read": FLAGS.READ_ONLY, "write": FLAGS.WRITE_ONLY}  # SVM has the same bits
 CACHE_LINE = 64  # Intel's drivers use a host pointer in place only if its size is a multiple
-CHANNEL_ORDERS = {1: "R", 2: "RG", 4: "RGBA"}
-CHANNEL_TYPES = {"half": "HALF_FLOAT", "float": "FLOAT"}
-CHANNEL_TYPES |= {"char": "SIGNED_INT8", "short": "SIGNED_INT16", "int": "SIGNED_INT32"}
-CHANNEL_TYPES |= {"uchar": "UNSIGNED_INT8", "ushort": "UNSIGNED_INT16", "uint": "UNSIGNED_INT32"}
-NORMALIZED_TYPES = {"char": "SNORM_INT8", "short": "SNORM_INT16"}
-NORMALIZED_TYPES |= {"uchar": "UNORM_INT8", "ushort": "UNORM_INT16"}
 
 
 def at_offset(memory: Memory, offset: int, size: int) -> Any:
@@ -53,15 +47,16 @@ class Memories:
         return cl.CommandQueue(self.context)
 
     def allocate(self, buffer: Buffer, size: int) -> Memory:
-        kind, access = buffer.memory, ACCESS_FLAGS.get(buffer.flags or "", FLAGS.READ_WRITE)
+        access = ACCESS_FLAGS.get(buffer.flags or "", FLAGS.READ_WRITE)
         if isinstance(image := buffer.argument.passing(), AsImage):
             return self._image(buffer, image, access)
-        if kind == "coherent":
-            kind = self._most_coherent(buffer)
+        kind = placements.kind_of(
+            buffer, self.features, "cl_nv_create_buffer" in self.device.extensions
+        )
         if kind in USM_KINDS:
             return self._usm(buffer, size, kind)
         if kind == "shared":
-            return self._svm(buffer, size, access, buffer.direct or buffer.memory == "coherent")
+            return self._svm(buffer, size, access)
         if kind == "coherent":
             name = "LOCATION_HOST_NV"
             made = extensions.nvidia_host_buffer(self.context, size, access)
@@ -74,13 +69,6 @@ class Memories:
         if buffer.direct:
             memory.view, memory.is_direct = as_words(self._mapped(made, size)), True
         return memory
-
-    def _most_coherent(self, buffer: Buffer) -> str:
-        if "cl_nv_create_buffer" in self.device.extensions:
-            return "coherent"
-        if "usm_host" in self.features and not buffer.needs_map_or_flags:
-            return "usm_host"
-        return "shared" if "fine_grained" in self.features else "host"
 
     def _usm(self, buffer: Buffer, size: int, kind: str) -> Memory:
         place = kind.removeprefix("usm_")
@@ -100,16 +88,13 @@ class Memories:
         mapped: Array = cl.enqueue_map_buffer(self._queue, buffer, both, 0, (size,), np.uint8)[0]
         return mapped
 
-    def _svm(self, buffer: Buffer, size: int, flags: int, is_fine: bool) -> Memory:
+    def _svm(self, buffer: Buffer, size: int, flags: int) -> Memory:
         self.require("shared", "shared virtual memory")
-        if is_fine:
+        if is_fine := placements.is_fine_grained(buffer):
             self.require("fine_grained", "fine-grained SVM, which direct access needs")
             flags |= cl.svm_mem_flags.SVM_FINE_GRAIN_BUFFER
         name = "fine-grained SVM" if is_fine else "coarse-grained SVM"
-        # Without this flag, ROCm takes it from a pool that is coherent only between commands.
-        if "svm_atomics" in self.features and (
-            buffer.memory == "coherent" or buffer.polling != Polling.NONE
-        ):
+        if placements.has_svm_atomics(buffer, self.features):
             flags, name = flags | cl.svm_mem_flags.SVM_ATOMICS, f"{name} with atomics"
         array = cl.svm_empty(self.context, flags, size, np.uint8, alignment=ALIGNMENT)
         memory = Memory(cl.SVM(array), array.ctypes.data, buffer.nbytes, True, name)
@@ -120,8 +105,7 @@ class Memories:
         self.require("images", "images")
         if buffer.memory in ("shared", "coherent", *USM_KINDS):
             raise Unsupported(f"an image cannot lie in memory={buffer.memory}")
-        order = CHANNEL_ORDERS[image.channels]
-        channel = (NORMALIZED_TYPES if image.is_normalized else CHANNEL_TYPES)[image.scalar]
+        order, channel = placements.image_format(image)
         form = cl.ImageFormat(getattr(cl.channel_order, order), getattr(cl.channel_type, channel))
         name, flags, storage = _placement(buffer.memory, buffer.nbytes)
         try:

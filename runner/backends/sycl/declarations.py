@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import shlex
 import subprocess
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from runner.backends.sycl import part
 from runner.config.schema import Kernel
 from runner.errors import KernelError
 from runner.inputs.sources import without_comments
+from runner.programs.options import module_options
 
 DECLARED = re.compile(
     r"(?:nd_range_kernel\s*<([^>]*)>|single_task_kernel)[^;{]*?\bvoid\s+(\w+)\s*\("
@@ -64,3 +66,22 @@ def _with_macros_expanded(text: str, defines: Mapping[str, str]) -> str:
     command, unit = [*compiler, *PREPROCESS], "\n".join([*define_lines(defines), text])
     done = subprocess.run(command, input=unit, capture_output=True, encoding="utf-8")
     return done.stdout
+
+
+def defines_and_options(kernel: Kernel) -> tuple[dict[str, str], list[str]]:
+    """A macro such as N or T would break SYCL's own headers, so none goes on the command line."""
+    try:
+        words = iter(shlex.split(module_options(kernel)))
+    except ValueError as error:
+        raise KernelError(f"kernel.options: {error}. Check its quotes.") from None
+    defines, options = {}, ["-Wno-pragma-once-outside-header"]  # its headers stand in the source
+    for word in words:
+        if word.startswith("-D"):
+            name, sign, value = (word[2:] or next(words, "")).partition("=")
+            defines[name] = value if sign else "1"
+        elif word.startswith(("-include", "--include")):
+            problem = "SYCL's run-time compiler ignores -include"
+            raise KernelError(f"kernel.options: {problem}. Put an #include in {kernel.file}.")
+        else:
+            options.append(word)
+    return defines | kernel.defines, options

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import re
-import shlex
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
@@ -11,12 +10,11 @@ from typing import Any
 from runner.arguments.base import Argument, Parameter
 from runner.arguments.buffer import BufferArgument
 from runner.backends.sycl import part
-from runner.backends.sycl.declarations import Declarations, define_lines
+from runner.backends.sycl.declarations import Declarations, define_lines, defines_and_options
 from runner.config.schema import Kernel
 from runner.errors import DriverError, KernelError, Unsupported
 from runner.formulas.c_types import DTYPES
 from runner.programs import signatures
-from runner.programs.options import module_options
 
 LINE_DIRECTIVE = re.compile(r'\s*#\s*line\s+(\d+)(?:\s+"([^"]*)")?')
 ENTRY_KEY = "kernel.entry"  # stands in a log for the lines that the compiler adds for the entry
@@ -58,7 +56,7 @@ class Compiled:
         self._part = cpp = part.load("a kernel in SYCL C++")
         if not cpp.library.can_compile(queue.sycl_device.addressof_ref()):
             raise Unsupported("this device takes no SYCL source: build a .spv file with icpx")
-        text, defines, options = source.decode(), *_defines_and_options(kernel)
+        text, defines, options = source.decode(), *defines_and_options(kernel)
         self._declarations = Declarations(text, defines)
         # After `using namespace std`, a plain name such as fill would be ambiguous.
         entry = re.sub(r"^(?=\w)", "::", kernel.entry)
@@ -110,25 +108,6 @@ def _check_mode(kernel: Kernel, argument: Argument, fact: Fact) -> None:
             f"kernel.args.{argument.name}.access: is {argument.access}, but {kernel.entry} in "
             f"{kernel.file} takes {taken} there. Set it to {remedy}."
         )
-
-
-def _defines_and_options(kernel: Kernel) -> tuple[dict[str, str], list[str]]:
-    """A macro such as N or T would break SYCL's own headers, so none goes on the command line."""
-    try:
-        words = iter(shlex.split(module_options(kernel)))
-    except ValueError as error:
-        raise KernelError(f"kernel.options: {error}. Check its quotes.") from None
-    defines, options = {}, ["-Wno-pragma-once-outside-header"]  # its headers stand in the source
-    for word in words:
-        if word.startswith("-D"):
-            name, sign, value = (word[2:] or next(words, "")).partition("=")
-            defines[name] = value if sign else "1"
-        elif word.startswith(("-include", "--include")):
-            problem = "SYCL's run-time compiler ignores -include"
-            raise KernelError(f"kernel.options: {problem}. Put an #include in {kernel.file}.")
-        else:
-            options.append(word)
-    return defines | kernel.defines, options
 
 
 def _unit(kernel: Kernel, defines: dict[str, str], text: str) -> str:

@@ -23,6 +23,8 @@ sweep:
     - {label: recorded, dispatch: recorded, batch: 4}
     - {label: spin, protocol: pingpong, sync: spin}
     - {label: resident, protocol: pingpong, dispatch: resident}
+    - {label: fused, dispatch: fused, batch: 2}
+    - {label: resident with data, protocol: pingpong, kernel: vector_add, dispatch: resident}
 
     - {label: copy to device, protocol: transfer, memory: device}
     - {label: copy to host, protocol: transfer, memory: host}

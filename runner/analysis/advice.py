@@ -1,0 +1,162 @@
+"""Which way to drive a request or a loop, among those that a run has measured."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from runner.analysis.contrasts import alike, cost, fastest, figure, shown, verification
+from runner.analysis.results import Results, key_of
+from runner.analysis.rows import Row
+from runner.analysis.statistics import TOO_FEW
+from runner.analysis.tables import Table, pause_of, verification_notes
+from runner.cells.schema import FIELDS
+from runner.protocols.base import HOST_COPY_KEYS, View
+from runner.store.settings import column_name
+
+# The keys that say how the work is driven, and leave the work as it is.
+WAYS = (
+    *("backend", "dispatch", "access", "memory", "sync.name", "sync.sleep_us", "sync.wait"),
+    *("resident.holdoff", "affinity", "queue.priority", "queue.throttle", *HOST_COPY_KEYS),
+)
+BURNING_PERCENT = 75  # of a core, while requests come back to back
+CHANGES = {
+    "dispatch=resident": "keep one kernel running that calls yours for each request",
+    "dispatch=fused": "call the kernels in order from one launch",
+    "dispatch=recorded": "record the launches once and replay them",
+    "dispatch=gated": "enqueue the commands before the request comes and then release them",
+    "access=direct": "pass inputs and outputs through memory that the host and the device share",
+    "access=map": "map the buffers in the place of writes and reads",
+    "host_memory=pinned": "copy from and to pinned memory",
+    "sync=spin": "spin on the reply",
+    "sync=poll": "poll the last event",
+    "sync=event": "wait for the last event",
+    "sync=callback": "sleep until the driver calls back",
+    "sync=flush": "flush after each command",
+    "sync.wait=block": "let the waiting thread sleep",
+}
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The ways that were measured for one piece of work, on one device and after one pause."""
+
+    written: Row
+    others: list[Row]
+
+
+def overrides_of(row: Row) -> list[str]:
+    """Of WAYS, those that are not at their defaults, as the command line takes them."""
+    values = {key: row[column_name(key)] for key in WAYS}
+    if values["access"] == "direct" and values["memory"] == "coherent":
+        del values["memory"]  # which is the default then
+    changed = (key for key, value in values.items() if value not in (None, FIELDS[key].default))
+    return [f"{key.removesuffix('.name')}={shown(values[key])}" for key in changed]
+
+
+def work_named(row: Row) -> str:
+    """Its loop's name if it has one, which is under its protocol's, and else its kernel's."""
+    return str(row.get(row["protocol"]) or row["kernel"] or row["protocol"])
+
+
+def _is_as_written(row: Row) -> bool:
+    return all(word.startswith(("backend=", "memory=")) for word in overrides_of(row))
+
+
+def choices(results: Results) -> list[Choice]:
+    # A resident `increment` has no kernel among its settings. `work` tells other kernels apart.
+    of_kernel = [name for name in results.settings if name.startswith("kernel")]
+    free = *map(column_name, WAYS), *of_kernel, "work_items", "reset", "access_flags", "where"
+    found = []
+    for group in alike(results, results.suiting(View.ADVICE), *free):
+        parts: defaultdict[object, list[Row]] = defaultdict(list)
+        for row in group:
+            kernel = row["kernel"] or "increment"
+            parts[row["device_id"], row["work"], kernel, bool(row["reset"])].append(row)
+        for rows in parts.values():
+            written = next(filter(_is_as_written, rows), None)
+            if written and len({(row["dispatch"], row["sync"]) for row in rows}) > 1:
+                found.append(Choice(written, [row for row in rows if row is not written]))
+    return sorted(found, key=lambda choice: choice.written["idle_us"] or 0)
+
+
+def _cpu_percents(results: Results) -> dict[object, float | None]:
+    """What each way takes while it waits. A pause would count too, so its twin with none tells."""
+    rows = results.suiting(View.ADVICE)
+    twins = {key_of(row): row for row in rows if not row["idle_us"]}
+    for group in alike(results, rows, "idle_us"):
+        for steady in [row for row in group if not row["idle_us"]][:1]:
+            twins |= {key_of(row): steady for row in group}
+    # A CPU device's own work is in the process's time.
+    return {
+        key: row["thread_cpu_percent" if row["device_type"] == "cpu" else "cpu_percent"]
+        for key, row in twins.items()
+    }
+
+
+def _spares_a_core(row: Row, cpu_percent: float | None) -> bool:
+    """A spin that was put off its core would seem to."""
+    spins = row["dispatch"] == "resident" or row["sync"] in ("spin", "poll")
+    if spins and (not row["sync_sleep_us"] or row["device_type"] == "cpu"):
+        return False
+    return cpu_percent is not None and cpu_percent < BURNING_PERCENT
+
+
+def _gain(results: Results, choice: Choice, row: Row) -> str:
+    """Its interval allows for all the ways from which this one was picked."""
+    if row is choice.written:
+        return ""
+    ratio = results.ratio(choice.written, row).among(len(choice.others))
+    if not ratio.is_telling:
+        return f"{ratio}, {TOO_FEW}"
+    return (
+        f"{ratio}, a tie"
+        if ratio.low and ratio.high and ratio.low <= 1 <= ratio.high
+        else str(ratio)
+    )
+
+
+def _what_to_change(results: Results, title: str, row: Row, written: Row) -> Iterator[str]:
+    words = [word for word in overrides_of(row) if word not in overrides_of(written)]
+    if row is written or not words:
+        yield f"{title.capitalize()}: change nothing."
+        return
+    steps = [CHANGES[word] for word in words if word in CHANGES]
+    how = f" That is: {'; '.join(steps)}." if steps else ""
+    yield f"{title.capitalize()}: {' '.join(words)}.{how}"
+    folder = str(results.runs[row["run_id"]].folder)
+    picks = [f"cell_id={row['cell_id']}"]
+    if sum(other["cell_id"] == row["cell_id"] for other in results.ok) > 1:
+        picks += [f"{name}={row[name]}" for name in ("host", "device_slot")]
+    command = ["launchlab", "export", folder, "--where", *picks, "-o", "program"]
+    yield f"  Its code: {shown(shlex.join(command))}"
+
+
+def advice_tables(results: Results) -> list[Table]:
+    found, tables = choices(results), []
+    percents = _cpu_percents(results) if found else {}
+    for choice in found:
+        written, rows = choice.written, [choice.written, *choice.others]
+        picks = {"as written": written, "best": fastest(rows)}
+        if sparing := [row for row in rows if _spares_a_core(row, percents.get(key_of(row)))]:
+            picks["best that spares a core"] = fastest(sparing)
+        body = [
+            [
+                *(title, cost(row), _gain(results, choice, row), figure(row["untimed_us"])),
+                "" if (percent := percents.get(key_of(row))) is None else f"{percent:.0f}%",
+                verification(row),
+            ]
+            for title, row in picks.items()
+        ]
+        notes = [
+            line
+            for title, row in list(picks.items())[1:]
+            for line in _what_to_change(results, title, row, written)
+        ]
+        if not sparing and key_of(written) in percents:
+            notes.append(f"Each way that was measured takes {BURNING_PERCENT}% of a core or more.")
+        work = shown(work_named(written))
+        title = f"Advice for {work} on {shown(written['where'])}, {pause_of(written)}"
+        header = ["way", "time", "gain", "untimed µs", "CPU", "verified"]
+        tables.append(Table(title, header, body, 1, notes + verification_notes([*picks.values()])))
+    return tables

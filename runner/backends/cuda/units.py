@@ -1,0 +1,93 @@
+"""A source as NVRTC gets it. Making one needs no bindings."""
+
+import re
+from dataclasses import dataclass
+from importlib import resources
+
+from runner.arguments.base import Argument, LocalSpace
+from runner.backends.cuda import translation
+from runner.backends.cuda.options import read_options, split
+from runner.backends.cuda.preprocessor import preprocess
+from runner.config.schema import Kernel
+from runner.inputs.files import CUDAS_SUFFIXES
+from runner.programs import signatures
+
+OPENCL_HEADERS = ("types.cuh", "maths.cuh", "memory.cuh", "images.cuh")
+# NVRTC has no standard library. What kernels take from these is built in, or in standard.cuh.
+STANDARD_HEADERS = (
+    *("cuda.h", "cuda_runtime.h", "device_launch_parameters.h", "math.h", "cmath", "stdio.h"),
+    *("cstdio", "stddef.h", "cstddef", "stdint.h", "cstdint", "float.h", "cfloat", "limits.h"),
+    *("assert.h", "cassert"),
+)
+# Warnings would be about C++, not the user's C. The two numbers allow narrowing inside braces.
+OPENCL_FLAGS = ("--std=c++20", "--device-int128", "--disable-warnings", "--diag-suppress=2361,2362")
+NO_CONTRACTION = re.compile(r"#\s*pragma\s+OPENCL\s+FP_CONTRACT\s+OFF")
+CUDA_KERNEL = re.compile(r"__global__\s+void\s+(?:__\w+\([^)]*\)\s*)?(\w+)")
+
+
+def header(name: str) -> str:
+    return resources.files(__package__).joinpath("include", name).read_text("utf-8")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A source as NVRTC gets it."""
+
+    file: str
+    prelude: str  # our own headers
+    body: str
+    flags: list[str]  # those that bear on the results or the speed
+    entries: dict[str, translation.Entry] | None = None  # if it was OpenCL C
+    expanded: str = ""  # the user's own words, in which to look for a struct
+
+    @property
+    def code(self) -> str:
+        return f"{self.prelude}\n{self.body}"
+
+    @property
+    def all_flags(self) -> list[str]:
+        """But for the architecture, and where CUDA's headers are."""
+        of_language = () if self.entries is None else OPENCL_FLAGS
+        return ["--device-as-default-execution-space", *of_language, *self.flags]
+
+    def name_of(self, kernel: Kernel) -> str:
+        """Its entry, as a C++ expression."""
+        if self._surely_lacks(kernel.entry):
+            raise signatures.no_entry(kernel, self.entries or CUDA_KERNEL.findall(self.expanded))
+        if self.entries is None:
+            return kernel.entry
+        return f"{translation.NAMESPACE}::{translation.cpp_name(kernel.entry)}"
+
+    def _surely_lacks(self, entry: str) -> bool:
+        """Where no kernel was made out, or a macro may make the name, NVRTC's log says more."""
+        if self.entries:
+            return entry not in self.entries
+        name = entry.partition("<")[0].rpartition(":")[2]
+        return not re.search(rf"##|\b{re.escape(name)}\s*\(", self.expanded)
+
+
+def unit_of(kernel: Kernel, source: bytes) -> Unit:
+    options, text = split(kernel), source.decode()
+    file = re.sub(r"[^\w .-]", "_", kernel.file)
+    if kernel.source.endswith(".cu"):
+        return Unit(
+            file, header("facts.cuh"), f'#line 1 "{file}"\n{text}\n', options, expanded=text
+        )
+    wanted = read_options(options)
+    expanded = preprocess(text, file, wanted.defines)
+    if NO_CONTRACTION.search(expanded):
+        wanted.maths["--fmad"] = "false"
+    translated = translation.translate(expanded, wanted.has_single_constants)
+    headers = "".join(map(header, ("facts.cuh", *OPENCL_HEADERS)))
+    # The source has been expanded once, and the headers' macros are none of its business.
+    macros = dict.fromkeys(re.findall(r"#define (\w+)", headers))
+    prelude = "\n".join([headers, *(f"#undef {name}" for name in macros)])
+    body = f'namespace {translation.NAMESPACE} {{\n#line 1 "{file}"\n{translated.code}\n}}'
+    return Unit(file, prelude, body, wanted.flags, translated.entries, expanded)
+
+
+def passed(kernel: Kernel) -> list[Argument]:
+    """In CUDA's own languages a local argument is no parameter. It sizes `extern __shared__`."""
+    if not kernel.source.endswith(CUDAS_SUFFIXES):
+        return list(kernel.args)
+    return [argument for argument in kernel.args if not isinstance(argument.passing(), LocalSpace)]

@@ -1,0 +1,274 @@
+/* Opens an OpenCL device, and makes its queues, buffers and kernels. */
+#define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include <CL/cl.h>
+
+#include "building.h"
+
+static cl_platform_id platform;
+static cl_device_id device;
+static cl_context context;
+static cl_command_queue setup_queue;
+static _Thread_local cl_int status;
+
+/* The result of a call that reports through `status`. */
+#define MADE(call)                                                                                 \
+    ({                                                                                             \
+        __auto_type made_ = (call);                                                                \
+        check(status, #call);                                                                      \
+        made_;                                                                                     \
+    })
+
+static inline void *extension(const char *name) {
+    void *function = clGetExtensionFunctionAddressForPlatform(platform, name);
+    if (!function)
+        fail("this driver has no %s", name);
+    return function;
+}
+
+static inline void open_device(const char *wanted, cl_uint index) {
+    cl_platform_id platforms[32];
+    cl_device_id devices[32];
+    cl_uint platform_count = 0, count = 0;
+    add_driver(EXTRA_DRIVER);
+    wanted = platform_to_use(wanted);
+    clGetPlatformIDs(32, platforms, &platform_count);
+    for (cl_uint i = 0; i < platform_count && i < 32 && count <= index; i++) {
+        char name[256];
+        CHECK(
+            clGetPlatformInfo(platform = platforms[i], CL_PLATFORM_NAME, sizeof name, name, NULL));
+        if (strcmp(name, wanted) ||
+            clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 32, devices, &count))
+            count = 0;
+    }
+    if (count <= index)
+        fail("the platform %s has no device %u here. Name another in PLATFORM", wanted, index);
+    device = devices[index];
+    context = MADE(clCreateContext(NULL, 1, &device, NULL, NULL, &status));
+    setup_queue = MADE(clCreateCommandQueue(context, device, 0, &status));
+}
+
+static inline void enter_thread(void) {}
+
+enum { NO_HINT, HIGH_HINT = 1, MEDIUM_HINT = 2, LOW_HINT = 4 };
+
+static inline cl_command_queue new_queue(cl_command_queue_properties flags, int priority,
+                                         int throttle) {
+    enum { PRIORITY = 0x1096, THROTTLE = 0x1097 };
+    cl_queue_properties asked[7] = {CL_QUEUE_PROPERTIES, flags}, *next = asked + 2;
+    if (priority)
+        *next++ = PRIORITY, *next++ = priority;
+    if (throttle)
+        *next++ = THROTTLE, *next++ = throttle;
+    if (priority || throttle)
+        return MADE(clCreateCommandQueueWithProperties(context, device, asked, &status));
+    return MADE(clCreateCommandQueue(context, device, flags, &status));
+}
+
+/* Memory */
+
+struct buffer {
+    size_t bytes;
+    cl_mem memory; /* or else */
+    char *pointer; /* to SVM or USM */
+    int is_usm, is_mapped_for_good;
+    size_t region[3];          /* of an image */
+    char *view;                /* the buffer itself, while the host may touch it */
+    char *outgoing, *incoming; /* what a write sends, and where a read arrives */
+};
+
+static const size_t origin[3];
+
+static inline void *storage_for(size_t bytes, cl_mem_flags flags) {
+    return flags & CL_MEM_USE_HOST_PTR ? pageable_bytes(bytes) : NULL;
+}
+
+static inline struct buffer new_memory(size_t bytes, cl_mem_flags flags) {
+    size_t size = (bytes + 63) / 64 * 64; /* or Intel's drivers would copy a host pointer's data */
+    return (struct buffer){
+        bytes, MADE(clCreateBuffer(context, flags, size, storage_for(size, flags), &status))};
+}
+
+/* The one kind of buffer in which a running NVIDIA kernel sees the host's writes. */
+static inline struct buffer new_nvidia_host_memory(size_t bytes, cl_mem_flags flags) {
+    enum { CL_MEM_LOCATION_HOST_NV = 1 };
+    cl_mem (*create)(cl_context, cl_mem_flags, cl_bitfield, size_t, void *, cl_int *) =
+        extension("clCreateBufferNV");
+    return (struct buffer){
+        bytes, MADE(create(context, flags, CL_MEM_LOCATION_HOST_NV, bytes, NULL, &status))};
+}
+
+static inline struct buffer mapped_for_good(struct buffer buffer) {
+    buffer.view =
+        MADE(clEnqueueMapBuffer(setup_queue, buffer.memory, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0,
+                                buffer.bytes, 0, NULL, NULL, &status));
+    buffer.is_mapped_for_good = 1;
+    return buffer;
+}
+
+static inline char *pinned_bytes(size_t bytes) {
+    return mapped_for_good(new_memory(bytes, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR)).view;
+}
+
+static inline struct buffer new_svm(size_t bytes, cl_svm_mem_flags flags) {
+    char *pointer = clSVMAlloc(context, flags, bytes, 128);
+    check(!pointer, "clSVMAlloc");
+    return (struct buffer){bytes, .pointer = pointer, .view = pointer};
+}
+
+#define EVENTS cl_uint, const cl_event *, cl_event *
+static cl_int (*enqueue_usm_copy)(cl_command_queue, cl_bool, void *, const void *, size_t, EVENTS);
+static cl_int (*enqueue_usm_fill)(cl_command_queue, void *, const void *, size_t, size_t, EVENTS);
+static cl_int (*set_usm_argument)(cl_kernel, cl_uint, const void *);
+enum { USM_HOST, USM_DEVICE, USM_SHARED };
+
+/* Of cl_intel_unified_shared_memory. */
+static inline struct buffer new_usm(size_t bytes, int place) {
+    enqueue_usm_copy = extension("clEnqueueMemcpyINTEL");
+    enqueue_usm_fill = extension("clEnqueueMemFillINTEL");
+    set_usm_argument = extension("clSetKernelArgMemPointerINTEL");
+    void *(*on_host)(cl_context, void *, size_t, cl_uint, cl_int *) =
+        extension("clHostMemAllocINTEL");
+    void *(*elsewhere)(cl_context, cl_device_id, void *, size_t, cl_uint, cl_int *) =
+        extension(place == USM_DEVICE ? "clDeviceMemAllocINTEL" : "clSharedMemAllocINTEL");
+    char *pointer = MADE(place == USM_HOST ? on_host(context, NULL, bytes, 128, &status)
+                                           : elsewhere(context, device, NULL, bytes, 128, &status));
+    return (struct buffer){bytes, .pointer = pointer, .is_usm = 1, .view = pointer};
+}
+
+/* A side that it lacks is 0. */
+static inline struct buffer new_image(size_t bytes, cl_mem_flags flags, cl_channel_order order,
+                                      cl_channel_type type, size_t width, size_t height,
+                                      size_t depth) {
+    cl_image_format format = {order, type};
+    cl_image_desc shape = {depth    ? CL_MEM_OBJECT_IMAGE3D
+                           : height ? CL_MEM_OBJECT_IMAGE2D
+                                    : CL_MEM_OBJECT_IMAGE1D,
+                           width, height, depth};
+    cl_mem image =
+        MADE(clCreateImage(context, flags, &format, &shape, storage_for(bytes, flags), &status));
+    return (struct buffer){bytes, image, .region = {width, height ? height : 1, depth ? depth : 1}};
+}
+
+static inline cl_sampler sampler_of(cl_bool is_normalized, cl_addressing_mode address,
+                                    cl_filter_mode filter) {
+    return MADE(clCreateSampler(context, is_normalized, address, filter, &status));
+}
+
+static inline cl_mem window_into(cl_mem whole, size_t start, size_t bytes) {
+    cl_buffer_region part = {start, bytes};
+    return MADE(clCreateSubBuffer(whole, 0, CL_BUFFER_CREATE_TYPE_REGION, &part, &status));
+}
+
+static inline void copy_now(const struct buffer *buffer, void *to, const void *from) {
+    CHECK((buffer->is_usm ? enqueue_usm_copy : clEnqueueSVMMemcpy)(setup_queue, CL_TRUE, to, from,
+                                                                   buffer->bytes, 0, NULL, NULL));
+}
+
+static inline void upload(struct buffer *buffer, const void *data) {
+    if (buffer->is_mapped_for_good)
+        memcpy(buffer->view, data, buffer->bytes);
+    else if (buffer->pointer)
+        copy_now(buffer, buffer->pointer, data);
+    else if (buffer->region[0])
+        CHECK(clEnqueueWriteImage(setup_queue, buffer->memory, CL_TRUE, origin, buffer->region, 0,
+                                  0, data, 0, NULL, NULL));
+    else
+        CHECK(clEnqueueWriteBuffer(setup_queue, buffer->memory, CL_TRUE, 0, buffer->bytes, data, 0,
+                                   NULL, NULL));
+    CHECK(clFinish(setup_queue)); /* a blocking write may return before the device has the data */
+}
+
+static inline void download(struct buffer *buffer, void *data) {
+    if (buffer->is_mapped_for_good)
+        memcpy(data, buffer->view, buffer->bytes);
+    else if (buffer->pointer)
+        copy_now(buffer, data, buffer->pointer);
+    else if (buffer->region[0])
+        CHECK(clEnqueueReadImage(setup_queue, buffer->memory, CL_TRUE, origin, buffer->region, 0, 0,
+                                 data, 0, NULL, NULL));
+    else
+        CHECK(clEnqueueReadBuffer(setup_queue, buffer->memory, CL_TRUE, 0, buffer->bytes, data, 0,
+                                  NULL, NULL));
+}
+
+/* Kernels */
+
+static inline cl_program build(const char *file, const char *options, enum language language) {
+    return build_for(context, device, file, options, language);
+}
+
+static inline cl_program build_spirv(const char *file, const char *options) {
+    size_t size;
+    const char *module = read_file(file, &size);
+    return built(MADE(clCreateProgramWithIL(context, module, size, &status)), device, options);
+}
+
+static inline cl_kernel kernel_of(cl_program program, const char *name) {
+    return MADE(clCreateKernel(program, name, &status));
+}
+
+/* Launches that are recorded once, through cl_khr_command_buffer */
+
+struct recording {
+    void *commands;
+    cl_uint count, last; /* provisional versions order commands by sync points alone */
+};
+
+static cl_int (*enqueue_recording)(cl_uint, cl_command_queue *, void *, EVENTS);
+
+static inline struct recording start_recording(cl_command_queue queue) {
+    enum { CAPABILITIES = 0x12A9, CAN_BE_PENDING_TWICE = 4, FLAGS = 0x1293, SIMULTANEOUS_USE = 1 };
+    void *(*create)(cl_uint, cl_command_queue *, cl_ulong *, cl_int *) =
+        extension("clCreateCommandBufferKHR");
+    enqueue_recording = extension("clEnqueueCommandBufferKHR");
+    /* A driver may count a recording as pending for a moment after its event is complete. */
+    cl_ulong can = 0, twice[] = {FLAGS, SIMULTANEOUS_USE, 0};
+    CHECK(clGetDeviceInfo(device, CAPABILITIES, sizeof can, &can, NULL));
+    return (struct recording){
+        MADE(create(1, &queue, can & CAN_BE_PENDING_TWICE ? twice : NULL, &status))};
+}
+
+static inline void record(struct recording *recording, cl_kernel kernel, cl_uint dimensions,
+                          const size_t *offset, const size_t *global, const size_t *local) {
+    cl_int (*add)(void *, void *, void *, cl_kernel, cl_uint, const size_t *, const size_t *,
+                  const size_t *, cl_uint, const cl_uint *, cl_uint *, void *) =
+        extension("clCommandNDRangeKernelKHR");
+    cl_uint last = recording->last, has_last = recording->count++ > 0;
+    CHECK(add(recording->commands, NULL, NULL, kernel, dimensions, offset, global, local, has_last,
+              has_last ? &last : NULL, &recording->last, NULL));
+}
+
+static inline void end_recording(struct recording *recording) {
+    cl_int (*finalize)(void *) = extension("clFinalizeCommandBufferKHR");
+    CHECK(finalize(recording->commands));
+}
+
+/* Events. These functions are a part of samples. */
+
+static inline cl_event new_gate(void) { return MADE(clCreateUserEvent(context, &status)); }
+
+static inline void poll_events(int count, const cl_event *events) {
+    for (cl_int done = 0, state; done < count; done += state == CL_COMPLETE) {
+        CHECK(clGetEventInfo(events[done], CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state,
+                             NULL));
+        check(state < 0 ? state : 0, "a command");
+    }
+}
+
+static inline void CL_CALLBACK on_complete(cl_event event, cl_int state, void *arrived) {
+    check(state, "a command");
+    sem_post(arrived);
+}
+
+static inline void await_callbacks(int count, const cl_event *events) {
+    for (int i = 0; i < count; i++)
+        CHECK(clSetEventCallback(events[i], CL_COMPLETE, on_complete, arrivals()));
+    await_arrivals(count);
+}
+
+static inline void release(int count, cl_event *events) {
+    for (int i = 0; i < count; i++)
+        if (events[i])
+            CHECK(clReleaseEvent(events[i]));
+}

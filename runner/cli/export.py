@@ -1,0 +1,111 @@
+"""launchlab export RUN [--where KEY=VALUE...] -o DIR"""
+
+import shlex
+from pathlib import Path
+
+from runner import backends
+from runner.analysis.advice import overrides_of
+from runner.analysis.contrasts import cost, fastest, label, shown, varying
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
+from runner.backends.spec import DeviceInfo
+from runner.cells.secrets import secret_values
+from runner.cli import where
+from runner.cli.arguments import Parser
+from runner.errors import KernelError, Unsupported, UsageError
+from runner.export.program import Origin, Program, write_program
+from runner.store.description import read_description, read_hosts
+
+
+def main(words: list[str]) -> int:
+    parser = Parser(
+        "launchlab export",
+        description="Write a run's fastest cell as a program that needs no launchlab.",
+    )
+    parser.add_argument("run", type=Path, metavar="RUN")
+    where.add_flag(parser)
+    parser.add_argument(
+        "--output", "-o", type=Path, required=True, metavar="DIR", help="a new or empty folder"
+    )
+    given = parser.parse_args(words)
+    results = Results([given.run])
+    rows = _exportable(results, where.matching(results, results.rows, given.where))
+    row = fastest(rows)
+    try:
+        program = write_program(_origin(results, row, given.run))
+    except (Unsupported, KernelError) as error:
+        raise UsageError(f"cannot export that cell: {error}. Pick another with --where.") from None
+    _save(program, given.output)
+    print(f"Exported {_cell(results, row)}, which took {cost(row)} on {shown(row['where'])}.")
+    notes = list(program.notes)
+    if len({other["work"] for other in rows}) > 1:
+        notes.append("The cells differ in their work or their pause: --where picks among them.")
+    for note in notes:
+        print(f"note: {shown(note)}")
+    command = shlex.join(["make", "-C", str(given.output), "run"])
+    print(f"Read {given.output / program.main_file}, and run it with: {command}")
+    return 0
+
+
+def _exportable(results: Results, rows: list[Row]) -> list[Row]:
+    rows = [row for row in rows if backends.writer(row["backend"])]
+    if not rows:
+        raise UsageError("a baseline has no program to export. Pick a cell of another backend.")
+    if not (measured := [row for row in rows if row["status"] == "ok"]):
+        problem = f"{rows[0]['status']}: {shown(rows[0]['reason'])}"
+        raise UsageError(f"no such cell was measured ({problem}). Pick another with --where.")
+    # A cell that ran on data which it had used up is fast for the wrong reason.
+    return [row for row in measured if not any(row is own for own in results.used_up)] or measured
+
+
+def _cell(results: Results, row: Row) -> str:
+    text = label(
+        row, [name for name in varying(results, results.ok) if name != "where"], brief=True
+    )
+    return f"the cell {text}" if text else "the cell"
+
+
+def _device(row: Row, folder: Path) -> DeviceInfo:
+    for host in read_hosts(folder, row["run_id"]).values():
+        for device in (own for found in host.selections.values() for own in found.devices):
+            names = "device_slot", "device_name", "driver_version"
+            if all(getattr(device, name) == row[name] for name in names):
+                return device
+    raise UsageError(
+        f"{folder / 'provenance.json'} lacks the cell's device. Copy it again from the original."
+    )
+
+
+def _origin(results: Results, row: Row, folder: Path) -> Origin:
+    plan, run = read_description(folder)
+    task = next(task for task in plan.tasks if task.cell_id == row["cell_id"])
+    secrets = secret_values(task.settings, (run.secret_keys or "").split())
+    for key in (key for key in secrets if not key.startswith("env.")):
+        raise Unsupported(f"{key} looks like a secret, which the program would hold")
+    work = [
+        f"{name}={row[name]}"
+        for name in ("protocol", "kernel", "sequence", "graph", "batch", "idle_us")
+        if row[name]
+    ]
+    device = _device(row, folder)
+    description = [
+        f"One cell of a launchlab run: {' '.join([*work, *overrides_of(row)])}.",
+        f"It took {cost(row)} on {device.device_name} ({device.platform_name}, driver "
+        f"{device.driver_version}). `make run` checks the results and times it again.",
+    ]
+    env = {name: value for name, value in task.env.items() if f"env.{name}" not in secrets}
+    measured = row["allocation"] or "", bool(row["replies_differ"]), row["launches_per_wait"]
+    return Origin(task, plan.inputs, device, *measured, env, description)
+
+
+def _save(program: Program, folder: Path) -> None:
+    try:
+        if folder.exists() and any(folder.iterdir()):
+            raise UsageError(f"--output: {folder} is not empty. Name a new folder, or remove it.")
+        for name, content in program.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+    except OSError as error:
+        raise UsageError(
+            f"cannot write {folder}: {error.strerror}. Choose another --output."
+        ) from None

@@ -1,0 +1,58 @@
+"""`--where KEY=VALUE...`, which picks cells of a run."""
+
+import argparse
+from collections.abc import Sequence
+
+from runner.analysis.contrasts import shown
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
+from runner.cells.schema import FIELDS
+from runner.errors import UsageError, suggest
+from runner.keys.numerals import to_number
+from runner.keys.reading import BOOLEANS
+from runner.store.settings import column_name
+
+
+def add_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--where",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="KEY=VALUE",
+        help="take only such cells; KEY is a key or a column, and A,B takes either value",
+    )
+
+
+def _equals(value: object, text: str) -> bool:
+    if value is None:
+        return text in ("null", "")
+    if isinstance(value, bool):
+        return BOOLEANS.get(text.lower()) == value
+    return to_number(text) == value if isinstance(value, int | float) else value == text
+
+
+def _meets(value: object, wanted: str) -> bool:
+    as_size = wanted.strip("[]").replace(" ", "").replace(",", "x")
+    choices = [as_size] if wanted.startswith("[") else wanted.split(",")
+    return any(_equals(value, text) for text in (wanted, *choices))
+
+
+def matching(results: Results, rows: Sequence[Row], conditions: Sequence[str]) -> list[Row]:
+    """Raises UsageError for the first condition that leaves no cell."""
+    left = list(rows)
+    for condition in conditions:
+        key, has_value, wanted = condition.lstrip("+").partition("=")
+        if not has_value:
+            raise UsageError(f"--where: {condition!r} has no value. Write KEY=VALUE.")
+        name = key if key in results.columns else column_name(key)
+        if name not in results.columns:
+            known = [*(own.removesuffix(".name") for own in FIELDS), *results.columns]
+            raise UsageError(f"--where: this run has no key or column {key}. {suggest(key, known)}")
+        seen = sorted({shown(row[name]) or "null" for row in left})
+        if not (left := [row for row in left if _meets(row[name], wanted)]):
+            listed = ", ".join(seen[:20]) + ", ..." * (len(seen) > 20)
+            raise UsageError(
+                f"--where: no such cell has {key}={shown(wanted)}. Choose from {listed}."
+            )
+    return left

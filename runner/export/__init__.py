@@ -1,0 +1,1 @@
+"""Writes a cell as a program of its own."""

@@ -1,0 +1,246 @@
+"""Writes a wrapper's source: the users' sources as they are, and then wrapper.jinja."""
+
+import functools
+import math
+import re
+from collections.abc import Iterator, Sequence
+from importlib import resources
+from pathlib import PurePath
+from typing import Any
+
+from runner.arguments.base import AsImage, LocalSpace
+from runner.arguments.buffer import BufferArgument
+from runner.config.schema import Kernel
+from runner.errors import Unsupported
+from runner.inputs.files import CUDAS_SUFFIXES, StoredFiles
+from runner.programs.dialects import DIALECTS
+from runner.programs.outlines import Outline, as_typedef
+from runner.script.repeats import rolled
+from runner.script.wrapper import (
+    ALIVE_WORD,
+    SINK_WORD,
+    SLOT_BYTES,
+    Inner,
+    InnerCall,
+    InnerCopy,
+    InnerFill,
+    Wrapper,
+)
+
+WORD_BYTES = 4
+MOST_MAILBOX_BYTES = 2**16  # one work-group moves more far slower than the driver does
+SLOTS_AT_ONCE = 4  # that a work-item asks for before it looks at any, since each takes a while
+SourceKey = tuple[str, tuple[tuple[str, str], ...]]
+
+
+def _source_key(kernel: Kernel) -> SourceKey:
+    return kernel.source, tuple(sorted(kernel.defines.items()))
+
+
+@functools.cache
+def _template() -> Any:
+    import jinja2  # most workers never need it
+
+    text = resources.files(__package__).joinpath("wrapper.jinja").read_text("utf-8")
+    return jinja2.Template(
+        text, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+
+
+def wrapper_source(wrapper: Wrapper, inputs: StoredFiles) -> bytes:
+    """Raises Unsupported where a kernel would do something else in there than by itself."""
+    if wrapper.mailbox and (size := wrapper.mailbox.slot_count * SLOT_BYTES) > MOST_MAILBOX_BYTES:
+        raise Unsupported(
+            f"{wrapper.name} would move {size:,} bytes one way, and at most "
+            f"{MOST_MAILBOX_BYTES:,} would fit its mailbox"
+        )
+    return _Writer(wrapper, inputs).text().encode()
+
+
+class _Writer:
+    """Writes one wrapper."""
+
+    def __init__(self, wrapper: Wrapper, inputs: StoredFiles) -> None:
+        self.wrapper = wrapper
+        self.inputs = inputs
+        self.dialect = DIALECTS[PurePath(wrapper.source).suffix]
+        self.group = wrapper.local_size
+        self.by_source: dict[SourceKey, list[InnerCall]] = {}
+        for call in wrapper.calls:
+            self.by_source.setdefault(_source_key(call.kernel), []).append(call)
+        self._entries: dict[int, str] = {}  # by each call's id, what its kernel is called here
+        self._types: dict[str, str] = {}  # by parameter
+
+    def _say(self, text: str, **fields: object) -> str:
+        sizes = ", ".join(map(str, (*self.group, 1, 1)[:3]))
+        return text.format(
+            sizes=sizes, items=math.prod(self.group), dimensions=len(self.group), **fields
+        )
+
+    def _local_id(self, axis: int) -> str:
+        return self._say(self.dialect.local_id, axis=axis, letter="xyz"[axis])
+
+    def text(self) -> str:
+        wrapper, dialect = self.wrapper, self.dialect
+        taken: set[str] = set()
+        sources = ["\n".join(self._source(own, taken)) for own in self.by_source.values()]
+        strides = (math.prod(self.group[:axis]) for axis in range(len(self.group)))
+        terms = (
+            f"{stride} * {self._local_id(axis)}".removeprefix("1 * ")
+            for axis, stride in enumerate(strides)
+        )
+        items, mailbox = math.prod(self.group), wrapper.mailbox
+        return str(
+            _template().render(
+                dialect=dialect,
+                say=self._say,
+                sources=sources,
+                entry=wrapper.entry,
+                parameters=self._parameters(),
+                item=" + ".join(terms),
+                items=items,
+                body=list(self._statements(wrapper.body)),
+                moves_bytes=not all(isinstance(own, InnerCall) for own in wrapper.body),
+                mailbox=mailbox,
+                at_once=mailbox and min(-(-mailbox.request.count // items), SLOTS_AT_ONCE),
+                alive=ALIVE_WORD,
+                sink=SINK_WORD,
+            )
+        )
+
+    def _source(self, calls: list[InnerCall], taken: set[str]) -> Iterator[str]:
+        """Its macros end with it, and names that an earlier source has get a number."""
+        kernel = calls[0].kernel
+        text = self.inputs[kernel.source].decode()
+        outline = Outline(text)
+        number = list(self.by_source).index(_source_key(kernel)) + 1
+        renamed = {name: f"{name}_{number}" for name in sorted(outline.names() & taken)}
+        taken |= outline.names()
+        macros = kernel.defines | renamed
+        file = re.sub(r"[^\w .-]", "_", kernel.file)
+        yield f"// {file}, unchanged."
+        yield from (f"#define {name} {value}" for name, value in macros.items())
+        yield text.rstrip()
+        yield ""
+        for call in calls:
+            self._check_sizes(call, outline)
+            yield from self._typedefs(call, outline)
+            self._entries[id(call)] = re.sub(
+                r"\w+", lambda w: macros.get(w[0], w[0]), call.kernel.entry
+            )
+        yield from (f"#undef {name}" for name in dict.fromkeys([*macros, *outline.macros]))
+
+    def _refusal(self, call: InnerCall, problem: str) -> Unsupported:
+        return Unsupported(f"{self.wrapper.name} cannot take in {call.place}: {problem}")
+
+    def _check_sizes(self, call: InnerCall, outline: Outline) -> None:
+        kernel, dialect = call.kernel, self.dialect
+        code = dialect.global_id.sub("", outline.code) if dialect.global_id else outline.code
+        sees_groups, sees_size = dialect.sees_groups.search(code), dialect.sees_size.search(code)
+        size, own_group = kernel.global_size, kernel.local_size or kernel.global_size
+        if own_group != size and sees_groups:
+            raise self._refusal(
+                call,
+                f"it has several work-groups, which its {sees_groups[0]} can tell from one. A "
+                f"global size of {list(own_group)} would fit",
+            )
+        if size != self.group and (word := sees_groups or sees_size):
+            raise self._refusal(
+                call,
+                f"it has {list(size)} work-items where others have {list(self.group)}, which its "
+                f"{word[0]} can tell. A global size of {list(self.group)} would fit",
+            )
+
+    def _passed(self, call: InnerCall) -> list[str]:
+        """In CUDA C++ a local argument is no parameter."""
+        has_locals = not call.kernel.source.endswith(CUDAS_SUFFIXES)
+        return [
+            name
+            for name, argument in zip(call.parameters, call.kernel.args, strict=True)
+            if has_locals or not isinstance(argument.passing(), LocalSpace)
+        ]
+
+    def _typedefs(self, call: InnerCall, outline: Outline) -> Iterator[str]:
+        """The wrapper's parameters have the very types that the kernel's do."""
+        entry, names = call.kernel.entry, self._passed(call)
+        declared = [[]] * len(names) if self.dialect.is_cpp else outline.parameters(entry)
+        if declared is None or len(declared) != len(names):
+            raise self._refusal(call, f"macros hide the parameters of {entry}. Write them out")
+        arguments = {argument.name: argument for argument in self.wrapper.args}
+        for index, (name, words) in enumerate(zip(names, declared, strict=True)):
+            is_cached = isinstance(arguments[name].passing(), AsImage) or {
+                "constant",
+                "__constant",
+            } & {*words}
+            if is_cached and name in self.wrapper.changing:
+                problem = "an image or a constant buffer must not change while a kernel runs"
+                raise self._refusal(call, f"{problem}, and its argument {index + 1} would")
+            if name in self._types:
+                continue
+            if {"sampler_t", "image1d_t", "image2d_t", "image3d_t"} & {*words}:
+                self._types[name] = " ".join(words[:-1])
+                continue
+            self._types[name] = f"{name}_t"
+            if self.dialect.is_cpp:
+                yield f"typedef decltype(ll_parameter<{index}>({entry})) {name}_t;"
+            else:
+                yield as_typedef(words, f"{name}_t")
+
+    def _parameters(self) -> list[str]:
+        passed = {name for call in self.wrapper.calls for name in call.parameters}
+        space, declared = self.dialect.space, []
+        for argument in self.wrapper.args:
+            if (name := argument.name) in self._types:
+                declared.append(f"{self._types[name]} {name}")
+            elif name == "box":
+                declared.append(f"{space}volatile unsigned *ll_box")
+            elif name not in passed:
+                is_buffer = isinstance(argument, BufferArgument)
+                declared.append(
+                    f"{space}unsigned char *{name}" if is_buffer else f"unsigned ll_{name}"
+                )
+        return declared
+
+    def _statements(self, body: Sequence[Inner]) -> Iterator[str]:
+        for times, stretch in rolled(body):
+            lines = [line for own in stretch for line in (*self._statement(own), "LL_BARRIER;")]
+            if times == 1:
+                yield from lines
+            else:
+                yield f"for (unsigned ll_pass = 0; ll_pass < {times}; ll_pass++) {{"
+                yield from (*(f"    {line}" for line in lines), "}")
+
+    def _statement(self, inner: Inner) -> Iterator[str]:
+        if isinstance(inner, InnerCall):
+            call = f"{self._entries[id(inner)]}({', '.join(self._passed(inner))});"
+            sizes = zip((*inner.kernel.global_size, 1, 1), self.group, strict=False)
+            limits = [
+                f"{self._local_id(axis)} < {own}"
+                for axis, (own, side) in enumerate(sizes)
+                if own < side
+            ]
+            yield f"if ({' && '.join(limits)}) {call}" if limits else call
+            return
+        target = inner.target
+        spans = [target, inner.source] if isinstance(inner, InnerCopy) else [target]
+        is_whole_words = all(n % WORD_BYTES == 0 for s in spans for n in (s.offset, s.nbytes))
+        unit, kind = (WORD_BYTES, "unsigned") if is_whole_words else (1, "unsigned char")
+        to, *source = (
+            f"(({self.dialect.space}{kind} *)({s.parameter} + {s.offset}))[ll_i]" for s in spans
+        )
+        if isinstance(inner, InnerFill):
+            source = [_element_of(inner.pattern, unit)]
+        yield f"LL_SHARE(ll_i, {target.nbytes // unit}) {to} = {source[0]};"
+
+
+def _element_of(pattern: bytes, unit: int) -> str:
+    """An expression for the part of a repeated pattern that falls on the element ll_i."""
+    pattern *= max(unit // len(pattern), 1)
+    *parts, last = (
+        f"{int.from_bytes(pattern[start : start + unit], 'little'):#x}u"
+        for start in range(0, len(pattern), unit)
+    )
+    choices = (
+        f"ll_i % {len(parts) + 1} == {place} ? {part} : " for place, part in enumerate(parts)
+    )
+    return "".join(choices) + last

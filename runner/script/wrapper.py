@@ -1,0 +1,110 @@
+"""One kernel that does the work of many commands, in one work-group.
+
+This is its description. programs/wrapping.py writes its source, around the user's unchanged one.
+"""
+
+from dataclasses import dataclass
+
+from runner.config.schema import Kernel
+
+SLOT_BYTES = 4  # of data, beside as many of a tag
+# A box is counted in 32-bit words. Each direction starts a line, so that no poll disturbs a write.
+ALIVE_WORD, SINK_WORD, LINE_WORDS = 0, 1, 32
+
+
+@dataclass(frozen=True)
+class Span:
+    """Some bytes of the buffer that one of the wrapper's parameters points to."""
+
+    parameter: str
+    offset: int
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class InnerCall:
+    """A launch, as a function call."""
+
+    kernel: Kernel
+    parameters: tuple[str, ...]  # of the wrapper: one for each of the kernel's arguments
+    place: str  # for messages
+
+
+@dataclass(frozen=True)
+class InnerFill:
+    """A fill, which the work-items share."""
+
+    target: Span
+    pattern: bytes
+
+
+@dataclass(frozen=True)
+class InnerCopy:
+    """A copy, which the work-items share."""
+
+    source: Span
+    target: Span
+
+
+Inner = InnerCall | InnerFill | InnerCopy
+
+
+def slots_for(nbytes: int) -> int:
+    return -(-nbytes // SLOT_BYTES)
+
+
+@dataclass(frozen=True)
+class Slots:
+    """One direction of a mailbox. There is always a slot, so that a tag can travel."""
+
+    first_word: int
+    spans: tuple[Span, ...]
+
+    @property
+    def count(self) -> int:
+        return max(self.starts[-1], 1)
+
+    @property
+    def starts(self) -> list[int]:
+        """Each span's first slot, and then the end of the last."""
+        starts = [0]
+        for span in self.spans:
+            starts.append(starts[-1] + slots_for(span.nbytes))
+        return starts
+
+    def word(self, slot: int) -> int:
+        return self.first_word + 2 * slot
+
+    @property
+    def next_line(self) -> int:
+        end = self.word(self.count)
+        return end + -end % LINE_WORDS
+
+
+@dataclass(frozen=True)
+class Mailbox:
+    """How a wrapper takes its inputs from the host's memory, and hands its outputs back."""
+
+    request: Slots
+    reply: Slots
+    stays: bool  # for further requests
+
+    @property
+    def slot_count(self) -> int:
+        """In the direction that has more."""
+        return max(self.request.count, self.reply.count)
+
+
+@dataclass(frozen=True)
+class Wrapper(Kernel):
+    """Its `source` has the ending of the kernels' language, and tells wrappers apart."""
+
+    body: tuple[Inner, ...] = ()
+    mailbox: Mailbox | None = None
+    # The parameters that point into a buffer which changes while the wrapper runs.
+    changing: frozenset[str] = frozenset()
+
+    @property
+    def calls(self) -> list[InnerCall]:
+        """Each different one, once."""
+        return list({id(own): own for own in self.body if isinstance(own, InnerCall)}.values())

@@ -1,0 +1,138 @@
+"""Holds a rewritten loop to the loop as it is written, which is itself held to its `expect`.
+
+The loop as written runs first, in a workspace of its own, once for each version of the inputs. That
+gives the replies which are due, so a strategy is checked even for a kernel that has no `expect`.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from runner.backends.base import Backend
+from runner.backends.workspace import Workspace
+from runner.config.schema import Config
+from runner.engines.engine import Engine
+from runner.errors import WrongResult
+from runner.records.measurements import Checks
+from runner.script import state
+from runner.script.buffers import Array
+from runner.script.layout import lay_out
+from runner.script.requests import VERSIONS, Expectation, replies_of
+from runner.script.script import Script
+from runner.script.steps import Gather
+from runner.worker import counting
+from runner.worker.checking import Checker
+from runner.worker.prediction import Prediction, poison
+
+
+class Reference:
+    """What the loop as written leaves, after a request of each version from the initial data."""
+
+    def __init__(
+        self,
+        script: Script,
+        config: Config,
+        backend: Backend,
+        engine_type: type[Engine],
+        check_signatures: bool,
+    ) -> None:
+        self.script = script = state.with_reset(script) if config.reset else script
+        self.workspace = workspace = Workspace(backend, script, config.queue, check_signatures)
+        prediction = Prediction(script, backend.inputs)
+        self.outputs = prediction.outputs if state.is_repeatable(script) else set()
+        self.written = {name for name, access in state.uses(script) if access != "read"}
+        self.start_afresh(workspace)
+        engine = engine_type(workspace, lay_out(script))
+        arrived: dict[str, list[Array]] = {name: [] for name in replies_of(script)}
+        for version in range(VERSIONS):
+            for name in (name for name, buffer in script.buffers.items() if buffer.variation):
+                workspace.varied_bytes(name)[:] = workspace.versions(name)[version]
+            engine.run(1)
+            for name, versions in arrived.items():
+                versions.append(workspace.incoming(name).view(np.uint8).copy())
+        workspace.check_guards()
+        self.replies = {
+            name: Expectation(np.array(versions), prediction.steady_numbers(name, on_host=True))
+            for name, versions in arrived.items()
+        }
+        self.buffers = {
+            name: Expectation(
+                workspace.read(name).view(np.uint8)[None], prediction.steady_numbers(name)
+            )
+            for name in self.written
+        }
+
+    def start_afresh(self, workspace: Workspace) -> None:
+        for name in self.script.buffers:
+            workspace.reset(name)
+            if (incoming := workspace.memories[name].incoming) is not None:
+                incoming[:] = 0
+        for name in self.outputs:
+            poison(workspace, name)
+
+
+class RewriteChecker:
+    """Does for a rewritten script what a Checker does for any other. Raises WrongResult."""
+
+    def __init__(
+        self,
+        config: Config,
+        script: Script,
+        reference: Reference,
+        workspace: Workspace,
+        engine_type: type[Engine],
+    ) -> None:
+        self.config = config
+        self.script = script
+        self.reference = reference
+        self.workspace = workspace
+        self.engine_type = engine_type
+        reference.start_afresh(workspace)
+        # A reply that depends on all earlier requests is checked only in the run from fresh data.
+        if config.reset or not state.carries_state(reference.script):
+            workspace.replies = reference.replies
+
+    def poison_outputs(self) -> None:
+        for name in self.reference.outputs:
+            poison(self.workspace, name)
+
+    def check(self, samples: int) -> Checks:
+        reference, workspace = self.reference, self.workspace
+        workspace.check_guards()
+        checks = self._check_as_written()
+        self._check_from_fresh_data()
+        if self.script.launches and not any(isinstance(s, Gather) for s in self.script.work()):
+            in_order = self.config.queue.name == "in_order"
+            counting.check_count(
+                self.script, self.script.launches, in_order, workspace, self.engine_type
+            )
+        fresh = any(reply.shows_stale_replies for reply in workspace.replies.values())
+        return replace(checks, replies_differ=fresh if reference.replies else None)
+
+    def _check_as_written(self) -> Checks:
+        """On the data that the samples left, so that it shows whether they used it up."""
+        script, workspace = self.reference.script, self.reference.workspace
+        for name, buffer in script.buffers.items():
+            workspace.reset(name)
+            if name in self.reference.written and not buffer.variation:
+                workspace.write(name, self.workspace.read(name))
+        return Checker(
+            self.config, script, script.launches, workspace, self.engine_type
+        ).check_work()
+
+    def _check_from_fresh_data(self) -> None:
+        reference, workspace = self.reference, self.workspace
+        reference.start_afresh(workspace)
+        workspace.requests += -workspace.requests % VERSIONS
+        self.engine_type(workspace, lay_out(self.script)).run(VERSIONS)
+        workspace.check_guards()
+        for text, expectations, fetch in (
+            ("the host's copy of", reference.replies, workspace.incoming),
+            ("buffer", reference.buffers, workspace.read),
+        ):
+            for name, expected in expectations.items():
+                if difference := expected.difference(fetch(name), -1):
+                    raise WrongResult(
+                        f"{text} {name} {difference}, which the loop as it is written gives. If "
+                        "that may vary, as rounding can, raise its rtol or atol"
+                    )

@@ -1,0 +1,52 @@
+"""The advice for runs whose true costs are known."""
+
+from runner.analysis.advice import advice_tables
+from runner.analysis.results import Results
+from tests.support import ROOT
+from tests.synthetic import made_up_run
+
+STUDY = ["experiment=lowest_latency", "kernel=stage", "backend=opencl", "rounds=6"]
+
+
+def tables(tmp_path, words, sample_us, **columns):
+    run = made_up_run(tmp_path / "run", words, sample_us, configs=ROOT / "examples", **columns)
+    return advice_tables(Results([run]))
+
+
+def test_each_pause_has_its_own_best(tmp_path):
+    def sample_us(config):
+        if config.dispatch == "resident" and not config.idle_us:
+            return 2 if config.affinity == 0 else 3
+        if config.dispatch == "fused" and config.sync.name in ("spin", "callback"):
+            return 5 if config.sync.name == "spin" else 10
+        return 20
+
+    steady, paused = tables(tmp_path, STUDY, sample_us, cpu_percent=lambda _: 30)
+    assert (steady.title, paused.title) == (
+        "Advice for stage on model, back to back",
+        "Advice for stage on model, after a pause of 100 µs",
+    )
+    gains = [
+        [round(float(row[2].partition("×")[0] or 1)) for row in t.rows] for t in (steady, paused)
+    ]
+    assert gains == [[1, 10, 2], [1, 4, 2]]
+    assert "[" in steady.rows[1][2]
+    assert steady.notes[0].startswith("Best: dispatch=resident access=direct affinity=0. That is")
+    assert "launchlab export" in steady.notes[1]
+    assert paused.notes[2].startswith(
+        "Best that spares a core: dispatch=fused access=direct sync=c"
+    )
+
+
+def test_equal_ways_are_a_tie_and_busy_ones_spare_no_core(tmp_path):
+    words = ["protocol=sequence", "sync=finish,poll,event", "rounds=10"]
+    (table,) = tables(
+        tmp_path, words, lambda c: 20 + (c.sync.name == "finish") / 10, cpu_percent=lambda _: 100
+    )
+    assert [row[0] for row in table.rows] == ["as written", "best"]
+    assert table.rows[1][2].endswith("a tie")
+    assert "75% of a core or more" in table.notes[-1]
+
+
+def test_there_is_none_without_a_choice(tmp_path):
+    assert not tables(tmp_path, ["protocol=pingpong", "memory=device,host"], lambda _: 20)

@@ -1,0 +1,93 @@
+"""The parts of requests and wrappers that need no driver."""
+
+import ctypes
+import subprocess
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runner.engines.structures import CComparison
+from runner.programs import c_text
+from runner.programs.outlines import Outline, as_typedef
+from runner.script.repeats import rolled
+from runner.script.requests import Comparison, versions_of
+from tests.strategies.test_rewrites import ADD, ADD_ARGS, script_of
+from tests.support import ROOT, own_kernel
+
+
+@given(st.lists(st.tuples(st.lists(st.integers(0, 2), max_size=5), st.integers(1, 4)), max_size=6))
+def test_rolling_up_loses_nothing(loops):
+    items = [item for body, times in loops for item in body * times]
+    assert [item for times, stretch in rolled(items) for item in [*stretch] * times] == items
+
+
+def test_rolling_up_finds_the_loop():
+    assert list(rolled("a" + "bcc" * 40 + "d")) == [(1, "a"), (40, "bcc"), (1, "d")]
+
+
+@pytest.fixture(scope="module")
+def compared_in_c(tmp_path_factory):
+    library = tmp_path_factory.mktemp("c") / "comparison.so"
+    source = '#include "comparison.h"\nvoid *function = first_difference;'
+    command = "cc", "-shared", "-fPIC", f"-I{ROOT}/runner/engines", "-xc", "-", "-o", library
+    subprocess.run(command, input=source, text=True, check=True)
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3)
+    return prototype(ctypes.c_void_p.in_dll(ctypes.CDLL(library), "function").value)
+
+
+@pytest.mark.parametrize("name", ["i1", "u2", "i4", "i8", "u8", "f2", "f4", "f8"])
+def test_c_and_numpy_compare_alike(compared_in_c, name):
+    dtype, generator, verdicts = np.dtype(name), np.random.default_rng(0), set()
+    special = [0, 1, 3, 4, -1, 100] + [np.inf, -np.inf, np.nan, 1.001, 1e-6] * (dtype.kind == "f")
+    pool = np.append(
+        np.array(special).astype(dtype), np.full(dtype.itemsize, 255, "u1").view(dtype)
+    )
+    for _ in range(400):
+        found, due = (generator.choice(pool, 3).view(np.uint8) for _ in "ab")
+        limits = [float(generator.choice(own)) for own in ([0, 0.01], [0, 1.5], [0, 3])]
+        how = Comparison(dtype, dtype.itemsize, generator.random(2) < 0.7, *limits)
+        fields = how.mask.ctypes.data, how.start, 2, dtype.itemsize, ord(dtype.kind), *limits
+        in_c = compared_in_c(ctypes.byref(CComparison(*fields)), found.ctypes.data, due.ctypes.data)
+        assert how.first_difference(found, due) == (None if in_c < 0 else in_c)
+        verdicts.add(in_c < 0)
+    assert verdicts == {True, False}
+
+
+@pytest.mark.parametrize(
+    ("init", "versions"),
+    [("i", [[0, 1, 2], [2, 0, 1], [1, 2, 0]]), ("null", [[0] * 3, [1] * 3, [2] * 3]), ("5", None)],
+)
+def test_inputs_that_are_not_random_differ_too(tmp_path, init, versions):
+    own = own_kernel(tmp_path, ADD, ADD_ARGS.replace("random", init))
+    buffer = script_of(*own, "protocol=pingpong", "kernel.items=3").buffers["x"]
+    assert (buffer.variation and versions_of(buffer, {}).view("i4").tolist()) == versions
+
+
+def test_an_outline_finds_names_and_parameters():
+    outline = Outline("""
+        #define MACRO(a) \\
+            hidden(a)
+        typedef struct tag { int member; } Name; /* comment(); */
+        enum { FIRST, SECOND = 2 };
+        constant float4 table[2] = {(float4)(0), (float4)(1)}, other = (float4)(2);
+        kernel void k(global float rows[][4], Name n __attribute__((aligned(8))));
+        kernel void k(global float rows[][4], Name n __attribute__((aligned(8)))) { int inner; }
+        """)
+    assert outline.names() == {"tag", "Name", "FIRST", "SECOND", "table", "other", "k"}
+    assert [as_typedef(words, "T") for words in outline.parameters("k")] == [
+        "typedef global float (*T ) [ 4 ];",
+        "typedef Name T;",
+    ]
+
+
+def test_any_text_stays_text_in_c(tmp_path):
+    texts = ['"); system("x', "*/ int x; /*", "a\\", "??/\n#error", "%s µs 7", "/*/"]
+    lines = [
+        f"/* {c_text.comment(text)} */ fputs({c_text.string(text)}, stdout);" for text in texts
+    ]
+    source = "#include <stdio.h>\nint main(void) {\n" + "\n".join(lines) + "\n}"
+    command = "cc", "-trigraphs", "-Wall", "-Werror", "-xc", "-", "-o", tmp_path / "program"
+    subprocess.run(command, input=source, text=True, check=True)
+    assert subprocess.check_output(tmp_path / "program", text=True) == "".join(texts)

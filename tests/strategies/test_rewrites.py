@@ -1,0 +1,262 @@
+"""Users' requests and loops, driven in each way, on real drivers."""
+
+import pytest
+
+from runner.errors import Unsupported
+from runner.script.steps import Await, CopyFromView, CopyToView, Launch, Replay
+from runner.worker.measure import prepare_script
+from tests.support import (
+    ROOT,
+    assert_verified,
+    measure,
+    own_kernel,
+    plan,
+    planted,
+    refusal,
+    table_of,
+    write,
+)
+
+EXAMPLES = "--config-dir", ROOT / "examples"
+STAGES = *EXAMPLES, "kernel=stage", "protocol=sequence", "sequence=ten_stages"
+EVERY_DISPATCH = "dispatch=enqueue,gated,recorded,fused,resident"
+NO_GATES = "backend == 'sycl' and dispatch == 'gated'"
+# Odd sizes, a struct, and numbers that any other rounding would change.
+MIXED = """
+    typedef struct { float gain; uchar shift; } Knobs;
+    kernel void k(global const uchar *bytes, global const float *x, Knobs knobs,
+                  global uchar *shifted, global float *y) {
+        size_t i = get_global_id(0);
+        shifted[i] = bytes[i] + knobs.shift;
+        y[i] = x[i] * knobs.gain;
+    }"""
+MIXED_ARGS = """
+    items: 7
+    args:
+      bytes: {type: uchar, access: read, init: random}
+      x: {type: float, access: read, init: random}
+      knobs: {fields: {gain: {type: float, value: 1.1}, shift: {type: uchar, value: 3}}}
+      shifted: {type: uchar, access: write, expect: bytes + 3}
+      y: {type: float, access: write, expect: x * knobs.gain}
+    """
+ADD = """
+    kernel void k(global const int *x, global int *y) {
+        y[get_global_id(0)] = x[get_global_id(0)] + 1;
+    }"""
+ADD_ARGS = """
+    items: 8
+    args:
+      x: {type: int, access: read, init: random}
+      y: {type: int, access: write, expect: x + 1}
+    """
+
+
+def script_of(*words):
+    (task,) = plan(*words[2:], folder=words[1]).tasks
+    return prepare_script(task.config, is_gpu=True)[0]
+
+
+def test_a_loop_in_every_way(tmp_path, driver):
+    summary = measure(tmp_path, *driver, *STAGES, EVERY_DISPATCH, "sync=finish,flush,poll,spin")
+    ok = assert_verified(summary, NO_GATES)
+    assert set(ok.launches_per_wait) == {10}
+    assert ok.replies_differ[1:].all()
+
+
+def test_a_request_in_every_way(tmp_path, driver):
+    own = *own_kernel(tmp_path, MIXED, MIXED_ARGS), "protocol=pingpong"
+    cases = (
+        "{dispatch:[enqueue,recorded,fused,resident],sync:[callback,spin]}",
+        "{access:[copy,direct],engine:python,reset:true}",
+        "{dispatch:resident,reset:true}",
+    )
+    summary = measure(tmp_path, *driver, *own, f"sweep.cases=[{','.join(cases)}]")
+    assert assert_verified(summary).replies_differ.all()
+
+
+def test_maps_and_out_of_order_queues(tmp_path, intel):
+    own = *own_kernel(tmp_path, MIXED, MIXED_ARGS), "protocol=pingpong"
+    words = "access=glob(*)", "queue=glob(*)", "sync=finish,event"
+    assert_verified(measure(tmp_path, *intel, *own, *words))
+
+
+def test_graphs_and_batches(tmp_path, driver):
+    graph = "protocol=graph", "kernel=vector_add", "graph.iterations=2"
+    assert_verified(measure(tmp_path, *driver, *graph, EVERY_DISPATCH, "sync=event,spin"), NO_GATES)
+    words = "dispatch=enqueue,gated", "sync=poll,spin", "queue.count=2"
+    assert_verified(measure(tmp_path, *driver, *graph, *words), NO_GATES)
+    fused = measure(tmp_path, *driver, "dispatch=fused", "batch=5", "kernel=increment")
+    assert assert_verified(fused).launches_per_wait.tolist() == [5]
+
+
+@pytest.mark.parametrize("name", ["elimination", "layers", "stencil"])
+def test_loops_with_new_arguments_windows_and_swaps(tmp_path, driver, name):
+    words = f"experiment={name}", "dispatch=recorded,fused,resident", "samples=2"
+    summary = measure(tmp_path, *driver, *EXAMPLES, *words)
+    is_large = summary.work_items > summary.max_work_group_size
+    ok = assert_verified(summary.assign(large=is_large), "large and dispatch != 'recorded'")
+    assert ok.replies_differ.all()
+
+
+def test_a_loop_that_the_device_ends_keeps_the_hosts_part(tmp_path, device):
+    words = "experiment=search", EVERY_DISPATCH, "sync=finish,spin", "samples=2"
+    summary = measure(tmp_path, *device, *EXAMPLES, *words)
+    assert_verified(summary, "dispatch in ('gated', 'resident')")
+    assert table_of(summary, "samples").launches.nunique() == 1
+    assert summary.reason.dropna().str.contains(r"step \d").all()
+
+
+def test_kernels_of_several_files_share_one_wrapper(tmp_path, driver):
+    source = """
+        #define TWICE(v) (2 * (v))
+        typedef struct { int n; } Box;
+        enum { ONE = 1 };
+        constant int table[2] = {ADDED, ONE};
+        int helper(Box box) { return TWICE(box.n) + table[0]; }
+        kernel void k(global const int x[], global int *restrict y, local int *row) {
+            local int first;
+            size_t i = get_local_id(0);
+            Box box = {x[i]};
+            row[i] = helper(box);
+            if (i == 0) first = 0;
+            barrier(CLK_LOCAL_MEM_FENCE);
+            y[i] = row[7 - i] + first;
+        }"""
+    description = """
+        items: 8
+        local_size: [8]
+        defines: {ADDED: 1}
+        args:
+          x: {type: int, access: read, init: random}
+          y: {type: int, access: write, expect: "2 * x[7 - i] + ADDED"}
+          row: {kind: local, type: int}
+        """
+    steps = """
+        steps:
+          - write: x
+          - {launch: k, bind: {y: between}}
+          - {copy: between, to: y, length: 4}
+          - {fill: y, offset: 4, value: 70000}
+          - {launch: other, bind: {x: y, y: between}}
+          - read: between
+        """
+    own = own_kernel(tmp_path, source, description, both=steps)
+    text = (own[1] / "kernel/k.yaml").read_text().replace("ADDED: 1", "ADDED: 5")
+    write(own[1], {"kernel/other.yaml": text})
+    assert_verified(measure(tmp_path, *driver, *own, "dispatch=fused,resident"))
+
+
+def test_a_kernel_that_keeps_state(tmp_path, intel):
+    source = (
+        "kernel void k(global const int *x, global int *sum) { sum[get_global_id(0)] += x[0]; }"
+    )
+    description = """
+        items: 4
+        args:
+          x: {type: int, access: read, init: random}
+          sum: {type: int, expect: "sum + x[0]"}
+        """
+    own = *own_kernel(tmp_path, source, description), "protocol=pingpong", "request.inputs=[x]"
+    summary = measure(tmp_path, *intel, *own, "dispatch=enqueue,resident", "reset=false,true")
+    assert assert_verified(summary).replies_differ.tolist() == summary.reset.tolist()
+    assert "Did you mean sum?" in refusal(*own, "request.outputs=[sun]")
+
+
+def test_a_users_resident_kernel_leaves_and_comes_back(tmp_path, device):
+    words = "dispatch=resident", "idle_us=400000", "samples=2"
+    assert assert_verified(measure(tmp_path, *device, *STAGES, *words)).relaunches[0] >= 1
+
+
+def test_work_that_does_not_fit_says_what_would(tmp_path, intel):
+    source = ADD.replace("+ 1", "+ 1 + 0 * get_group_id(0)")
+    own = *own_kernel(tmp_path, source, ADD_ARGS), "protocol=pingpong", "dispatch=fused,resident"
+    cases = "sweep.cases=[{kernel.items:100000},{kernel.local_size:4}]"
+    summary = measure(tmp_path, *intel, *own, cases)
+    assert set(summary.status) == {"unsupported"}
+    assert (
+        summary.reason[:2].str.contains(f"at most {summary.max_work_group_size[0]:,} would").all()
+    )
+    assert summary.reason[2:].str.contains(r"get_group_id can tell.*size of \[4\] would fit").all()
+
+
+def test_a_kernel_in_sycl_cpp(tmp_path, sycl):
+    words = "--config-dir", ROOT / "benchmarks" / "configs", "kernel=sycl_add", "protocol=pingpong"
+    assert_verified(measure(tmp_path, *sycl, *words, "dispatch=resident"))
+
+
+STALE = """
+from dataclasses import replace
+from runner.protocols import PROTOCOLS
+from runner.script.steps import *
+def spoilt(config, is_gpu, honest=PROTOCOLS["pingpong"].script):
+    script = honest(config, is_gpu)
+    (lane,) = script.lanes
+    steps = list(lane.timed)
+    {change}
+    return replace(script, lanes=[replace(lane, timed=steps)])
+PROTOCOLS["pingpong"].script = spoilt
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "steps.insert(0, steps.pop())",  # it reads the last request's reply
+        "steps.append(steps.pop(0))",  # the kernel gets the last request
+        "steps = [s for s in steps if not isinstance(s, Launch)]",
+    ],
+)
+def test_a_stale_reply_is_caught_with_no_expect(tmp_path, intel, change):
+    own = own_kernel(tmp_path, ADD, ADD_ARGS.replace(", expect: x + 1", ""))
+    fault = planted(tmp_path, STALE.format(change=change))
+    words = "protocol=pingpong", "access=direct", "engine=native,python"
+    summary = measure(tmp_path, *intel, *own, *words, fault)
+    assert set(summary.status) == {"wrong_result"}
+    assert summary.reason.str.contains("stale or wrong: the host's copy of y").all()
+
+
+def test_a_wrong_kernel_fails_in_every_way(tmp_path, intel):
+    own = own_kernel(tmp_path, ADD, ADD_ARGS.replace("x + 1", "x + 2"))
+    summary = measure(tmp_path, *intel, *own, "protocol=pingpong", "dispatch=enqueue,resident")
+    assert set(summary.status) == {"wrong_result"}
+
+
+@pytest.mark.parametrize(
+    ("steps", "setting", "problem"),
+    [
+        ("launch, {read: y}, launch, finish", "dispatch=resident", r"step 2 \(read y\)"),
+        ("launch, {idle: 5}, launch, finish", "dispatch=gated", r"step 2 \(idle\)"),
+        ("launch, {write: x}, finish", "dispatch=gated", r"step 2 \(write x\)"),
+        ("launch, {write: x}, finish", "access=direct", r"step 1 \(launch k\) and step 2"),
+        ("{read: y, blocking: false}, launch, finish", "access=map", "between step 1"),
+        ("launch, {map: y}, {unmap: y}, finish", "access=direct", r"step 2 \(map y\)"),
+        ("launch, {launch: null, queue: b, bind: {y: z}}, finish", "dispatch=fused", "step 2"),
+        ("launch, wait", "sync=poll", r"step 2 \(wait\) waits in its own way"),
+        ("launch, {read: y}", "sync=spin access=copy", "step 2 .* use access=direct"),
+        ("{write: x}, finish", "dispatch=recorded", "has none"),
+    ],
+)
+def test_a_rewrite_names_the_step_in_its_way(tmp_path, steps, setting, problem):
+    own = own_kernel(tmp_path, ADD, ADD_ARGS, loop=f"steps: [{steps}]")
+    with pytest.raises(Unsupported, match=problem):
+        script_of(*own, *setting.split())
+
+
+def test_what_the_host_does_stays_in_the_sample():
+    script = script_of(*STAGES, "dispatch=recorded", "sync=spin")
+    (lane,) = script.lanes
+    kinds = [type(step) for step in lane.timed if type(step).__name__ not in ("Mark", "Flush")]
+    assert kinds == [CopyToView, Replay, Await, CopyFromView]
+    memories = {name: script.buffers[name].memory for name in ("x", "even", "y")}
+    assert memories == {"x": "coherent", "even": "device", "y": "coherent"}
+    (gated,) = script_of(*STAGES, "dispatch=gated").lanes
+    assert sum(isinstance(step, Launch) for step in gated.before) == 10
+    assert isinstance(gated.timed[0], CopyToView)
+
+
+@pytest.mark.parametrize("protocol", ["graph", "sequence"])
+def test_strategies_at_their_defaults_stay_out_of_ids(protocol):
+    (plain,) = plan(f"protocol={protocol}").tasks
+    assert not plain.settings.keys() & {"access", "dispatch", "sync", "resident"}
+    ids = [task.cell_id for task in plan(f"protocol={protocol}", "sync=finish,poll").tasks]
+    assert ids[0] == plain.cell_id != ids[1]
