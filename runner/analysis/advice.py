@@ -20,6 +20,7 @@ WAYS = (
     *("resident.holdoff", "affinity", "queue.priority", "queue.throttle", *HOST_COPY_KEYS),
 )
 BURNING_PERCENT = 75  # of a core, while requests come back to back
+NEGLIGIBLE = 0.1
 CHANGES = {
     "dispatch=resident": "keep one kernel running that calls yours for each request",
     "dispatch=fused": "call the kernels in order from one launch",
@@ -45,13 +46,29 @@ class Choice:
     others: list[Row]
 
 
-def overrides_of(row: Row) -> list[str]:
-    """Of WAYS, those that are not at their defaults, as the command line takes them."""
+def overrides_of(row: Row, base: Row | None = None) -> list[str]:
+    """Of WAYS, those that differ from `base` or else the defaults, as a command takes them."""
     values = {key: row[column_name(key)] for key in WAYS}
-    if values["access"] == "direct" and values["memory"] == "coherent":
-        del values["memory"]  # which is the default then
-    changed = (key for key, value in values.items() if value not in (None, FIELDS[key].default))
+    usual = {key: FIELDS[key].default for key in WAYS}
+    if values["access"] == "direct":
+        usual["memory"] = "coherent"
+    if base is not None:
+        own = {key: base[column_name(key)] for key in WAYS}
+        usual |= {key: own[key] for key in WAYS if own[key] not in (None, FIELDS[key].default)}
+    changed = (key for key, value in values.items() if value not in (None, usual[key]))
     return [f"{key.removesuffix('.name')}={shown(values[key])}" for key in changed]
+
+
+def _plainest(rows: list[Row]) -> Row:
+    """The fastest, less any of its settings that gain nothing which its interval can show."""
+    best = fastest(rows)
+    limit = min(best["ci_high_us"] or 0, best["median_us"] * (1 + NEGLIGIBLE))
+    plainer = [
+        row
+        for row in rows
+        if row["median_us"] <= limit and {*overrides_of(row)} < {*overrides_of(best)}
+    ]
+    return min(plainer, key=lambda row: (len(overrides_of(row)), row["median_us"]), default=best)
 
 
 def work_named(row: Row) -> str:
@@ -74,7 +91,8 @@ def choices(results: Results) -> list[Choice]:
             kernel = row["kernel"] or "increment"
             parts[row["device_id"], row["work"], kernel, bool(row["reset"])].append(row)
         for rows in parts.values():
-            written = next(filter(_is_as_written, rows), None)
+            plain = filter(_is_as_written, rows)
+            written = min(plain, key=lambda row: len(overrides_of(row)), default=None)
             if written and len({(row["dispatch"], row["sync"]) for row in rows}) > 1:
                 found.append(Choice(written, [row for row in rows if row is not written]))
     return sorted(found, key=lambda choice: choice.written["idle_us"] or 0)
@@ -117,7 +135,7 @@ def _gain(results: Results, choice: Choice, row: Row) -> str:
 
 
 def _what_to_change(results: Results, title: str, row: Row, written: Row) -> Iterator[str]:
-    words = [word for word in overrides_of(row) if word not in overrides_of(written)]
+    words = overrides_of(row, written)
     if row is written or not words:
         yield f"{title.capitalize()}: change nothing."
         return
@@ -137,9 +155,9 @@ def advice_tables(results: Results) -> list[Table]:
     percents = _cpu_percents(results) if found else {}
     for choice in found:
         written, rows = choice.written, [choice.written, *choice.others]
-        picks = {"as written": written, "best": fastest(rows)}
+        picks = {"as written": written, "best": _plainest(rows)}
         if sparing := [row for row in rows if _spares_a_core(row, percents.get(key_of(row)))]:
-            picks["best that spares a core"] = fastest(sparing)
+            picks["best that spares a core"] = _plainest(sparing)
         body = [
             [
                 *(title, cost(row), _gain(results, choice, row), figure(row["untimed_us"])),
@@ -153,6 +171,8 @@ def advice_tables(results: Results) -> list[Table]:
             for title, row in list(picks.items())[1:]
             for line in _what_to_change(results, title, row, written)
         ]
+        if words := overrides_of(written):
+            notes.insert(0, f"As written: {' '.join(words)}.")
         if not sparing and key_of(written) in percents:
             notes.append(f"Each way that was measured takes {BURNING_PERCENT}% of a core or more.")
         work = shown(work_named(written))

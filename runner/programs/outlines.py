@@ -6,6 +6,8 @@ from runner.inputs.sources import without_comments
 
 DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.M)
 WORD = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\w+|\S""")
+STAND_IN = re.compile(r"#\s*(?:ifndef\s|if\s*!\s*defined)[\s(]*((?:M|FLT|DBL|U?INT|CLK?)_\w+)")
+ALIAS = re.compile(r"\btypedef\b([^;]*?)(\w+)\s*;|#\s*define\s+(\w+)((?:.*\\\n)*.*)")
 NOT_DECLARED = {"struct", "union", "enum", "namespace", "static_assert", "alignas", "operator"}
 
 
@@ -15,7 +17,17 @@ class Outline:
     def __init__(self, text: str) -> None:
         self.code = without_comments(text)
         self.macros = list(dict.fromkeys(re.findall(r"^[ \t]*#\s*define\s+(\w+)", self.code, re.M)))
+        # Macros of the language that it defines only in case the compiler lacks them.
+        self.stand_ins = set(STAND_IN.findall(self.code))
         self._words = WORD.findall(DIRECTIVE.sub("", self.code))
+
+    def is_constant(self, parameter: list[str]) -> bool:
+        """Whether it points to the constant address space, also through typedefs and macros."""
+        spellings = {"constant", "__constant"}
+        for aliased, type_name, macro, expansion in ALIAS.findall(self.code):
+            if spellings & {*WORD.findall(aliased + expansion)}:
+                spellings.add(type_name or macro)
+        return bool(spellings & {*parameter})
 
     def names(self) -> set[str]:
         """The functions, types, variables and enumerators that it declares at its top level."""

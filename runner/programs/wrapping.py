@@ -18,6 +18,7 @@ from runner.programs.outlines import Outline, as_typedef
 from runner.script.repeats import rolled
 from runner.script.wrapper import (
     ALIVE_WORD,
+    ARGUMENT_PREFIX,
     SINK_WORD,
     SLOT_BYTES,
     Inner,
@@ -128,7 +129,8 @@ class _Writer:
             self._entries[id(call)] = re.sub(
                 r"\w+", lambda w: macros.get(w[0], w[0]), call.kernel.entry
             )
-        yield from (f"#undef {name}" for name in dict.fromkeys([*macros, *outline.macros]))
+        ended = (name for name in outline.macros if name not in outline.stand_ins)
+        yield from (f"#undef {name}" for name in dict.fromkeys([*macros, *ended]))
 
     def _refusal(self, call: InnerCall, problem: str) -> Unsupported:
         return Unsupported(f"{self.wrapper.name} cannot take in {call.place}: {problem}")
@@ -165,14 +167,15 @@ class _Writer:
         entry, names = call.kernel.entry, self._passed(call)
         declared = [[]] * len(names) if self.dialect.is_cpp else outline.parameters(entry)
         if declared is None or len(declared) != len(names):
-            raise self._refusal(call, f"macros hide the parameters of {entry}. Write them out")
+            raise self._refusal(
+                call,
+                f"a macro or an #if hides the parameters of {entry}. Write them out, and close "
+                "each brace in the branch that opens it",
+            )
         arguments = {argument.name: argument for argument in self.wrapper.args}
         for index, (name, words) in enumerate(zip(names, declared, strict=True)):
-            is_cached = isinstance(arguments[name].passing(), AsImage) or {
-                "constant",
-                "__constant",
-            } & {*words}
-            if is_cached and name in self.wrapper.changing:
+            is_image = isinstance(arguments[name].passing(), AsImage)
+            if (is_image or outline.is_constant(words)) and name in self.wrapper.changing:
                 problem = "an image or a constant buffer must not change while a kernel runs"
                 raise self._refusal(call, f"{problem}, and its argument {index + 1} would")
             if name in self._types:
@@ -180,11 +183,11 @@ class _Writer:
             if {"sampler_t", "image1d_t", "image2d_t", "image3d_t"} & {*words}:
                 self._types[name] = " ".join(words[:-1])
                 continue
-            self._types[name] = f"{name}_t"
+            self._types[name] = its_type = name.replace(ARGUMENT_PREFIX, "ll_type_", 1)
             if self.dialect.is_cpp:
-                yield f"typedef decltype(ll_parameter<{index}>({entry})) {name}_t;"
+                yield f"typedef decltype(ll_parameter<{index}>({entry})) {its_type};"
             else:
-                yield as_typedef(words, f"{name}_t")
+                yield as_typedef(words, its_type)
 
     def _parameters(self) -> list[str]:
         passed = {name for call in self.wrapper.calls for name in call.parameters}

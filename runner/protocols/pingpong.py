@@ -90,14 +90,15 @@ class PingPong(Protocol):
             return mailbox.resident_script(config.memory, patience, holdoff, config.sync.sleep_us)
         if config.sync.name == "flush":
             raise Unsupported("each request needs the last reply, so there is no pipeline to flush")
-        is_plain = (
-            config.dispatch not in ("fused", "resident") and REQUEST.of(config) == RequestKeys()
-        )
-        return (
-            round_trip(config)
-            if is_plain and _adds_one(config.kernel)
-            else _request(config, is_gpu)
-        )
+        if REQUEST.of(config) == RequestKeys() and _adds_one(config.kernel):
+            if config.dispatch not in ("fused", "resident"):
+                return round_trip(config)
+            if len(config.kernel.buffers) > 1:  # or one sweep would rank unlike work
+                raise Unsupported(
+                    f"this kernel's request is one word of {config.kernel.buffers[0].name}, and "
+                    f"dispatch={config.dispatch} moves whole buffers: name them in request.inputs"
+                )
+        return _request(config, is_gpu)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Inputs that differ from one request to the next, and the replies that are due for them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,7 +12,7 @@ from runner.script.buffers import Array, Buffer, Change, Variation
 from runner.script.data import initial_data, names_in
 from runner.script.paths import touches
 from runner.script.script import Script
-from runner.script.steps import Read, Write
+from runner.script.steps import Read, Write, calls_of
 
 VERSIONS = 3  # so a reply that is one or two requests late cannot pass
 
@@ -25,13 +26,20 @@ def replies_of(script: Script) -> list[str]:
 def with_varied_inputs(script: Script, may_change_integers: bool) -> Script:
     """Chooses the inputs that differ between requests, as gently as their descriptions allow.
 
-    Integers that are not random often give the work its shape, as a graph's offsets do.
+    Integers that are not random often give the work its shape, as a graph's offsets do. So they
+    change only if they are the one input, or have an element for each work-item.
     """
     parts = {} if script.has_jumps else _inputs(script)  # other data would take other passes
     inputs = {name: script.buffers[name] for name in parts}
     changes = {name: Change.REDRAWN for name, own in inputs.items() if _is_random(own)}
     reals_first = sorted(inputs, key=lambda name: not _is_real(inputs[name]))
-    open_to_change = [name for name in reals_first if may_change_integers or _is_real(inputs[name])]
+    items = {math.prod(c.kernel.global_size) for step in script.work() for c in calls_of(step)}
+    open_to_change = [
+        name
+        for name in reals_first
+        if _is_real(inputs[name])
+        or (may_change_integers and (len(inputs) == 1 or inputs[name].argument.length in items))
+    ]
     for change, suits in ((Change.ROTATED, _is_uneven), (Change.COUNTED, _is_blank)):
         suited = [name for name in open_to_change if suits(inputs[name])]
         changes = changes or dict.fromkeys(suited[:1], change)

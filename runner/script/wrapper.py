@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from runner.config.schema import Kernel
 
+ARGUMENT_PREFIX = "ll_arg_"  # no name in wrapper.jinja starts so, and none can hide an argument
 SLOT_BYTES = 4  # of data, beside as many of a tag
 # A box is counted in 32-bit words. Each direction starts a line, so that no poll disturbs a write.
 ALIVE_WORD, SINK_WORD, LINE_WORDS = 0, 1, 32

@@ -10,6 +10,7 @@ from runner.script.script import Script
 from runner.script.steps import (
     Barrier,
     Command,
+    Copy,
     CopyFromView,
     CopyToView,
     EventName,
@@ -40,6 +41,10 @@ def with_inner_buffers_on_device(script: Script, config: Config) -> Script:
     """In memory that the host can reach, a buffer between two kernels would only be slow."""
     if config.access == "copy" or config.has_accessors or not (reached := _reached(script)):
         return script
+    # A driver copies only between buffers of one kind.
+    copied = [{step.buffer, step.target} for step in steps_of(script) if isinstance(step, Copy)]
+    while joined := {name for ends in copied if ends & reached for name in ends} - reached:
+        reached |= joined
     inner = script.buffers.keys() - reached
     moved = {name: replace(script.buffers[name], memory="device") for name in inner}
     return replace(script, buffers={**script.buffers, **moved})

@@ -18,6 +18,7 @@ from runner.script.paths import touches
 from runner.script.repeats import rolled
 from runner.script.steps import Copy, Fill, HostTransfer, Launch, Read, Write
 from runner.script.wrapper import (
+    ARGUMENT_PREFIX,
     LINE_WORDS,
     Inner,
     InnerCall,
@@ -179,7 +180,7 @@ class _Parameters:
 
     def _add(self, key: Hashable, hint: str, argument: Argument, step: Work | HostTransfer) -> str:
         if key not in self._names:
-            stem = "ll_" + re.sub(r"\W+", "_", hint, flags=re.ASCII)
+            stem = ARGUMENT_PREFIX + re.sub(r"\W+", "_", hint, flags=re.ASCII)
             names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
             self._names[key] = next(name for name in names if name not in self._names.values())
             self.arguments.append(replace(argument, name=self._names[key]))

@@ -57,7 +57,8 @@ def require_one_queue(steps: Iterable[Step], config: Config, setting: str) -> No
         raise Unsupported(f"{setting} needs an in-order queue: use queue=in_order")
     commands = [step for step in steps if isinstance(step, Command)]
     for step in (step for step in commands if step.queue != commands[0].queue):
-        raise Unsupported(f"{setting} needs a single queue, and {place_of(step)} uses a second")
+        problem = f"{setting} needs a single queue, and {place_of(step)} uses a second"
+        raise Unsupported(f"{problem}: use queue.count=1")
 
 
 def require_direct_access(script: Script, config: Config, setting: str) -> None:

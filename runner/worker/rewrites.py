@@ -12,7 +12,7 @@ from runner.backends.base import Backend
 from runner.backends.workspace import Workspace
 from runner.config.schema import Config
 from runner.engines.engine import Engine
-from runner.errors import WrongResult
+from runner.errors import Unsupported, WrongResult
 from runner.records.measurements import Checks
 from runner.script import state
 from runner.script.buffers import Array
@@ -45,9 +45,7 @@ class Reference:
         engine = engine_type(workspace, lay_out(script))
         arrived: dict[str, list[Array]] = {name: [] for name in replies_of(script)}
         for version in range(VERSIONS):
-            for name in (name for name, buffer in script.buffers.items() if buffer.variation):
-                workspace.varied_bytes(name)[:] = workspace.versions(name)[version]
-            engine.run(1)
+            self._request(engine, version)
             for name, versions in arrived.items():
                 versions.append(workspace.incoming(name).view(np.uint8).copy())
         workspace.check_guards()
@@ -61,6 +59,27 @@ class Reference:
             )
             for name in self.written
         }
+        if not config.reset and not state.carries_state(script):
+            self._check_for_leftovers(engine)
+
+    def _request(self, engine: Engine, version: int) -> None:
+        for name in (name for name, buffer in self.script.buffers.items() if buffer.variation):
+            self.workspace.varied_bytes(name)[:] = self.workspace.versions(name)[version]
+        engine.run(1)
+
+    def _check_for_leftovers(self, engine: Engine) -> None:
+        """A reply that keeps parts of the last one cannot be told from a stale one."""
+        for version in range(1, VERSIONS):
+            self.start_afresh(self.workspace)
+            self._request(engine, version)
+            for name, reply in self.replies.items():
+                found = self.workspace.incoming(name)
+                if name in self.outputs and reply.difference(found, version):
+                    raise Unsupported(
+                        f"the reply in {name} depends on more than the request, as it does when a "
+                        "kernel writes only some elements: use reset=true. If that is only "
+                        "rounding, raise its rtol or atol"
+                    )
 
     def start_afresh(self, workspace: Workspace) -> None:
         for name in self.script.buffers:

@@ -38,15 +38,30 @@ def test_each_pause_has_its_own_best(tmp_path):
     )
 
 
-def test_equal_ways_are_a_tie_and_busy_ones_spare_no_core(tmp_path):
+def test_equal_ways_need_no_change_and_busy_ones_spare_no_core(tmp_path):
     words = ["protocol=sequence", "sync=finish,poll,event", "rounds=10"]
     (table,) = tables(
         tmp_path, words, lambda c: 20 + (c.sync.name == "finish") / 10, cpu_percent=lambda _: 100
     )
     assert [row[0] for row in table.rows] == ["as written", "best"]
-    assert table.rows[1][2].endswith("a tie")
+    assert table.notes[0] == "Best: change nothing."
     assert "75% of a core or more" in table.notes[-1]
 
 
 def test_there_is_none_without_a_choice(tmp_path):
     assert not tables(tmp_path, ["protocol=pingpong", "memory=device,host"], lambda _: 20)
+
+
+def test_a_setting_that_gains_nothing_is_left_out(tmp_path):
+    def sample_us(config):
+        return 20 if config.dispatch != "resident" else 2 - (config.affinity == 0) / 1000
+
+    for table in tables(tmp_path, [*STUDY, "resident.holdoff=512"], sample_us):
+        assert table.notes[0].startswith("Best: dispatch=resident access=direct. That is")
+
+
+def test_a_return_to_a_default_is_a_change_too(tmp_path):
+    words = ["protocol=pingpong", "sweep.cases=[{memory:host},{sync:poll,memory:device}]"]
+    (table,) = tables(tmp_path, words, lambda config: 20 if config.memory == "host" else 5)
+    assert table.notes[0] == "As written: memory=host."
+    assert table.notes[1].startswith("Best: memory=device sync=poll.")

@@ -63,7 +63,8 @@ def test_recipe(tmp_path, monkeypatch, capsys, intel, sycl, topic):
 def test_the_manuals_own_files_and_commands(tmp_path, monkeypatch, intel):
     monkeypatch.chdir(tmp_path)
     text = "".join(
-        (ROOT / "docs" / page).read_text() for page in ("kernels.md", "loops.md", "config.md", "strategies.md")
+        (ROOT / "docs" / page).read_text()
+        for page in ("kernels.md", "loops.md", "config.md", "strategies.md")
     )
     write(tmp_path, dict(re.findall(r"(?s)```\w+\n(?:#|//) (configs/\S+)\n(.*?)```", text)))
     commands = re.findall(r"^launchlab (--config-dir configs .*)", text, re.M)

@@ -91,3 +91,12 @@ def test_any_text_stays_text_in_c(tmp_path):
     command = "cc", "-trigraphs", "-Wall", "-Werror", "-xc", "-", "-o", tmp_path / "program"
     subprocess.run(command, input=source, text=True, check=True)
     assert subprocess.check_output(tmp_path / "program", text=True) == "".join(texts)
+
+
+def test_an_outline_sees_through_aliases_of_constant_and_spares_built_in_macros():
+    outline = Outline(
+        "#define RO __constant\ntypedef RO float *table;\ntypedef global float *data;\n"
+        "#ifndef M_PI_F\n#define M_PI_F 3.14f\n#endif\n#ifndef N\n#define N 4\n#endif"
+    )
+    assert [outline.is_constant([name, "x"]) for name in ("table", "data")] == [True, False]
+    assert outline.stand_ins == {"M_PI_F"}

@@ -1,5 +1,7 @@
 """Users' requests and loops, driven in each way, on real drivers."""
 
+import re
+
 import pytest
 
 from runner.errors import Unsupported
@@ -260,3 +262,61 @@ def test_strategies_at_their_defaults_stay_out_of_ids(protocol):
     assert not plain.settings.keys() & {"access", "dispatch", "sync", "resident"}
     ids = [task.cell_id for task in plan(f"protocol={protocol}", "sync=finish,poll").tasks]
     assert ids[0] == plain.cell_id != ids[1]
+
+
+def test_no_name_in_a_wrapper_hides_an_argument(tmp_path, intel):
+    template = (ROOT / "runner/programs/wrapper.jinja").read_text()
+    names = sorted({*re.findall(r"\bll_(\w+)", template), "pass", "i_t", "i"} - {"x", "y"})
+    source = f"""
+        kernel void k(global const int *x, global int *y, int {", int ".join(names)}) {{
+            y[get_global_id(0)] = x[get_global_id(0)] + {" + ".join(names)};
+        }}"""
+    args = ADD_ARGS.replace("x + 1", f"x + {1000 * len(names)}").rstrip()
+    args += "".join(f"\n      {name}: {{type: int, value: 1000}}" for name in names)
+    loop = "protocol=sequence", "sequence.steps=[{write:x},{repeat:3,steps:[launch]},{read:y}]"
+    words = *own_kernel(tmp_path, source, args), *loop, "dispatch=fused,resident", "sync=spin"
+    assert_verified(measure(tmp_path, *intel, *words))
+
+
+def test_a_copy_between_a_shared_buffer_and_an_inner_one(tmp_path, device):
+    steps = "[{write:x},{launch:k,bind:{y:m}},{copy:m,to:x},{read:x}]"
+    words = *own_kernel(tmp_path, ADD, ADD_ARGS), "protocol=sequence", f"sequence.steps={steps}"
+    assert_verified(measure(tmp_path, *device, *words, "access=direct", "sync=finish,spin"))
+
+
+def test_a_reply_that_is_only_partly_written_needs_a_reset(tmp_path, intel):
+    source = ADD.replace("y[get", "if (x[get_global_id(0)] & 1) y[get")
+    own = own_kernel(tmp_path, source, ADD_ARGS.replace(", expect: x + 1", ""))
+    words = "protocol=pingpong", "reset=false,true", "dispatch=enqueue,resident"
+    summary = measure(tmp_path, *intel, *own, *words)
+    assert set(summary[summary.reset == True].status) == {"ok"}  # noqa: E712
+    assert summary.reason.dropna().str.contains("use reset=true").tolist() == [True, True]
+
+
+def test_a_counter_among_other_buffers_is_one_kind_of_request(tmp_path, intel):
+    source = ADD.replace("k(", "k(global int *n, ").replace(
+        "y[get", "if (!get_global_id(0)) ++*n; y[get"
+    )
+    args = ADD_ARGS.replace("      x:", "      n: {type: int, length: 1, expect: n + 1}\n      x:")
+    words = *own_kernel(tmp_path, source, args), "protocol=pingpong", "dispatch=enqueue,fused"
+    assert "request.inputs" in measure(tmp_path, *intel, *words).reason[1]
+    assert_verified(measure(tmp_path, *intel, *words, "request.inputs=[n,x]"))
+
+
+def test_offsets_keep_their_places(tmp_path, intel):
+    source = """
+        kernel void k(global const uint *starts, global const uint *v, global uint *y) {
+            size_t row = get_global_id(0);
+            y[row] = v[starts[row + 1] - starts[row] - 1];
+        }"""
+    args = """
+        items: 8
+        args:
+          starts: {type: uint, length: items + 1, access: read, init: 4 * i}
+          v: {type: uint, length: 4, access: read, init: 1}
+          y: {type: uint, access: write, expect: 1}
+        """
+    own = own_kernel(tmp_path, source, args)
+    assert not assert_verified(measure(tmp_path, *intel, *own, "protocol=pingpong")).replies_differ[
+        0
+    ]
