@@ -5,6 +5,7 @@ import sys
 
 NAMES = (
     "exactness",
+    "turns",
     "loops",
     "cuda",
     "sycl",

@@ -75,7 +75,13 @@ rounds: 10
 samples: null
 budget_ms: 25.0
 warmup_ms: 10.0
+slice_ms: 1.0
 timeout_s: 60.0
+precision: null
+max_time_s: 300.0
+limit:
+  median_us: null
+  p99_us: null
 seed: 0
 dry_run: false
 launcher:

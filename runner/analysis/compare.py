@@ -1,7 +1,7 @@
 """Two runs, cell by cell."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from runner.analysis.contrasts import DERIVED, SIZES
@@ -25,6 +25,7 @@ LIKENESS = (
 OWN_FILES = ("kernel", *(section.key for section in SECTIONS if section.is_group))
 EDITABLE = (*OWN_FILES, "kernels", "env")
 Cells = dict[str, list[Row]]
+Sides = tuple[list[Row], list[Row]]  # one cell's rows in the old run, and in the new
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,12 @@ def _swept(results: Results) -> list[str]:
     return others if distinct(*others) == distinct(*names) else names
 
 
-def _counterparts(old: Results, new: Results) -> Iterator[tuple[list[Row], list[Row]]]:
-    """Each cell's rows in both runs: under the same id, or else as it was before an edit."""
+def counterparts(old: Results, new: Results, across_keys: bool = False) -> Iterator[Sides]:
+    """Each cell's rows in both runs: under the same id, or else as it was before an edit.
+
+    With `across_keys`, the edit may also be one to a key that neither run sweeps.
+    """
+    old.share_columns(new)
     swept = [*_swept(old), *_swept(new)]
 
     def whole(results: Results, row: Row) -> object:
@@ -94,8 +99,11 @@ def _counterparts(old: Results, new: Results) -> Iterator[tuple[list[Row], list[
         named = tuple(row[name] for name in (*OWN_FILES, *swept))
         return canonical(fixed), problem_size(settings), named
 
+    def purpose(results: Results, row: Row) -> object:
+        return tuple(row[name] for name in ("protocol", *OWN_FILES, *swept))
+
     before, after = _by_cell(old), _by_cell(new)
-    for identity in (whole, less_files, outline):
+    for identity in (whole, less_files, outline, *[purpose] * across_keys):
         groups: defaultdict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
         for side, (results, cells) in enumerate(((old, before), (new, after))):
             for cell, rows in cells.items():
@@ -107,15 +115,26 @@ def _counterparts(old: Results, new: Results) -> Iterator[tuple[list[Row], list[
     yield from (([], rows) for rows in after.values())
 
 
-def compare(old: Results, new: Results, threshold: float, drift: float | None) -> list[Change]:
-    old.share_columns(new)
+def compare(
+    old: Results, new: Results, cells: Iterable[Sides], threshold: float, drift: float | None
+) -> list[Change]:
+    """From the figures that the two runs have stored."""
+
+    def ratio(before: Row, after: Row) -> Ratio:
+        usual = usual_drift(before["device_type"], after["device_type"])
+        return welch(new.rounds(after), old.rounds(before), usual if drift is None else drift)
+
+    return judged(cells, ratio, threshold)
+
+
+def judged(
+    cells: Iterable[Sides], ratio: Callable[[Row, Row], Ratio], threshold: float
+) -> list[Change]:
     measured, others = [], []
-    for before, after in (pair for rows in _counterparts(old, new) for pair in _match(*rows)):
+    for before, after in (pair for rows in cells for pair in _match(*rows)):
         was_ok, is_ok = (row is not None and row["status"] == "ok" for row in (before, after))
         if before and after and was_ok and is_ok:
-            usual = usual_drift(before["device_type"], after["device_type"])
-            ratio = welch(new.rounds(after), old.rounds(before), usual if drift is None else drift)
-            measured.append((before, after, ratio))
+            measured.append((before, after, ratio(before, after)))
         elif was_ok:
             is_absent = after is None or bool(after["rounds_missing"])
             others.append(Change(before, after, "missing" if is_absent else "newly fails"))

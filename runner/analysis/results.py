@@ -14,7 +14,7 @@ import pyarrow.dataset as ds
 from runner import protocols
 from runner.analysis.masking import Mask
 from runner.analysis.rows import Row, declared_columns
-from runner.analysis.statistics import Ratio, holm, paired, usual_drift, welch
+from runner.analysis.statistics import STOPPING_ALLOWANCE, Ratio, holm, paired, usual_drift, welch
 from runner.analysis.work import work_of
 from runner.cells.identity import ADDED, with_added_defaults
 from runner.cells.secrets import secret_values
@@ -171,9 +171,15 @@ class Results:
         per = row["launches_per_wait"] if row.presentation.is_per_launch else 1
         return {n: value / per for n, value in self.rounds(row, "sample_median_us").items()}
 
+    @functools.cached_property
+    def _stopped_early(self) -> set[str]:
+        """The runs whose results decided their number of rounds."""
+        return {fact["run_id"] for fact in self.provenance if fact["key"] == "effort.precision"}
+
     def ratio(self, top: Row, bottom: Row) -> Ratio:
         if (top["run_id"], top["host"]) == (bottom["run_id"], bottom["host"]):
-            return paired(self.rounds(top), self.rounds(bottom))
+            allowance = STOPPING_ALLOWANCE if top["run_id"] in self._stopped_early else 1
+            return paired(self.rounds(top), self.rounds(bottom), allowance=allowance)
         drift = usual_drift(top["device_type"], bottom["device_type"])
         return welch(self.rounds(top), self.rounds(bottom), drift)
 

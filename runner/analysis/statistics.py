@@ -15,6 +15,8 @@ THRESHOLD = 0.05
 GPU_DRIFT, CPU_DRIFT, DRIFT_SHARE = 0.01, 0.04, 0.6
 FEWEST_ROUNDS = 3  # with two, an interval spans orders of magnitude
 WIDEST_TELLING = 4  # an interval that includes 1 and spans more than this factor shows no tie
+# A run that stops once its intervals are tight tends to stop when they are too tight by chance.
+STOPPING_ALLOWANCE = 1.05
 TOO_FEW = "too few rounds to tell"
 
 
@@ -54,13 +56,14 @@ def _ratio(mean: float, error: float, freedom: float, count: int = 1) -> Ratio:
     return Ratio(math.exp(mean), math.exp(mean - reach), math.exp(mean + reach), p, error, freedom)
 
 
-def paired(top: Rounds, bottom: Rounds) -> Ratio:
-    """For two cells of one run, whose rounds share their noise."""
+def paired(top: Rounds, bottom: Rounds, *, allowance: float = 1) -> Ratio:
+    """For two cells of one run, whose rounds share their noise. `allowance` widens its interval."""
     shared = sorted(top.keys() & bottom.keys())
     if len(shared) < FEWEST_ROUNDS:
         return welch(top, bottom)
     logs = np.log([top[number] / bottom[number] for number in shared])
-    return _ratio(logs.mean(), logs.std(ddof=1) / math.sqrt(len(logs)), len(logs) - 1)
+    error = allowance * logs.std(ddof=1) / math.sqrt(len(logs))
+    return _ratio(logs.mean(), error, len(logs) - 1)
 
 
 def usual_drift(*device_types: str) -> float:

@@ -45,6 +45,7 @@ from runner.script.steps import (
 from runner.script.wrapper import Wrapper
 
 GUARD_BYTES = 256  # after each buffer, to show a kernel that writes past it
+QueuePool = dict[tuple[Queue, int, str | None], list[Handle]]  # by what they were made with
 
 
 def _guard(name: str) -> Array:
@@ -56,8 +57,14 @@ class Workspace:
     """The queues, buffers and kernel objects that a script names, made on one device."""
 
     def __init__(
-        self, backend: Backend, script: Script, queue: Queue, check_signatures: bool
+        self,
+        backend: Backend,
+        script: Script,
+        queue: Queue,
+        check_signatures: bool,
+        pool: QueuePool | None = None,
     ) -> None:
+        """With a `pool`, it shares its queues with the other workspaces that were given that."""
         self.backend = backend
         self.check_signatures = check_signatures
         self.tokens = [0] * len(script.lanes)  # as each lane's last round trip left them
@@ -68,7 +75,8 @@ class Workspace:
             self._require(type(step))
         self._check_gates(script)
         self.backend = backend.serving(script, queue)
-        self.queues = self.backend.queues(queue, script.queues, script.wait)
+        pool, asked = {} if pool is None else pool, (queue, script.queues, script.wait)
+        self.queues = pool[asked] = pool.get(asked) or self.backend.queues(*asked)
         self.buffers: dict[str, Buffer] = {}
         self.memories: dict[str, Memory] = {}
         self._kernels: dict[Call, BoundKernel] = {}

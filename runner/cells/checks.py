@@ -3,6 +3,7 @@
 from runner.cells.schema import CellConfig
 from runner.errors import BadKey
 from runner.keys.limits import MAX_SAMPLES
+from runner.keys.numerals import to_share
 from runner.protocols import PROTOCOLS
 
 
@@ -10,6 +11,9 @@ def check_config(config: CellConfig) -> None:
     for name in config.env:
         if not name or "=" in name:
             raise BadKey(f"env.{name}", "is no name for a variable. Write +env.NAME=VALUE.")
+    if config.precision is not None and not to_share(config.precision):
+        problem = f"{config.precision!r} is not clearly a percentage above 0"
+        raise BadKey("precision", f"{problem}. Write it as in 2%.")
     commands = PROTOCOLS[config.protocol.name].check(config)
     if config.queue.profiling and (config.samples or 0) * commands > MAX_SAMPLES:
         problem = f"would profile over {MAX_SAMPLES:,} commands, which is the limit"

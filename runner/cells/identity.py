@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from runner import backends, protocols
-from runner.cells.schema import EFFORT_KEYS, FIELDS, RUN_KEYS, SECTIONS, CellConfig
+from runner.cells.schema import FIELDS, OUTSIDE_SETTINGS, SECTIONS, CellConfig
 from runner.keys import trees
 from runner.keys.reading import read
 from runner.keys.trees import Tree
@@ -50,7 +50,7 @@ def settings_of(plain: Tree, ignored: list[str]) -> Tree:
     """What is stored of a cell, and hashed for its id: the keys that say what is measured."""
     added = _added_for(plain["protocol"]["name"]).items()
     unchanged = (key for key, default in added if trees.get(plain, key) == default)
-    for key in (*EFFORT_KEYS, *RUN_KEYS, *DEVICE_CHOICE, *ignored, *unchanged):
+    for key in (*OUTSIDE_SETTINGS, *DEVICE_CHOICE, *ignored, *unchanged):
         plain = trees.without(plain, key)
     return {name: value for name, value in plain.items() if value != {}}
 

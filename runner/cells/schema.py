@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from runner import backends
 from runner.config.schema import Config, Launcher, ProtocolChoice
 from runner.keys.fields import Field, field_at, fields_of, key, walk_fields
-from runner.keys.limits import MAX_SAMPLES
+from runner.keys.limits import MAX_ROUNDS, MAX_SAMPLES
 from runner.protocols import PROTOCOLS
 
 SECTIONS = [protocol.section for protocol in PROTOCOLS.values() if protocol.section]
@@ -17,8 +17,9 @@ GROUPS = (
     "launcher",
 )
 # Keys that say how much or where to measure, not what.
-EFFORT_KEYS = ("rounds", "samples", "budget_ms", "warmup_ms", "timeout_s")
-RUN_KEYS = ("seed", "dry_run", "launcher", "output")
+EFFORT_KEYS = ("rounds", "samples", "budget_ms", "warmup_ms", "slice_ms", "timeout_s")
+RUN_KEYS = ("seed", "precision", "max_time_s", "dry_run", "launcher", "output")
+OUTSIDE_SETTINGS = (*EFFORT_KEYS, *RUN_KEYS, "limit")
 
 
 def _with_choices(section: type, name: str, choices: Any) -> tuple[str, type, Any]:
@@ -47,16 +48,32 @@ else:
 
 
 @dataclass(frozen=True)
+class Limit:
+    """A cell's budget. A run fails if one of these columns is above its limit."""
+
+    median_us: float | None = key(None, "Fail if `median_us` is above this", low=0)
+    p99_us: float | None = key(None, "Fail if `p99_us` is above this", low=0)
+
+
+@dataclass(frozen=True)
 class CellConfig(ExtendedConfig):
     """All that a command and its files say about one cell."""
 
     env: dict[str, str] = key(dict, "Variables for the worker, set before the driver loads")
     label: str | None = key(None, "Free text, part of the cell's identity")
-    rounds: int = key(10, "Passes over the cells; an interval needs 6", low=1, high=10_000)
+    rounds: int = key(10, "Passes over the cells; an interval needs 6", low=1, high=MAX_ROUNDS)
     samples: int | None = key(None, "Per cell and round", low=1, high=MAX_SAMPLES)
     budget_ms: float = key(25.0, "Sampling time if `samples` is unset", low=0, high=10**7)
     warmup_ms: float = key(10.0, "Warm-up per cell and round", low=0, high=10**6)
+    slice_ms: float = key(
+        1.0, "How long a cell's turn lasts; 0 measures it apart", low=0, high=100, yields=True
+    )
     timeout_s: float = key(60.0, "Per cell and round", low=0.01, high=10**6)
+    precision: str | None = key(
+        None, "Add rounds until each interval is this tight, as in `2%`", yields=True
+    )
+    max_time_s: float = key(300.0, "The most that `precision` spends", low=0, yields=True)
+    limit: Limit = key(Limit, "Each cell's budget", yields=True)
     seed: int = key(0, "Decides the cells' order in each round", low=0)
     dry_run: bool = key(False, "List and check the cells, and touch no device")
     launcher: Launcher = key(Launcher, "Where the sweep runs")
@@ -64,6 +81,7 @@ class CellConfig(ExtendedConfig):
 
 
 FIELDS = dict(walk_fields(CellConfig))  # by dotted key
+YIELDING = {name for name, field in fields_of(CellConfig).items() if field.rules.get("yields")}
 
 
 def find_field(dotted: str) -> Field | None:

@@ -30,6 +30,9 @@ class Task:
     experiment: str | None = None
     variables: Tree = field(default_factory=dict)  # the user's own keys
     is_optional: bool = False  # whether a host with no device for it leaves it out
+    slice_ms: float = 0.0  # as in the runs that were begun before there was such a key
+    limits: dict[str, float] = field(default_factory=dict)  # by the column that they bound
+    pairing: str | None = None  # equal for the tasks that must take turns with each other
 
     @property
     def config(self) -> CellConfig:
@@ -63,6 +66,14 @@ class Task:
 
 
 @dataclass(frozen=True)
+class Precision:
+    """How tight the intervals should become, and how long one command may try."""
+
+    share: float  # of a cell's median, to either side
+    max_time_s: float
+
+
+@dataclass(frozen=True)
 class Plan:
     """All that a command asks for: its checked cells, their files, and where to run."""
 
@@ -72,6 +83,7 @@ class Plan:
     seed: int
     launcher: Launcher
     command: list[str]
+    precision: Precision | None = None
     output: str | None = None
     dry_run: bool = False
     config_dir: str | None = None

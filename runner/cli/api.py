@@ -32,6 +32,8 @@ def run(overrides: Sequence[str], config_dir: str | PathLike[str] | None) -> pd.
                 .assign(cell_id=[task.cell_id for task in plan.tasks])
             )
         ending = sweep.start(plan, progress)
+        if ending.precision:
+            progress.say(ending.precision)
     summary = load([ending.path], "summary")
     summary.attrs["folder"] = str(ending.path.resolve())
     return summary

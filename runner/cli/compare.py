@@ -1,30 +1,37 @@
 """launchlab compare OLD NEW"""
 
+import argparse
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from runner.analysis.changes import provenance_changes, setting_changes
-from runner.analysis.compare import Change, compare
+from runner.analysis.compare import Change, Sides, compare, counterparts
 from runner.analysis.contrasts import PLACE, cost, heading, shown, varying, verification
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.statistics import FEWEST_ROUNDS, TOO_FEW
 from runner.analysis.tables import Table, verification_notes
 from runner.analysis.warnings import doubts_about_the_work
+from runner.cells.schema import FIELDS
+from runner.cli import where
 from runner.cli.arguments import Parser
 from runner.cli.output import show_list, show_table
+from runner.cli.rerun import measure_again
 from runner.errors import UsageError, suggest
-from runner.keys.numerals import to_number
+from runner.keys.numerals import to_share
+from runner.keys.reading import read_value
+from runner.report.exports import markdown_table
 
 REGRESSIONS = ("slower", "newly fails")
 DOUBTS = ("inconclusive", "missing", "still fails")
+RERUN_S = 50
 
 
 def _percentage(flag: str, text: str) -> float:
-    percent = to_number(text.removesuffix("%"))
-    if percent is None or percent < 0 or (0 < percent < 1 and not text.endswith("%")):
+    if (share := to_share(text)) is None:
         raise UsageError(f"{flag}: {text!r} is not clearly a percentage. Write it as in 5%.")
-    return percent / 100
+    return share
 
 
 def _read(folder: Path, host: str | None) -> Results:
@@ -68,7 +75,7 @@ def _table(old: Results, new: Results, changes: list[Change]) -> Table:
     return Table("Cells", header + figures, body, len(header), verification_notes(rows))
 
 
-def main(words: list[str]) -> int:
+def _parser() -> Parser:
     parser = Parser(
         "launchlab compare", description="Exits with 1 if a cell is slower or newly fails."
     )
@@ -83,32 +90,110 @@ def main(words: list[str]) -> int:
     parser.add_argument("--drift", help="how far whole runs vary (default 1%%, or 4%% on a CPU)")
     parser.add_argument("--old-host", metavar="HOST", help="take only this host from OLD")
     parser.add_argument("--new-host", metavar="HOST", help="take only this host from NEW")
-    given = parser.parse_args(words)
-    threshold = _percentage("--threshold", given.threshold)
-    drift = _percentage("--drift", given.drift) if given.drift else None
-    old, new = _read(given.old, given.old_host), _read(given.new, given.new_host)
-    changes = compare(old, new, threshold, drift)
-    if differences := setting_changes(old, new, changes) + provenance_changes(old, new):
-        body = [[shown(found.key), shown(found.old), shown(found.new)] for found in differences]
-        show_table(Table("What changed", ["", "old", "new"], body, 3), most=None)
-    else:
-        print("Nothing changed in the provenance, the kernels or their settings.")
-    doubts = [*doubts_about_the_work(old), *doubts_about_the_work(new)]
-    show_table(_table(old, new, changes), most=None)
-    show_list("Warnings", list(dict.fromkeys(doubts)))
-    counts = Counter(change.verdict for change in changes)
-    print(
-        f"\nAt a threshold of {threshold * 100:g}%:",
-        ", ".join(f"{n} {verdict}" for verdict, n in counts.items()),
+    where.add_flag(parser)
+    parser.add_argument(
+        "--rerun", action="store_true", help="measure both runs' cells again here, taking turns"
     )
-    if any(change.ratio and change.ratio.low is None for change in changes):
-        print(f"Inconclusive: {TOO_FEW}. A verdict needs {FEWEST_ROUNDS} on each side.")
+    parser.add_argument("--max-time-s", metavar="SECONDS", help=f"for --rerun (default {RERUN_S})")
+    parser.add_argument("--output", "-o", metavar="DIR", help="for the results of --rerun")
+    parser.add_argument(
+        "--markdown", type=Path, metavar="FILE", help="also append the verdicts to this file"
+    )
+    return parser
+
+
+def _check_flags(given: argparse.Namespace) -> None:
+    for flag, value in (("--max-time-s", given.max_time_s), ("--output", given.output)):
+        if value and not given.rerun:
+            raise UsageError(f"{flag} is for measuring again. Add --rerun.")
+    if given.drift and given.rerun:
+        raise UsageError("--drift is for separate runs, and --rerun makes one. Leave it out.")
+
+
+def _picked(old: Results, new: Results, cells: list[Sides], conditions: list[str]) -> list[Sides]:
+    """A condition that either side of a cell meets picks both."""
+    if not conditions:
+        return cells
+    new.columns += [name for name in old.columns if name not in new.columns]
+    rows = where.matching(new, [*old.rows, *new.rows], conditions)
+    met = set(map(id, rows))
+
+    def narrowed(side: list[Row]) -> list[Row]:
+        return [row for row in side if id(row) in met] or side
+
+    picked = (sides for sides in cells if met & set(map(id, [*sides[0], *sides[1]])))
+    return [(narrowed(olds), narrowed(news)) for olds, news in picked]
+
+
+def _failures(changes: list[Change]) -> list[str]:
+    failed = (change.new for change in changes if change.verdict == "newly fails")
+    return [f"{row['status']}: {shown(row['reason'])}" for row in failed if row]
+
+
+def _conclusion(changes: list[Change], threshold: float, is_rerun: bool) -> list[str]:
+    counts = Counter(change.verdict for change in changes)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
+    lines = [f"At a threshold of {threshold * 100:g}%: {tally}"]
+    if is_rerun and counts["inconclusive"]:
+        lines.append(
+            "Inconclusive: the time ran out, or the change is close to the threshold. Raise "
+            "--max-time-s, or pick fewer cells with --where."
+        )
+    elif any(change.ratio and change.ratio.low is None for change in changes):
+        lines.append(f"Inconclusive: {TOO_FEW}. A verdict needs {FEWEST_ROUNDS} on each side.")
     elif counts["inconclusive"]:
-        print(
-            "Inconclusive: noise, or drift between the runs, could explain it. Use more rounds, "
-            "a quieter host or a wider threshold."
+        lines.append(
+            "Inconclusive: noise, or drift between the runs, could explain it. Add --rerun to "
+            "measure both again, taking turns."
         )
     if not any(change.ratio for change in changes):
-        print("No cell was measured in both runs, so nothing was compared.")
-        return 1
-    return int(any(counts[verdict] for verdict in REGRESSIONS + DOUBTS * given.strict))
+        lines.append("No cell was measured in both runs, so nothing was compared.")
+    return lines
+
+
+def _append(file: Path, lines: list[str]) -> None:
+    try:
+        with file.open("a", encoding="utf-8") as stream:
+            stream.writelines(f"{line}\n" for line in lines)
+    except OSError as error:
+        raise UsageError(
+            f"--markdown: cannot write {file}: {error.strerror}. Check the path."
+        ) from None
+
+
+def main(words: list[str]) -> int:
+    given = _parser().parse_args(words)
+    _check_flags(given)
+    threshold = _percentage("--threshold", given.threshold)
+    drift = _percentage("--drift", given.drift) if given.drift else None
+    max_time_s = read_value(FIELDS["max_time_s"], given.max_time_s or RERUN_S, "--max-time-s")
+    old, new = _read(given.old, given.old_host), _read(given.new, given.new_host)
+    if given.markdown:
+        _append(given.markdown, [])  # so that a bad path is refused before any measuring
+    cells = _picked(old, new, list(counterparts(old, new, given.rerun)), given.where)
+    if given.rerun:
+        command = ["compare", *words]
+        again = measure_again(old, new, cells, threshold, max_time_s, command, given.output)
+        changes, doubts = again.changes, [*again.notes, *doubts_about_the_work(again.results)]
+    else:
+        changes = compare(old, new, cells, threshold, drift)
+        doubts = [*doubts_about_the_work(old), *doubts_about_the_work(new)]
+    differences = setting_changes(old, new, changes) + provenance_changes(old, new)
+    body = [[shown(found.key), shown(found.old), shown(found.new)] for found in differences]
+    edits, table = Table("What changed", ["", "old", "new"], body, 3), _table(old, new, changes)
+    doubts = list(dict.fromkeys([*_failures(changes), *doubts]))
+    conclusion = _conclusion(changes, threshold, given.rerun)
+    if differences:
+        show_table(edits, most=None)
+    else:
+        print("Nothing changed in the provenance, the kernels or their settings.")
+    show_table(table, most=None)
+    show_list("Warnings", doubts)
+    print("", *conclusion, *([f"Results: {again.folder}"] if given.rerun else []), sep="\n")
+    if given.markdown:
+        notes = [*conclusion[1:], *table.notes, *doubts]
+        verdicts = markdown_table(replace(table, title=conclusion[0], notes=notes))
+        _append(given.markdown, [*verdicts, *(markdown_table(edits) if differences else [])])
+    failing = REGRESSIONS + DOUBTS * given.strict
+    was_compared = any(change.ratio for change in changes)
+    return int(not was_compared or any(change.verdict in failing for change in changes))

@@ -12,6 +12,7 @@ from rich.text import Text
 from runner.analysis.advice import advice_tables
 from runner.analysis.contrasts import shown
 from runner.analysis.findings import findings
+from runner.analysis.limits import is_over_limit, limit_tables
 from runner.analysis.masking import Mask
 from runner.analysis.results import Results
 from runner.analysis.tables import Problem, Table, result_tables, unmeasured
@@ -87,11 +88,15 @@ def show_ending(ending: Ending) -> int:
     show_list("Warnings", warnings(results))
     for table in advice_tables(results):
         show_table(table)
+    for table in limit_tables(results):
+        show_table(table)
+    if ending.precision:
+        print(f"\n{ending.precision}")
     if ending.missing:
         print(f"\n{ending.missing:,} rounds of cells are missing. Complete them with: {resume}")
     print(f"\nResults: {ending.path}")
     has_failed = any(row["status"] not in ("ok", "unsupported") for row in results.rows)
-    return 1 if has_failed or ending.missing or not results.ok else 0
+    return 1 if has_failed or ending.missing or is_over_limit(results) or not results.ok else 0
 
 
 def _problem(problem: Problem) -> str:

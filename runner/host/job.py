@@ -9,13 +9,10 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from runner.backends.spec import DeviceInfo
-from runner.cells.identity import canonical
-from runner.cells.tasks import Task
 from runner.host import devices, provenance
 from runner.host.lock import host_lock, try_lock
-from runner.host.shift import Unit
 from runner.host.supervisor import Supervisor
-from runner.keys import trees
+from runner.host.units import Unit, in_shifts
 from runner.records.jobs import Bye, Entry, Hello, Job, Waiting
 
 
@@ -41,7 +38,7 @@ def _entries(job: Job) -> Generator[Entry, None, None]:
         supervisor = Supervisor(job.inputs, set(job.failed))
         for units in rounds:
             wanted = [unit for unit in units if unit.key not in supervisor.failed]
-            for group in _sharing_a_process(wanted):
+            for group in in_shifts(wanted):
                 yield from supervisor.measure(group)
         yield Bye()
 
@@ -54,18 +51,3 @@ def _round(job: Job, number: int, chosen: dict[int, list[DeviceInfo]]) -> list[U
     pending = [unit for key, unit in distinct.items() if (*key, number) not in job.done]
     random.Random(f"{job.seed} {number}").shuffle(pending)
     return pending
-
-
-def process_key(task: Task) -> str:
-    """Equal for cells that can share a worker, given the same device."""
-    settings = task.settings
-    alone = task.cell_id if task.protocol.times_start_up else None
-    keys = "backend", "env", "device", *task.backend.worker_keys
-    return canonical([*(trees.get(settings, key) for key in keys), alone])
-
-
-def _sharing_a_process(units: list[Unit]) -> list[list[Unit]]:
-    groups: dict[tuple[str, str], list[Unit]] = {}
-    for unit in units:
-        groups.setdefault((unit.device.device_slot, process_key(unit.task)), []).append(unit)
-    return list(groups.values())

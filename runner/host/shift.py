@@ -1,55 +1,35 @@
 """One worker's life: it starts, measures cells until it is spent, and exits or is lost."""
 
 import contextlib
+import math
 import tempfile
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from runner.backends.spec import DeviceInfo
-from runner.cells.identity import canonical
-from runner.cells.tasks import Task
 from runner.errors import Unsupported
 from runner.host.clock import pinned_clock
 from runner.host.process import Worker, WorkerLost
+from runner.host.units import Unit
 from runner.records.jobs import CellOnDevice, Result
-from runner.records.requests import Handshake, Measure, OpenDevice, Reply, Start
+from runner.records.requests import (
+    Conclude,
+    Handshake,
+    Hold,
+    Measure,
+    OpenDevice,
+    Reply,
+    Request,
+    Start,
+    TakeTurns,
+)
 
 WORKER_LIFE_S = 30
 WORKER_BYTES = 8 * 2**20  # of packed results, which the parent holds until the commit
-
-
-@dataclass(frozen=True, slots=True)
-class Unit:
-    """One round of one cell on one device."""
-
-    number: int  # the task's position in the plan
-    task: Task
-    device: DeviceInfo
-    round: int
-
-    @property
-    def key(self) -> CellOnDevice:
-        return self.task.cell_id, self.device.device_slot
-
-    @property
-    def driver(self) -> str:
-        """Equal for units that meet the same device through a driver that is set up alike."""
-        return canonical([self.task.backend.name, self.device.device_slot, self.task.env])
-
-    def result(self, reply: Reply, elapsed_ns: int | None = None) -> Result:
-        return Result(
-            task=self.number,
-            round=self.round,
-            device=self.device,
-            finished=time.time(),
-            status=reply.status,
-            reason=reply.reason,
-            measurement=reply.measurement,
-            elapsed_ns=elapsed_ns,
-        )
+MOST_HELD, MOST_HELD_S, MOST_HELD_BYTES = 32, 5, 32 * 2**20  # of the cells that take turns
+PART_SLICES = 4
 
 
 @dataclass
@@ -59,10 +39,23 @@ class Learnt:
     # The cells whose kernels are known to take their arguments.
     checked: set[CellOnDevice] = field(default_factory=set)
     handshakes: dict[str, list[Handshake]] = field(default_factory=dict)  # by `Unit.driver`
+    apart: set[CellOnDevice] = field(default_factory=set)  # those in whose turns something failed
+
+
+@dataclass(frozen=True)
+class _Held:
+    """A unit that is warmed up in its worker, and waits for its turns."""
+
+    unit: Unit
+    hold: Hold
+    elapsed_ns: int
 
 
 class Shift:
-    """Runs one worker, and remembers enough of it to tell whose fault its loss was."""
+    """Runs one worker, and remembers enough of it to tell whose fault its loss was.
+
+    Paired cells that cannot share a worker have one each, and those live and are lost together.
+    """
 
     def __init__(self, inputs: dict[str, bytes], learnt: Learnt) -> None:
         self.inputs = inputs
@@ -70,9 +63,17 @@ class Shift:
         self.answered: list[tuple[Unit, Reply]] = []  # without the measurements
         self.in_hand: Unit | None = None  # asked for, and not yet answered
         self.loss: WorkerLost | None = None
+        self._workers: dict[str, Worker] = {}  # by `Unit.process`
+        self._sent: defaultdict[str, set[str]] = defaultdict(set)  # each one's inputs
+        self._holds: list[_Held] = []
+        self._size = 0
+
+    @property
+    def held(self) -> list[Unit]:
+        return [held.unit for held in self._holds]
 
     def run(self, pending: deque[Unit]) -> Iterator[Result]:
-        """Takes one unit or more from `pending`, which must be able to share a process."""
+        """Takes one unit or more from `pending`, which must be able to share a shift."""
         first = pending[0]
         with contextlib.ExitStack() as stack:
             try:
@@ -83,27 +84,33 @@ class Shift:
                 return
             self.in_hand = pending.popleft()
             try:
-                worker, opening = self._start(first, stack)
+                opening = self._start(first, stack)
                 if opening.status == "ok":
-                    yield from self._serve(worker, pending)
+                    yield from self._serve(pending, stack)
                 else:
                     pending.appendleft(first)
-                    yield from self._refuse(pending, opening)
-                worker.close()
+                    yield from self._refuse(pending, opening, first.process)
+                for worker in self._workers.values():
+                    worker.close()
             except WorkerLost as lost:
                 self.loss = lost
 
-    def _refuse(self, pending: deque[Unit], reply: Reply) -> Iterator[Result]:
-        self.in_hand = None
-        while pending:
-            self.answered.append((unit := pending.popleft(), reply))
+    def _refuse(
+        self, pending: deque[Unit], reply: Reply, process: str | None = None
+    ) -> Iterator[Result]:
+        """All of them, or those for one worker."""
+        self.in_hand, units = None, list(pending)
+        pending.clear()
+        pending.extend(unit for unit in units if process not in (None, unit.process))
+        for unit in (unit for unit in units if process in (None, unit.process)):
+            self.answered.append((unit, reply))
             yield unit.result(reply)
 
-    def _start(self, unit: Unit, stack: contextlib.ExitStack) -> tuple[Worker, Reply]:
+    def _start(self, unit: Unit, stack: contextlib.ExitStack) -> Reply:
         task = unit.task
         if not task.protocol.times_start_up:
-            worker = stack.enter_context(Worker(task.env))
-            return worker, worker.ask(OpenDevice(task.backend.name, unit.device.device_slot))
+            worker = self._workers[unit.process] = stack.enter_context(Worker(task.env))
+            return worker.ask(OpenDevice(task.backend.name, unit.device.device_slot))
         # A start is timed with build caches of its own, in a known state.
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="launchlab-"))
         spec, starts_warm = task.backend, task.protocol.starts_warm(task.settings)
@@ -114,7 +121,8 @@ class Shift:
         needs_rehearsal = starts_warm or unit.key not in self.learnt.checked
         rehearsal = self._rehearse(unit, warm) if needs_rehearsal else Reply()
         worker = stack.enter_context(Worker(warm if starts_warm else cold))
-        return worker, worker.ask(Start()) if rehearsal.status == "ok" else rehearsal
+        self._workers[unit.process] = worker
+        return worker.ask(Start()) if rehearsal.status == "ok" else rehearsal
 
     def _rehearse(self, unit: Unit, env: dict[str, str]) -> Reply:
         """Warms the caches, and checks the kernel's arguments, which takes a build."""
@@ -125,23 +133,84 @@ class Shift:
         self.learnt.checked.add(unit.key)
         return reply
 
-    def _serve(self, worker: Worker, pending: deque[Unit]) -> Iterator[Result]:
-        deadline, size = time.monotonic() + WORKER_LIFE_S, 0
-        sent: set[str] = set()
+    def _serve(self, pending: deque[Unit], stack: contextlib.ExitStack) -> Iterator[Result]:
+        deadline = time.monotonic() + WORKER_LIFE_S
         while unit := self.in_hand:
-            began = time.perf_counter_ns()
-            reply = worker.ask(self._request(unit, sent), unit.task.timeout_s)
-            self.in_hand = None
+            if unit.process not in self._workers and self._start(unit, stack).status != "ok":
+                raise WorkerLost("error", "a second worker could not open the device")
+            has_company = bool(self._holds) or (bool(pending) and self._takes_turns(pending[0]))
+            request = self._request(unit, self._sent[unit.process])
+            request = replace(request, may_hold=has_company and self._takes_turns(unit))
+            reply, elapsed_ns = self._ask(unit, request, unit.task.timeout_s)
             self.learnt.handshakes[unit.driver] = reply.handshakes
-            self.answered.append((unit, replace(reply, measurement=None)))
-            if reply.is_overrun:  # what was measured beside damaged memory is measured again
-                raise WorkerLost(reply.status, reply.reason or "")
-            # The worker stands still while the caller handles this, so nothing competes with it.
-            yield unit.result(reply, time.perf_counter_ns() - began)
-            size += reply.measurement.size if reply.measurement else 0
-            is_spent = reply.is_tainted or time.monotonic() > deadline or size > WORKER_BYTES
-            if pending and not is_spent:
+            if reply.hold:
+                self.in_hand = None
+                self._holds.append(_Held(unit, reply.hold, elapsed_ns))
+            else:
+                yield self._answer(unit, reply, elapsed_ns)
+            if reply.is_tainted:  # the next worker sets those up again
+                pending.extendleft(reversed(self.held))
+                self._holds = []
+                return
+            is_late = time.monotonic() > deadline
+            if self._holds and not (pending and self._has_room_for(pending[0], unit, is_late)):
+                yield from self._take_turns()
+            is_spent = time.monotonic() > deadline or self._size > WORKER_BYTES
+            if pending and (self._holds or not is_spent):
                 self.in_hand = pending.popleft()
+
+    def _takes_turns(self, unit: Unit) -> bool:
+        return unit.key not in self.learnt.apart and unit.may_take_turns
+
+    def _has_room_for(self, unit: Unit, last: Unit, is_late: bool) -> bool:
+        is_partner = unit.task.pairing is not None and unit.task.pairing == last.task.pairing
+        is_full = (
+            len(self._holds) >= MOST_HELD
+            or sum(held.hold.seconds for held in self._holds) >= MOST_HELD_S
+            or sum(held.hold.nbytes for held in self._holds) >= MOST_HELD_BYTES
+        )
+        return self._takes_turns(unit) and (is_partner or not (is_full or is_late))
+
+    def _take_turns(self) -> Iterator[Result]:
+        holds, keys = self._holds, {unit.key for unit in self.held}
+        self.learnt.apart |= keys  # unless all goes well
+        leads = list({unit.process: unit for unit in self.held}.values())  # one for each worker
+        seconds = sum(held.hold.seconds for held in holds)
+        # Another process's turn disturbs more than another cell's, so parts are longer than slices.
+        part_s = PART_SLICES * sum(unit.task.slice_ms for unit in self.held) / 1000
+        parts = 2 * math.ceil(seconds / part_s / 2) if len(leads) > 1 else 1
+        warmup_s = max(unit.task.warmup_ms for unit in self.held) / 1000
+        limit_s = min(unit.task.timeout_s for unit in self.held) + 2 * seconds + warmup_s
+        for part in range(parts):
+            for lead in leads[::-1] if part % 2 else leads:
+                self._require(lead, TakeTurns(lead.round, part, parts), limit_s)
+        for held in list(holds):
+            unit, spent_ns = held.unit, held.elapsed_ns + round(held.hold.seconds * 1e9)
+            left_s = unit.task.timeout_s - spent_ns / 1e9
+            reply, elapsed_ns = self._require(unit, Conclude(unit.task.cell_id), max(left_s, 0))
+            holds.pop(0)
+            yield self._answer(unit, reply, spent_ns + elapsed_ns)
+        self.learnt.apart -= keys
+
+    def _ask(self, unit: Unit, request: Request, timeout_s: float) -> tuple[Reply, int]:
+        self.in_hand, began = unit, time.perf_counter_ns()
+        return self._workers[unit.process].ask(request, timeout_s), time.perf_counter_ns() - began
+
+    def _require(self, unit: Unit, request: Request, timeout_s: float) -> tuple[Reply, int]:
+        """Once cells have taken turns, a failure may be any one's fault."""
+        reply, elapsed_ns = self._ask(unit, request, timeout_s)
+        if reply.status != "ok":
+            raise WorkerLost(reply.status, reply.reason or "")
+        return reply, elapsed_ns
+
+    def _answer(self, unit: Unit, reply: Reply, elapsed_ns: int) -> Result:
+        """The workers stand still while the caller handles it, so nothing competes with them."""
+        self.in_hand = None
+        self.answered.append((unit, replace(reply, measurement=None)))
+        if reply.is_overrun:  # what was measured beside damaged memory is measured again
+            raise WorkerLost(reply.status, reply.reason or "")
+        self._size += reply.measurement.size if reply.measurement else 0
+        return unit.result(reply, elapsed_ns)
 
     def _request(self, unit: Unit, sent: set[str]) -> Measure:
         new = {name: self.inputs[name] for name in unit.task.inputs - sent}

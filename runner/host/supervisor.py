@@ -2,14 +2,16 @@
 
 The last cell that a lost worker had is the suspect. It is blamed at once if it overran a buffer, or
 if it was alone. Otherwise it is tried alone, since an earlier cell may have damaged the memory that
-it fell over. If it then passes, the earlier cells are tried alone too.
+it fell over. If it then passes, the earlier cells are tried alone too. Any failure among
+cells that take turns counts as such a loss, and they are measured apart in later rounds.
 """
 
 from collections import deque
 from collections.abc import Iterator
 
 from runner.host.process import WorkerLost
-from runner.host.shift import Learnt, Shift, Unit
+from runner.host.shift import Learnt, Shift
+from runner.host.units import Unit
 from runner.records.jobs import CellOnDevice, Commit, Discard, Entry, Note
 from runner.records.requests import Reply
 
@@ -23,7 +25,7 @@ class Supervisor:
         self._learnt = Learnt()
 
     def measure(self, units: list[Unit], is_second_try: bool = False) -> Iterator[Entry]:
-        """The units can share a process."""
+        """The units can share a shift."""
         pending = deque(units)
         while pending:
             shift = Shift(self.inputs, self._learnt)
@@ -46,6 +48,7 @@ class Supervisor:
         else:  # it was lost after its last reply, which may say more than its end does
             suspect, last_reply = others.pop(), shift.answered[-1][1]
             verdict = last_reply if last_reply.is_tainted else loss.reply
+        others += [unit for unit in shift.held if unit is not suspect]
         may_be_chance = loss.is_from_outside and not is_second_try
         if verdict.is_overrun or not (others or may_be_chance):
             yield suspect.result(verdict)

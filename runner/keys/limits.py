@@ -7,3 +7,4 @@ MAX_LAUNCHES = 2**20  # in any sample
 MAX_MEMBERS = 4096  # numbers in one struct
 MAX_THREADS = 64
 MAX_BYTES = 2**34  # in a buffer
+MAX_ROUNDS = 10_000

@@ -21,6 +21,14 @@ def to_number(value: Any) -> int | float | None:
     return None
 
 
+def to_share(text: str) -> float | None:
+    """Of a percentage, with or without its sign. None for 0.05, which may mean 5%."""
+    percent = to_number(text.strip().removesuffix("%"))
+    if percent is None or percent < 0 or (0 < percent < 1 and "%" not in text):
+        return None
+    return percent / 100
+
+
 def define_number(text: str) -> int | float | None:
     """What the compiler makes of a macro's value, if it is a number: 010 is 8, and 1.5f is 1.5."""
     bare = text.strip("()")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from runner import protocols
-from runner.cells.schema import GROUPS, CellConfig
+from runner.cells.schema import GROUPS, YIELDING, CellConfig
 from runner.errors import BadKey, suggest
 from runner.keys import trees
 from runner.keys.fields import fields_of
@@ -20,6 +20,7 @@ from runner.planning.overrides import Assignment, Axis
 
 VERBATIM = re.compile(r"label$|env\.|device\.match$")  # keys whose text is taken as it stands
 NAMED_PART = re.compile(r"(kernel\.(?:defines|args))\.([^.]+)")
+KEYS_ALONE = fields_of(CellConfig).keys() - YIELDING  # the names that no variable can have
 ABSENT = object()
 MOST_CACHED_SELECTIONS = 4096
 
@@ -106,7 +107,7 @@ class Composer:
 
     def split_variables(self, tree: Tree) -> tuple[Tree, Tree]:
         """The settings, and the user's own top-level keys, which interpolations refer to."""
-        own = {key.partition(".")[0] for key in self.referenced} - fields_of(CellConfig).keys()
+        own = {key.partition(".")[0] for key in self.referenced} - KEYS_ALONE
         variables = {name: value for name, value in tree.items() if name in own}
         return {name: value for name, value in tree.items() if name not in own}, variables
 

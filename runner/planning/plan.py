@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from runner.cells.schema import EFFORT_KEYS, RUN_KEYS, CellConfig, find_field
+from runner.cells.schema import EFFORT_KEYS, RUN_KEYS, YIELDING, CellConfig, find_field
 from runner.cells.secrets import secret_keys
-from runner.cells.tasks import Plan
+from runner.cells.tasks import Plan, Precision
 from runner.errors import BadKey, UsageError, suggest
 from runner.keys import trees
 from runner.keys.limits import MAX_CELLS
+from runner.keys.numerals import to_share
 from runner.keys.reading import read_value
 from runner.planning.compose import Composer, Draft, origin_of
 from runner.planning.conditions import check_condition, matches, satisfies
@@ -20,6 +21,7 @@ from runner.planning.sweep import PARAMS, Grid, Sweep, read_sweep, unused_hydra_
 from runner.planning.task_list import TaskList
 
 LARGE_GRID = 200  # cells
+NOT_SWEPT = "is not part of a cell and cannot be swept. Give one value."
 
 
 def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool) -> Plan:
@@ -43,6 +45,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
     for draft, grid, is_cell in _drafts(sweeps, composer, cells):
         resolved = resolver.resolve(draft)
         config = resolved.config
+        _check_not_swept(draft)
         if first is None:
             first, launcher = config, settle_launcher(config.launcher, draft, composer.notes)
         for key in (key for key in RUN_KEYS if getattr(config, key) != getattr(first, key)):
@@ -64,6 +67,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         "reports. To keep it out, export it in your shell: local workers inherit it"
         for key in secrets
     ]
+    share = to_share(first.precision or "")
     command = [*(["--config-dir", str(folders.user)] if folders.user else []), *overrides]
     return Plan(
         tasks=list(cells.tasks.values()),
@@ -72,6 +76,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         seed=first.seed,
         launcher=launcher,
         command=["-m", *command] if multirun else command,
+        precision=None if share is None else Precision(share, first.max_time_s),
         output=first.output,
         dry_run=first.dry_run,
         config_dir=str(folders.user) if folders.user else None,
@@ -104,6 +109,13 @@ def _drafts(
                         cells.left_out += is_cell and not grid.is_optional
                     else:
                         yield draft, grid, is_cell
+
+
+def _check_not_swept(draft: Draft) -> None:
+    """Of the keys that yield to variables. A limit may follow another key in sweep.zip."""
+    for axis, _ in draft.assignment:
+        if len(axis.values) > 1 and axis.key in YIELDING - draft.variables.keys():
+            raise BadKey(axis.key, NOT_SWEPT).found_in(axis.file)
 
 
 def _is_where(sweep: Sweep, draft: Draft) -> bool:
@@ -160,8 +172,10 @@ def _check_axes(grids: list[Grid], may_sweep: bool, folders: Folders) -> None:
         try:
             if not may_sweep:
                 raise BadKey(axis.key, "has several values. Add -m to sweep them, or quote text.")
+            if axis.key.partition(".")[0] in YIELDING:  # it may turn out to be a variable
+                continue
             if axis.key.partition(".")[0] in (*EFFORT_KEYS, *RUN_KEYS):
-                raise BadKey(axis.key, "is not part of a cell and cannot be swept. Give one value.")
+                raise BadKey(axis.key, NOT_SWEPT)
             field = find_field(axis.key)
             if folders.is_group(axis.key):
                 for option in (v for v in axis.values if not isinstance(v, dict | None)):

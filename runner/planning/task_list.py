@@ -32,18 +32,21 @@ class TaskList:
         device = {} if "device" in ignored else trees.without(plain["device"], "clock_mhz")
         identity = cell_id(settings), canonical(device)
         effort = {key: getattr(config, key) for key in EFFORT_KEYS}
+        limits = plain.get("limit", {})
         if earlier := self.tasks.get(identity):
             swept = (axis.key for axis, _ in draft.assignment if len(axis.values) > 1)
             if not is_optional:
                 self._merged[" and ".join(key for key in swept if _is_ignored(key, ignored))] += 1
             most = {k: max(v, getattr(earlier, k), key=lambda n: n or 0) for k, v in effort.items()}
             most["is_optional"] = is_optional and earlier.is_optional
+            tighter = {name: min(us, limits.get(name, us)) for name, us in earlier.limits.items()}
+            most["limits"] = limits | tighter
             self.tasks[identity] = dataclasses.replace(earlier, **most)
         else:
             effort["experiment"] = _short(draft.choices.get("experiment"))
             effort["is_optional"] = is_optional
             effort["variables"] = resolved.variables
-            self.tasks[identity] = Task(identity[0], settings, device, **effort)
+            self.tasks[identity] = Task(identity[0], settings, device, limits=limits, **effort)
 
     def _note_use(self, draft: Draft, ignored: list[str]) -> None:
         keys = [axis.key for axis, _ in draft.assignment]

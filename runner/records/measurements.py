@@ -22,6 +22,7 @@ class Costs:
     cpu_us: float | None = None  # the process's CPU time for each sample
     cpu_percent: float | None = None  # that over wall time
     thread_cpu_percent: float | None = None  # the same for the timing thread alone
+    slices: int | None = None  # the turns in which they were taken, unless all in one go
     relaunches: int | None = None  # of a resident kernel that had left
     allocation: str | None = None  # what the memory kinds became
     build_options: str | None = None  # as the compiler got them

@@ -53,6 +53,25 @@ class Measure:
     inputs: dict[str, bytes]  # the files that this worker has not been sent yet
     check_signatures: bool  # which takes a build, and is needed only once
     handshakes: list[Handshake] = field(default_factory=list)  # those of earlier workers
+    may_hold: bool = False  # whether it may be only warmed up, to take turns with others later
+
+
+@dataclass(frozen=True)
+class TakeTurns:
+    """Samples the cells that are held. Several workers take turns by doing so in parts."""
+
+    kind: ClassVar[str] = "turns"
+    seed: int
+    part: int = 0
+    parts: int = 1
+
+
+@dataclass(frozen=True)
+class Conclude:
+    """Asks for the round of a held cell, once all have had their turns."""
+
+    kind: ClassVar[str] = "conclude"
+    cell_id: str
 
 
 @dataclass(frozen=True)
@@ -66,7 +85,7 @@ class Describe:
     inputs: dict[str, bytes]
 
 
-Request = Start | ListDevices | OpenDevice | Measure | Describe
+Request = Start | ListDevices | OpenDevice | Measure | TakeTurns | Conclude | Describe
 
 
 @dataclass(frozen=True)
@@ -80,12 +99,21 @@ class Selection:
 
 
 @dataclass(frozen=True)
+class Hold:
+    """What a cell takes that waits for its turns."""
+
+    seconds: float  # of sampling, by its warm-up
+    nbytes: int
+
+
+@dataclass(frozen=True)
 class Reply:
     """How a request went."""
 
     status: str = "ok"  # as the column has it
     reason: str | None = None
     measurement: Measurement | None = None
+    hold: Hold | None = None  # in the place of the measurement
     selection: Selection | None = None
     signatures: list[Signature] = field(default_factory=list)
     handshakes: list[Handshake] = field(default_factory=list)  # all that the worker knows

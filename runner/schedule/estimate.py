@@ -1,8 +1,8 @@
 """Roughly how long cells take, with no device to ask."""
 
 from runner.cells.tasks import Plan, Task
-from runner.host.job import process_key
 from runner.host.shift import WORKER_LIFE_S
+from runner.host.units import process_key
 from runner.keys import trees
 
 WORKER_START_S, CELL_S = 1.0, 0.01

@@ -11,6 +11,7 @@ from runner.errors import RunError
 from runner.host.signals import stoppable
 from runner.schedule import local, slurm, slurm_client, ssh
 from runner.schedule.collector import Collector, Progress
+from runner.schedule.extending import Steering, TowardsPrecision
 from runner.schedule.ledger import size_of
 from runner.store.folder import RunFolder, create_folder, reopen_folder
 from runner.store.repair import drop_unfinished
@@ -26,13 +27,14 @@ class Ending:
     path: Path
     missing: int  # rounds of cells
     is_detached: bool  # jobs are still queued, as was asked
+    precision: str | None = None  # whether that was reached, if it was asked for
 
 
-def start(plan: Plan, progress: Progress) -> Ending:
+def start(plan: Plan, progress: Progress, steering: Steering | None = None) -> Ending:
     if plan.launcher.name != "local":
         {"ssh": ssh.require_client, "slurm": slurm_client.require_client}[plan.launcher.name]()
     with stoppable(), _explained(plan.output), create_folder(plan) as folder:
-        return _measure(folder, progress, plan.launcher.wait)
+        return _measure(folder, progress, plan.launcher.wait, steering)
 
 
 def resume(
@@ -50,12 +52,30 @@ def resume(
         return _measure(folder, progress, wait=True)
 
 
-def _measure(folder: RunFolder, progress: Progress, wait: bool) -> Ending:
+def _measure(
+    folder: RunFolder, progress: Progress, wait: bool, steering: Steering | None = None
+) -> Ending:
     launcher = folder.plan.launcher
     folder.plan = dataclasses.replace(
         folder.plan, launcher=dataclasses.replace(launcher, wait=wait)
     )
-    collector = Collector(folder, progress)
+    collector, precision = Collector(folder, progress), None
+    if folder.plan.precision and wait:
+        numbers = folder.rounds.read(["round"])["round"].unique()
+        steering = precision = TowardsPrecision(folder.plan.precision, len(numbers))
+    while not (missing := _launch(collector)) and steering:
+        with _explained(folder.path):
+            if not (rounds := steering.more_rounds(folder)):
+                break
+            folder.extend(rounds)
+        collector = Collector(folder, progress)
+    return Ending(folder.path, missing, not wait, precision.outcome if precision else None)
+
+
+def _launch(collector: Collector) -> int:
+    """Returns how many rounds of cells are still missing."""
+    folder, progress = collector.folder, collector.progress
+    launcher = folder.plan.launcher
     with _explained(folder.path):
         try:
             LAUNCHERS[launcher.name](collector)
@@ -69,8 +89,7 @@ def _measure(folder: RunFolder, progress: Progress, wait: bool) -> Ending:
         folder.write_summary()
     hosts = launcher.hosts or slurm_client.hosts(launcher) or folder.hosts
     places = [None] if collector.ledger.is_shared else list(hosts)
-    missing = sum(size_of(collector.ledger.missing(place)) for place in places)
-    return Ending(folder.path, missing, is_detached=not wait)
+    return sum(size_of(collector.ledger.missing(place)) for place in places)
 
 
 def _tidy(folder: RunFolder) -> None:

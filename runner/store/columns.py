@@ -76,6 +76,7 @@ FIGURES = (
         "cpu_percent", REAL, "That over wall time; 100 is one core; includes a CPU device's work"
     ),
     column("thread_cpu_percent", REAL, "The same for the timing thread alone"),
+    column("slices", REAL, "The turns in which the samples were taken; null if measured apart"),
     column("floor_ns", REAL, "What a sample with no work in it measures; never subtracted"),
     column(
         "concurrency", REAL, "`graph`: summed kernel time over the time in which any kernel ran"
@@ -175,6 +176,9 @@ SUMMARY = (
     column("p999_us", REAL, "The 99.9th percentile of those"),
     column("max_us", REAL, "The longest of those"),
     column("bandwidth_gb_s", REAL, "`transfer`: bytes over the median, in 10⁹ bytes a second"),
+    column("limit_median_us", REAL, "The key `limit.median_us`"),
+    column("limit_p99_us", REAL, "The key `limit.p99_us`"),
+    column("over_limit", FLAG, "Whether a figure is above its limit; null if it has none"),
     column("rounds", INT, "Rounds measured"),
     column("rounds_missing", INT, "Rounds that `resume` would measure"),
     *FIGURES,

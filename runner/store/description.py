@@ -15,8 +15,8 @@ import yaml
 
 from runner import wire
 from runner.cells.identity import cell_id
-from runner.cells.schema import EFFORT_KEYS, CellConfig
-from runner.cells.tasks import Plan, Task
+from runner.cells.schema import EFFORT_KEYS, CellConfig, Limit
+from runner.cells.tasks import Plan, Precision, Task
 from runner.config.schema import Launcher
 from runner.errors import UsageError
 from runner.host import provenance
@@ -30,6 +30,9 @@ PLAN, PROVENANCE = "plan.json", "provenance.json"
 
 
 def new_run(plan: Plan) -> RunInfo:
+    effort = {key: _values_of(key, plan.tasks) for key in EFFORT_KEYS}
+    if plan.precision:
+        effort["precision"] = f"{plan.precision.share * 100:g}%"
     return RunInfo(
         format_version=FORMAT_VERSION,
         run_id=uuid.uuid4().hex[:12],
@@ -38,7 +41,7 @@ def new_run(plan: Plan) -> RunInfo:
         launchlab=provenance.version(),
         git=_git_state(plan.config_dir),
         secret_keys=" ".join(plan.secret_keys) or None,
-        effort={key: _values_of(key, plan.tasks) for key in EFFORT_KEYS},
+        effort=effort,
     )
 
 
@@ -66,17 +69,22 @@ def write_description(path: Path, plan: Plan, run: RunInfo) -> None:
         copy = path / "inputs" / "conf" / file.relative_to(plan.config_dir or "")
         copy.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(copy, file.read_bytes())
+    write_plan(path, plan, run)
+    write_bytes(path / "overrides.txt", f"{run.command}\n".encode(errors="replace"))
+    heading = f"# The first of {len(plan.tasks)} cells, resolved. plan.json has them all.\n"
+    write_bytes(path / "config.yaml", (heading + as_yaml(plan.tasks[0])).encode())
+
+
+def write_plan(path: Path, plan: Plan, run: RunInfo) -> None:
     stored = {
         "run": wire.encode(run),
         "seed": plan.seed,
         "axes": plan.axes,
         "launcher": to_plain(plan.launcher),
+        "precision": wire.encode(plan.precision),
     }
     stored["tasks"] = [vars(task) for task in plan.tasks]
     write_bytes(path / PLAN, json.dumps(stored).encode())
-    write_bytes(path / "overrides.txt", f"{run.command}\n".encode(errors="replace"))
-    heading = f"# The first of {len(plan.tasks)} cells, resolved. plan.json has them all.\n"
-    write_bytes(path / "config.yaml", (heading + as_yaml(plan.tasks[0])).encode())
 
 
 def as_yaml(task: Task) -> str:
@@ -94,7 +102,8 @@ def read_description(path: Path) -> tuple[Plan, RunInfo]:
         run = wire.decode(RunInfo, stored["run"])
         tasks = [_checked(Task(**task)) for task in stored["tasks"]]
         launcher = read(Launcher, stored["launcher"])
-        plan = Plan(tasks, list(stored["axes"]), {}, int(stored["seed"]), launcher, [])
+        precision = wire.decode(Precision, asked) if (asked := stored.get("precision")) else None
+        plan = Plan(tasks, list(stored["axes"]), {}, int(stored["seed"]), launcher, [], precision)
         if not tasks:
             raise ValueError("it has no cell")
     for name in sorted({name for task in tasks for name in task.inputs}):
@@ -111,7 +120,8 @@ def _checked(task: Task) -> Task:
     effort = read(
         CellConfig, {key: getattr(task, key) for key in EFFORT_KEYS} | {"device": task.device}
     )
-    return dataclasses.replace(task, **{key: getattr(effort, key) for key in EFFORT_KEYS})
+    checked = {key: getattr(effort, key) for key in EFFORT_KEYS}
+    return dataclasses.replace(task, limits=to_plain(read(Limit, task.limits)), **checked)
 
 
 def read_hosts(path: Path, run_id: str) -> dict[str, HostLog]:

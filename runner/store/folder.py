@@ -5,7 +5,8 @@ import hashlib
 import itertools
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -89,6 +90,15 @@ class RunFolder:
             placement = f"{digest}/{device.device_slot}"
         cell = self.plan.tasks[result.task].cell_id
         return rows.Keys(self.run.run_id, cell, host, device.device_id, placement, result.round)
+
+    def extend(self, rounds: Mapping[int, int]) -> None:
+        """Gives some tasks that many rounds. From now on `resume` owes them too."""
+        for number, count in rounds.items():
+            self.plan.tasks[number] = replace(self.plan.tasks[number], rounds=count)
+        stored, _ = description.read_description(self.path)  # without this command's own options
+        tasks = zip(stored.tasks, self.plan.tasks, strict=True)
+        stored.tasks[:] = [replace(task, rounds=now.rounds) for task, now in tasks]
+        description.write_plan(self.path, stored, self.run)
 
     def forget_failures(self) -> None:
         for path in self.rounds.files():

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from runner.cells.identity import canonical, with_added_defaults
-from runner.cells.schema import EFFORT_KEYS, FIELDS, RUN_KEYS, CellConfig
+from runner.cells.schema import FIELDS, OUTSIDE_SETTINGS, CellConfig
 from runner.cells.tasks import Plan, Task
 from runner.keys import trees
 from runner.keys.fields import fields_of
@@ -30,7 +30,7 @@ def built_in_keys() -> dict[str, pa.Field]:
             column_name(key), TEXT if f.container else TYPES[f.kind], f.rules["doc"], "setting"
         )
         for key, f in FIELDS.items()
-        if key.partition(".")[0] not in (*EFFORT_KEYS, *RUN_KEYS)
+        if key.partition(".")[0] not in OUTSIDE_SETTINGS
         and (not f.container or key.endswith(("_size", "_offset")))
     }
     keys["work_items"] = column("work_items", INT, "The global size's product", "setting")
@@ -92,11 +92,12 @@ def settings_table(plan: Plan) -> pa.Table:
         for t in described
         for name in trees.get(t, section, {})
     ]
+    outside = set(OUTSIDE_SETTINGS).difference(*(task.variables for task in plan.tasks))
     further = [
         key
         for key in dict.fromkeys([*plan.axes, *found])
         if column_name(key) not in names
-        and key.partition(".")[0] not in (*EFFORT_KEYS, *RUN_KEYS)
+        and key.partition(".")[0] not in outside
         and key not in open_ended
     ]
     fields, arrays = [], []

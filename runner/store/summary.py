@@ -126,10 +126,16 @@ def summary_rows(plan: Plan, stored: pa.Table, samples: Iterable[Path]) -> Itera
         if row["status"] == "ok":
             row |= table.combined(rows) | tails.get(key, {})
             row |= _headline(task, table.sample_medians(rows), launches)
+            if task.limits:
+                row["over_limit"] = _is_over(row, task.limits)
             if (missing := task.rounds - done[owed_to(rounds[0])]) > 0:
                 row["rounds_missing"] = missing
                 row["reason"] = f"{missing} of {task.rounds} rounds missing"
         yield SummaryRow(number, row)
+
+
+def _is_over(row: Mapping[str, Any], limits: Mapping[str, float]) -> bool:
+    return any(row.get(name, 0) > most for name, most in limits.items())
 
 
 def _over_all(rounds: list[_Round]) -> Values:
@@ -162,7 +168,8 @@ def _identity(task: Task, launches: int | None = None) -> Values:
     if launches is None:
         launches = task.protocol.promised_launches(task.config)
     settings = canonical(task.settings)
-    return {"cell_id": task.cell_id, "settings": settings, "launches_per_wait": launches}
+    limits = {f"limit_{name}": most for name, most in task.limits.items()}
+    return {"cell_id": task.cell_id, "settings": settings, "launches_per_wait": launches, **limits}
 
 
 def unmeasured_rows(

@@ -11,13 +11,16 @@ from runner.config.schema import Kernel
 from runner.errors import DriverError, KernelError, LoadError, Overrun, Unsupported, WrongResult
 from runner.keys.reading import read
 from runner.records.requests import (
+    Conclude,
     Describe,
+    Hold,
     ListDevices,
     Measure,
     OpenDevice,
     Reply,
     Request,
     Selection,
+    TakeTurns,
 )
 from runner.worker.measure import Bench
 from runner.worker.orphans import die_with
@@ -42,14 +45,20 @@ class Server:
             case Describe(backend, slot, kernel, inputs):
                 device = backends.load(backend).open(slot, inputs)
                 return Reply(signatures=device.signatures(read(Kernel, kernel)))
-            case Measure(task, slot, inputs, check_signatures, handshakes):
+            case Measure(task, slot, inputs, check_signatures, handshakes, may_hold):
                 self.inputs |= inputs
                 if self.bench:
                     self.bench.handshakes.learn(handshakes)
-                    measurement = self.bench.measure(task, check_signatures)
-                    return Reply(measurement=measurement, is_tainted=self.bench.backend.is_spent)
+                    made = self.bench.measure(task, check_signatures, may_hold)
+                    if isinstance(made, Hold):
+                        return Reply(hold=made)
+                    return Reply(measurement=made, is_tainted=self.bench.backend.is_spent)
                 measurement = measure_start_up(task, slot, self.inputs, check_signatures)
                 return Reply(measurement=measurement)
+            case TakeTurns(seed, part, parts) if self.bench:
+                self.bench.take_turns(seed, part, parts)
+            case Conclude(cell_id) if self.bench:
+                return Reply(measurement=self.bench.conclude(cell_id))
         return Reply()
 
     def answer(self, request: Request) -> Reply:

@@ -1,33 +1,33 @@
 """One round of one cell: set up, warm up, sample, check."""
 
 import functools
-import statistics
 import time
 from dataclasses import replace
 
 import numpy as np
 
 from runner.backends.base import Backend
-from runner.backends.workspace import Workspace
+from runner.backends.workspace import QueuePool, Workspace
 from runner.cells.tasks import Task
 from runner.config.schema import Config
 from runner.engines import engine_for
 from runner.engines.engine import Engine
 from runner.errors import Unsupported
 from runner.protocols import PROTOCOLS
-from runner.records.measurements import Costs, Measurement
+from runner.records.measurements import Costs, DeviceState, Measurement
+from runner.records.requests import Hold
 from runner.script import state
-from runner.script.layout import SUBMITTED, Layout, durations, lay_out
+from runner.script.layout import SUBMITTED, Layout, lay_out
 from runner.script.parts import nanoseconds
-from runner.script.paths import LAUNCH_COUNT, UNENDED
 from runner.script.script import Lane, Script
 from runner.script.steps import Mark, Pause, Replay, Sleep
-from runner.wire import pack
-from runner.worker import load, sampling, telemetry, timeline
+from runner.worker import load, sampling, telemetry, turns
 from runner.worker.checking import Checker
 from runner.worker.handshakes import Handshakes
+from runner.worker.open_round import OpenRound
 from runner.worker.recordings import stamps_span_recordings
 from runner.worker.rewrites import Reference, RewriteChecker
+from runner.worker.sampling import Block
 
 FLOOR_SAMPLES = 1000
 
@@ -56,8 +56,45 @@ class Bench:
         self.handshakes = Handshakes(backend)
         self._rests = True
         self._floors: dict[type[Engine], float] = {}
+        self._held: dict[str, OpenRound] = {}  # by cell
+        # Two queues can differ by a tenth for good, so cells that take turns use the same one.
+        self._pool: QueuePool = {}
+        self._turns: turns.Turns | None = None
 
-    def measure(self, task: Task, check_signatures: bool) -> Measurement:
+    def measure(self, task: Task, check_signatures: bool, may_hold: bool) -> Measurement | Hold:
+        config, backend = task.config, self.backend
+        opened = self._set_up(task, check_signatures, may_hold and not config.has_accessors)
+        self._await_rest()
+        with load.running(config.load, config.backend, backend.info.device_slot):
+            warm = opened.warm_up()
+            if may_hold and (hold := turns.hold_for(opened, warm, backend.is_gpu)):
+                opened.workspace.check_guards()  # before it gets the chance to harm the others
+                self._held[task.cell_id] = opened
+                return hold
+            opened.checker.poison_outputs()
+            before = self.sensor.read()
+            block = sampling.sample(opened.engine, task, warm.period_ns, config.affinity)
+            device_state = telemetry.compare(before, self.sensor.read())
+        return self._concluded(opened, block, device_state)
+
+    def take_turns(self, seed: int, part: int, parts: int) -> None:
+        if part == 0:
+            self._await_rest()
+            self._turns = turns.Turns(list(self._held.values()), seed, parts, self.sensor)
+        assert self._turns
+        self._turns.take(part)
+
+    def conclude(self, cell_id: str) -> Measurement:
+        assert self._turns
+        opened = self._held.pop(cell_id)
+        block, device_state = self._turns.block_of(opened), self._turns.device_state
+        return self._concluded(opened, block, device_state)
+
+    def _await_rest(self) -> None:
+        """A driver that never rests is not waited for twice."""
+        self._rests = self._rests and sampling.await_idle_threads()
+
+    def _set_up(self, task: Task, check_signatures: bool, shares_queue: bool) -> OpenRound:
         began = time.perf_counter_ns()
         check_baseline(task)
         config, backend = task.config, self.backend
@@ -65,12 +102,14 @@ class Bench:
         if task.protocol.rebuilds_programs:
             backend.programs.built.clear()
         script, layout = prepare_script(config, backend.is_gpu)
+        pool = self._pool if shares_queue and script.queues == 1 else None
         compiled_ns = backend.programs.spent_ns
         # The user's kernels come first, so that a fault in one is not taken for a wrapper's.
         reference = script.as_written and Reference(
-            script.as_written, config, backend, engine_type, check_signatures
+            script.as_written, config, backend, engine_type, check_signatures, pool
         )
-        workspace = Workspace(backend, script, config.queue, check_signatures and not reference)
+        must_check = check_signatures and not reference
+        workspace = Workspace(backend, script, config.queue, must_check, pool)
         compile_ns = backend.programs.spent_ns - compiled_ns
         self.handshakes.require(workspace)
         launches = task.protocol.promised_launches(config) or (script.as_written or script).launches
@@ -80,47 +119,24 @@ class Bench:
             else Checker(config, script, launches, workspace, engine_type)
         )
         engine = engine_type(workspace, layout)
-        options = workspace.options_used()
-        floor = self._floor(engine_type, workspace)
-        setup_ns = time.perf_counter_ns() - began
-        # A driver that never rests is not waited for twice.
-        self._rests = self._rests and sampling.await_idle_threads()
-        with load.running(config.load, config.backend, backend.info.device_slot):
-            ready = time.perf_counter_ns()
-            warm, period = sampling.warm_up(engine, task)
-            warm_up_ns = time.perf_counter_ns() - ready
-            checker.poison_outputs()
-            before = self.sensor.read()
-            block = sampling.sample(engine, task, period, config.affinity)
-            device_state = telemetry.compare(before, self.sensor.read())
-        checks = checker.check(engine.samples)
-
-        rows, warmup = np.concatenate([warm, block.rows]), len(warm) + block.lead_in
         kinds = sorted({workspace.memories[name].kind for name in script.buffers})
         costs = Costs(
-            floor_ns=floor,
-            setup_ns=setup_ns,
+            build_options=workspace.options_used(),
+            floor_ns=self._floor(engine_type, workspace),
+            setup_ns=time.perf_counter_ns() - began,
             compile_us=compile_ns / 1000,
-            sampling_ns=warm_up_ns + block.wall_ns,
-            cpu_us=block.cpu_ns / len(block.rows) / 1000,
-            cpu_percent=100 * block.cpu_ns / block.wall_ns,
-            thread_cpu_percent=100 * block.thread_cpu_ns / block.wall_ns,
-            relaunches=engine.kernel_starts - 1 if engine.kernel_starts else None,
-            build_options=options,
             allocation=", ".join(kinds) or None,
         )
-        samples = {name: pack(values) for name, values in durations(rows, layout).items()}
-        replays = [isinstance(command, Replay) for command in layout.profiled]
+        programs = list(backend.programs.built.values())
+        return OpenRound(task, script, launches, engine, checker, costs, programs)
+
+    def _concluded(self, opened: OpenRound, block: Block, device: DeviceState) -> Measurement:
+        if not self._held:
+            self._turns, self._pool = None, {}
+        replays = (isinstance(command, Replay) for command in opened.engine.layout.profiled)
+        checks = opened.checker.check(opened.engine.samples)
         misleading = [is_replay and not self._stamps_recordings for is_replay in replays]
-        profile = timeline.profile(rows, warmup, script, layout, backend, misleading)
-        measured = Measurement(launches, warmup, samples, costs, checks, device_state, profile)
-        if not script.has_jumps:
-            return measured
-        counts = rows[:, layout.columns[LAUNCH_COUNT]]
-        usual = statistics.median_low(counts[warmup:].tolist())
-        unended = 100 * float(np.mean(rows[warmup:, layout.columns[UNENDED]] > 0))
-        checks = replace(checks, unended_percent=unended)
-        return replace(measured, launches=usual, launch_counts=pack(counts), checks=checks)
+        return opened.measurement(block, checks, device, misleading)
 
     @functools.cached_property
     def _stamps_recordings(self) -> bool:

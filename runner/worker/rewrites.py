@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from runner.backends.base import Backend
-from runner.backends.workspace import Workspace
+from runner.backends.workspace import QueuePool, Workspace
 from runner.config.schema import Config
 from runner.engines.engine import Engine
 from runner.errors import Unsupported, WrongResult
@@ -35,9 +35,11 @@ class Reference:
         backend: Backend,
         engine_type: type[Engine],
         check_signatures: bool,
+        pool: QueuePool | None = None,
     ) -> None:
         self.script = script = state.with_reset(script) if config.reset else script
-        self.workspace = workspace = Workspace(backend, script, config.queue, check_signatures)
+        workspace = Workspace(backend, script, config.queue, check_signatures, pool)
+        self.workspace = workspace
         prediction = Prediction(script, backend.inputs)
         self.outputs = prediction.outputs if state.is_repeatable(script) else set()
         self.written = {name for name, access in state.uses(script) if access != "read"}

@@ -15,6 +15,7 @@ from runner.engines.engine import Engine
 from runner.errors import Unsupported
 from runner.keys.limits import MAX_SAMPLES
 from runner.script.buffers import Array
+from runner.worker.clocks import Spent, Stopwatch
 
 FEWEST_SAMPLES, SLOW_NS = 5, 10**8  # fewer, if those would take longer than this
 IDLE_LIMIT_S, IDLE_POLL_S = 1, 0.0005
@@ -24,13 +25,22 @@ LEAD_IN_NS, LEAD_IN_SAMPLES = 10**6, 100
 
 @dataclass(frozen=True)
 class Block:
-    """Samples that were taken in one go, and the time that they cost."""
+    """A round's samples, and the time that they cost."""
 
     rows: Array
     lead_in: int  # how many of the first are warm-up
-    wall_ns: int
-    cpu_ns: int
-    thread_cpu_ns: int
+    spent: Spent
+    slices: int | None = None  # unless they were taken in one go
+    discarded: int = 0  # the lead-ins of those, which are not among the rows
+
+
+@dataclass(frozen=True)
+class WarmUp:
+    """The first samples. The very first, which may compile, is not in the times."""
+
+    rows: Array
+    period_ns: float  # a sample's wall time
+    spent: Spent
 
 
 def await_idle_threads() -> bool:
@@ -51,10 +61,10 @@ def _running_threads() -> int:
     return count
 
 
-def warm_up(engine: Engine, task: Task) -> tuple[Array, float]:
-    """The warm-up's rows, and a sample's wall time. The first, which may compile, is extra."""
+def warm_up(engine: Engine, task: Task) -> WarmUp:
     blocks, spent, count = [engine.run(1)], 0, 1
-    most = _most_samples(engine) // WARM_UP_SHARE
+    most, watch = _most_samples(engine) // WARM_UP_SHARE, Stopwatch()
+    watch.start()
     while True:
         began = time.perf_counter_ns()
         blocks.append(rows := engine.run(count))
@@ -64,7 +74,7 @@ def warm_up(engine: Engine, task: Task) -> tuple[Array, float]:
         period = float(np.diff(starts).mean()) if count > 1 else elapsed
         left = task.warmup_ms * 1e6 - spent
         if left < period or engine.samples >= most:
-            return np.concatenate(blocks), period
+            return WarmUp(np.concatenate(blocks), period, watch.stop())
         count = int(min(WARM_UP_GROWTH * count, left // period, most))
 
 
@@ -72,19 +82,21 @@ def _most_samples(engine: Engine) -> int:
     return max(MAX_SAMPLES // max(len(engine.layout.profiled), 1), 1)
 
 
-def sample(engine: Engine, task: Task, period_ns: float, affinity: int | None) -> Block:
+def sample_count(engine: Engine, task: Task, period_ns: float) -> int:
     fewest = min(FEWEST_SAMPLES, math.ceil(SLOW_NS / period_ns))
     budgeted = max(int(task.budget_ms * 1e6 / period_ns), fewest)
-    count = task.samples or min(budgeted, _most_samples(engine))
+    return task.samples or min(budgeted, _most_samples(engine))
+
+
+def sample(engine: Engine, task: Task, period_ns: float, affinity: int | None) -> Block:
     # Poisoning and telemetry have just disturbed the caches, so a few more samples are warm-up.
     lead_in = min(int(LEAD_IN_NS / period_ns), LEAD_IN_SAMPLES)
-    rows = engine.blank_rows(lead_in + count)
-    clocks = time.perf_counter_ns, time.process_time_ns, time.thread_time_ns
+    rows = engine.blank_rows(lead_in + sample_count(engine, task, period_ns))
+    watch = Stopwatch()
     with pinned(affinity):
-        before = [clock() for clock in clocks]
+        watch.start()
         engine.fill(rows)
-        spent = [clock() - began for clock, began in zip(clocks, before, strict=True)]
-    return Block(rows, lead_in, *spent)
+        return Block(rows, lead_in, watch.stop())
 
 
 @contextlib.contextmanager
