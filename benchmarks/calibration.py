@@ -1,6 +1,6 @@
 """Do the verdicts of `compare --rerun` hold? Each comparison is a command of its own.
 
-The slower side launches the same kernel on more work, chosen so that a sample takes 10% longer.
+The slower side has a longer kernel, chosen so that a sample takes 10% longer.
 BENCH_PAIRS sets how many comparisons each figure rests on.
 """
 
@@ -19,31 +19,43 @@ from benchmarks import common
 from benchmarks.common import measure, on, spread, verdict
 from runner.__main__ import main as launchlab
 from runner.analysis.results import Results
+from runner.analysis.statistics import trimmed
 
-PAIRS, PLANTED, TUNING_STEPS = int(os.environ.get("BENCH_PAIRS", "20")), 1.1, 3
-# By kernel: the key that adds work, its usual value, and one that is surely over 10% slower.
-KNOBS = {"vector_add": ("kernel.items", 1024, 2**18), "busy": ("kernel.loops", 20_000, 40_000)}
+PAIRS, PLANTED, TUNING_STEPS = int(os.environ.get("BENCH_PAIRS", "20")), 1.1, 4
+LOOPS = 20_000
 
 
-def ratio_in(folder, first):
-    """Of the other cell of a run, over the one that `first` picks."""
+def keys_of(kernel, steps=0):
+    """Of a kernel that is so many steps longer than usual."""
+    if kernel == "busy":
+        return {"kernel.loops": LOOPS + steps}
+    edited = {"kernel.file": f"'{common.HERE}/slow_add.cl'", "kernel.options": f"'-DDELAY={steps}'"}
+    return edited if steps else {}
+
+
+def stored_run(device, kernel, steps=0):
+    words = (f"{key}={value}" for key, value in keys_of(kernel, steps).items())
+    return measure(on(device), f"kernel={kernel}", *words, "rounds=1").attrs["folder"]
+
+
+def new_over_old(folder):
     results = Results([Path(folder)])
-    bottom, top = sorted(results.ok, key=lambda row: not first(row))
-    return results.ratio(top, bottom).value
+    new, old = sorted(results.ok, key=lambda row: row["label"])
+    return trimmed(results.rounds(new), results.rounds(old)).value
 
 
-def slower_value(words, key, usual, high):
-    """By the secant method, from cells that take turns."""
-    column, tried = key.replace(".", "_"), [(usual, 1.0)]
-    value = high
+def planted_steps(device, kernel):
+    """Each try scales the steps by how far its slowdown is from the one that is wanted."""
+    steps = 500
     for _ in range(TUNING_STEPS):
-        folder = measure(*words, f"{key}={usual},{value}", "rounds=3").attrs["folder"]
-        tried.append((value, ratio_in(folder, lambda row: row[column] == usual)))
-        low, low_ratio = max(point for point in tried if point[1] < PLANTED)
-        high, high_ratio = min((p for p in tried if p[1] >= PLANTED), default=(4 * value, 2))
-        value = low + (high - low) * (PLANTED - low_ratio) / (high_ratio - low_ratio)
-        value = round(value / 256) * 256 if key == "kernel.items" else round(value)
-    return value
+        cases = (
+            ",".join(f"{key}:{value}" for key, value in (keys | {"label": label}).items())
+            for label, keys in (("old", keys_of(kernel)), ("new", keys_of(kernel, steps)))
+        )
+        words = f"kernel={kernel}", "sweep.cases=[{" + "},{".join(cases) + "}]", "budget_ms=50"
+        excess = new_over_old(measure(on(device), *words, "rounds=3").attrs["folder"]) - 1
+        steps = math.ceil(steps * (PLANTED - 1) / max(excess, 0.02))
+    return steps
 
 
 def one_comparison(old, new):
@@ -53,7 +65,7 @@ def one_comparison(old, new):
         launchlab(["compare", old, new, "--rerun", "-o", str(folder)])
     seconds = time.perf_counter() - began
     found = printed.getvalue().partition("At a threshold of 5%: 1 ")[2].split()[0]
-    return found, ratio_in(folder, lambda row: row["label"] == "old"), seconds
+    return found, new_over_old(folder), seconds
 
 
 def rate(count, is_met, target):
@@ -64,13 +76,9 @@ def rate(count, is_met, target):
 
 def calibrate(device, kernel):
     common.title(f"Verdicts on {kernel}, {PAIRS} comparisons of each kind", device)
-    words, (key, usual, high) = (on(device), f"kernel={kernel}"), KNOBS[kernel]
-    slow = slower_value(words, key, usual, high)
+    steps = planted_steps(device, kernel)
     # A rerun takes only the settings from these, so no comparison shares a figure with another.
-    old, same, slower = (
-        measure(*words, f"{key}={value}", "rounds=1").attrs["folder"]
-        for value in (usual, usual, slow)
-    )
+    old, same, slower = (stored_run(device, kernel, own) for own in (0, 0, steps))
     identical, planted = common.in_turn(
         PAIRS, lambda: one_comparison(old, same), lambda: one_comparison(old, slower)
     )
@@ -84,7 +92,7 @@ def calibrate(device, kernel):
     )
     actual = math.exp(statistics.mean(math.log(ratio) for _, ratio, _ in planted))
     print(
-        f"{key}={slow}, which came to {actual - 1:.1%} slower, found:",
+        f"{steps} steps longer, which came to {actual - 1:.1%} slower, found:",
         rate(apart["slower"], lambda share: share >= 0.9, "90%"),
     )
     seconds = [own for _, _, own in identical + planted]
@@ -97,5 +105,5 @@ def calibrate(device, kernel):
 
 def main():
     device = common.devices()[0]
-    for kernel in ["vector_add"] if device.device_type == "gpu" else KNOBS:
+    for kernel in ["vector_add"] if device.device_type == "gpu" else ["vector_add", "busy"]:
         calibrate(device, kernel)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from runner.analysis.compare import Change, Sides, judged
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
-from runner.analysis.statistics import Ratio, paired
+from runner.analysis.statistics import Ratio, trimmed
 from runner.cells.identity import cell_id
 from runner.cells.tasks import Plan, Task
 from runner.config.schema import Launcher
@@ -103,7 +103,7 @@ class Rerun:
 
         def ratio(before: Row, after: Row) -> Ratio:
             rounds = (now.rounds(measured[id(row)]) for row in (after, before))
-            return paired(*rounds).among(MOST_LOOKS)
+            return trimmed(*rounds).among(MOST_LOOKS)
 
         cells = [(found[old], found[new]) for old, new in self._pairs]
         return judged([*cells, *self._lone], ratio, self.threshold)

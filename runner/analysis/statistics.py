@@ -17,6 +17,7 @@ FEWEST_ROUNDS = 3  # with two, an interval spans orders of magnitude
 WIDEST_TELLING = 4  # an interval that includes 1 and spans more than this factor shows no tie
 # A run that stops once its intervals are tight tends to stop when they are too tight by chance.
 STOPPING_ALLOWANCE = 1.05
+TRIMMED_SHARE = 0.2  # of the rounds, at each end
 TOO_FEW = "too few rounds to tell"
 
 
@@ -64,6 +65,16 @@ def paired(top: Rounds, bottom: Rounds, *, allowance: float = 1) -> Ratio:
     logs = np.log([top[number] / bottom[number] for number in shared])
     error = allowance * logs.std(ddof=1) / math.sqrt(len(logs))
     return _ratio(logs.mean(), error, len(logs) - 1)
+
+
+def trimmed(top: Rounds, bottom: Rounds) -> Ratio:
+    """As `paired`, but a few wild rounds do not spoil it. The method is Tukey and McLaughlin's."""
+    logs = np.sort([math.log(top[n] / bottom[n]) for n in top.keys() & bottom.keys()])
+    if not (cut := int(TRIMMED_SHARE * len(logs))):
+        return paired(top, bottom)
+    kept = logs[cut:-cut]
+    squares = np.clip(logs, kept[0], kept[-1]).var() * len(logs)
+    return _ratio(kept.mean(), math.sqrt(squares / len(kept) / (len(kept) - 1)), len(kept) - 1)
 
 
 def usual_drift(*device_types: str) -> float:

@@ -16,25 +16,25 @@ T = TypeVar("T")
 LEAD_IN_SHARE = 0.25  # of a slice: the samples that still feel the last cell's turn
 MOST_BUFFER_BYTES = MOST_ROW_BYTES = 4 * 2**20
 MOST_SAMPLING_S, MOST_BUDGETS = 1, 8
-SPINNING_SHARE = 0.25  # of a core, taken by a GPU driver's own threads
 
 
 def hold_for(opened: OpenRound, warm: WarmUp, is_gpu: bool) -> Hold | None:
     """None for a cell that turns out to need the device, the caches or the cores to itself."""
-    task, script, spent = opened.task, opened.script, warm.spent
+    task, script = opened.task, opened.script
     count = sampling.sample_count(opened.engine, task, warm.period_ns)
     buffer_bytes = sum(buffer.nbytes for buffer in script.buffers.values())
     row_bytes, seconds = warm.rows[0].nbytes * count, count * warm.period_ns / 1e9
     needs_room = (
         script.queues > 1,
         len(script.lanes) > 1,
-        warm.period_ns > task.slice_ms * 1e6,
+        warm.least_period_ns > task.slice_ms * 1e6,
         seconds > MOST_SAMPLING_S,
         buffer_bytes > MOST_BUFFER_BYTES,
         row_bytes + warm.rows.nbytes > MOST_ROW_BYTES,
-        is_gpu and spent.cpu_ns - spent.thread_cpu_ns > SPINNING_SHARE * spent.wall_ns,
     )
-    return None if any(needs_room) else Hold(seconds, buffer_bytes + row_bytes + warm.rows.nbytes)
+    if any(needs_room) or (is_gpu and sampling.keeps_a_thread_busy(opened.engine)):
+        return None
+    return Hold(seconds, buffer_bytes + row_bytes + warm.rows.nbytes)
 
 
 def balanced(items: Sequence[T], seed: int) -> Iterator[list[T]]:

@@ -1,0 +1,123 @@
+"""What a commit can be gated on: compare --rerun, limits and a precision."""
+
+import json
+import shutil
+
+import pytest
+
+import runner
+from runner.__main__ import main
+from tests.support import measure, own_kernel, plan, quickened, table_of
+
+SOURCE = """
+    kernel void k(global volatile uint *out) {
+        for (uint step = 0; step < STEPS; step++)
+            out[0] = step;
+        out[0] = RESULT;
+    }"""
+ARGS = "items: 1\nargs: {out: {type: uint, access: write, expect: 7}}"
+
+
+def edition(tmp_path, intel, name, steps, *words, result=7):
+    source = SOURCE.replace("STEPS", str(steps)).replace("RESULT", str(result))
+    own = own_kernel(tmp_path / name, source, ARGS)
+    folder = measure(tmp_path, *intel, *own, *words).attrs["folder"]
+    shutil.rmtree(tmp_path / name)  # only what the run has stored can be measured again
+    return folder
+
+
+def rerun(tmp_path, capsys, *words):
+    status = main(["compare", *map(str, words), "--rerun", "-o", str(tmp_path / "again")])
+    return status, capsys.readouterr().out
+
+
+def test_an_edit_to_a_kernel_gets_a_verdict(tmp_path, intel, capsys):
+    old = edition(tmp_path, intel, "old", 10, "batch=1,2", "label='<b>|'")
+    new = edition(tmp_path, intel, "new", 2_000_000, "batch=1,2", "label='<b>|'")
+    markdown = tmp_path / "summary.md"
+    markdown.write_text("earlier\n")
+    status, printed = rerun(
+        tmp_path, capsys, old, new, "--where", "batch=1", "--markdown", markdown
+    )
+    assert status == 1
+    assert "At a threshold of 5%: 1 slower\n" in printed
+    assert markdown.read_text().startswith("earlier\n\n## At a threshold of 5%: 1 slower")
+    again = runner.load(tmp_path / "again")
+    assert again.label.tolist() == ["old: <b>|", "new: <b>|"]
+    assert again.slices.notna().all()
+    assert (again.rounds >= 6).all()
+
+
+def test_variables_take_turns_in_two_workers(tmp_path, intel, capsys, monkeypatch):
+    old = measure(tmp_path, *intel, "+env.OWN=1").attrs["folder"]
+    monkeypatch.setenv("TBB_PLANTED", "yes")
+    monkeypatch.setenv("TBB_FOLDER", "/somewhere")
+    new = measure(tmp_path, *intel, "+env.OWN=2", "batch=2").attrs["folder"]
+    _, printed = rerun(tmp_path, capsys, old, new, "--max-time-s", 0)
+    again = runner.load(tmp_path / "again")
+    variables = [json.loads(text)["env"] for text in again.settings]
+    assert variables == [{"OWN": "1"}, {"OWN": "2", "TBB_PLANTED": "yes"}]
+    assert again.slices.notna().all()
+    assert again.rounds.tolist() == [3, 3]
+    assert "+env.TBB_FOLDER" in printed
+    assert "TBB_PLANTED" not in str(
+        runner.load(tmp_path / "again", table="provenance").key.tolist()
+    )
+
+
+def test_an_edit_that_breaks_a_kernel_fails_only_the_new_side(tmp_path, intel, capsys):
+    old, new = edition(tmp_path, intel, "old", 1), edition(tmp_path, intel, "new", 1, result=8)
+    status, printed = rerun(tmp_path, capsys, old, new)
+    assert status == 1
+    assert "1 newly fails" in printed
+    assert runner.load(tmp_path / "again").status.tolist() == ["ok", "wrong_result"]
+
+
+@pytest.mark.parametrize(
+    ("words", "problem"),
+    [
+        (["--max-time-s", "5"], "Add --rerun"),
+        (["--rerun", "--drift", "1%"], "Leave it out"),
+        (["--rerun", "--max-time-s", "soon"], "--max-time-s: 'soon' is not a number"),
+    ],
+)
+def test_flags_that_do_not_fit(capsys, words, problem):
+    assert main(["compare", "old", "new", *words]) == 2
+    assert problem in capsys.readouterr().err
+
+
+def test_a_cell_over_its_limit_fails_the_run_and_its_resume(tmp_path, intel, capsys):
+    limits = "batch=1,2", "limit.median_us=0.001,1e9", "sweep.zip=[batch,limit.median_us]"
+    words = quickened([*intel, *limits, "limit.p99_us=1e9", f"output={tmp_path / 'run'}"])
+    assert main(["-m", *words]) == 1
+    assert "Limits: 1 of 4 exceeded" in capsys.readouterr().out
+    assert runner.load(tmp_path / "run").over_limit.tolist() == [True, False]
+    assert main(["resume", str(tmp_path / "run")]) == 1
+    assert main(quickened([*intel, "limit.p99_us=1e9", f"output={tmp_path / 'kept'}"])) == 0
+
+
+def test_a_precision_adds_rounds_until_it_is_reached_or_the_time_is_spent(tmp_path, intel, capsys):
+    summary = measure(tmp_path, *intel, "precision=1000000%")
+    assert (summary.rounds[0], summary.rounds_missing[0]) == (6, 0)
+    assert "each interval is within" in capsys.readouterr().err
+    assert main(["resume", summary.attrs["folder"]]) == 0
+    assert len(table_of(summary, "rounds")) == 6
+    assert measure(tmp_path, *intel, "precision=0.001%", "max_time_s=0").rounds[0] == 1
+    assert "was not reached in 1 of 1 cells: max_time_s=0" in capsys.readouterr().err
+
+
+def test_these_keys_are_no_part_of_a_cell_and_cannot_be_swept():
+    (plain,) = plan().tasks
+    (gated,) = plan("precision=2", "limit.median_us=5", "slice_ms=2").tasks
+    assert gated.cell_id == plain.cell_id
+    for word in ("precision=0.02", "precision=0%", "precision=1%,2%", "slice_ms=0,1"):
+        with pytest.raises(ValueError, match=word.partition("=")[0]):
+            plan(word)
+
+
+@pytest.mark.parametrize("name", ["precision", "limit", "max_time_s", "slice_ms"])
+def test_a_users_variable_of_such_a_name_stays_one(name):
+    words = f"+{name}=float,double", f"kernel.options='-DT=${{{name}}}'", "dry_run=true"
+    cells = runner.run(words)
+    assert cells[name].tolist() == ["float", "double"]
+    assert cells.kernel_options.tolist() == ["-DT=float", "-DT=double"]
