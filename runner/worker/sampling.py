@@ -19,7 +19,6 @@ from runner.worker.clocks import Spent, Stopwatch
 
 FEWEST_SAMPLES, SLOW_NS = 5, 10**8  # fewer, if those would take longer than this
 IDLE_LIMIT_S, IDLE_POLL_S = 1, 0.0005
-PROBES = 3
 WARM_UP_GROWTH, WARM_UP_SHARE = 8, 4  # each block over the last; the most samples over its most
 LEAD_IN_NS, LEAD_IN_SAMPLES = 10**6, 100
 
@@ -42,7 +41,7 @@ class WarmUp:
     rows: Array
     period_ns: float  # a sample's wall time
     least_period_ns: float  # the same in its quickest block, which a hiccup has not lengthened
-    wall_ns: int
+    spent: Spent
 
 
 def await_idle_threads() -> bool:
@@ -55,15 +54,6 @@ def await_idle_threads() -> bool:
     return True
 
 
-def keeps_a_thread_busy(engine: Engine) -> bool:
-    """Whether a driver's thread is mostly found running. CPU clocks can be too coarse to tell."""
-    busy = 0
-    for _ in range(PROBES):
-        engine.run(1)
-        busy += _running_threads() > 1
-    return busy > PROBES / 2
-
-
 def _running_threads() -> int:
     count = 0
     for thread in Path("/proc/self/task").iterdir():
@@ -74,7 +64,8 @@ def _running_threads() -> int:
 
 def warm_up(engine: Engine, task: Task) -> WarmUp:
     blocks, spent, count = [engine.run(1)], 0, 1
-    most, periods = _most_samples(engine) // WARM_UP_SHARE, []
+    most, periods, watch = _most_samples(engine) // WARM_UP_SHARE, [], Stopwatch()
+    watch.start()
     while True:
         began = time.perf_counter_ns()
         blocks.append(rows := engine.run(count))
@@ -85,7 +76,7 @@ def warm_up(engine: Engine, task: Task) -> WarmUp:
         periods.append(period)
         left = task.warmup_ms * 1e6 - spent
         if left < period or engine.samples >= most:
-            return WarmUp(np.concatenate(blocks), period, min(periods), spent)
+            return WarmUp(np.concatenate(blocks), period, min(periods), watch.stop())
         count = int(min(WARM_UP_GROWTH * count, left // period, most))
 
 

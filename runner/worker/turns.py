@@ -16,11 +16,13 @@ T = TypeVar("T")
 LEAD_IN_SHARE = 0.25  # of a slice: the samples that still feel the last cell's turn
 MOST_BUFFER_BYTES = MOST_ROW_BYTES = 4 * 2**20
 MOST_SAMPLING_S, MOST_BUDGETS = 1, 8
+# Of a core. NVIDIA's OpenCL serves a polled read from a thread, which is slower after a break.
+DRIVER_THREADS_SHARE = 0.1
 
 
 def hold_for(opened: OpenRound, warm: WarmUp, is_gpu: bool) -> Hold | None:
     """None for a cell that turns out to need the device, the caches or the cores to itself."""
-    task, script = opened.task, opened.script
+    task, script, spent = opened.task, opened.script, warm.spent
     count = sampling.sample_count(opened.engine, task, warm.period_ns)
     buffer_bytes = sum(buffer.nbytes for buffer in script.buffers.values())
     row_bytes, seconds = warm.rows[0].nbytes * count, count * warm.period_ns / 1e9
@@ -31,8 +33,9 @@ def hold_for(opened: OpenRound, warm: WarmUp, is_gpu: bool) -> Hold | None:
         seconds > MOST_SAMPLING_S,
         buffer_bytes > MOST_BUFFER_BYTES,
         row_bytes + warm.rows.nbytes > MOST_ROW_BYTES,
+        is_gpu and spent.cpu_ns - spent.thread_cpu_ns > DRIVER_THREADS_SHARE * spent.wall_ns,
     )
-    if any(needs_room) or (is_gpu and sampling.keeps_a_thread_busy(opened.engine)):
+    if any(needs_room):
         return None
     return Hold(seconds, buffer_bytes + row_bytes + warm.rows.nbytes)
 

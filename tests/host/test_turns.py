@@ -28,7 +28,12 @@ def test_each_pair_of_passes_gives_every_cell_the_same_mean_position():
 
 
 def test_quiet_cells_take_turns_and_others_do_not(tmp_path, driver):
-    quiet = "{label:[a,b]}", "{sync:poll}", "{protocol:pingpong}", "{queue.profiling:true}"
+    quiet = (
+        "{label:[a,b]}",
+        "{sync:poll}",
+        "{protocol:pingpong,label:[a,b]}",
+        "{queue.profiling:true}",
+    )
     others = (
         "{idle_us:500}",
         "{threads:2}",
@@ -36,8 +41,10 @@ def test_quiet_cells_take_turns_and_others_do_not(tmp_path, driver):
         "{protocol:pingpong,dispatch:resident}",
     )
     cases = f"sweep.cases=[{','.join(quiet + others)}]"
-    summary = assert_verified(measure(tmp_path, *driver, cases, "samples=7", "slice_ms=100"))
-    assert summary.slices.notna().tolist() == [True] * 5 + [False] * 4
+    summary = assert_verified(
+        measure(tmp_path, *driver, cases, "samples=7", "slice_ms=100", "warmup_ms=5")
+    )
+    assert summary.slices.notna().tolist() == [True] * 6 + [False] * 4
     assert set(summary.samples) == {7}
 
 
