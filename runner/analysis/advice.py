@@ -5,11 +5,22 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from runner.analysis.contrasts import alike, cost, fastest, figure, shown, verification
+from runner.analysis.contrasts import (
+    alike,
+    cost,
+    fastest,
+    figure,
+    label,
+    shown,
+    varying,
+    verification,
+)
+from runner.analysis.overrides import override
 from runner.analysis.results import Results, key_of
 from runner.analysis.rows import Row
-from runner.analysis.statistics import TOO_FEW
+from runner.analysis.statistics import TOO_FEW, Ratio
 from runner.analysis.tables import Table, pause_of, verification_notes
+from runner.analysis.wording import against, device_and_driver, in_brackets, ratio_notes
 from runner.cells.schema import FIELDS
 from runner.protocols.base import HOST_COPY_KEYS, View
 from runner.store.settings import column_name
@@ -45,6 +56,14 @@ class Choice:
     written: Row
     others: list[Row]
 
+    @property
+    def rows(self) -> list[Row]:
+        return [self.written, *self.others]
+
+    def gain(self, results: Results, row: Row) -> Ratio:
+        """Its interval allows for all the ways from which this one was picked."""
+        return results.ratio(self.written, row).among(len(self.others))
+
 
 def overrides_of(row: Row, base: Row | None = None) -> list[str]:
     """Of WAYS, those that differ from `base` or else the defaults, as a command takes them."""
@@ -56,7 +75,7 @@ def overrides_of(row: Row, base: Row | None = None) -> list[str]:
         own = {key: base[column_name(key)] for key in WAYS}
         usual |= {key: own[key] for key in WAYS if own[key] not in (None, FIELDS[key].default)}
     changed = (key for key, value in values.items() if value not in (None, usual[key]))
-    return [f"{key.removesuffix('.name')}={shown(values[key])}" for key in changed]
+    return [override(column_name(key), values[key]) for key in changed]
 
 
 def _plainest(rows: list[Row]) -> Row:
@@ -121,10 +140,9 @@ def _spares_a_core(row: Row, cpu_percent: float | None) -> bool:
 
 
 def _gain(results: Results, choice: Choice, row: Row) -> str:
-    """Its interval allows for all the ways from which this one was picked."""
     if row is choice.written:
         return ""
-    ratio = results.ratio(choice.written, row).among(len(choice.others))
+    ratio = choice.gain(results, row)
     if not ratio.is_telling:
         return f"{ratio}, {TOO_FEW}"
     return (
@@ -154,7 +172,7 @@ def advice_tables(results: Results) -> list[Table]:
     found, tables = choices(results), []
     percents = _cpu_percents(results) if found else {}
     for choice in found:
-        written, rows = choice.written, [choice.written, *choice.others]
+        written, rows = choice.written, choice.rows
         picks = {"as written": written, "best": _plainest(rows)}
         if sparing := [row for row in rows if _spares_a_core(row, percents.get(key_of(row)))]:
             picks["best that spares a core"] = _plainest(sparing)
@@ -175,8 +193,36 @@ def advice_tables(results: Results) -> list[Table]:
             notes.insert(0, f"As written: {' '.join(words)}.")
         if not sparing and key_of(written) in percents:
             notes.append(f"Each way that was measured takes {BURNING_PERCENT}% of a core or more.")
+        notes += ratio_notes((choice.gain(results, row), written, row) for row in picks.values())
         work = shown(work_named(written))
-        title = f"Advice for {work} on {shown(written['where'])}, {pause_of(written)}"
+        title = f"Advice for {work}, {pause_of(written)}, on {device_and_driver(rows)}"
         header = ["way", "time", "gain", "untimed µs", "CPU", "verified"]
         tables.append(Table(title, header, body, 1, notes + verification_notes([*picks.values()])))
     return tables
+
+
+def best_ways(results: Results, found: list[Choice]) -> Iterator[str]:
+    """What each table of advice comes to. A change that was explained once is only named again."""
+    explained: list[list[str]] = []
+    names = varying(results, [choice.written for choice in found])
+    names = [name for name in names if name not in ("idle_us", "idle_mode")]
+    for choice in found:
+        written, best = choice.written, _plainest(choice.rows)
+        cell = in_brackets(label(written, names, brief=True))
+        when, work = pause_of(written).capitalize(), shown(work_named(written)) + cell
+        gain, words = choice.gain(results, best), overrides_of(best, written)
+        if best is written or not words:
+            yield f"{when}, no way to run {work} beats the one as written, at {cost(written)}."
+        elif gain.low and gain.low > 1:
+            steps = [CHANGES[word] for word in words if word in CHANGES and words not in explained]
+            explained.append(words)
+            yield (
+                f"{when}, run {work} with {' '.join(words)}. As written it takes {gain} as long: "
+                f"{against(gain, written, best)}."
+            ) + (f" That is: {'; '.join(steps)}." if steps else "")
+        else:
+            doubt = "that is a tie" if gain.is_telling else f"there are {TOO_FEW}"
+            yield (
+                f"{when}, no way clearly speeds up {work}. As written it takes {gain} as long as "
+                f"with {' '.join(words)}, but {doubt}: {against(gain, written, best)}."
+            )

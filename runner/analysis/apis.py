@@ -5,12 +5,11 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from runner import backends
-from runner.analysis.contrasts import alike, cost
+from runner.analysis.contrasts import alike
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.statistics import Ratio, holm, paired, verdicts
-from runner.analysis.wording import Narrator
+from runner.analysis.wording import Narrator, against, api_of
 from runner.protocols.base import View
 
 AMOUNTS = ("kernel_items", "kernel_loops")
@@ -25,13 +24,8 @@ class Pair(NamedTuple):
     faster: Row
 
 
-def _title(row: Row) -> str:
-    spec = backends.SPECS.get(row["backend"])
-    return spec.title if spec else str(row["backend"])
-
-
-def _pairs(results: Results) -> list[Pair]:
-    rows = [row for row in results.ok if not row.is_baseline and row["rounds"] > 1]
+def _pairs(results: Results, cells: list[Row]) -> list[Pair]:
+    rows = [row for row in cells if not row.is_baseline and row["rounds"] > 1]
     return [
         Pair(*sorted(pair, key=lambda row: -row["median_us"]))
         for group in alike(results, rows, "backend")
@@ -76,7 +70,7 @@ def _which_part(results: Results, pair: Pair) -> str:
 
 def same_kernel(narrator: Narrator) -> Iterator[str]:
     """The widest difference that stands after allowing for the number of pairs."""
-    results, pairs = narrator.results, _pairs(narrator.results)
+    results, pairs = narrator.results, _pairs(narrator.results, narrator.rows)
     ratios = [results.ratio(*pair) for pair in pairs]
     if not any(ratio.is_telling for ratio in ratios):
         return
@@ -87,11 +81,12 @@ def same_kernel(narrator: Narrator) -> Iterator[str]:
     subject += " on the same card" if slower["device_type"] == "gpu" else " on the same device"
     text = (
         f"{subject}{narrator.at(slower, 'backend', 'where')} takes "
-        f"{ratios[index].among(len(pairs))} as long through {_title(slower)} as through "
-        f"{_title(faster)}"
+        f"{ratios[index].among(len(pairs))} as long through {api_of(slower)} as through "
+        f"{api_of(faster)}"
     )
     if not clear:
         yield f"{text}, which does not tell them apart."
         return
     extreme = f", the widest of {len(pairs)} comparisons" if pairs[1:] else ""
-    yield f"{text}: {cost(slower)} against {cost(faster)}{extreme}.{_which_part(results, pair)}"
+    times = against(ratios[index], slower, faster)
+    yield f"{text}: {times}{extreme}.{_which_part(results, pair)}"

@@ -126,7 +126,10 @@ def trend_text(results: Results, row: Row) -> str | None:
 
 
 def where_the_time_goes(narrator: Narrator) -> Iterator[str]:
-    for row, costs in breakdowns(narrator.results):
+    """Of the fastest cell. Each of the others has its table."""
+    own = set(map(id, narrator.rows))
+    found = [pair for pair in breakdowns(narrator.results) if id(pair[0]) in own]
+    for row, costs in sorted(found, key=lambda pair: pair[0]["median_us"])[:1]:
         longest = max(costs, key=lambda cost: cost.device_us)
         text = (
             f"The device spends longest on {longest.command}{narrator.at(row)}: "
@@ -139,12 +142,13 @@ def where_the_time_goes(narrator: Narrator) -> Iterator[str]:
 
 
 def copy_overlaps(narrator: Narrator) -> Iterator[str]:
-    for row in narrator.results.suiting(View.COMMANDS):
+    for row in narrator.suiting(View.COMMANDS):
         if text := overlap_text(narrator.results, row):
             yield f"{text}{narrator.at(row)}."
 
 
 def trends(narrator: Narrator) -> Iterator[str]:
-    rows = [row for row in narrator.results.ok if row["enqueue_trend"]]
-    for row in sorted(rows, key=lambda row: -row["enqueue_trend"]):
+    """Of the cell in which submission slows most."""
+    rows = [row for row in narrator.rows if row["enqueue_trend"]]
+    for row in sorted(rows, key=lambda row: -row["enqueue_trend"])[:1]:
         yield f"{trend_text(narrator.results, row)}{narrator.at(row)}."

@@ -5,8 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from runner.analysis.overrides import override, setting_of, value_text
+from runner.analysis.overrides import shown as shown
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
+from runner.cells.schema import FIELDS
+from runner.config.schema import HOLDOFF
+from runner.protocols.base import View
 
 PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
@@ -15,6 +20,7 @@ MANY_SETTINGS = 5
 # Settings that need no mention at these values.
 SWITCHES: dict[str, Any] = {"idle_us": 0, "queue_profiling": False, "sync_sleep_us": 0}
 SWITCHES |= {"threads": 1, "load": "none", "host_offset": 0, "access_flags": False}
+SWITCHES |= {"host_memory": "pageable", "resident_holdoff": HOLDOFF}
 # Settings that come, go or change with another.
 FOLLOWERS = {
     "sync": ("sync_window",),
@@ -66,26 +72,54 @@ def fastest(rows: Iterable[Row]) -> Row:
 
 
 def heading(name: str) -> str:
-    return "device" if name == "where" else name
+    """The key of a column, as a command takes it."""
+    return "device" if name == "where" else setting_of(name).written
 
 
-def shown(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+def _is_null(row: Mapping[str, Any], name: str) -> bool:
+    """Whether a command must unset the key to get this cell. Mostly, it just does not apply."""
+    setting = setting_of(name)
+    is_kernels_own = setting.key.startswith(("kernel.defines.", "kernel.options"))
+    return setting.may_be_null or (is_kernels_own and bool(row.get("kernel")))
 
 
-def _is_switched_off(name: str, value: Any) -> bool:
-    return name in SWITCHES and value == SWITCHES[name]
+def entry(row: Row, name: str) -> str:
+    """What a table has under `heading(name)`."""
+    if name in PLACE or (row[name] is None and not _is_null(row, name)):
+        return shown(row[name])
+    return value_text(name, row[name])
+
+
+def _is_switched_off(row: Mapping[str, Any], name: str) -> bool:
+    if name == "queue_profiling" and isinstance(row, Row) and row.suits(View.OVERLAP):
+        return False  # there it is on by default
+    return name in SWITCHES and row[name] == SWITCHES[name]
+
+
+def _is_optional(name: str) -> bool:
+    field = FIELDS.get(setting_of(name).key)
+    return field is not None and field.default is None and name != "label"
+
+
+def _words(row: Mapping[str, Any], names: Sequence[str]) -> str:
+    """The overrides come first and together, so that they can be copied in one piece."""
+    settings = " ".join(override(name, row[name]) for name in names if name not in PLACE)
+    place = ", ".join(shown(row[name]) for name in names if name in PLACE)
+    return " on ".join(filter(None, (settings, place)))
+
+
+def _worth_naming(row: Mapping[str, Any], names: Sequence[str], brief: bool) -> list[str]:
+    present = [name for name in names if row[name] is not None or _is_null(row, name)]
+    notable = [name for name in present if not _is_switched_off(row, name)]
+    return notable if notable or brief else present or list(filter(_is_optional, names))
 
 
 def label(row: Mapping[str, Any], names: Iterable[str], brief: bool = False) -> str:
-    """Settings that are switched off are named only if nothing else is, and never in `brief`."""
-    present = [name for name in names if row[name] is not None]
-    notable = [name for name in present if not _is_switched_off(name, row[name])]
-    named = notable if notable or brief else present
-    return " ".join(shown(row[n]) if n in PLACE else f"{n}={shown(row[n])}" for n in named)
+    """Overrides that can be pasted into a shell, and then the place if that is among the names.
+
+    Settings that are switched off are named only if nothing else is, and never in `brief`.
+    """
+    return _words(row, _worth_naming(row, list(names), brief))
 
 
 def short_labels(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[str], str]:
@@ -95,12 +129,17 @@ def short_labels(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[str], 
         value, count = Counter(row[name] for row in rows).most_common(1)[0]
         if value is not None and count > len(rows) / 2:
             usual[name] = value
-    labels = [label(row, (n for n in names if row[n] != usual.get(n))) for row in rows]
-    repeats = Counter(labels)
-    for index, row in enumerate(rows):
-        unset = (f"{name}=null" for name in usual if row[name] is None)
-        if repeats[labels[index]] > 1:
-            labels[index] = " ".join([labels[index], *unset]).strip()
+
+    def departures(row: Row, with_unset: bool) -> str:
+        others = _worth_naming(row, [n for n in names if n not in usual], brief=bool(usual))
+        changed = [n for n in usual if row[n] != usual[n] and (with_unset or row[n] is not None)]
+        return _words(row, [name for name in names if name in (*others, *changed)])
+
+    repeats = Counter(labels := [departures(row, False) for row in rows])
+    labels = [
+        departures(row, True) if repeats[text] > 1 else text
+        for row, text in zip(rows, labels, strict=True)
+    ]
     common = label(usual, usual, brief=True)
     return labels, f"Unless stated, and where they apply: {common}." if common else ""
 

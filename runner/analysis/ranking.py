@@ -1,14 +1,18 @@
 """The best cell for each amount of work, and how far the others are from it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from runner.analysis.contrasts import fastest
-from runner.analysis.results import Results
+from runner.analysis.contrasts import cost, fastest, figure, label, varying
+from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row
-from runner.analysis.statistics import Ratio
+from runner.analysis.statistics import TOO_FEW, Ratio
+from runner.analysis.wording import Narrator, caveat
 from runner.analysis.work import by_work
+
+MOST_RANKINGS = 12
+NOTABLY_UNTIMED = 0.25  # untimed work, as a share of a sample
 
 
 @dataclass(frozen=True)
@@ -50,3 +54,43 @@ def rankings(results: Results, rows: Iterable[Row]) -> list[Ranking]:
         standings = [Standing(row, results.ratio(row, best).among(pairs)) for row in others]
         found.append(Ranking(best, standings))
     return found
+
+
+def winners(narrator: Narrator) -> Iterator[str]:
+    for rows in by_protocol(narrator.rows):
+        found = rankings(narrator.results, rows)
+        for ranking in [r for r in found if r.best["rounds"] > 1][:MOST_RANKINGS]:
+            cells = [ranking.best, *(standing.row for standing in ranking.others)]
+            names = varying(narrator.results, cells)
+            sizes_named = [name for name in varying(narrator.results, rows) if name not in names]
+            size = label(ranking.best, sizes_named, brief=True)
+            yield _described(ranking, names, f" at {size}" if size else "")
+
+
+def _described(ranking: Ranking, names: list[str], size: str) -> str:
+    best, slowest = ranking.best, ranking.others[-1]
+    cells = f"{len(ranking.others) + 1} {best['protocol']} cells{size}"
+    close = [standing for standing in ranking.others if not standing.is_slower]
+    if all(standing.is_tied for standing in ranking.others):
+        return (
+            f"All {cells} are tied: the slowest takes {slowest.to_best} the fastest's {cost(best)}."
+        )
+    if len(close) == len(ranking.others):
+        return (
+            f"Of the {cells}, the slowest took {slowest.to_best} the fastest's {cost(best)}, but "
+            f"there are {TOO_FEW} them apart."
+        )
+    text = f"Fastest{size}: {label(best, names) or 'the default'}, at {cost(best)}"
+    text += f" per {best.presentation.unit}" if best.presentation.is_per_launch else ""
+    if (best["untimed_us"] or 0) > NOTABLY_UNTIMED * best["sample_median_us"]:
+        text += f", with {figure(best['untimed_us'])} µs of untimed work a sample"
+    if close:
+        link = "tied with" if close[0].is_tied else f"with {TOO_FEW} it from"
+        text += f", {link} {label(close[0].row, names) or 'the default'}"
+        text += f" and {len(close) - 1} more" if close[1:] else ""
+    # The very slowest may be so only by a few noisy rounds.
+    loser = next(standing for standing in reversed(ranking.others) if standing.is_slower)
+    return (
+        f"{text}. With {label(loser.row, names) or 'the default'} it takes {loser.to_best} as "
+        f"long: {cost(loser.row)}{caveat(loser.to_best, loser.row, best)}."
+    )

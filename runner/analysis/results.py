@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ import pyarrow.dataset as ds
 
 from runner import protocols
 from runner.analysis.masking import Mask
+from runner.analysis.overrides import settings_in
 from runner.analysis.rows import Row, declared_columns
 from runner.analysis.statistics import STOPPING_ALLOWANCE, Ratio, holm, paired, usual_drift, welch
 from runner.analysis.work import work_of
@@ -102,14 +104,14 @@ class Results:
         unrecorded = {
             column: key for column, key in added.items() if column not in table.schema.names
         }
-        settings = [f.name for f in table.schema if f.metadata[b"role"] == b"setting"]
+        facts = [(row["key"], row["value"]) for row in provenance]
+        settings = settings_in(table.schema, shlex.split(dict(facts).get("command", "")))
         self.settings += [
             n for n in (*settings, *unrecorded) if n not in (*self.settings, *NOT_COMPARED)
         ]
         self.known.update(table.column_names)
         self.columns += [n for n in table.column_names if n not in (*self.columns, "settings")]
 
-        facts = [(row["key"], row["value"]) for row in provenance]
         secret_keys = dict(facts).get("secret_keys", "").split()
         secrets: list[str] = []
         for key, value in facts:  # a release before this one took more of the environment

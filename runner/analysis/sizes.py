@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from runner.analysis.contrasts import alike, figure, shown
+from runner.analysis.contrasts import alike, shown
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.statistics import Ratio, holm
@@ -34,16 +34,20 @@ def break_even(narrator: Narrator) -> Iterator[str]:
     same = ["run", "host", *(name for name in settings if name not in BUILD_ONLY)]
     host: dict[tuple[object, ...], Row] = {}
     devices = []
-    for row in narrator.results.suiting(View.BATCHES):
+    for row in narrator.suiting(View.BATCHES):
         if row.is_baseline:
             host[tuple(row[name] for name in same)] = row
         else:
             devices.append(row)
     groups = alike(narrator.results, devices, "kernel_items") if host else []
+    said: set[str] = set()  # once for each device, and not for each variant of the kernel
     for group in sorted(groups, key=lambda group: group[0]["device_type"] != "gpu"):
         twins = ((row, host.get(tuple(row[n] for n in same))) for row in sorted(group, key=_items))
-        if pairs := [(row, twin) for row, twin in twins if twin]:
-            yield from _beats_the_host(narrator, pairs)
+        pairs = [(row, twin) for row, twin in twins if twin]
+        if pairs and group[0]["where"] not in said:
+            for text in _beats_the_host(narrator, pairs):
+                said.add(group[0]["where"])
+                yield text
 
 
 def _beats_the_host(narrator: Narrator, pairs: list[tuple[Row, Row]]) -> Iterator[str]:
@@ -65,9 +69,10 @@ def _beats_the_host(narrator: Narrator, pairs: list[tuple[Row, Row]]) -> Iterato
 
 
 def too_small(narrator: Narrator) -> Iterator[str]:
-    rows = [row for row in narrator.results.suiting(View.BATCHES) if not row.is_baseline]
+    rows = [row for row in narrator.suiting(View.BATCHES) if not row.is_baseline]
     said: set[str] = set()
-    for group in alike(narrator.results, rows, "kernel_items"):
+    groups = alike(narrator.results, rows, "kernel_items")
+    for group in sorted(groups, key=lambda group: group[0]["device_type"] != "gpu"):
         small, *larger = sorted(group, key=lambda row: row["work_items"])
         for large in reversed(larger):
             growth, ratio = (
@@ -83,14 +88,14 @@ def too_small(narrator: Narrator) -> Iterator[str]:
                 continue
             said.add(small["placement"])
             text = (
-                f"{figure(growth)} times the work-items take only {ratio} the "
+                f"{growth:,.0f} times the work-items take only {ratio} the "
                 f"time{narrator.at(large, 'kernel_items')}. "
             )
             cause = "bound by dispatch or too small to fill the device: try queue.profiling=true"
             if small["execution_us"] is not None:
                 is_brief = small["execution_us"] < small["median_us"] / 2
                 cause = "bound by dispatch" if is_brief else "too small to fill the device"
-            yield f"{text}At {small['work_items']:,} it is {cause}."
+            yield f"{text}At {small['work_items']:,} work-items the kernel is {cause}."
     for row in (
         row for row in rows if row["device_type"] == "gpu" and row["placement"] not in said
     ):
@@ -104,23 +109,3 @@ def too_small(narrator: Narrator) -> Iterator[str]:
                 f"{row['work_items']:,} work-items, where "
                 f"{row['compute_units']} compute units take {room:,} at once."
             )
-
-
-def map_or_copy(narrator: Narrator) -> Iterator[str]:
-    for group in alike(
-        narrator.results, narrator.results.suiting(View.BYTES), "access", "transfer_bytes"
-    ):
-        cells = {(row["access"], row["transfer_bytes"]): row for row in group}
-        for other in ("map", "direct"):
-            sizes = sorted(
-                size for access, size in cells if access == other and ("copy", size) in cells
-            )
-            for winner, loser in ((other, "copy"), ("copy", other)) if sizes else ():
-                pairs = [(cells[winner, size], cells[loser, size]) for size in sizes]
-                place, ratios, _ = _crossing(narrator.results, pairs)
-                if place is not None:
-                    yield (
-                        f"From {sizes[place]:,} bytes, {winner} beats {loser}"
-                        f"{narrator.at(group[0], 'access', 'transfer_bytes')}: "
-                        f"at {sizes[-1]:,} bytes {loser} takes {ratios[-1]} as long."
-                    )

@@ -1,8 +1,8 @@
 """The tables that a run ends with, as text that the terminal, Markdown and HTML all can show."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from runner.analysis import commands, studies
@@ -10,6 +10,8 @@ from runner.analysis.contrasts import (
     MANY_SETTINGS,
     PLACE,
     cost,
+    entry,
+    fastest,
     figure,
     heading,
     interval,
@@ -19,16 +21,18 @@ from runner.analysis.contrasts import (
     varying,
     verification,
 )
-from runner.analysis.ranking import rankings
+from runner.analysis.ranking import Ranking, rankings
 from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row
 from runner.analysis.statistics import TOO_FEW
+from runner.analysis.wording import device_and_driver, listed, ratio_notes
 from runner.analysis.work import by_work
 from runner.protocols.base import HOST_COPY_KEYS, View
 from runner.script.layout import USERS_MARK
 
 Columns = dict[str, Callable[[Row], str]]
 MOST_PLACES, MOST_SIZES = 6, 8  # that stand side by side
+LEADING_WAYS = 8  # the advice has picked from the rest
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,8 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     text_columns: int  # the first ones; the rest hold figures
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # an indented one has a command, and stays whole
+    rows_at_a_glance: int | None = None  # if the first few are enough for a terminal
 
 
 def _of(column: str) -> Callable[[Row], str]:
@@ -52,19 +57,19 @@ def _cpu(row: Row) -> str:
 
 def _table(results: Results, title: str, rows: Sequence[Row], columns: Columns) -> Table:
     names, columns = varying(results, rows), columns | {"verified": verification}
-    notes = verification_notes(rows)
+    notes = [*_driver_notes(rows), *verification_notes(rows)]
     if len(names) > MANY_SETTINGS:
         labels, note = short_labels(rows, names)
         header, leads = ["cell"], [[text] for text in labels]
         notes[:0] = [note] if note else []
     else:
         header = [heading(name) for name in names]
-        leads = [[shown(row[name]) for name in names] for row in rows]
+        leads = [[entry(row, name) for name in names] for row in rows]
     body = [
         [*lead, *(show(row) for show in columns.values())]
         for lead, row in zip(leads, rows, strict=True)
     ]
-    return Table(_titled(title, rows, names), [*header, *columns], body, len(header), notes)
+    return Table(_titled(title, rows), [*header, *columns], body, len(header), notes)
 
 
 def verification_notes(rows: Sequence[Row]) -> list[str]:
@@ -78,19 +83,37 @@ def verification_notes(rows: Sequence[Row]) -> list[str]:
 def _joint_verification(cells: dict[str, Row]) -> str:
     """For a line of several cells, by their columns."""
     found = {column: verification(row) for column, row in cells.items()}
-    if len(set(found.values())) == 1:
-        return next(iter(found.values()))
-    return ", ".join(f"{word} for {column}" for column, word in found.items())
+    usual, _ = Counter(found.values()).most_common(1)[0]
+    others = [f"{word} for {column}" for column, word in found.items() if word != usual]
+    return f"{usual}, but {listed(others)}" if others else usual
 
 
-def _titled(title: str, rows: Sequence[Row], names: list[str]) -> str:
-    return title if "where" in names else f"{title} on {shown(rows[0]['where'])}"
+def _by_device(rows: Sequence[Row]) -> list[list[Row]]:
+    found: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        found[row["where"]].append(row)
+    return list(found.values())
 
 
-def _against_best(results: Results, rows: Sequence[Row]) -> dict[int, str]:
+def _titled(title: str, rows: Sequence[Row]) -> str:
+    return title.rstrip(",") if _by_device(rows)[1:] else f"{title} on {device_and_driver(rows)}"
+
+
+def _with_cell(title: str, cell: str) -> str:
+    return f"{title}: {cell}" if cell else title
+
+
+def _driver_notes(rows: Sequence[Row]) -> list[str]:
+    """Where there are too many devices for the title."""
+    devices = _by_device(rows)
+    named = (own for own in devices if devices[1:] and not own[0].is_baseline)
+    return [f"Device: {device_and_driver(own)}." for own in named]
+
+
+def _against_best(found: list[Ranking]) -> dict[int, str]:
     """By each row's id. A cell whose work no other does has no entry."""
     texts = {}
-    for ranking in rankings(results, rows):
+    for ranking in found:
         texts[id(ranking.best)] = "best"
         for other in ranking.others:
             verdict = "" if other.is_slower else "tied, " if other.is_tied else "unsure, "
@@ -98,11 +121,11 @@ def _against_best(results: Results, rows: Sequence[Row]) -> dict[int, str]:
     return texts
 
 
-def _ranking_notes(texts: Collection[str], amounts: int) -> Iterator[str]:
+def _ranking_notes(texts: Collection[str], amounts: int, cells: int) -> Iterator[str]:
     if amounts > 1:
         yield "Each amount of work has its own best."
     if any(text.startswith("tied") for text in texts):
-        yield f"Tied: not told apart from the best, allowing for all pairs of {len(texts)} cells."
+        yield f"Tied: not told apart from the best, allowing for all pairs of {cells} cells."
     if any(text.startswith("unsure") for text in texts):
         yield f"Unsure: {TOO_FEW}."
 
@@ -123,53 +146,69 @@ def pause_of(row: Row) -> str:
     return f"after a pause of {shown(row['idle_us'])} µs" if row["idle_us"] else "back to back"
 
 
-def _costs(results: Results, rows: list[Row], when: str = "") -> Table:
+def _costs(
+    results: Results, rows: list[Row], when: str = "", ranked: list[Ranking] | None = None
+) -> Table:
+    """`ranked` is for cells that have rivals in other tables."""
     first = rows[0]
+    if first.suits(View.ROUND_TRIPS) or _compares_ways(rows):
+        rows = sorted(rows, key=lambda row: row["median_us"])
+    groups, own = by_work(rows), set(map(id, rows))
+    ranked = rankings(results, rows) if ranked is None else ranked
+    is_survey = _compares_ways(rows) and len(groups) == 1 and len(rows) > 2 * LEADING_WAYS
     columns: Columns = {
         time_unit(first): _of("median_us"),
         "95% interval": lambda row: interval(row["ci_low_us"], row["ci_high_us"]),
-        **{title: _of(name) for title, name in first.presentation.columns.items()},
     }
-    if first.suits(View.ROUND_TRIPS) or _compares_ways(rows):
-        rows = sorted(rows, key=lambda row: row["median_us"])
+    if to_best := _against_best(ranked):
+        rows = [row for group in groups for row in group]
+        columns["to best"] = lambda row: to_best.get(id(row), "")
+    for title, name in first.presentation.columns.items():
+        if name != "sample_median_us" or any(row[name] != row["median_us"] for row in rows):
+            columns[title] = _of(name)
     if any(_has_untimed_work(row) for row in rows):
         columns["untimed µs"] = _of("untimed_us")
-    if (
-        any(len({row[name] for row in rows} - {None}) > 1 for name in HOST_COPY_KEYS)
-        and first["submit_us"]
-    ):
+    compares_copies = any(len({row[name] for row in rows} - {None}) > 1 for name in HOST_COPY_KEYS)
+    if compares_copies and first["submit_us"] and not is_survey:
         columns["submitted µs"] = _of("submit_us")  # which shows a call that blocks
     marks = dict.fromkeys(name for row in rows for name in row if name.startswith(USERS_MARK))
     columns |= {
         f"{name.removeprefix(USERS_MARK).removesuffix('_us')} µs": _of(name) for name in marks
     }
-    groups, to_best = by_work(rows), _against_best(results, rows)
-    if to_best:
-        rows = [row for group in groups for row in group]
-        columns["to best"] = lambda row: to_best.get(id(row), "")
     if not first.suits(View.START_UP):
         columns["CPU"] = _cpu
     table = _table(results, _cost_title(first) + when, rows, columns)
-    table.notes.extend(_ranking_notes(to_best.values(), len(groups)) if to_best else ())
-    return table
+    if to_best:
+        texts = [text for row, text in to_best.items() if row in own]
+        table.notes.extend(_ranking_notes(texts, len(groups), len(to_best)))
+    if not to_best.keys() <= own:
+        table.notes.append("The best is that of all the devices.")
+    ratios = ((s.to_best, s.row, r.best) for r in ranked for s in r.others if id(s.row) in own)
+    table.notes.extend(ratio_notes(ratios))
+    return replace(table, rows_at_a_glance=LEADING_WAYS) if is_survey else table
 
 
 def _pivot(
-    results: Results, title: str, rows: list[Row], across: list[str], show: Callable[[Row], str]
+    results: Results,
+    title: str,
+    rows: list[Row],
+    across: list[str],
+    show: Callable[[Row], str],
+    implied: Sequence[str] = (),
 ) -> Table:
-    names = [name for name in varying(results, rows) if name not in across]
+    names = [name for name in varying(results, rows) if name not in (*across, *implied)]
     columns = list(dict.fromkeys(" ".join(shown(row[name]) for name in across) for row in rows))
     lines: defaultdict[tuple[str, ...], dict[str, Row]] = defaultdict(dict)
     for row in rows:
         column = " ".join(shown(row[name]) for name in across)
-        lines[tuple(shown(row[name]) for name in names)][column] = row
+        lines[tuple(entry(row, name) for name in names)][column] = row
     body = [
         [*key, *(show(cells[c]) if c in cells else "" for c in columns), _joint_verification(cells)]
         for key, cells in lines.items()
     ]
     header = [*map(heading, names), *columns, "verified"]
-    title = _titled(title, rows, [*names, *across])
-    return Table(title, header, body, len(names), verification_notes(rows))
+    notes = [*_driver_notes(rows), *verification_notes(rows)]
+    return Table(_titled(title, rows), header, body, len(names), notes)
 
 
 def _ping_pong(results: Results, study: studies.PingPong, names: list[str]) -> Table:
@@ -188,7 +227,8 @@ def _ping_pong(results: Results, study: studies.PingPong, names: list[str]) -> T
     ]
     overhead = "Host overhead, (best round trip − best reference) / best reference"
     notes = [*verification_notes(rows), f"{overhead}: {study.overhead_text}"]
-    title = f"Ping-pong on {shown(study.trips[0]['where'])} {label(study.trips[0], names)}".strip()
+    notes += ratio_notes([(study.overhead, fastest(study.trips), fastest(study.references))])
+    title = _with_cell(_titled("Ping-pong", rows), label(study.trips[0], names))
     return Table(title, ["memory", *columns, "verified"], body, 1, notes)
 
 
@@ -226,16 +266,19 @@ def _graph(results: Results, rows: list[Row]) -> Table:
     return _table(results, "Do the kernels overlap", rows, columns)
 
 
-def _transfers(results: Results, rows: list[Row]) -> Table:
+def _transfers(results: Results, rows: list[Row]) -> Iterator[Table]:
     def show(row: Row) -> str:
         return f"{figure(row['median_us'])} ({row['bandwidth_gb_s']:.2f})"
 
     rows = sorted(rows, key=lambda row: row["transfer_bytes"])
-    return _pivot(results, "Transfers by bytes, in µs (GB/s),", rows, ["transfer_bytes"], show)
+    for direction in dict.fromkeys(row["transfer_direction"] for row in rows):
+        own = [row for row in rows if row["transfer_direction"] == direction]
+        title = f"Transfers with {label(own[0], ['transfer_direction'])}, in µs (GB/s) by bytes,"
+        yield _pivot(results, title, own, ["transfer_bytes"], show)
 
 
 def _by_command(results: Results) -> Iterator[Table]:
-    names = varying(results, results.suiting(View.COMMANDS))
+    names = [n for n in varying(results, results.suiting(View.COMMANDS)) if n != "where"]
     for row, costs in commands.breakdowns(results):
         body = [
             [
@@ -246,10 +289,10 @@ def _by_command(results: Results) -> Iterator[Table]:
         ]
         verdicts = commands.idle_text, commands.overlap_text, commands.trend_text
         notes = [f"{text}." for verdict in verdicts if (text := verdict(results, row))]
-        title = _titled("Time by command, in a profiled sample,", [row], names)
+        title = _titled("Time by command, in a profiled sample,", [row])
         header = ["command", "count", "on the device µs", "gap before µs", "share", "verified"]
         body = [[*line, verification(row)] for line in body]
-        yield Table(f"{title} {label(row, names, brief=True)}".strip(), header, body, 1, notes)
+        yield Table(_with_cell(title, label(row, names, brief=True)), header, body, 1, notes)
 
 
 def _side_by_side(results: Results, rows: list[Row]) -> Iterator[Table]:
@@ -257,11 +300,10 @@ def _side_by_side(results: Results, rows: list[Row]) -> Iterator[Table]:
     places = {tuple(row[name] for name in PLACE) for row in rows}
     if not 1 < len(places) <= min(len(rows) / 2, MOST_PLACES):
         return
-    if len({row["backend"] for row in rows if not row.is_baseline}) == 1:
-        rows = [
-            Row(row | {"backend": None}, row.known) for row in rows
-        ]  # the host is one more column
-    yield _pivot(results, f"{_cost_title(rows[0])}, side by side", rows, across, cost)
+    # With one API, the host is one more column.
+    has_one_api = len({row["backend"] for row in rows if not row.is_baseline}) == 1
+    title = f"{_cost_title(rows[0])}, side by side"
+    yield _pivot(results, title, rows, across, cost, ["backend"] * has_one_api)
 
 
 def _compares_ways(rows: list[Row]) -> bool:
@@ -279,8 +321,11 @@ def _of_one_protocol(results: Results, rows: list[Row]) -> list[Table]:
     if rows[0].suits(View.OVERLAP):
         return [_graph(results, rows)]
     if rows[0].suits(View.BYTES) and 1 < len({r["transfer_bytes"] for r in rows}) <= MOST_SIZES:
-        return [_transfers(results, rows)]
-    return [_costs(results, rows), *_side_by_side(results, rows)]
+        return list(_transfers(results, rows))
+    if side_by_side := list(_side_by_side(results, rows)):
+        ranked = rankings(results, rows)  # a device's name is too wide for a column among many
+        return [*(_costs(results, own, "", ranked) for own in _by_device(rows)), *side_by_side]
+    return [_costs(results, rows)]
 
 
 def result_tables(results: Results) -> list[Table]:

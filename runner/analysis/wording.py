@@ -1,12 +1,18 @@
 """Phrases that findings and warnings share."""
 
+import copy
 import statistics
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from runner.analysis.contrasts import FOLLOWERS, figure, interval, label, varying
+from runner import backends
+from runner.analysis.contrasts import FOLLOWERS, cost, figure, interval, label, shown, varying
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
+from runner.analysis.statistics import Ratio
+from runner.protocols.base import View
 from runner.store.median import median_interval
+
+AGREEING = 0.02  # a ratio this near to the quotient of two medians needs no excuse
 
 
 class Narrator:
@@ -14,13 +20,26 @@ class Narrator:
 
     def __init__(self, results: Results) -> None:
         self.results = results
+        self.rows = results.ok  # those that it speaks of
         self.names = varying(results, results.ok)
+
+    def about(self, rows: list[Row]) -> "Narrator":
+        """One that speaks of fewer cells, and names them in the same way."""
+        narrower = copy.copy(self)
+        narrower.rows = rows
+        return narrower
+
+    def suiting(self, view: View) -> list[Row]:
+        return [row for row in self.rows if row.suits(view)]
 
     def at(self, row: Row, *mentioned: str) -> str:
         """Which cell is meant, without the settings that the sentence already names."""
         skipped = {*mentioned, *(other for name in mentioned for other in FOLLOWERS.get(name, ()))}
-        text = label(row, (name for name in self.names if name not in skipped), brief=True)
-        return f" ({text})" if text else ""
+        return in_brackets(label(row, (n for n in self.names if n not in skipped), brief=True))
+
+
+def in_brackets(text: str) -> str:
+    return f" ({text})" if text else ""
 
 
 def estimate(rounds: Iterable[float], unit: str = " µs", positive: bool = False) -> str | None:
@@ -30,3 +49,46 @@ def estimate(rounds: Iterable[float], unit: str = " µs", positive: bool = False
     if low is None or (positive and low <= 0):
         return None
     return f"{figure(statistics.median(values))}{unit} {interval(low, high)}"
+
+
+def _departure(ratio: Ratio, top: Row, bottom: Row) -> float:
+    return float(abs(ratio.value * bottom["median_us"] / top["median_us"] - 1))
+
+
+def caveat(ratio: Ratio, top: Row, bottom: Row) -> str:
+    """For a sentence that has the ratio and both medians. It is empty if they agree."""
+    if _departure(ratio, top, bottom) <= AGREEING:
+        return ""
+    quotient = Ratio(top["median_us"] / bottom["median_us"])
+    return f" (the ratio is a mean over rounds; the medians give {quotient})"
+
+
+def against(ratio: Ratio, top: Row, bottom: Row) -> str:
+    """The two medians behind a ratio."""
+    return f"{cost(top)} against {cost(bottom)}{caveat(ratio, top, bottom)}"
+
+
+def ratio_notes(ratios: Iterable[tuple[Ratio, Row, Row]]) -> list[str]:
+    """For a table that has these ratios, each beside its two cells. It is empty if all agree."""
+    widest = max((_departure(*found) for found in ratios), default=0)
+    cause = "Ratios are geometric means over the rounds, so they differ from the medians' quotients"
+    return [f"{cause}, here by up to {widest:.0%}."] if widest > AGREEING else []
+
+
+def api_of(row: Row) -> str:
+    spec = backends.SPECS.get(row["backend"])
+    return spec.title if spec else str(row["backend"])
+
+
+def device_and_driver(rows: Sequence[Row]) -> str:
+    """Of cells that share a device. The API is named if they share that too."""
+    measured = [row for row in rows if not row.is_baseline]
+    drivers = dict.fromkeys(f"{r['platform_name']}, driver {r['driver_version']}" for r in measured)
+    text, apis = " and ".join(drivers), {api_of(row) for row in measured}
+    if len(apis) == 1 and (api := apis.pop()) not in text:
+        text += f", through {api}"
+    return shown(f"{rows[0]['where']} ({text})" if text else rows[0]["where"])
+
+
+def listed(items: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

@@ -3,19 +3,26 @@
 from runner import backends
 from runner.backends.spec import DeviceInfo, Spec
 from runner.cli.arguments import Parser
+from runner.cli.layout import width, wrapped
 from runner.host.devices import list_devices
+
+INDENT = 14
 
 
 def _described(device: DeviceInfo, backend: Spec) -> str:
     obstacle = backend.why_unusable(device)
     abilities = f"nothing here: {obstacle}" if obstacle else ", ".join(device.features)
     through = f", through {device.through}" if device.through else ""
-    return (
-        f"  {device.device_name} ({device.device_type}, {device.compute_units} compute units)\n"
-        f"    platform  {device.platform_name}, driver {device.driver_version}{through}\n"
-        f"    id        {device.device_id}\n"
-        f"    can do    {abilities}"
-    )
+    facts = {
+        "platform": f"{device.platform_name}, driver {device.driver_version}{through}",
+        "id": device.device_id,
+        "can do": abilities,
+    }
+    lines = [f"  {device.device_name} ({device.device_type}, {device.compute_units} compute units)"]
+    for name, text in facts.items():
+        parts = wrapped(text, width() - INDENT)
+        lines.append(f"    {name}".ljust(INDENT) + f"\n{' ' * INDENT}".join(parts))
+    return "\n".join(lines)
 
 
 def main(words: list[str]) -> int:

@@ -25,7 +25,7 @@ def add_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def _equals(value: object, text: str) -> bool:
-    if value is None:
+    if value in (None, ""):  # a size that is unset is an empty text
         return text in ("null", "")
     if isinstance(value, bool):
         return BOOLEANS.get(text.lower()) == value

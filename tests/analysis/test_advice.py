@@ -23,8 +23,8 @@ def test_each_pause_has_its_own_best(tmp_path):
 
     steady, paused = tables(tmp_path, STUDY, sample_us, cpu_percent=lambda _: 30)
     assert (steady.title, paused.title) == (
-        "Advice for stage on model, back to back",
-        "Advice for stage on model, after a pause of 100 µs",
+        "Advice for stage, back to back, on model (Made up, driver 1, through OpenCL)",
+        "Advice for stage, after a pause of 100 µs, on model (Made up, driver 1, through OpenCL)",
     )
     gains = [
         [round(float(row[2].partition("×")[0] or 1)) for row in t.rows] for t in (steady, paused)

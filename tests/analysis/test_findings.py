@@ -63,7 +63,7 @@ def test_what_python_profiling_and_idling_cost(tmp_path):
         for lead in ("Python", "A profiled", "sleeping")
     }
     assert found == pytest.approx({"Python": 2, "A profiled": 1.5, "sleeping": 8}, rel=0.03)
-    assert "idle_us matters most" in text
+    assert "No other single change" not in text  # each of these settings has its own sentence
 
 
 def test_break_even_and_a_kernel_too_small(tmp_path):
@@ -76,7 +76,7 @@ def test_break_even_and_a_kernel_too_small(tmp_path):
 def test_map_or_copy(tmp_path):
     words = ["protocol=transfer", "access=copy,map", "transfer.bytes=4,400,40000"]
     text = said(tmp_path, words, lambda c: 50 if c.access == "map" else c.transfer.bytes / 4)
-    assert "From 400 bytes, map beats copy" in text
+    assert "copy is faster at 4 bytes and map is faster from 400 to 40,000 bytes" in text
 
 
 def test_like_cells_are_tied_and_one_round_supports_nothing(tmp_path):
@@ -189,8 +189,8 @@ def test_a_tuning_sweep_has_a_winner_for_each_size(tmp_path):
         lambda c: costs[c.kernel.items, c.kernel.defines["WPT"]],
         configs=write(tmp_path / "conf", TUNABLE),
     )
-    assert "Fastest at kernel_items=1024: kernel_defines_WPT=1," in text
-    assert "Fastest at kernel_items=4096: kernel_defines_WPT=256," in text
+    assert "Fastest at kernel.items=1024: kernel.defines.WPT=1," in text
+    assert "Fastest at kernel.items=4096: kernel.defines.WPT=256," in text
     ratios = [1 if r == "best" else float(r.split("×")[0]) for r in to_best(tmp_path / "run")]
     assert ratios == pytest.approx([1, 3, 10, 1], rel=0.05)
 
@@ -215,7 +215,7 @@ def test_different_work_is_not_ranked(tmp_path, words):
 def test_few_rounds_are_too_few_to_tell(tmp_path, rounds, noise):
     words = ["engine=native,python", f"rounds={rounds}"]
     text = said(tmp_path, words, lambda c: 3 if c.engine == "python" else 1, noise=noise)
-    assert text.count("too few rounds to tell") == 2
+    assert text.count("too few rounds to tell") == 1
     assert "tied" not in text
     assert "[" not in text + "".join(to_best(tmp_path / "run"))
 
@@ -248,6 +248,6 @@ def test_two_apis_on_one_card(tmp_path, kernels_factor, part):
 
     words = ["backend=opencl,cuda", "kernel=busy", "kernel.loops=1,1001"]
     said = findings(Results([made_up_run(tmp_path, words, sample_us, noise=0.001)]))[0]
-    assert said.startswith("The same kernel on the same card (kernel_loops=1) takes 1.30×")
+    assert said.startswith("The same kernel on the same card (kernel.loops=1) takes 1.30×")
     assert "through OpenCL as through CUDA" in said
     assert part in said

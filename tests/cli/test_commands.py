@@ -21,7 +21,8 @@ def test_the_headline_command(tmp_path, intel):
     assert "\x1b" not in done.stdout + done.stderr
     assert "36 of 36 measured" in done.stderr
     header = next(line for line in done.stdout.splitlines() if "95% interval" in line)
-    assert header.split()[:3] == ["sync", "batch", "µs"]
+    assert header.split()[:2] == ["sync", "batch"]
+    assert done.stdout.split("\n\n")[-2].startswith("Answer\n- ")
     folder = tmp_path / done.stdout.splitlines()[-1].removeprefix("Results: ")
     summary = pd.read_parquet(folder / "summary.parquet")
     assert summary.launches_per_wait.tolist() == [1, 8, 64, 16, 128, 1024]

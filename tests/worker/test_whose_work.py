@@ -62,7 +62,7 @@ def test_used_up_data_is_warned_of_until_it_is_reset(tmp_path, driver, own):
     summary = assert_verified(measure(tmp_path, *driver, *own, *words))
     assert summary.reset.tolist() == [False, True] * 2
     (warning,) = used_up(summary)
-    assert "reset=false kernel_defines_KEEP=0" in warning
+    assert "reset=false kernel.defines.KEEP=0" in warning
     assert (summary.untimed_us > 0).tolist() == summary.reset.tolist()
     table = result_tables(results_of(summary))[0]
     assert {row[table.header.index("verified")] for row in table.rows} == {"partly"}
