@@ -81,7 +81,8 @@ def verification_notes(rows: Sequence[Row]) -> list[str]:
 
 
 def _joint_verification(cells: dict[str, Row]) -> str:
-    """For a line of several cells, by their columns."""
+    """For a line of several cells, by their columns. A baseline has no kernel to verify."""
+    cells = {column: row for column, row in cells.items() if not row.is_baseline} or cells
     found = {column: verification(row) for column, row in cells.items()}
     usual, _ = Counter(found.values()).most_common(1)[0]
     others = [f"{word} for {column}" for column, word in found.items() if word != usual]

@@ -11,21 +11,21 @@ from tests.support import QUICK, ROOT, write
 RECIPES = dict(
     re.findall(r"(?s)### ([^\n]*).*?```sh\n(.*?)```", (ROOT / "docs" / "recipes.md").read_text())
 )
-# Some words of each question, and of its answer.
+# Some words of each question, and of its answer. A heading may wrap between its words.
 SHOWS = {
-    "Where does the rest go": "submitted to started",
+    "Where does the rest go": "Where a profiled launch's time goes",
     "after a pause": "wake-up",
     "burn a whole core": "CPU",
     "callbacks": "p99.9",
     "profiling itself": "A profiled sample",
-    "timestamps": "invalid stamps",
+    "timestamps": r"stamps[^─]*─+\n.* \d+ of \d+",
     "out-of-order": "concurrency",
     "Map or copy": "GB/s",
     "Python": "Python",
-    "start-up": "first launch",
+    "start-up": "context",
     "driver variable": "VECTORIZER_MODE=8",
     "upgrade": "new over old",
-    "where I flush": "written µs",
+    "where I flush": "written",
     "big GPU": "side by side",
     "or the API": "no cuda device|no card was found",
     "worth it": "NumPy on the host",
@@ -35,7 +35,7 @@ SHOWS = {
     "fill command": "clear_by_kernel",
     "new argument": "sycl +new_argument",
     "SYCL buffers": "accessor +recorded",
-    "non-blocking": "submitted µs",
+    "non-blocking": "submitted",
     "Two threads": "A launch from 2 threads",
     "something else runs": "beside load=",
     "vector width": "Each amount of work has its own best",
