@@ -103,3 +103,4 @@ launcher:
   retries: 1
   wait: true
 output: null
+question: null

@@ -1,5 +1,5 @@
 # @package _global_
-# Where does start-up time go?
+question: Where does start-up time go?
 defaults:
   - override /protocol: coldstart
 

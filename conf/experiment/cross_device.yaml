@@ -1,5 +1,5 @@
 # @package _global_
-# Why is my kernel slower on the bigger GPU?
+question: Which device runs a kernel fastest, and from which size?
 defaults:
   - override /protocol: launch
   - override /device: all

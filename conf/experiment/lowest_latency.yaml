@@ -1,6 +1,7 @@
 # @package _global_
-# What is the fastest way to the device and back? Every cell serves the same request: one word, or
-# that of `kernel=NAME`, or the loop of `protocol=sequence sequence=NAME`.
+# Every cell serves the same request: one word, or that of `kernel=NAME`, or the loop of
+# `protocol=sequence sequence=NAME`.
+question: What is the fastest way to the device and back?
 defaults:
   - override /protocol: pingpong
 

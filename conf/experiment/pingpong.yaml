@@ -1,5 +1,5 @@
 # @package _global_
-# What does a round trip of one integer cost?
+question: What does a round trip of one integer cost?
 defaults:
   - override /kernel: increment
 

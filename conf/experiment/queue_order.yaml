@@ -1,5 +1,6 @@
 # @package _global_
-# Do my kernels overlap? The graph is graph/three_kernels.yaml.
+# The graph is graph/three_kernels.yaml.
+question: Do my kernels overlap?
 defaults:
   - override /protocol: graph
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Why does a 2 µs kernel take 37 µs?
+question: Why does a launch take so much longer than its kernel?
 defaults:
   - override /protocol: launch
 

@@ -1,5 +1,5 @@
 # @package _global_
-# Map or copy, and from which size?
+question: Map or copy, and from which size?
 defaults:
   - override /protocol: transfer
 

@@ -1,1 +1,2 @@
+question: What does it cost to blur an image?
 kernel: blur

@@ -1,2 +1,3 @@
+question: What does one step of the particles cost?
 kernel: particles
 reset: true

@@ -1,4 +1,4 @@
-# Which work-group size and vector width are fastest, for each problem size?
+question: Which work-group size and vector width are fastest, for each problem size?
 kernel: scale
 hydra:
   sweeper:

@@ -18,7 +18,7 @@ GROUPS = (
 )
 # Keys that say how much or where to measure, not what.
 EFFORT_KEYS = ("rounds", "samples", "budget_ms", "warmup_ms", "slice_ms", "timeout_s")
-RUN_KEYS = ("seed", "precision", "max_time_s", "dry_run", "launcher", "output")
+RUN_KEYS = ("seed", "precision", "max_time_s", "dry_run", "launcher", "output", "question")
 OUTSIDE_SETTINGS = (*EFFORT_KEYS, *RUN_KEYS, "limit")
 
 
@@ -78,6 +78,7 @@ class CellConfig(ExtendedConfig):
     dry_run: bool = key(False, "List and check the cells, and touch no device")
     launcher: Launcher = key(Launcher, "Where the sweep runs")
     output: str | None = key(None, "The run's folder; by default a new one under `results/`")
+    question: str | None = key(None, "What the run should answer: the title of its report")
 
 
 FIELDS = dict(walk_fields(CellConfig))  # by dotted key

@@ -9,7 +9,7 @@ from runner.backends.spec import Spec
 from runner.cells.identity import canonical
 from runner.cells.schema import CellConfig
 from runner.config.schema import Device, Launcher
-from runner.inputs.files import STORED_NAME
+from runner.inputs.files import STORED_NAME, Original
 from runner.keys.reading import read
 from runner.keys.trees import Tree
 from runner.protocols.base import Protocol
@@ -92,6 +92,8 @@ class Plan:
     secret_keys: list[str] = field(default_factory=list)  # whose values reports must not show
     # Each list of files that some cell is composed of, lowest priority first.
     compositions: list[tuple[str, ...]] = field(default_factory=list)
+    question: str | None = None
+    originals: list[Original] = field(default_factory=list)
 
 
 def _stored_names(value: Any, key: str = "") -> Iterator[str]:

@@ -32,6 +32,18 @@ class Located:
 
     path: Path
     named_in: Path | None  # None stands for the command line
+    written: str = ""  # as the key has it
+
+
+@dataclass(frozen=True)
+class Original:
+    """One of the user's own files, as someone who repeats the run elsewhere needs it."""
+
+    path: str  # absolute
+    size: int  # in bytes
+    text: str | None  # None if it is binary or large; a source has its headers in place
+    written: str | None = None  # how a key names it; None for a file of the config folder
+    named_in: str | None = None  # the file that `written` starts from, if not the working folder
 
 
 Locate = Callable[[str, str], Located]  # a key's path, from the folder of the file that set the key
@@ -51,6 +63,8 @@ class InputFiles:
 
     def __init__(self, notes: set[str]) -> None:
         self.contents: dict[str, bytes] = {}
+        self.sources_named: dict[tuple[Located, str], None] = {}  # with their stored names
+        self.data_named: dict[Located, None] = {}  # both are sets that keep their order
         self._notes = notes
         self._sources: dict[str, str] = {}
         self._data: dict[tuple[Path, str], Data] = {}
@@ -78,6 +92,7 @@ class InputFiles:
                 # C++ has headers of its own.
                 lost = (n for n in reader.unfound if language == ".cl" or not n.startswith("<"))
                 self._notes.update(_unfound_note(file.path, name) for name in lost)
+        self.sources_named[file, self._sources[known]] = None
         return self._sources[known]
 
     def add_data_file(self, file: Located, dtype: str, key: str) -> Data:
@@ -85,6 +100,7 @@ class InputFiles:
             _check_file(file, key)
             values = read_data(file.path, dtype, key)
             self._data[file.path, dtype] = self.add_data(values, dtype, key, str(file.path))
+        self.data_named[file] = None
         return self._data[file.path, dtype]
 
     def add_data(self, values: Any, dtype: str, key: str, what: str = "the list") -> Data:

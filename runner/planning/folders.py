@@ -54,6 +54,7 @@ class Folders:
             )
         self.search_path = [folder for folder in (self.user, self.built_in) if folder]
         self.repository = Repository(self.search_path)
+        self.named_by_path: dict[str, Path] = {}  # by what was written
 
     def is_built_in(self, file: Path) -> bool:
         return file.is_relative_to(self.built_in)
@@ -71,7 +72,7 @@ class Folders:
         is_path = isinstance(option, str) and "/" in option and option.endswith(".yaml")
         if not is_path or not os.path.isfile(file := os.path.expanduser(option)):  # noqa: PTH113
             return option
-        resolved = Path(file).resolve()
+        resolved = self.named_by_path[option] = Path(file).resolve()
         name = f"{OUTSIDE}{zlib.crc32(bytes(resolved)):08x}"
         self.repository.outside[f"{key.lstrip('+').partition('@')[0]}/{name}"] = resolved
         return name

@@ -11,10 +11,12 @@ from runner.keys import trees
 from runner.keys.limits import MAX_CELLS
 from runner.keys.numerals import to_share
 from runner.keys.reading import read_value
+from runner.keys.secrets import is_worth_hiding
 from runner.planning.compose import Composer, Draft, origin_of
 from runner.planning.conditions import check_condition, matches, satisfies
 from runner.planning.folders import Folders
 from runner.planning.launchers import settle_launcher
+from runner.planning.originals import originals_of
 from runner.planning.overrides import WHERE, Assignment, Axis, parse_override
 from runner.planning.resolve import Resolver
 from runner.planning.sweep import PARAMS, Grid, Sweep, read_sweep, unused_hydra_key
@@ -42,13 +44,16 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         composer.note_numerals(axis.key, list(axis.values))
     resolver, cells = Resolver(composer), TaskList()
     first: CellConfig | None = None
+    questions: dict[str | None, str | None] = {}  # each experiment has its own
     for draft, grid, is_cell in _drafts(sweeps, composer, cells):
         resolved = resolver.resolve(draft)
         config = resolved.config
         _check_not_swept(draft)
         if first is None:
             first, launcher = config, settle_launcher(config.launcher, draft, composer.notes)
-        for key in (key for key in RUN_KEYS if getattr(config, key) != getattr(first, key)):
+        questions.setdefault(draft.choices.get("experiment"), config.question)
+        differing = (key for key in RUN_KEYS if getattr(config, key) != getattr(first, key))
+        for key in (key for key in differing if key != "question"):
             problem = "differs between cells of one run. Set it on the command line."
             raise BadKey(key, problem).found_in(draft.origin(key))
         if is_cell:
@@ -84,7 +89,16 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         notes=notes,
         secret_keys=secrets,
         compositions=list(cells.compositions),
+        question=_joined(questions.values(), composer.interpolator.secrets),
+        originals=originals_of(folders, resolver.inputs),
     )
+
+
+def _joined(questions: Iterable[str | None], secrets: set[str]) -> str | None:
+    text = " ".join(dict.fromkeys(filter(None, questions)))
+    for secret in filter(is_worth_hiding, secrets):  # no cell holds it, so no report would mask it
+        text = text.replace(secret, "(hidden)")
+    return text or None
 
 
 def _drafts(

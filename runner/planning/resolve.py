@@ -40,7 +40,8 @@ class Resolved:
 def _locator(origin: Callable[[str], Path | None]) -> Locate:
     def locate(key: str, name: str) -> Located:
         file = origin(key)
-        return Located((file.parent if file else Path.cwd()) / os.path.expanduser(name), file)
+        start = file.parent if file else Path.cwd()
+        return Located(start / os.path.expanduser(name), file, name)
 
     return locate
 

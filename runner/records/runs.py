@@ -26,6 +26,7 @@ class RunInfo:
     git: GitState
     secret_keys: str | None = None  # between spaces: the keys whose values reports must not show
     effort: dict[str, str] = field(default_factory=dict)  # the values that those keys have
+    question: str | None = None
 
 
 @dataclass

@@ -27,6 +27,7 @@ from runner.store.columns import FORMAT_VERSION
 from runner.store.files import check_format, write_bytes
 
 PLAN, PROVENANCE = "plan.json", "provenance.json"
+ORIGINALS = "originals.json"  # in inputs/
 
 
 def new_run(plan: Plan) -> RunInfo:
@@ -42,6 +43,7 @@ def new_run(plan: Plan) -> RunInfo:
         git=_git_state(plan.config_dir),
         secret_keys=" ".join(plan.secret_keys) or None,
         effort=effort,
+        question=plan.question,
     )
 
 
@@ -69,6 +71,9 @@ def write_description(path: Path, plan: Plan, run: RunInfo) -> None:
         copy = path / "inputs" / "conf" / file.relative_to(plan.config_dir or "")
         copy.parent.mkdir(parents=True, exist_ok=True)
         write_bytes(copy, file.read_bytes())
+    if plan.originals:
+        originals = [vars(original) for original in plan.originals]
+        write_bytes(path / "inputs" / ORIGINALS, json.dumps(originals, indent=1).encode())
     write_plan(path, plan, run)
     write_bytes(path / "overrides.txt", f"{run.command}\n".encode(errors="replace"))
     heading = f"# The first of {len(plan.tasks)} cells, resolved. plan.json has them all.\n"
