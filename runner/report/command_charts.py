@@ -1,111 +1,129 @@
 """Charts of profiled commands."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from runner.analysis import commands, studies
-from runner.analysis.contrasts import (
-    cost,
-    label,
-    shown,
-    varying,
-)
-from runner.analysis.results import Results
+from runner.analysis import studies
+from runner.analysis.commands import CommandCost
+from runner.analysis.contrasts import cost, figure, label, shown, varying
+from runner.analysis.results import Results, Values
+from runner.analysis.rows import Row
 from runner.protocols.base import View
 from runner.report.drawing import (
     COLOURS,
-    MOST_LINES,
+    GREY,
     Chart,
-    add_legend,
+    Series,
+    coloured,
     finished,
+    labelled_rows,
     new_axes,
+    spans_decades,
     spread,
-    wrapped,
 )
+from runner.report.typical import typical_samples
 
-MOST_TIMELINES, MOST_GANTTS, MOST_COMMANDS, MOST_NUMBERED = 12, 6, 300, 40
-MOST_BARS = 30
+MOST_TIMELINES, MOST_BARS = 8, 10
+MOST_COMMANDS, MOST_NAMES, MOST_LANES, NAME_LETTERS = 300, 24, 4, 20
+CANDIDATES = 5  # of the nearest samples, so that one of them has only valid stamps
+SHORT, NUMBERED_FROM = 0.006, 0.025  # a bar's share of the chart's width
 
 
-def timeline_charts(results: Results) -> Iterator[Chart]:
-    rows, caption = spread(
-        sorted(studies.timelines(results), key=lambda r: r["median_us"]), MOST_TIMELINES, "cells"
+def _titled(title: str, results: Results, row: Row) -> str:
+    names = varying(results, results.suiting(View.COMMANDS))
+    return f"{title}: {label(row, names)}".strip(": ")
+
+
+def timeline_chart(results: Results, rows: list[Row]) -> Chart:
+    rows, caption = spread(sorted(rows, key=lambda r: r["median_us"]), MOST_TIMELINES, "cells")
+    names, legend = varying(results, rows), coloured(list(studies.timeline_parts(rows[0])))
+    parts = np.array([[us or 0 for us in studies.timeline_parts(row).values()] for row in rows])
+    totals, unit = parts.sum(axis=1), "µs"
+    if spans_decades(totals.tolist()):  # parts cannot be stacked on a log scale
+        parts, unit = 100 * parts / totals[:, None], "% of the launch"
+    axes, places = labelled_rows(
+        [f"{figure(row['median_us'])} µs: {label(row, names)}".strip(": ") for row in rows]
     )
-    if not rows:
-        return
-    axes, left, bars = new_axes(1.3 + 0.4 * len(rows)), np.zeros(len(rows)), []
-    parts = list(studies.timeline_parts(rows[0]))
-    for part in parts:
-        widths = [studies.timeline_parts(row)[part] or 0 for row in rows]
-        bars.append(axes.barh(range(len(rows)), widths, 0.6, left))
-        left = left + widths
-    axes.set_yticks(range(len(rows)), [wrapped(label(row, varying(results, rows))) for row in rows])
-    axes.set(xlabel="µs", ylim=(len(rows) - 0.5, -0.5))
-    add_legend(axes, bars, parts)
+    starts = parts.cumsum(axis=1) - parts
+    for index, series in enumerate(legend):
+        axes.barh(places, parts[:, index], 0.8, starts[:, index], color=series.colour)
+    axes.set_xlabel(unit)
     about = (
         "Medians of profiled cells. The host side is the call before the first stamp, and the "
         "wake-up."
     )
-    yield finished(axes, "Where one launch's time goes", about + caption)
+    return finished(axes, "Where one launch's time goes", about + caption, legend)
 
 
-def breakdown_charts(results: Results) -> Iterator[Chart]:
-    names = varying(results, results.suiting(View.COMMANDS))
-    for row, costs in commands.breakdowns(results):
-        longest = sorted(costs, key=lambda found: -found.device_us - (found.gap_us or 0))
-        drawn = [found for found in costs if found in longest[:MOST_BARS]]
-        axes, places = new_axes(1.2 + 0.3 * len(drawn)), range(len(drawn))
-        gaps = [found.gap_us or 0 for found in drawn]
-        bars = [
-            axes.barh(places, gaps, 0.6, color=COLOURS[1]),
-            axes.barh(places, [found.device_us for found in drawn], 0.6, gaps, color=COLOURS[0]),
-        ]
-        axes.set_yticks(places, [wrapped(f"{found.count} × {found.command}") for found in drawn])
-        axes.set(xlabel="µs in a sample, all passes together", ylim=(len(drawn) - 0.5, -0.5))
-        add_legend(axes, bars, ["idle before it", "running"])
-        caption = f"The cell takes {cost(row)}."
-        caption += f" The {MOST_BARS} longest of {len(costs):,} commands." * (
-            len(costs) > MOST_BARS
-        )
-        yield finished(axes, f"Time by command: {label(row, names)}".strip(": "), caption)
+def breakdown_chart(results: Results, row: Row, costs: list[CommandCost]) -> Chart:
+    longest = sorted(costs, key=lambda found: -found.device_us - (found.gap_us or 0))
+    drawn = [found for found in costs if found in longest[:MOST_BARS]]
+    axes, places = labelled_rows([f"{found.count:g} × {found.command}" for found in drawn])
+    running, idle = legend = coloured(["running", "idle before it"])
+    gaps = [found.gap_us or 0 for found in drawn]
+    axes.barh(places, gaps, 0.8, color=idle.colour)
+    axes.barh(places, [found.device_us for found in drawn], 0.8, gaps, color=running.colour)
+    axes.set_xlabel("µs in a sample, all passes together")
+    caption = f"The cell takes {cost(row)}."
+    caption += f" The {MOST_BARS} longest of {len(costs):,} commands." * (len(costs) > MOST_BARS)
+    return finished(axes, _titled("Time by command", results, row), caption, legend)
 
 
-def gantt_charts(results: Results) -> Iterator[Chart]:
-    rows = [row for row in results.ok if row["profiled_commands"] and row.suits(View.COMMANDS)]
-    for row in rows[:MOST_GANTTS]:
-        events = [event for event in results.events(row, 1)[:MOST_COMMANDS] if event["valid"]]
-        if not events:
-            continue
-        lanes, zero = studies.lanes(events), min(event["started_ns"] for event in events)
-        tracks, names = sorted(set(lanes)), list(dict.fromkeys(event["name"] for event in events))
-        axes, bars = new_axes(1.1 + 0.4 * len(tracks)), {}
-        for event, lane in zip(events, lanes, strict=True):
-            start, length = (event["started_ns"] - zero) / 1000, event["execution_ns"] / 1000
-            colour = COLOURS[names.index(event["name"]) % len(COLOURS)]
-            bars[event["name"]] = axes.barh(
-                tracks.index(lane), length, 0.7, start, color=colour, ec="white"
-            )
-            if event["iteration"] is not None and len(events) <= MOST_NUMBERED:
-                axes.text(
-                    start + length / 2,
-                    tracks.index(lane),
-                    event["iteration"],
-                    ha="center",
-                    va="center",
-                    color="white",
-                )
-        axes.set_yticks(
-            range(len(tracks)), ["" if lane else f"queue {queue}" for queue, lane in tracks]
-        )
-        axes.set(xlabel="µs on the device's clock", ylim=(len(tracks) - 0.5, -0.5))
-        axes.grid(False, axis="y")
-        add_legend(axes, list(bars.values())[:MOST_LINES], list(map(shown, bars))[:MOST_LINES])
-        caption = f"One sample of a typical round; the cell takes {cost(row)}."
-        if row.suits(View.OVERLAP):
-            caption += (
-                f" Numbers are iterations. The kernels {studies.overlap_verdict(results, row)}."
-            )
-        yield finished(
-            axes, f"Commands by queue: {label(row, varying(results, rows))}".strip(": "), caption
-        )
+def _tracks(events: list[Values]) -> tuple[list[str], list[int]]:
+    """A label for each track, and each command's track. Those of one name that overlap get more."""
+    own = [e["name"] if e["kind"] == "launch" else f"{e['kind']} {e['name']}" for e in events]
+    names = list(dict.fromkeys(own))
+    numbers = [min(names.index(name), MOST_NAMES) for name in own]
+    if others := names[MOST_NAMES + 1 :]:
+        names[MOST_NAMES] = f"{len(others) + 1} others"
+    by_name = [e | {"queue_index": number} for e, number in zip(events, numbers, strict=True)]
+    lanes = [(number, min(lane, MOST_LANES - 1)) for number, lane in studies.lanes(by_name)]
+    tracks = sorted(set(lanes))
+    labels = ["" if lane else _shortened(shown(names[number])) for number, lane in tracks]
+    return labels, list(map(tracks.index, lanes))
+
+
+def _shortened(name: str) -> str:
+    """In the middle, since names often differ only at their ends."""
+    half = NAME_LETTERS // 2
+    return f"{name[: half - 1]}…{name[-half:]}" if len(name) > NAME_LETTERS else name
+
+
+def gantt_chart(results: Results, row: Row) -> Chart | None:
+    samples = typical_samples(results, row, CANDIDATES)
+    sample = min(samples, key=lambda commands: sum(not c["valid"] for c in commands), default=[])
+    events = [event for event in sample[:MOST_COMMANDS] if event["valid"]]
+    if len(events) < 2:
+        return None
+    labels, tracks = _tracks(events)
+    queues = sorted({event["queue_index"] for event in events})
+    colours = dict(zip(queues, COLOURS, strict=False))
+    zero = min(event["started_ns"] for event in events)
+    starts = [(event["started_ns"] - zero) / 1000 for event in events]
+    lengths = [event["execution_ns"] / 1000 for event in events]
+    fills = [colours.get(event["queue_index"], GREY) for event in events]
+    axes = new_axes(0.9 + 0.22 * len(labels))
+    span = max(start + length for start, length in zip(starts, lengths, strict=True))
+    # An outline parts a long command from the next, and keeps a very short one visible.
+    edges = ["white" if n > SHORT * span else fill for n, fill in zip(lengths, fills, strict=True)]
+    axes.barh(tracks, lengths, 0.7, starts, color=fills, ec=edges, lw=0.5)
+    is_numbered = any(event["iteration"] for event in events)
+    for event, track, start, length in zip(events, tracks, starts, lengths, strict=True):
+        if is_numbered and length > NUMBERED_FROM * span:
+            centred = {"ha": "center", "va": "center", "color": "white", "size": 8}
+            axes.text(start + length / 2, track, event["iteration"], **centred)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.set(xlabel="µs on the device's clock", ylim=(len(labels) - 0.5, -0.5))
+    axes.grid(False, axis="y")
+    legend = [Series(colour, f"queue {queue}") for queue, colour in colours.items()]
+    legend += [Series(GREY, "other queues")] * (len(queues) > len(colours))
+    caption = (
+        f"This sample took {figure(sample[0]['known_ns'] / 1000)} µs on the host's clock, and the "
+        f"cell's median is {figure(row['sample_median_us'])} µs."
+    )
+    if len(events) < len(sample):
+        caption += f" It has {len(sample):,} commands, of which {len(events)} are drawn."
+    caption += " Numbers are iterations." * is_numbered
+    if row.suits(View.OVERLAP):
+        caption += f" The kernels {studies.overlap_verdict(results, row)}."
+    title = _titled("A typical sample", results, row)
+    return finished(axes, title, caption, legend if queues[1:] else [])

@@ -3,13 +3,16 @@
 import csv
 import io
 import re
+from dataclasses import replace
 from typing import Any
 
 from runner.analysis.contrasts import shown
 from runner.analysis.results import Results
 from runner.analysis.tables import Table
 from runner.report.page import Contents
+from runner.report.subject import Listing
 
+MOST_ROWS, MOST_PROBLEMS, MOST_CELLS, MOST_LETTERS = 300, 50, 10, 1000
 MARKUP = re.compile(r"[\\`*|<>&$~#@]|\](?=[(:\[])|(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -30,22 +33,51 @@ def markdown_table(table: Table) -> list[str]:
     ]
 
 
+def _shortened(table: Table) -> Table:
+    if len(table.rows) <= MOST_ROWS:
+        return table
+    note = f"The first {MOST_ROWS} of {len(table.rows):,} rows; the CSV file has all."
+    return replace(table, rows=table.rows[:MOST_ROWS], notes=[*table.notes, note])
+
+
+def _fenced(text: str, language: str) -> list[str]:
+    """The fence is longer than any in the text, which therefore cannot close it."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return ["", fence + language, text.removesuffix("\n"), fence]
+
+
+def _listings(title: str, listings: list[Listing]) -> list[str]:
+    lines = ["", f"## {title}"] if listings else []
+    for listing in listings:
+        lines += ["", _plain(listing.title)]
+        lines += [] if listing.text is None else _fenced(listing.text, listing.language)
+    return lines
+
+
 def as_markdown(contents: Contents) -> str:
     problems = [
-        f"{status}: {reason} ({'; '.join(cells[:10])})"
-        for status, reason, cells in contents.problems
+        f"{problem.status}: {problem.reason[:MOST_LETTERS]} ({problem.listed(MOST_CELLS)})"
+        for problem in contents.problems[:MOST_PROBLEMS]
     ]
-    lines = [f"# {_plain(contents.title)}"]
+    if contents.problems[MOST_PROBLEMS:]:
+        problems.append("The CSV file has the remaining reasons.")
+    lines = [f"# {_plain(contents.title)}", "", _plain(contents.overview)]
     for title, items in (
         ("Findings", contents.findings),
         ("Warnings", contents.warnings),
         ("Not measured", problems),
     ):
         lines += ["", f"## {title}", "", *(f"- {_plain(item)}" for item in items)] if items else []
-    for table in (*contents.tables, contents.provenance):
-        lines += markdown_table(table)
-    commands = (f"    {line}" for command in contents.commands for line in command.splitlines())
-    return "\n".join([*lines, "", "## To repeat it", "", *commands, ""])
+    for table in contents.tables:
+        lines += markdown_table(_shortened(table))
+    lines += _listings("Kernel source", contents.sources)
+    lines += _listings("Resolved config", contents.configs)
+    lines += markdown_table(contents.swept) if contents.swept else []
+    lines += ["", "## To repeat it"]
+    for recipe in contents.recipes:
+        lines += ["", f"### {_plain(recipe.run)}"] if contents.recipes[1:] else []
+        lines += ["", _plain(recipe.instructions), *_fenced(recipe.script or recipe.command, "sh")]
+    return "\n".join([*lines, *markdown_table(contents.provenance), ""])
 
 
 def _inert(value: Any) -> Any:

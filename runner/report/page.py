@@ -4,18 +4,22 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import jinja2
-import matplotlib as mpl
 
 from runner.analysis.advice import advice_tables
 from runner.analysis.contrasts import shown
 from runner.analysis.findings import findings
 from runner.analysis.results import Results
+from runner.analysis.rows import Row
 from runner.analysis.tables import Problem, Table, result_tables, unmeasured
 from runner.analysis.warnings import warnings
-from runner.report.command_charts import breakdown_charts, gantt_charts, timeline_charts
-from runner.report.cost_charts import latency_charts, tail_charts
-from runner.report.drawing import STYLE, Chart
+from runner.report import subject
+from runner.report.charts import chosen_charts
+from runner.report.repeating import Recipe, recipe_of
+from runner.report.runs import Run, runs_of
+from runner.report.subject import Listing
 
+MOST_DEVICES = 6
+SHOWN_ELSEWHERE = ("command", "question")  # of the provenance
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("runner.report", "."),
     autoescape=True,
@@ -32,33 +36,55 @@ class Contents:
 
     results: Results
     title: str
+    overview: str
     findings: list[str]
     warnings: list[str]
     tables: list[Table]
     problems: list[Problem]
+    sources: list[Listing]
+    configs: list[Listing]
+    swept: Table | None
+    recipes: list[Recipe]
     provenance: Table
-    commands: list[str]
 
 
 def gather(results: Results) -> Contents:
-    runs = dict.fromkeys(row["run"] for row in results.provenance)
-    commands = [row["value"] for row in results.provenance if row["key"] == "command"]
+    runs = runs_of(results)
     return Contents(
         results=results,
-        title=shown(", ".join(runs)),
+        title=subject.title_of(results, runs),
+        overview=_overview(results, runs),
         findings=findings(results),
         warnings=warnings(results),
         tables=[*advice_tables(results), *result_tables(results)],
         problems=unmeasured(results),
+        sources=list(subject.source_listings(runs, results.mask)),
+        configs=subject.config_listings(results, runs),
+        swept=subject.swept_table(results),
+        recipes=[recipe_of(run, results.mask) for run in runs],
         provenance=_provenance(results),
-        commands=commands,
     )
+
+
+def _overview(results: Results, runs: list[Run]) -> str:
+    names = ", ".join(f"{run.name} ({run.facts.get('started', '')[:10]})" for run in runs)
+    text = f"{names}: {len(results.ok):,} of {len(results.rows):,} cells measured"
+    if devices := list(dict.fromkeys(map(_device, results.ok))):
+        more = f"; and {len(devices) - MOST_DEVICES} more" if devices[MOST_DEVICES:] else ""
+        text += f" on {'; '.join(devices[:MOST_DEVICES])}{more}"
+        text += ". Brackets and error bars are 95% intervals"
+    return shown(f"{text}.")
+
+
+def _device(row: Row) -> str:
+    driver = " ".join(filter(None, [row["platform_name"], row["driver_version"]]))
+    return f"{row['device_name']}, with {driver}" if driver else str(row["device_name"])
 
 
 def _provenance(results: Results) -> Table:
     """A column for each run and host."""
     own: defaultdict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
-    for row in (row for row in results.provenance if row["key"] != "command"):
+    for row in (row for row in results.provenance if row["key"] not in SHOWN_ELSEWHERE):
         own[row["run"], row["host"]][row["key"]] = row["value"]
     places = [place for place in own if place[1]] or list(own)
     alike: defaultdict[tuple[str, str], list[str]] = defaultdict(list)  # like hosts share a column
@@ -72,14 +98,6 @@ def _provenance(results: Results) -> Table:
     return Table("Provenance", header, body, len(header))
 
 
-def _charts(results: Results) -> list[Chart]:
-    with mpl.rc_context(STYLE):
-        kinds = timeline_charts, breakdown_charts, gantt_charts, latency_charts, tail_charts
-        return [chart for kind in kinds for chart in kind(results)]
-
-
 def as_html(contents: Contents) -> str:
-    results = contents.results
-    devices = dict.fromkeys(shown(row["where"]) for row in results.ok)
     page = TEMPLATES.get_template("page.html")
-    return page.render(vars(contents), devices=devices, charts=_charts(results))
+    return page.render(vars(contents), charts=chosen_charts(contents.results))

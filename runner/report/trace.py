@@ -1,13 +1,13 @@
 """events/ in the Trace Event format, which Perfetto opens: a process for each cell."""
 
-import itertools
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from runner.analysis import studies
 from runner.analysis.contrasts import label, varying
-from runner.analysis.results import Results, Values
+from runner.analysis.results import Results
+from runner.report.typical import Sample, typical_samples
 from runner.script.steps import STAMPS
 
 MOST_CELLS, SAMPLES, MOST_COMMANDS = 100, 10, 1000
@@ -22,8 +22,8 @@ def as_trace(results: Results) -> str | None:
     for process, row in enumerate(rows, 1):
         events.append(_name("process", label(row, names) or row["protocol"], process, 0))
         per_sample = row["profiled_commands"] // row["samples"]
-        commands = results.events(row, max(min(SAMPLES, MOST_COMMANDS // per_sample), 1))
-        events += _slices(commands, process)
+        samples = typical_samples(results, row, max(min(SAMPLES, MOST_COMMANDS // per_sample), 1))
+        events += _slices(samples, process)
     return json.dumps({"traceEvents": events, "displayTimeUnit": "ns"}) if rows else None
 
 
@@ -37,11 +37,10 @@ def _name(kind: str, name: str, process: int, thread: int) -> dict[str, Any]:
     }
 
 
-def _slices(commands: list[Values], process: int) -> Iterator[dict[str, Any]]:
+def _slices(samples: list[Sample], process: int) -> Iterator[dict[str, Any]]:
     threads: dict[str, int] = {}
     zero_us = 0.0
-    for _, group in itertools.groupby(commands, lambda command: command["sample"]):
-        sample = list(group)
+    for sample in samples:
         spans = [("host", f"enqueue {c['name']}", c["call_ns"], c["enqueue_ns"], c) for c in sample]
         last = sample[-1]
         spans.append(

@@ -40,9 +40,8 @@ def in_chromium(path):
 
 
 def test_users_text_stays_text(tmp_path, chromium):
-    folder = made_up_run(
-        tmp_path, [f"label='{HOSTILE}',b", "batch=1,2,3"], lambda c: HOSTILE if c.batch == 3 else 9
-    )
+    words = [f"label='{HOSTILE}',b", "batch=1,2,3,4", f"question={HOSTILE}"]
+    folder = made_up_run(tmp_path, words, lambda c: HOSTILE if c.batch == 3 else 9)
     assert main(["report", str(folder)]) == 0
     page = in_chromium(folder / "report.html")
     assert not {"script", "img"} & set(page.tags)
@@ -50,8 +49,8 @@ def test_users_text_stays_text(tmp_path, chromium):
     assert all(link.startswith("#") for link in page.links)
     with (folder / "report.csv").open(encoding="utf-8-sig", newline="") as stream:
         assert {row["label"] for row in csv.DictReader(stream)} == {"b", f"'{HOSTILE}"}
-    tables = (folder / "report.md").read_text().partition("## To repeat it")[0]
-    assert not re.search(r"(?<!\\)<", tables)
+    prose = re.sub(r"(?ms)^(```+).*?^\1$", "", (folder / "report.md").read_text())
+    assert not re.search(r"(?<!\\)<", prose)
 
 
 def test_a_real_run_with_every_kind_of_chart_and_its_trace(tmp_path, intel, chromium):
@@ -60,18 +59,12 @@ def test_a_real_run_with_every_kind_of_chart_and_its_trace(tmp_path, intel, chro
     )
     assert main(["report", summary.attrs["folder"], "-o", str(tmp_path / "out.html")]) == 0
     page = in_chromium(tmp_path / "out.html")
-    order = (
-        "Findings",
-        "Host overhead",
-        "Where one launch's time goes",
-        "Commands by queue",
-        "against batch",
-    )
-    places = [
-        page.text.index(part) for part in (*order, "their tails", "Provenance", "To repeat it")
-    ]
+    order = "Findings", "Where one launch's time goes", "A typical sample", "Host overhead, ("
+    order += "Kernel source", "Resolved config", "To repeat it"
+    places = [page.text.index(part) for part in order]
     assert places == sorted(places)
-    assert page.tags.count("svg") == page.tags.count("figure") > 6
+    assert 3 < page.tags.count("svg") == page.tags.count("figure") <= 6
+    assert "its kernel? What does a round trip of one integer cost? Do my" in page.text
 
     events = json.loads((tmp_path / "out.trace.json").read_text())["traceEvents"]
     slices = sorted((e["tid"], e["ts"], e["dur"]) for e in events if e["ph"] == "X")
@@ -89,4 +82,4 @@ def test_a_thousand_cells_and_two_folders_stay_small(tmp_path):
     assert main(["report", *folders]) == 0
     markup = (tmp_path / "monday" / "report.html").read_text()
     assert len(markup) < 2e6
-    assert all(text in markup for text in ("30 of 1,000 cells", "<summary>1,000 rows", "friday"))
+    assert all(text in markup for text in ("8 of 20 series", "<summary>1,000 rows", "friday"))

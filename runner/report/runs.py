@@ -1,0 +1,108 @@
+"""What a report reads of each run beside its figures: its facts, its kernels and its files."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from runner import wire
+from runner.analysis.results import Results
+from runner.analysis.rows import Row
+from runner.inputs.files import STORED_NAME, Original, stored_name
+from runner.keys.trees import Tree
+from runner.planning.originals import MOST_BYTES
+from runner.store.description import ORIGINALS
+
+CONFIG_DIR = "--config-dir"
+CONTROLS = re.compile(r"[\x00-\x08\x0b\x0d-\x1f\x7f-\x9f]")  # would not survive being copied
+FILE_KEY = re.compile(r"""\bfile["']?\s*[:=]\s*["']?([^\s"',}]+)""")
+
+
+@dataclass(frozen=True)
+class Source:
+    """The code of one or more kernels, as it was built."""
+
+    file: str  # the name that it had
+    stored: str
+    text: str | None  # None if it is binary, large, or no longer in the run's folder
+
+
+@dataclass(frozen=True)
+class Run:
+    """One run of a report. Its facts are masked, but not the texts of its files."""
+
+    name: str
+    folder: Path
+    rows: list[Row]
+    facts: dict[str, str]  # of the whole run, not of a host
+    sources: list[Source]
+
+    @property
+    def words(self) -> list[str]:
+        """Those of its command that follow the program's name."""
+        words = shlex.split(self.facts.get("command", ""))
+        return words[words.index("runner") + 1 :] if "runner" in words else words[1:]
+
+    @property
+    def config_dir(self) -> str | None:
+        words = self.words
+        return words[words.index(CONFIG_DIR) + 1] if CONFIG_DIR in words[:-1] else None
+
+    def recorded_files(self) -> list[Original] | None:
+        """None where the folder has no record that can be read."""
+        try:
+            record = json.loads((self.folder / "inputs" / ORIGINALS).read_bytes())
+            return wire.decode(list[Original], record)
+        except (OSError, ValueError, TypeError, KeyError):
+            return None
+
+    def inferred_files(self) -> Iterator[Original]:
+        """Without a record: the config folder's copy, and the sources that it names."""
+        copies, start = self.folder / "inputs" / "conf", Path(self.config_dir or "/conf")
+        yield from self._sources_named(" ".join(self.words), start.parent, None)
+        for copy in sorted(copies.rglob("*.yaml")):
+            path, text = start / copy.relative_to(copies), _read_text(copy)
+            yield Original(str(path), len(text or ""), text)
+            yield from self._sources_named(text or "", path.parent, str(path))
+
+    def _sources_named(self, text: str, start: Path, named_in: str | None) -> Iterator[Original]:
+        for written in FILE_KEY.findall(text):
+            for source in (s for s in self.sources if s.file == Path(written).name):
+                path = os.path.normpath(start / written)
+                yield Original(path, len(source.text or ""), source.text, written, named_in)
+
+
+def runs_of(results: Results) -> list[Run]:
+    runs = []
+    for run_id, stored in results.runs.items():
+        own = [fact for fact in results.provenance if fact["run_id"] == run_id]
+        facts = {fact["key"]: fact["value"] for fact in own if fact["host"] is None}
+        rows = [row for row in results.rows if row["run_id"] == run_id]
+        kernels = (kernel for row in rows for kernel in _kernels(results.settings_of(row)))
+        files = {kernel["source"]: kernel["file"] for kernel in kernels}
+        sources = [
+            Source(file, name, _source_text(stored.folder, name)) for name, file in files.items()
+        ]
+        runs.append(Run(own[0]["run"], stored.folder, rows, facts, sources))
+    return runs
+
+
+def _kernels(settings: Tree) -> list[Tree]:
+    return list(filter(None, [settings.get("kernel"), *settings.get("kernels", [])]))
+
+
+def _source_text(folder: Path, name: str) -> str | None:
+    text = _read_text(folder / "inputs" / name) if STORED_NAME.fullmatch(name) else None
+    is_intact = text is not None and stored_name(text.encode(), Path(name).suffix) == name
+    return text if is_intact else None
+
+
+def _read_text(path: Path) -> str | None:
+    try:
+        text = path.read_text("utf-8-sig") if path.stat().st_size <= MOST_BYTES else None
+    except (OSError, UnicodeDecodeError):
+        return None
+    return None if text is None or CONTROLS.search(text) else text

@@ -1,0 +1,71 @@
+"""What the page leads with: its title, and the few charts that show something."""
+
+import re
+
+import pytest
+
+from runner.analysis.results import Results
+from runner.report.charts import chosen_charts
+from runner.report.page import gather
+from runner.report.typical import typical_samples
+from tests.support import measure, plan, write
+from tests.synthetic import made_up_run
+
+
+def results_of(folder, words, sample_us=lambda _: 9, **options):
+    return Results([made_up_run(folder, [*words, "rounds=6"], sample_us, **options)])
+
+
+def test_the_question_is_the_title_and_no_part_of_a_cell(tmp_path):
+    question = "Is it slow, or 'only' ${late}?"
+    asked, plain = plan(f"question={question}"), plan()
+    assert asked.tasks == plain.tasks
+    results = results_of(tmp_path, [f"question={question}"])
+    assert gather(results).title == question
+    assert "question" not in results.columns
+
+
+def test_each_built_in_study_has_a_question():
+    assert plan("experiment=queue_order").question == "Do my kernels overlap?"
+    assert plan("experiment=glob(*)").question.count("?") == 7
+
+
+def test_a_plain_sweep_is_named_by_what_it_swept(tmp_path):
+    title = gather(results_of(tmp_path, ["sync=finish,poll", "batch=1,8"])).title
+    assert title == "What does a launch of vector_add cost, by sync and batch?"
+
+
+@pytest.mark.parametrize(("overhead_us", "is_log"), [(5, False), (5000, True)])
+def test_only_the_key_that_matters_is_drawn(tmp_path, overhead_us, is_log):
+    words = ["batch=1,8,64", "queue.count=1,2,3", "label=a,b"]
+    results = results_of(tmp_path, words, lambda c: overhead_us + c.batch * 2)
+    against, ranking = chosen_charts(results)
+    assert (against.title, ranking.title) == ("Launch against batch", "Launch, fastest first")
+    assert ("µs per launch (log scale)" in against.svg) == is_log
+    assert len({series.colour for series in against.legend}) == len(against.legend) == 6
+
+
+def test_cells_that_are_alike_get_only_their_distributions(tmp_path):
+    charts = chosen_charts(results_of(tmp_path, ["queue.count=1,2,3"]))
+    assert [chart.title for chart in charts] == ["Distributions and their tails"]
+
+
+def test_the_typical_sample_is_near_the_median(tmp_path):
+    results = results_of(tmp_path, ["queue.profiling=true"], noise=0.02)
+    (row,) = results.ok
+    lengths = [sample[0]["known_ns"] / 1000 for sample in typical_samples(results, row, 200)]
+    distances = [abs(length - row["sample_median_us"]) for length in lengths]
+    assert distances == pytest.approx(sorted(distances))
+    assert len(distances) == row["samples"]
+    assert distances[0] < 0.005 * row["sample_median_us"]
+
+
+def test_each_of_ten_nodes_is_named_in_a_timeline_of_a_typical_sample(tmp_path, intel):
+    nodes = "".join(f"  - {{name: node{n}, kernel: vector_add}}\n" for n in range(10))
+    configs = write(tmp_path / "conf", {"graph/ten.yaml": "iterations: 1\nnodes:\n" + nodes})
+    words = [*intel, "protocol=graph", f"graph={configs}/graph/ten.yaml", "samples=21"]
+    measure(tmp_path, *words)
+    chart = chosen_charts(Results([tmp_path / "run0"]))[0]
+    assert all(f">node{n}<" in chart.svg for n in range(10))
+    took, median = (float(n.replace(",", "")) for n in re.findall(r"([\d.,]+) µs", chart.caption))
+    assert took == pytest.approx(median, rel=0.01)
