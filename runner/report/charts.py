@@ -14,9 +14,10 @@ from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row
 from runner.analysis.work import by_work
 from runner.protocols.base import View
-from runner.report.command_charts import breakdown_chart, gantt_chart, timeline_chart
+from runner.report.command_charts import breakdown_chart, gantt_chart
 from runner.report.cost_charts import ranking_chart, tail_chart, trend_chart
 from runner.report.drawing import MOST_LINES, STYLE, Chart, spread
+from runner.report.part_charts import start_up_chart, timeline_chart
 
 MOST_CHARTS, MOST_TRENDS, MOST_RANKINGS, MOST_GANTTS = 6, 2, 2, 3
 WORTH_DRAWING = 1.1  # the slowest cell's time over the fastest's, past both intervals
@@ -44,6 +45,16 @@ def _difference(rows: list[Row]) -> float:
     return float(slowest / min(row["ci_high_us"] or row["median_us"] for row in rows))
 
 
+def _one_for_each_value(rows: list[Row], name: str) -> list[list[Row]]:
+    """A work-group size may follow a define, or be swept beside it and need lines of its own."""
+    if len({row[name] for row in rows}) == len(rows):
+        return [rows]
+    by_size: defaultdict[str | None, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_size[row["kernel_local_size"]].append(row)
+    return [own for own in by_size.values() if len({row[name] for row in own}) == len(own)]
+
+
 def _series(results: Results, rows: list[Row], name: str) -> list[list[Row]]:
     groups = [[r for r in group if r[name] is not None] for group in alike(results, rows, name)]
     if name == "idle_us":  # the cell without a pause belongs to both kinds of pause
@@ -52,6 +63,7 @@ def _series(results: Results, rows: list[Row], name: str) -> list[list[Row]]:
             for group in groups
             for mode in sorted({row["idle_mode"] for row in group} - {None})
         ]
+    groups = [part for group in groups for part in _one_for_each_value(group, name)]
     return [group for group in groups if len({row[name] for row in group}) > 1]
 
 
@@ -60,8 +72,9 @@ def _trends(results: Results, rows: list[Row], fewest_values: int) -> list[Trend
     for name in varying(results, rows):
         values = {row[name] for row in rows} - {None}
         if len(values) >= fewest_values and all(type(value) in (int, float) for value in values):
-            series = [s for s in _series(results, rows, name) if len(s) >= fewest_values]
-            trends += [Trend(name, series)] if series else []
+            series = _series(results, rows, name)
+            if any(len(own) >= fewest_values for own in series):
+                trends.append(Trend(name, series))
     telling = (trend for trend in trends if trend.effect >= WORTH_DRAWING)
     return sorted(telling, key=lambda trend: -trend.effect)[:MOST_TRENDS]
 
@@ -76,6 +89,9 @@ def _panels(trend: Trend) -> list[list[list[Row]]]:
 
 
 def _cost_charts(results: Results, rows: list[Row]) -> Iterator[Chart]:
+    if rows[0].suits(View.START_UP):
+        yield start_up_chart(results, rows)
+        return
     amounts = by_work(rows)
     is_rankable = len(amounts) <= MOST_RANKINGS and len(amounts) < len(rows)
     trends = _trends(results, rows, FEWEST_FOR_A_LINE if is_rankable else 2)

@@ -17,12 +17,10 @@ from runner.report.drawing import (
     finished,
     labelled_rows,
     new_axes,
-    spans_decades,
-    spread,
 )
 from runner.report.typical import typical_samples
 
-MOST_TIMELINES, MOST_BARS = 8, 10
+MOST_BARS = 10
 MOST_COMMANDS, MOST_NAMES, MOST_LANES, NAME_LETTERS = 300, 24, 4, 20
 CANDIDATES = 5  # of the nearest samples, so that one of them has only valid stamps
 SHORT, NUMBERED_FROM = 0.006, 0.025  # a bar's share of the chart's width
@@ -31,27 +29,6 @@ SHORT, NUMBERED_FROM = 0.006, 0.025  # a bar's share of the chart's width
 def _titled(title: str, results: Results, row: Row) -> str:
     names = varying(results, results.suiting(View.COMMANDS))
     return f"{title}: {label(row, names)}".strip(": ")
-
-
-def timeline_chart(results: Results, rows: list[Row]) -> Chart:
-    rows, caption = spread(sorted(rows, key=lambda r: r["median_us"]), MOST_TIMELINES, "cells")
-    names, legend = varying(results, rows), coloured(list(studies.timeline_parts(rows[0])))
-    parts = np.array([[us or 0 for us in studies.timeline_parts(row).values()] for row in rows])
-    totals, unit = parts.sum(axis=1), "µs"
-    if spans_decades(totals.tolist()):  # parts cannot be stacked on a log scale
-        parts, unit = 100 * parts / totals[:, None], "% of the launch"
-    axes, places = labelled_rows(
-        [f"{figure(row['median_us'])} µs: {label(row, names)}".strip(": ") for row in rows]
-    )
-    starts = parts.cumsum(axis=1) - parts
-    for index, series in enumerate(legend):
-        axes.barh(places, parts[:, index], 0.8, starts[:, index], color=series.colour)
-    axes.set_xlabel(unit)
-    about = (
-        "Medians of profiled cells. The host side is the call before the first stamp, and the "
-        "wake-up."
-    )
-    return finished(axes, "Where one launch's time goes", about + caption, legend)
 
 
 def breakdown_chart(results: Results, row: Row, costs: list[CommandCost]) -> Chart:
@@ -106,7 +83,8 @@ def gantt_chart(results: Results, row: Row) -> Chart | None:
     # An outline parts a long command from the next, and keeps a very short one visible.
     edges = ["white" if n > SHORT * span else fill for n, fill in zip(lengths, fills, strict=True)]
     axes.barh(tracks, lengths, 0.7, starts, color=fills, ec=edges, lw=0.5)
-    is_numbered = any(event["iteration"] for event in events)
+    has_room = np.median(lengths) > NUMBERED_FROM * span
+    is_numbered = bool(has_room) and any(event["iteration"] for event in events)
     for event, track, start, length in zip(events, tracks, starts, lengths, strict=True):
         if is_numbered and length > NUMBERED_FROM * span:
             centred = {"ha": "center", "va": "center", "color": "white", "size": 8}

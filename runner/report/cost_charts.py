@@ -46,8 +46,10 @@ def _held(results: Results, rows: Sequence[Row], among: Sequence[Row]) -> str:
 
 def trend_chart(results: Results, name: str, series: list[list[Row]], among: list[Row]) -> Chart:
     """A line for each series of cells that differ only in the number `name`."""
-    series = sorted(series, key=lambda rows: np.median([row["median_us"] for row in rows]))
-    series, caption = spread(series, MOST_LINES, "series")
+    caption = ""
+    if len(series) > MOST_LINES:  # else in the sweep's order, so that like charts have like colours
+        series = sorted(series, key=lambda rows: np.median([row["median_us"] for row in rows]))
+        series, caption = spread(series, MOST_LINES, "series")
     axes = new_axes()
     for rows, colour in zip(series, COLOURS, strict=False):
         points, _ = spread(sorted(rows, key=lambda row: row[name]), MOST_POINTS, "cells")
@@ -70,11 +72,11 @@ def trend_chart(results: Results, name: str, series: list[list[Row]], among: lis
     lasts = [max(rows, key=lambda row: row[name]) for rows in series]
     others = [other for other in varying(results, lasts) if other != name]
     names, note = short_labels(lasts, others)
-    held = _held(results, drawn, among)
-    caption = f"With {held}. {note}{caption}" if held else note + caption
     legend = coloured([text or "the usual settings" for text in names]) if others else []
     title = f"{drawn[0]['protocol'].capitalize()} against {heading(name)}"
-    return finished(axes, title, caption, legend)
+    if held := _held(results, drawn, among):
+        title += f": {held}"
+    return finished(axes, title, note + caption, legend)
 
 
 def _number_axis(axes: Any, values: list[float], name: str) -> None:

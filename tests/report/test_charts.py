@@ -8,7 +8,7 @@ from runner.analysis.results import Results
 from runner.report.charts import chosen_charts
 from runner.report.page import gather
 from runner.report.typical import typical_samples
-from tests.support import measure, plan, write
+from tests.support import ROOT, measure, plan, write
 from tests.synthetic import made_up_run
 
 
@@ -43,6 +43,22 @@ def test_only_the_key_that_matters_is_drawn(tmp_path, overhead_us, is_log):
     assert (against.title, ranking.title) == ("Launch against batch", "Launch, fastest first")
     assert ("µs per launch (log scale)" in against.svg) == is_log
     assert len({series.colour for series in against.legend}) == len(against.legend) == 6
+
+
+def test_a_line_has_one_cell_for_each_value(tmp_path):
+    def sample_us(config):
+        return 100 / int(config.kernel.defines["WIDTH"]) + config.kernel.local_size[0]
+
+    words = ["experiment=tuning", "kernel.items=1048576"]
+    against = chosen_charts(results_of(tmp_path, words, sample_us, configs=ROOT / "examples"))[0]
+    assert against.title.endswith("WIDTH")
+    assert len(against.legend) == 3  # the work-group sizes
+
+
+def test_start_up_is_drawn_by_its_phases(tmp_path, intel):
+    measure(tmp_path, *intel, "protocol=coldstart")
+    (chart,) = chosen_charts(Results([tmp_path / "run0"]))
+    assert "build" in [series.name for series in chart.legend]
 
 
 def test_cells_that_are_alike_get_only_their_distributions(tmp_path):
