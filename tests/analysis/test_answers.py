@@ -55,7 +55,7 @@ def test_a_copy_of_a_study_ends_with_its_answer(tmp_path, capsys, study):
     first = findings(results)[0]
     assert re.match(STUDIES[study], first)
 
-    show_ending(Ending(folder, 0))
+    show_ending(Ending(folder, missing=0, is_detached=False))
     tables, _, answer = capsys.readouterr().out.partition("\nAnswer\n")
     assert study == "queue_order" or answer.startswith(f"- {first}\n")
     assert sum(len(wrapped(line, 78)) for line in answer.splitlines()) < 22

@@ -150,9 +150,9 @@ def test_choosing_a_cell(tmp_path, intel, capsys):
         status = main(["export", summary.attrs["folder"], *words, "-o", str(tmp_path / output)])
         return status, "".join(capsys.readouterr())
 
-    assert "kernel_loops=10 " in exported(output="fastest")[1]
+    assert "kernel.loops=10 " in exported(output="fastest")[1]
     assert (
-        "kernel_loops=900000 sync=poll" in exported("--where", "kernel.loops=9e5", "sync=poll")[1]
+        "kernel.loops=900000 sync=poll" in exported("--where", "kernel.loops=9e5", "sync=poll")[1]
     )
     for words, problem in (
         ([], "is not empty"),
