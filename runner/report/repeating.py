@@ -81,6 +81,9 @@ def _is_yaml(file: Original) -> bool:
 
 
 def recipe_of(run: Run, mask: Mask) -> Recipe:
+    if run.words and run.words[0].isalpha():  # a command such as compare, and not a sweep
+        needs = "This run was made from other runs' folders, so repeating it needs them too."
+        return Recipe(shown(run.name), shlex.join(["launchlab", *run.words]), None, needs)
     recorded = run.recorded_files()
     files = [_checked(file) for file in recorded or run.inferred_files()]
     files = [file for file in files if not (_is_yaml(file) and _in_launchers(file))]
