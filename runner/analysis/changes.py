@@ -11,7 +11,7 @@ from runner.inputs.files import STORED_NAME
 from runner.keys import trees
 from runner.store.settings import by_name
 
-ALWAYS_DIFFERENT = ("run_id", "started", "format_version", "command", "notes")
+ALWAYS_DIFFERENT = ("run_id", "started", "format_version", "command", "question", "notes")
 Values = defaultdict[str, set[str]]
 
 

@@ -6,6 +6,7 @@ from runner.analysis.contrasts import figure, label, shown, varying
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.tables import Table
+from runner.analysis.wording import on_their_device
 from runner.cells.schema import Limit
 from runner.keys.fields import fields_of
 
@@ -35,5 +36,5 @@ def limit_tables(results: Results) -> list[Table]:
     ]
     body.sort(key=lambda line: (line[-1] != "over", line[-1] == "kept"))
     over = sum(line[-1] == "over" for line in body)
-    title = f"Limits: {over} of {len(body)} exceeded"
+    title = f"Limits: {over} of {len(body)} exceeded{on_their_device(results.rows)}"
     return [Table(title, ["cell", "limit", "µs", "verdict"], body, 2)] if body else []

@@ -68,10 +68,12 @@ def against(ratio: Ratio, top: Row, bottom: Row) -> str:
     return f"{cost(top)} against {cost(bottom)}{caveat(ratio, top, bottom)}"
 
 
-def ratio_notes(ratios: Iterable[tuple[Ratio, Row, Row]]) -> list[str]:
+def ratio_notes(
+    ratios: Iterable[tuple[Ratio, Row, Row]], means: str = "geometric means"
+) -> list[str]:
     """For a table that has these ratios, each beside its two cells. It is empty if all agree."""
     widest = max((_departure(*found) for found in ratios), default=0)
-    cause = "Ratios are geometric means over the rounds, so they differ from the medians' quotients"
+    cause = f"Ratios are {means} over the rounds, so they differ from the medians' quotients"
     return [f"{cause}, here by up to {widest:.0%}."] if widest > AGREEING else []
 
 
@@ -88,6 +90,13 @@ def device_and_driver(rows: Sequence[Row]) -> str:
     if len(apis) == 1 and (api := apis.pop()) not in text:
         text += f", through {api}"
     return shown(f"{rows[0]['where']} ({text})" if text else rows[0]["where"])
+
+
+def on_their_device(rows: Sequence[Row]) -> str:
+    """The end of a title, if the cells share one device and driver."""
+    placed = [row for row in rows if row["device_name"]]
+    places = {(row["where"], row["platform_name"], row["driver_version"]) for row in placed}
+    return f" on {device_and_driver(placed)}" if len(places) == 1 else ""
 
 
 def listed(items: Sequence[str]) -> str:

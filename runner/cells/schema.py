@@ -78,7 +78,9 @@ class CellConfig(ExtendedConfig):
     dry_run: bool = key(False, "List and check the cells, and touch no device")
     launcher: Launcher = key(Launcher, "Where the sweep runs")
     output: str | None = key(None, "The run's folder; by default a new one under `results/`")
-    question: str | None = key(None, "What the run should answer: the title of its report")
+    question: str | None = key(
+        None, "What the run should answer: the title of its report", yields=True
+    )
 
 
 FIELDS = dict(walk_fields(CellConfig))  # by dotted key

@@ -1,17 +1,16 @@
 """launchlab compare OLD NEW"""
 
 import argparse
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from runner.analysis.changes import provenance_changes, setting_changes
-from runner.analysis.compare import Change, Sides, compare, counterparts
-from runner.analysis.contrasts import PLACE, cost, heading, shown, varying, verification
+from runner.analysis.compare import Sides, compare, counterparts
+from runner.analysis.contrasts import shown
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
-from runner.analysis.statistics import FEWEST_ROUNDS, TOO_FEW
-from runner.analysis.tables import Table, verification_notes
+from runner.analysis.tables import Table
+from runner.analysis.verdict_table import conclusion_of, failures, verdict_table
 from runner.analysis.warnings import doubts_about_the_work
 from runner.cells.schema import FIELDS
 from runner.cli import where
@@ -41,38 +40,6 @@ def _read(folder: Path, host: str | None) -> Results:
         raise UsageError(f"{folder} has no host {host}. {suggest(host, hosts)}")
     results.rows = [row for row in results.rows if host in (None, row["host"])]
     return results
-
-
-def _side(row: Row | None) -> str:
-    return "" if row is None else cost(row) if row["status"] == "ok" else str(row["status"])
-
-
-def _verification(change: Change) -> str:
-    rows = (row for row in (change.old, change.new) if row and row["status"] == "ok")
-    return ", then ".join(dict.fromkeys(map(verification, rows)))
-
-
-def _table(old: Results, new: Results, changes: list[Change]) -> Table:
-    rows = [row for change in changes if (row := change.new or change.old)]
-    old.settings += [name for name in new.settings if name not in old.settings]
-    names = [name for name in varying(old, rows) if name not in PLACE]
-    sides = old.rows, new.rows
-    names[:0] = [n for n in PLACE if any(len({row[n] for row in side}) > 1 for side in sides)]
-    earlier = [
-        n
-        for n in ("host", "where")
-        if any(c.old and c.new and c.old[n] != c.new[n] for c in changes) and n in names
-    ]
-    body = [
-        [shown(row[name]) for name in names]
-        + [shown(change.old and change.old[name]) for name in earlier]
-        + [_side(change.old), _side(change.new), _verification(change)]
-        + [str(change.ratio or ""), change.verdict]
-        for change, row in zip(changes, rows, strict=True)
-    ]
-    header = [*map(heading, names), *(f"old {heading(name)}" for name in earlier)]
-    figures = ["old", "new", "verified", "new over old", "verdict"]
-    return Table("Cells", header + figures, body, len(header), verification_notes(rows))
 
 
 def _parser() -> Parser:
@@ -125,32 +92,6 @@ def _picked(old: Results, new: Results, cells: list[Sides], conditions: list[str
     return [(narrowed(olds), narrowed(news)) for olds, news in picked]
 
 
-def _failures(changes: list[Change]) -> list[str]:
-    failed = (change.new for change in changes if change.verdict == "newly fails")
-    return [f"{row['status']}: {shown(row['reason'])}" for row in failed if row]
-
-
-def _conclusion(changes: list[Change], threshold: float, is_rerun: bool) -> list[str]:
-    counts = Counter(change.verdict for change in changes)
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
-    lines = [f"At a threshold of {threshold * 100:g}%: {tally}"]
-    if is_rerun and counts["inconclusive"]:
-        lines.append(
-            "Inconclusive: the time ran out, or the change is close to the threshold. Raise "
-            "--max-time-s, or pick fewer cells with --where."
-        )
-    elif any(change.ratio and change.ratio.low is None for change in changes):
-        lines.append(f"Inconclusive: {TOO_FEW}. A verdict needs {FEWEST_ROUNDS} on each side.")
-    elif counts["inconclusive"]:
-        lines.append(
-            "Inconclusive: noise, or drift between the runs, could explain it. Add --rerun to "
-            "measure both again, taking turns."
-        )
-    if not any(change.ratio for change in changes):
-        lines.append("No cell was measured in both runs, so nothing was compared.")
-    return lines
-
-
 def _append(file: Path, lines: list[str]) -> None:
     try:
         with file.open("a", encoding="utf-8") as stream:
@@ -180,9 +121,10 @@ def main(words: list[str]) -> int:
         doubts = [*doubts_about_the_work(old), *doubts_about_the_work(new)]
     differences = setting_changes(old, new, changes) + provenance_changes(old, new)
     body = [[shown(found.key), shown(found.old), shown(found.new)] for found in differences]
-    edits, table = Table("What changed", ["", "old", "new"], body, 3), _table(old, new, changes)
-    doubts = list(dict.fromkeys([*_failures(changes), *doubts]))
-    conclusion = _conclusion(changes, threshold, given.rerun)
+    edits = Table("What changed", ["", "old", "new"], body, 3)
+    table = verdict_table(old, new, changes, given.rerun)
+    doubts = list(dict.fromkeys([*failures(changes), *doubts]))
+    conclusion = conclusion_of(changes, threshold, given.rerun)
     if differences:
         show_table(edits, most=None)
     else:
@@ -191,7 +133,7 @@ def main(words: list[str]) -> int:
     show_list("Warnings", doubts)
     print("", *conclusion, *([f"Results: {again.folder}"] if given.rerun else []), sep="\n")
     if given.markdown:
-        notes = [*conclusion[1:], *table.notes, *doubts]
+        notes = [f"{table.title}.", *conclusion[1:], *table.notes, *doubts]
         verdicts = markdown_table(replace(table, title=conclusion[0], notes=notes))
         _append(given.markdown, [*verdicts, *(markdown_table(edits) if differences else [])])
     failing = REGRESSIONS + DOUBTS * given.strict

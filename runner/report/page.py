@@ -8,6 +8,7 @@ import jinja2
 from runner.analysis.advice import advice_tables
 from runner.analysis.contrasts import shown
 from runner.analysis.findings import findings
+from runner.analysis.limits import limit_tables
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.tables import Problem, Table, result_tables, unmeasured
@@ -56,7 +57,7 @@ def gather(results: Results) -> Contents:
         overview=_overview(results, runs),
         findings=findings(results),
         warnings=warnings(results),
-        tables=[*advice_tables(results), *result_tables(results)],
+        tables=[*limit_tables(results), *advice_tables(results), *result_tables(results)],
         problems=unmeasured(results),
         sources=list(subject.source_listings(runs, results.mask)),
         configs=subject.config_listings(results, runs),

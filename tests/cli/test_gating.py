@@ -115,7 +115,7 @@ def test_these_keys_are_no_part_of_a_cell_and_cannot_be_swept():
             plan(word)
 
 
-@pytest.mark.parametrize("name", ["precision", "limit", "max_time_s", "slice_ms"])
+@pytest.mark.parametrize("name", ["precision", "limit", "max_time_s", "slice_ms", "question"])
 def test_a_users_variable_of_such_a_name_stays_one(name):
     words = f"+{name}=float,double", f"kernel.options='-DT=${{{name}}}'", "dry_run=true"
     cells = runner.run(words)
