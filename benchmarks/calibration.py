@@ -22,7 +22,7 @@ from runner.analysis.results import Results
 from runner.analysis.statistics import trimmed
 
 PAIRS, PLANTED, TUNING_STEPS = int(os.environ.get("BENCH_PAIRS", "20")), 1.1, 4
-LOOPS = 20_000
+LOOPS, FAR_OFF = 20_000, 0.015
 
 
 def keys_of(kernel, steps=0):
@@ -53,9 +53,14 @@ def planted_steps(device, kernel):
             for label, keys in (("old", keys_of(kernel)), ("new", keys_of(kernel, steps)))
         )
         words = f"kernel={kernel}", "sweep.cases=[{" + "},{".join(cases) + "}]", "budget_ms=50"
-        excess = new_over_old(measure(on(device), *words, "rounds=3").attrs["folder"]) - 1
-        steps = math.ceil(steps * (PLANTED - 1) / max(excess, 0.02))
+        steps = rescaled(
+            steps, new_over_old(measure(on(device), *words, "rounds=3").attrs["folder"])
+        )
     return steps
+
+
+def rescaled(steps, ratio):
+    return math.ceil(steps * (PLANTED - 1) / max(ratio - 1, 0.02))
 
 
 def one_comparison(old, new):
@@ -79,9 +84,17 @@ def calibrate(device, kernel):
     steps = planted_steps(device, kernel)
     # A rerun takes only the settings from these, so no comparison shares a figure with another.
     old, same, slower = (stored_run(device, kernel, own) for own in (0, 0, steps))
-    identical, planted = common.in_turn(
-        PAIRS, lambda: one_comparison(old, same), lambda: one_comparison(old, slower)
-    )
+
+    def with_a_slowdown():
+        """A shared host's speed wanders, so the next one is tuned anew if this one was far off."""
+        nonlocal steps, slower
+        _, ratio, _ = result = one_comparison(old, slower)
+        if abs(ratio - PLANTED) > FAR_OFF:
+            steps = (steps + rescaled(steps, ratio)) // 2
+            slower = stored_run(device, kernel, steps)
+        return result
+
+    identical, planted = common.in_turn(PAIRS, lambda: one_comparison(old, same), with_a_slowdown)
     alike, apart = (Counter(found for found, _, _ in own) for own in (identical, planted))
     least_same = 0.9 if device.device_type == "gpu" else 0.7
     different = alike["faster"] + alike["slower"]
@@ -92,7 +105,7 @@ def calibrate(device, kernel):
     )
     actual = math.exp(statistics.mean(math.log(ratio) for _, ratio, _ in planted))
     print(
-        f"{steps} steps longer, which came to {actual - 1:.1%} slower, found:",
+        f"{actual - 1:.1%} slower, found:",
         rate(apart["slower"], lambda share: share >= 0.9, "90%"),
     )
     seconds = [own for _, _, own in identical + planted]

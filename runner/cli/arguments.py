@@ -18,6 +18,7 @@ launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device
   launchlab resume DIR              measure what a run still lacks
   launchlab report DIR...           write an HTML report, with Markdown, CSV and a trace
   launchlab compare OLD NEW         find regressions; exits with 1 if there is one
+      --rerun                       measure both again, taking turns, for a verdict
   launchlab export RUN -o DIR       write the fastest cell as a C or C++ program
 
 `python -m runner` is the same command. Start with:  launchlab -m sync=finish,flush batch=1,8,64
@@ -35,6 +36,7 @@ Main keys, default first (docs/config.md has them all):
   batch=1    idle_us=0    reset=false    engine=native|python    +env.NAME=VALUE    label=TEXT
   threads=1  load=none|cpu|memory|device    host_memory=pageable|pinned    host_offset=0
   rounds=10  samples=N    timeout_s=60    output=DIR    dry_run=true
+  precision=2%    max_time_s=300    limit.median_us=N    limit.p99_us=N
   launcher   local ssh slurm
   experiment {experiment}
 
@@ -48,7 +50,7 @@ Flags:
   --info                the same, with the files that they are composed of
   -sc install=bash      print a script that sets up tab completion; also for zsh and fish
 
-Exit status: 0 measured, 1 a cell failed or nothing was measured, 2 bad command or config.
+Exit status: 0 measured, 1 a cell failed, is over its limit or none was measured, 2 bad input.
 """
 COMMANDS = ("devices", "check", "new", "resume", "report", "compare", "export")
 FLAGS = ("--multirun", "--config-dir", "--cfg", "--info", "--help", "--version")

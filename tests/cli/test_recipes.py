@@ -69,3 +69,19 @@ def test_the_manuals_own_files_and_commands(tmp_path, monkeypatch, intel):
     write(tmp_path, dict(re.findall(r"(?s)```\w+\n(?:#|//) (configs/\S+)\n(.*?)```", text)))
     commands = re.findall(r"^launchlab (--config-dir configs .*)", text, re.M)
     assert [main([*shlex.split(command), *QUICK]) for command in commands] == [0] * 6
+
+
+def test_the_tutorial(tmp_path, monkeypatch, capsys, intel):
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs" / "tutorial.md").read_text()
+    files = dict(re.findall(r"(?s)```\w+\n(?:#|//) (configs/\S+)\n(.*?)```", text))
+    new, *runs, export = map(shlex.split, re.findall(r"^launchlab (.*)", text, re.M))
+    write(tmp_path, {new[-1]: files[new[-1]]})
+    assert main(new) == 0
+    write(tmp_path, files)
+    assert [main([*words, *QUICK, *intel]) for words in runs] == [0, 0]
+    assert main(export) == 0
+    assert (tmp_path / "program" / "main.c").exists()
+    write(tmp_path, {new[-1]: files[new[-1]].replace("0.25f", "0.3f")})
+    assert main([*runs[0], *QUICK, *intel]) == 1
+    assert "wrong_result" in capsys.readouterr().out
