@@ -18,9 +18,8 @@ from runner.planning.folders import Folders
 from runner.planning.interpolation import Interpolator, references
 from runner.planning.overrides import Assignment, Axis
 
-VERBATIM = re.compile(
-    r"(label|question)$|env\.|device\.match$"
-)  # keys whose text is taken as it stands
+# Keys whose text is taken as it stands.
+VERBATIM = re.compile(r"(label|question)$|env\.|device\.match$")
 NAMED_PART = re.compile(r"(kernel\.(?:defines|args))\.([^.]+)")
 KEYS_ALONE = fields_of(CellConfig).keys() - YIELDING  # the names that no variable can have
 ABSENT = object()

@@ -97,7 +97,8 @@ def make_axis(key: str, value: Any, file: Path | None, folders: Folders) -> Axis
     key = key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key
     field = find_field(key)
     values: Sequence[Any]
-    if key in (WHERE, "question"):  # one text, whatever commas it has
+    # These are one text, whatever commas it has. With a plus, `question` is the user's variable.
+    if key == WHERE or (key == "question" and not adds):
         quoted = QUOTED.fullmatch(value)
         values = [quoted[2] if quoted else None if value == "null" else value]
     elif isinstance(value, str):

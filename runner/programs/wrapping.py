@@ -21,6 +21,7 @@ from runner.script.wrapper import (
     ARGUMENT_PREFIX,
     SINK_WORD,
     SLOT_BYTES,
+    SLOTS_AT_ONCE,
     Inner,
     InnerCall,
     InnerCopy,
@@ -30,7 +31,6 @@ from runner.script.wrapper import (
 
 WORD_BYTES = 4
 MOST_MAILBOX_BYTES = 2**16  # one work-group moves more far slower than the driver does
-SLOTS_AT_ONCE = 4  # that a work-item asks for before it looks at any, since each takes a while
 SourceKey = tuple[str, tuple[tuple[str, str], ...]]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from runner.config.schema import Kernel
 
+SLOTS_AT_ONCE = 4  # that a work-item asks for before it looks at any, since each takes a while
 ARGUMENT_PREFIX = "ll_arg_"  # no name in wrapper.jinja starts so, and none can hide an argument
 SLOT_BYTES = 4  # of data, beside as many of a tag
 # A box is counted in 32-bit words. Each direction starts a line, so that no poll disturbs a write.

@@ -26,7 +26,7 @@ from runner.script.steps import (
     WhileEqual,
     Word,
 )
-from runner.script.wrapper import ALIVE_WORD, Mailbox, Wrapper
+from runner.script.wrapper import ALIVE_WORD, SLOTS_AT_ONCE, Mailbox, Wrapper
 from runner.strategies.fusing import Fuser, Serving
 from runner.strategies.shapes import (
     as_request,
@@ -38,7 +38,7 @@ from runner.strategies.shapes import (
 BOX = "mail box"  # no buffer of the user's has a space in its name
 ALIVE = Word(BOX, ALIVE_WORD)
 MOST_SLOTS_IN_A_LAUNCH = 1024  # past these, one more launch costs less than the tags do
-SLOTS_IN_A_GPUS_POLL, CPUS_POLL_COST = 64, 10
+SLOTS_IN_A_GPUS_POLL, CPUS_POLL_COST = 64, 2
 
 
 class _Server:
@@ -55,6 +55,7 @@ class _Server:
         assert isinstance(self._call.kernel, Wrapper)
         assert self._call.kernel.mailbox
         self.mailbox: Mailbox = self._call.kernel.mailbox
+        self.items = math.prod(self._call.kernel.global_size)
         is_direct = bool(request.writes or request.reads)
         self._box = Buffer(
             words("box", self.mailbox.reply.next_line),
@@ -96,9 +97,13 @@ class _Server:
         return PostTag(Word(BOX, slots.first_word), slots.count, tag)
 
 
-def _patience(box: Mailbox, is_gpu: bool) -> int:
-    """Fewer polls than of one word, so that it too leaves after tens of milliseconds."""
-    cost = math.ceil(box.request.count / SLOTS_IN_A_GPUS_POLL) if is_gpu else CPUS_POLL_COST
+def _patience(slots: int, items: int, is_gpu: bool) -> int:
+    """Fewer polls than of one word, since each takes longer.
+
+    On a CPU they must still outlast a time slice, or the kernel is gone when the host next runs.
+    """
+    on_a_cpu = CPUS_POLL_COST * min(math.ceil(slots / items), SLOTS_AT_ONCE)
+    cost = math.ceil(slots / SLOTS_IN_A_GPUS_POLL) if is_gpu else on_a_cpu
     return mailbox.usual_patience(is_gpu) // cost
 
 
@@ -116,7 +121,7 @@ def resident(script: Script, config: Config, is_gpu: bool) -> Script:
     server = _Server(script, config, stays=True)
     if config.queue.profiling:
         raise Unsupported(mailbox.HAS_NO_STAMPS)
-    launch = server.launch(_patience(server.mailbox, is_gpu))
+    launch = server.launch(_patience(server.mailbox.request.count, server.items, is_gpu))
     start = [
         Finish(),
         server.tell(mailbox.NO_REQUEST),

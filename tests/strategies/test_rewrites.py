@@ -165,7 +165,7 @@ def test_a_kernel_that_keeps_state(tmp_path, intel):
 
 
 def test_a_users_resident_kernel_leaves_and_comes_back(tmp_path, device):
-    words = "dispatch=resident", "idle_us=400000", "samples=2"
+    words = "dispatch=resident", "idle_us=900000", "samples=2"
     assert assert_verified(measure(tmp_path, *device, *STAGES, *words)).relaunches[0] >= 1
 
 
