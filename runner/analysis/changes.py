@@ -30,7 +30,7 @@ def _differences(before: Values, after: Values) -> list[Difference]:
 
 
 def _provenance(results: Results) -> Values:
-    hosts = {host for row in results.rows for host in row["host"].split("+")}
+    hosts = results.hosts()
     values: Values = defaultdict(set, host=hosts)
     for row in results.provenance:
         if row["key"] not in ALWAYS_DIFFERENT and row["host"] in (None, *hosts):

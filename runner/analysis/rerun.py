@@ -57,9 +57,8 @@ class Rerun:
         budget_ms = max(LEAST_BUDGET_MS, LEAST_SLICES * slice_ms, *(t.budget_ms for t in both))
         for chooser in news:
             for name, side, task in zip(SIDES, self.sides, both, strict=True):
-                label = (
-                    f"{name}: {own}" if (own := task.settings.get("label")) is not None else name
-                )
+                own = task.settings.get("label")
+                label = name if own is None else f"{name}: {own}"
                 env = {"env": {**side.env, **task.env}} if side.env else {}
                 settings = task.settings | env | {"label": label}
                 yield replace(

@@ -143,6 +143,10 @@ class Results:
         """Whether `samples` or `events` of this row's run can be trusted."""
         return not self.runs[row["run_id"]].audit(table).damage
 
+    def hosts(self) -> set[str]:
+        """Of its rows. One whose rounds were shared out has several."""
+        return {host for row in self.rows for host in row["host"].split("+")}
+
     def suiting(self, view: View) -> list[Row]:
         """The measured cells whose protocol asks for this view."""
         return [row for row in self.ok if row.suits(view)]

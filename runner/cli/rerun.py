@@ -49,7 +49,7 @@ class _TowardsVerdicts:
 
 
 def _shell_variables(results: Results) -> dict[str, str]:
-    hosts = {host for row in results.rows for host in row["host"].split("+")}
+    hosts = results.hosts()
     facts = (row for row in results.provenance if row["host"] in hosts)
     return {row["key"][4:]: row["value"] for row in facts if row["key"].startswith("env.")}
 

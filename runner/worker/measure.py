@@ -67,7 +67,7 @@ class Bench:
         self._await_rest()
         with load.running(config.load, config.backend, backend.info.device_slot):
             warm = opened.warm_up()
-            if may_hold and (hold := turns.hold_for(opened, warm, backend.is_gpu)):
+            if may_hold and (hold := turns.hold_for(opened, backend.is_gpu)):
                 opened.workspace.check_guards()  # before it gets the chance to harm the others
                 self._held[task.cell_id] = opened
                 return hold

@@ -10,7 +10,7 @@ from runner.records.requests import Hold
 from runner.worker import sampling, telemetry
 from runner.worker.clocks import Spent, Stopwatch
 from runner.worker.open_round import OpenRound
-from runner.worker.sampling import Block, WarmUp
+from runner.worker.sampling import Block
 
 T = TypeVar("T")
 LEAD_IN_SHARE = 0.25  # of a slice: the samples that still feel the last cell's turn
@@ -20,9 +20,9 @@ MOST_SAMPLING_S, MOST_BUDGETS = 1, 8
 DRIVER_THREADS_SHARE = 0.1
 
 
-def hold_for(opened: OpenRound, warm: WarmUp, is_gpu: bool) -> Hold | None:
+def hold_for(opened: OpenRound, is_gpu: bool) -> Hold | None:
     """None for a cell that turns out to need the device, the caches or the cores to itself."""
-    task, script, spent = opened.task, opened.script, warm.spent
+    task, script, warm, spent = opened.task, opened.script, opened.warm, opened.warm.spent
     count = sampling.sample_count(opened.engine, task, warm.period_ns)
     buffer_bytes = sum(buffer.nbytes for buffer in script.buffers.values())
     row_bytes, seconds = warm.rows[0].nbytes * count, count * warm.period_ns / 1e9
