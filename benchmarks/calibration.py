@@ -1,7 +1,8 @@
 """Do the verdicts of `compare --rerun` hold? Each comparison is a command of its own.
 
 The slower side has a longer kernel, chosen so that a sample takes 10% longer.
-BENCH_PAIRS sets how many comparisons each figure rests on.
+BENCH_PAIRS sets how many comparisons each figure rests on, and BENCH_VARIABLE_PAIRS does so for
+sides that also differ in a variable, and therefore need a worker each.
 """
 
 import contextlib
@@ -22,7 +23,8 @@ from runner.analysis.results import Results
 from runner.analysis.statistics import trimmed
 
 PAIRS, PLANTED, TUNING_STEPS = int(os.environ.get("BENCH_PAIRS", "20")), 1.1, 4
-LOOPS, FAR_OFF = 20_000, 0.015
+LOOPS, FIRST_STEPS = 20_000, 100
+VARIABLE_PAIRS = int(os.environ.get("BENCH_VARIABLE_PAIRS", "10"))
 
 
 def keys_of(kernel, steps=0):
@@ -33,9 +35,9 @@ def keys_of(kernel, steps=0):
     return edited if steps else {}
 
 
-def stored_run(device, kernel, steps=0):
+def stored_run(device, kernel, steps, *further):
     words = (f"{key}={value}" for key, value in keys_of(kernel, steps).items())
-    return measure(on(device), f"kernel={kernel}", *words, "rounds=1").attrs["folder"]
+    return measure(on(device), f"kernel={kernel}", *words, *further, "rounds=1").attrs["folder"]
 
 
 def new_over_old(folder):
@@ -46,7 +48,7 @@ def new_over_old(folder):
 
 def planted_steps(device, kernel):
     """Each try scales the steps by how far its slowdown is from the one that is wanted."""
-    steps = 500
+    steps = FIRST_STEPS
     for _ in range(TUNING_STEPS):
         cases = (
             ",".join(f"{key}:{value}" for key, value in (keys | {"label": label}).items())
@@ -70,43 +72,39 @@ def one_comparison(old, new):
         launchlab(["compare", old, new, "--rerun", "-o", str(folder)])
     seconds = time.perf_counter() - began
     found = printed.getvalue().partition("At a threshold of 5%: 1 ")[2].split()[0]
-    return found, new_over_old(folder), seconds
+    ratio = new_over_old(folder)
+    print(f"  {found} at {ratio:.3f}, after {seconds:.0f} s", flush=True)
+    return found, ratio, seconds
 
 
-def rate(count, is_met, target):
-    interval = binomtest(count, PAIRS).proportion_ci()
+def rate(count, pairs, is_met, target):
+    interval = binomtest(count, pairs).proportion_ci()
     bounds = f"[{interval.low:.0%}, {interval.high:.0%}]"
-    return f"{count} of {PAIRS} {bounds} {verdict(is_met(count / PAIRS), target)}"
+    return f"{count} of {pairs} {bounds} {verdict(is_met(count / pairs), target)}"
 
 
-def calibrate(device, kernel):
-    common.title(f"Verdicts on {kernel}, {PAIRS} comparisons of each kind", device)
-    steps = planted_steps(device, kernel)
+def calibrate(device, kernel, steps, pairs, *variable):
+    workers = "in two workers" if variable else "in one worker"
+    common.title(f"Verdicts on {kernel} {workers}, {pairs} comparisons of each kind", device)
     # A rerun takes only the settings from these, so no comparison shares a figure with another.
-    old, same, slower = (stored_run(device, kernel, own) for own in (0, 0, steps))
-
-    def with_a_slowdown():
-        """A shared host's speed wanders, so the next one is tuned anew if this one was far off."""
-        nonlocal steps, slower
-        _, ratio, _ = result = one_comparison(old, slower)
-        if abs(ratio - PLANTED) > FAR_OFF:
-            steps = (steps + rescaled(steps, ratio)) // 2
-            slower = stored_run(device, kernel, steps)
-        return result
-
-    identical, planted = common.in_turn(PAIRS, lambda: one_comparison(old, same), with_a_slowdown)
+    old = stored_run(device, kernel, 0)
+    same, slower = (stored_run(device, kernel, own, *variable) for own in (0, steps))
+    identical, planted = common.in_turn(
+        pairs, lambda: one_comparison(old, same), lambda: one_comparison(old, slower)
+    )
     alike, apart = (Counter(found for found, _, _ in own) for own in (identical, planted))
     least_same = 0.9 if device.device_type == "gpu" else 0.7
     different = alike["faster"] + alike["slower"]
-    print("identical, called different:", rate(different, lambda share: share <= 0.05, "5%"))
+    print("identical, called different:", rate(different, pairs, lambda share: share <= 0.05, "5%"))
     print(
         "identical, called the same:",
-        rate(alike["same"], lambda share: share >= least_same, f"{least_same:.0%}"),
+        rate(alike["same"], pairs, lambda share: share >= least_same, f"{least_same:.0%}"),
     )
-    actual = math.exp(statistics.mean(math.log(ratio) for _, ratio, _ in planted))
+    found = sorted(ratio for _, ratio, _ in planted)
+    actual = statistics.geometric_mean(found)
     print(
-        f"{actual - 1:.1%} slower, found:",
-        rate(apart["slower"], lambda share: share >= 0.9, "90%"),
+        f"{actual - 1:.1%} slower ({found[0] - 1:.1%} to {found[-1] - 1:.1%}), found:",
+        rate(apart["slower"], pairs, lambda share: share >= 0.9, "90%"),
     )
     seconds = [own for _, _, own in identical + planted]
     print(
@@ -119,4 +117,7 @@ def calibrate(device, kernel):
 def main():
     device = common.devices()[0]
     for kernel in ["vector_add"] if device.device_type == "gpu" else ["vector_add", "busy"]:
-        calibrate(device, kernel)
+        steps = planted_steps(device, kernel)
+        calibrate(device, kernel, steps, PAIRS)
+        if kernel == "vector_add" and VARIABLE_PAIRS:
+            calibrate(device, kernel, steps, VARIABLE_PAIRS, "+env.EDITED=1")
