@@ -129,8 +129,10 @@ def _markdown(header, rows):
 def _key_table(fields):
     def values(field):
         rules = field.rules
-        if rules.get("by_name") or field.is_section:
+        if rules.get("by_name") or (field.is_section and field.container is not tuple):
             return "mapping"
+        if rules.get("formula") and field.kind is str and not field.container:
+            return "number or formula"
         if "choices" in rules:
             return ", ".join(f"`{choice}`" for choice in rules["choices"])
         if "high" in rules and not field.container:

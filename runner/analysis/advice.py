@@ -45,6 +45,7 @@ CHANGES = {
     "sync=event": "wait for the last event",
     "sync=callback": "sleep until the driver calls back",
     "sync=flush": "flush after each command",
+    "sync.sleep_us": "sleep before the wait",
     "sync.wait=block": "let the waiting thread sleep",
 }
 
@@ -152,12 +153,17 @@ def _gain(results: Results, choice: Choice, row: Row) -> str:
     )
 
 
+def _in_words(overrides: list[str]) -> list[str]:
+    found = (CHANGES.get(word) or CHANGES.get(word.partition("=")[0]) for word in overrides)
+    return list(filter(None, found))
+
+
 def _what_to_change(results: Results, title: str, row: Row, written: Row) -> Iterator[str]:
     words = overrides_of(row, written)
     if row is written or not words:
         yield f"{title.capitalize()}: change nothing."
         return
-    steps = [CHANGES[word] for word in words if word in CHANGES]
+    steps = _in_words(words)
     how = f" That is: {'; '.join(steps)}." if steps else ""
     yield f"{title.capitalize()}: {' '.join(words)}.{how}"
     folder = str(results.runs[row["run_id"]].folder)
@@ -196,7 +202,8 @@ def advice_tables(results: Results) -> list[Table]:
         notes += ratio_notes((choice.gain(results, row), written, row) for row in picks.values())
         work = shown(work_named(written))
         title = f"Advice for {work}, {pause_of(written)}, on {device_and_driver(rows)}"
-        header = ["way", "time", "gain", "untimed µs", "CPU", "verified"]
+        cpu = "host thread's CPU" if written["device_type"] == "cpu" else "CPU"
+        header = ["way", "time", "gain", "untimed µs", cpu, "verified"]
         tables.append(Table(title, header, body, 1, notes + verification_notes([*picks.values()])))
     return tables
 
@@ -214,7 +221,7 @@ def best_ways(results: Results, found: list[Choice]) -> Iterator[str]:
         if best is written or not words:
             yield f"{when}, no way to run {work} beats the one as written, at {cost(written)}."
         elif gain.low and gain.low > 1:
-            steps = [CHANGES[word] for word in words if word in CHANGES and words not in explained]
+            steps = [] if words in explained else _in_words(words)
             explained.append(words)
             yield (
                 f"{when}, run {work} with {' '.join(words)}. As written it takes {gain} as long: "

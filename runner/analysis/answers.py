@@ -61,7 +61,9 @@ def _round_trip(narrator: Narrator) -> Answer:
 
 
 def _overlap(narrator: Narrator) -> Answer:
-    return Answer(list(overlap.verdict(narrator)), overlap.stamped(narrator))
+    has_more = bool(_swept(narrator) - {"queue", "queue_count"})
+    sentences = list(overlap.verdict(narrator))
+    return Answer(sentences, overlap.stamped(narrator), leaves_contrasts=has_more)
 
 
 def _start_up(narrator: Narrator) -> Answer:
@@ -114,7 +116,7 @@ def _times(narrator: Narrator) -> Iterator[str]:
     for rows in by_protocol(narrator.rows):
         quick, slow = fastest(rows), max(rows, key=lambda row: row["median_us"])
         works = {advice.work_named(row) for row in rows} - {quick["protocol"]}
-        subject = f"A {quick.presentation.unit or 'pass'}"
+        subject = f"A {quick.presentation.unit or 'sample'}"
         subject += f" of {shown(works.pop())}" if len(works) == 1 else ""
         if quick is slow:
             yield f"{subject} takes {cost(quick)}{narrator.at(quick)}."

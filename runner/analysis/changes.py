@@ -1,17 +1,23 @@
 """What differs between two runs, beside their figures."""
 
-from collections import defaultdict
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from runner.analysis.compare import Change
-from runner.analysis.results import Results
+from runner.analysis.compare import Sides
+from runner.analysis.contrasts import shown
+from runner.analysis.results import DATA_FILES, Results
 from runner.analysis.rows import Row
+from runner.analysis.tables import Table
 from runner.inputs.files import STORED_NAME
 from runner.keys import trees
 from runner.store.settings import by_name
 
 ALWAYS_DIFFERENT = ("run_id", "started", "format_version", "command", "question", "notes")
+MOST_LETTERS, HASH_LETTERS = 200, 8  # of a value, and of a stored file's name
+MOST_DIFFS, MOST_UNFOLDED = 5, 3
 Values = defaultdict[str, set[str]]
 
 
@@ -38,39 +44,85 @@ def _provenance(results: Results) -> Values:
     return values
 
 
-def provenance_changes(old: Results, new: Results) -> list[Difference]:
+def _provenance_changes(old: Results, new: Results) -> list[Difference]:
     found = _differences(_provenance(old), _provenance(new))
     # Not every release has recorded the effort.
-    return [d for d in found if (d.old and d.new) or not d.key.startswith("effort.")]
+    found = [d for d in found if (d.old and d.new) or not d.key.startswith("effort.")]
+    return [d for d in found if not d.key.startswith(DATA_FILES)]  # the settings show those
 
 
 def _settings(results: Results, rows: Iterable[Row]) -> Values:
     values: Values = defaultdict(set)
     for row in rows:
-        for key, value in trees.leaves(by_name(results.settings_of(row))):
-            # A file is shown as its stored copy, which diff can be pointed at.
-            values[key].add(STORED_NAME.sub(r"inputs/\g<0>", str(value)))
+        for key, value in trees.leaves(_numbered(by_name(results.settings_of(row)))):
+            values[key].add(str(value))
     return values
 
 
-def setting_changes(old: Results, new: Results, changes: list[Change]) -> list[Difference]:
+def _numbered(value: Any) -> Any:
+    """Steps and nodes get a key each, so that an edit to one is shown alone."""
+    if isinstance(value, list) and any(isinstance(item, dict) for item in value):
+        value = {str(number): item for number, item in enumerate(value, 1)}
+    return {k: _numbered(item) for k, item in value.items()} if isinstance(value, dict) else value
+
+
+def _folded(before: Values, after: Values) -> tuple[Values, Values]:
+    """A whole section that only one side has, such as a kernel, becomes one line."""
+
+    def sections(key: str) -> list[str]:
+        parts = key.split(".")
+        return [".".join(parts[:end]) for end in range(2, len(parts))]
+
+    def folded(own: Values, other: Values) -> Values:
+        shared = {section for key in other for section in sections(key)}
+        sizes = Counter(section for key in own for section in sections(key))
+        found: Values = defaultdict(set)
+        for key, values in own.items():
+            lone = [s for s in sections(key) if s not in shared and sizes[s] > MOST_UNFOLDED]
+            found[lone[0] if lone else key] |= {"(present)"} if lone else values
+        return found
+
+    return folded(before, after), folded(after, before)
+
+
+def _setting_changes(old: Results, new: Results, cells: list[Sides]) -> list[Difference]:
     """Between the cells that were compared across an edit, and those that found no counterpart."""
-    edited = [
-        ([c.old], [c.new])
-        for c in changes
-        if c.old and c.new and c.old["cell_id"] != c.new["cell_id"]
-    ]
-    only_old = [c.old for c in changes if c.old and not c.new]
-    only_new = [c.new for c in changes if c.new and not c.old]
+    edited = [(a[:1], b[:1]) for a, b in cells if a and b and a[0]["cell_id"] != b[0]["cell_id"]]
+    only_old = [olds[0] for olds, news in cells if not news]
+    only_new = [news[0] for olds, news in cells if not olds]
     before: Values = defaultdict(set)
     after: Values = defaultdict(set)
     for olds, news in [*edited, (only_old, only_new)]:
-        for found in (
-            _differences(_settings(old, olds), _settings(new, news)) if olds and news else ()
-        ):
+        if not (olds and news):
+            continue
+        for found in _differences(*_folded(_settings(old, olds), _settings(new, news))):
             before[found.key].add(found.old)
             after[found.key].add(found.new)
     return [
         Difference(found.key, old.mask.text(found.old), new.mask.text(found.new))
         for found in _differences(before, after)
     ]
+
+
+def _short(value: str) -> str:
+    text = STORED_NAME.sub(lambda name: f"file {name[0][:HASH_LETTERS]}", shown(value))
+    return text if len(text) <= MOST_LETTERS else f"{text[:MOST_LETTERS]}…"
+
+
+def _diff_command(old: Results, new: Results, found: Difference) -> str:
+    folders = (stored.folder for results in (old, new) for stored in results.runs.values())
+    files = zip(folders, (found.old, found.new), strict=True)
+    return shown(shlex.join(["diff", *(str(folder / "inputs" / name) for folder, name in files)]))
+
+
+def what_changed(old: Results, new: Results, cells: list[Sides]) -> Table | None:
+    differences = _setting_changes(old, new, cells) + _provenance_changes(old, new)
+    body = [[shown(found.key), _short(found.old), _short(found.new)] for found in differences]
+    sources = [
+        found
+        for found in differences
+        if found.key.endswith(".source") and all(map(STORED_NAME.fullmatch, (found.old, found.new)))
+    ]
+    commands = dict.fromkeys(_diff_command(old, new, found) for found in sources)
+    notes = [f"  {command}" for command in commands][:MOST_DIFFS]
+    return Table("What changed", ["", "old", "new"], body, 3, notes) if differences else None

@@ -142,13 +142,17 @@ def where_the_time_goes(narrator: Narrator) -> Iterator[str]:
 
 
 def copy_overlaps(narrator: Narrator) -> Iterator[str]:
-    for row in narrator.suiting(View.COMMANDS):
-        if text := overlap_text(narrator.results, row):
-            yield f"{text}{narrator.at(row)}."
+    """If none overlapped, the tables have said so."""
+    rows = [
+        row for row in narrator.suiting(View.COMMANDS) if row["copy_overlap_percent"] is not None
+    ]
+    if any(row["copy_overlap_percent"] >= OVERLAP_PERCENT for row in rows):
+        yield from (f"{overlap_text(narrator.results, row)}{narrator.at(row)}." for row in rows)
 
 
 def trends(narrator: Narrator) -> Iterator[str]:
-    """Of the cell in which submission slows most."""
+    """Of the cell in which submission slows most. If it does not, its table may have said so."""
     rows = [row for row in narrator.rows if row["enqueue_trend"]]
     for row in sorted(rows, key=lambda row: -row["enqueue_trend"])[:1]:
-        yield f"{trend_text(narrator.results, row)}{narrator.at(row)}."
+        if row["enqueue_trend"] > SLOWER or not row.suits(View.COMMANDS):
+            yield f"{trend_text(narrator.results, row)}{narrator.at(row)}."

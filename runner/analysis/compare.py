@@ -4,13 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from runner.analysis.contrasts import DERIVED, SIZES
+from runner.analysis.contrasts import DERIVED, LOOPS, SIZES
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.statistics import Ratio, usual_drift, verdicts, welch
 from runner.analysis.work import problem_size
 from runner.cells.identity import canonical
-from runner.cells.schema import SECTIONS
 from runner.inputs.files import STORED_NAME
 
 # Tried in turn, so that a cell is compared with itself on the same device wherever it can be.
@@ -22,9 +21,13 @@ LIKENESS = (
     (),
 )
 # What an edit between two runs may change, while the cell is still the same one to its user.
-OWN_FILES = ("kernel", *(section.key for section in SECTIONS if section.is_group))
+OWN_FILES = ("kernel", *LOOPS)
 EDITABLE = (*OWN_FILES, "kernels", "env")
+REGRESSIONS = ("slower", "newly fails")
+DOUBTS = ("inconclusive", "missing", "still fails")
 Cells = dict[str, list[Row]]
+Subject = tuple[str | None, ...]  # a cell's protocol, and the names of its kernel and its loop
+Identity = Callable[[Results, Row], object]  # equal for cells that are taken for the same
 Sides = tuple[list[Row], list[Row]]  # one cell's rows in the old run, and in the new
 
 
@@ -64,28 +67,36 @@ def _by_cell(results: Results) -> Cells:
     return cells
 
 
-def _swept(results: Results) -> list[str]:
-    def distinct(*names: str) -> int:
-        return len({tuple(row[name] for name in names) for row in results.rows})
+def _subject(row: Row) -> Subject:
+    return tuple(row[name] for name in ("protocol", *OWN_FILES))
 
-    names = [
-        name
-        for name in results.settings
-        if name not in (*DERIVED, "cell_id")
-        and len({row[name] for row in results.rows} - {None}) > 1
-    ]
+
+def _swept(results: Results) -> defaultdict[Subject, set[str]]:
+    """For each subject apart, since two kernels differ in much that nobody has swept."""
+    groups = defaultdict(list)
+    for row in results.rows:
+        groups[_subject(row)].append(row)
+    return defaultdict(set, {own: _telling(results, rows) for own, rows in groups.items()})
+
+
+def _telling(results: Results, rows: list[Row]) -> set[str]:
+    def distinct(names: set[str]) -> int:
+        return len({tuple(row[name] for name in names) for row in rows})
+
+    names = {name for name in results.settings if len({row[name] for row in rows} - {None}) > 1}
+    names.discard("cell_id")
     # A work-group size may be a formula of what is swept, and then an edit may change it.
-    others = [name for name in names if name not in SIZES]
-    return others if distinct(*others) == distinct(*names) else names
+    others = names - {*DERIVED, *SIZES}
+    return others if distinct(others) == distinct(names) else names
 
 
 def counterparts(old: Results, new: Results, across_keys: bool = False) -> Iterator[Sides]:
     """Each cell's rows in both runs: under the same id, or else as it was before an edit.
 
-    With `across_keys`, the edit may also be one to a key that neither run sweeps.
+    With `across_keys`, the edit may also be one to a key that the runs do not both sweep.
     """
     old.share_columns(new)
-    swept = [*_swept(old), *_swept(new)]
+    old_sweep, new_sweep = _swept(old), _swept(new)
 
     def whole(results: Results, row: Row) -> object:
         return row["cell_id"]
@@ -93,24 +104,35 @@ def counterparts(old: Results, new: Results, across_keys: bool = False) -> Itera
     def less_files(results: Results, row: Row) -> object:
         return STORED_NAME.sub("", canonical(results.settings_of(row)))
 
+    def swept_in_either(results: Results, row: Row) -> object:
+        own = _subject(row)
+        return own, *(row[name] for name in sorted(old_sweep[own] | new_sweep[own]))
+
+    def swept_in_both(results: Results, row: Row) -> object:
+        own = _subject(row)
+        return own, *(row[name] for name in sorted(old_sweep[own] & new_sweep[own]))
+
     def outline(results: Results, row: Row) -> object:
         settings = results.settings_of(row)
         fixed = {key: value for key, value in settings.items() if key not in EDITABLE}
-        named = tuple(row[name] for name in (*OWN_FILES, *swept))
-        return canonical(fixed), problem_size(settings), named
+        return canonical(fixed), problem_size(settings), swept_in_either(results, row)
 
-    def purpose(results: Results, row: Row) -> object:
-        return tuple(row[name] for name in ("protocol", *OWN_FILES, *swept))
-
-    before, after = _by_cell(old), _by_cell(new)
-    for identity in (whole, less_files, outline, *[purpose] * across_keys):
+    def pairs(identity: Identity, olds: Cells, news: Cells) -> list[tuple[str, str]]:
         groups: defaultdict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
-        for side, (results, cells) in enumerate(((old, before), (new, after))):
+        for side, (results, cells) in enumerate(((old, olds), (new, news))):
             for cell, rows in cells.items():
                 groups[identity(results, rows[0])][side].append(cell)
-        for olds, news in groups.values():
-            if len(olds) == len(news) == 1:
-                yield before.pop(olds[0]), after.pop(news[0])
+        return [(a[0], b[0]) for a, b in groups.values() if len(a) == len(b) == 1]
+
+    before, after = _by_cell(old), _by_cell(new)
+    # So loose a likeness must be unique among all the cells, and not only among those left over.
+    loose = pairs(swept_in_both, before, after) if across_keys else []
+    for identity in (whole, less_files, outline, *[swept_in_either] * across_keys):
+        for first, second in pairs(identity, before, after):
+            yield before.pop(first), after.pop(second)
+    for first, second in loose:
+        if first in before and second in after:
+            yield before.pop(first), after.pop(second)
     yield from ((rows, []) for rows in before.values())
     yield from (([], rows) for rows in after.values())
 
@@ -147,3 +169,9 @@ def judged(
     return [
         Change(a, b, verdict, ratio) for (a, b, ratio), verdict in zip(measured, found, strict=True)
     ] + others
+
+
+def has_failed(changes: list[Change], is_strict: bool) -> bool:
+    """A comparison that has compared nothing fails too."""
+    failing = REGRESSIONS + DOUBTS * is_strict
+    return not any(c.ratio for c in changes) or any(c.verdict in failing for c in changes)

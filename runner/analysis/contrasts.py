@@ -9,12 +9,13 @@ from runner.analysis.overrides import override, setting_of, value_text
 from runner.analysis.overrides import shown as shown
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
-from runner.cells.schema import FIELDS
+from runner.cells.schema import FIELDS, SECTIONS
 from runner.config.schema import HOLDOFF
 from runner.protocols.base import View
 
 PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
+LOOPS = tuple(section.key for section in SECTIONS if section.is_group)  # which users name
 SIZES = ("kernel_global_size", "kernel_local_size", "work_items")
 MANY_SETTINGS = 5
 # Settings that need no mention at these values.
@@ -41,7 +42,7 @@ def varying(results: Results, rows: Sequence[Row]) -> list[str]:
 
     everything = distinct(names)
     for name in names[::-1]:
-        is_minor = name in DERIVED or len(values[name] - {None}) == 1
+        is_minor = name in DERIVED or (len(values[name] - {None}) == 1 and name not in LOOPS)
         if (
             is_minor
             and distinct(fewer := [other for other in names if other != name]) == everything

@@ -15,7 +15,7 @@ Pair = tuple[Row, Row]
 # Each setting's usual value, and what a sentence calls a cell with another.
 SUBJECTS: dict[str, tuple[object, str]] = {
     "engine": ("native", "Python"),
-    "threads": (1, "A launch from {} threads, against one from 1,"),
+    "threads": (1, "Against one thread, a launch from {} threads"),
     "load": ("none", "A sample beside load={}"),
     "host_memory": ("pageable", "A sample with {} host memory"),
     "host_offset": (0, "A sample whose host memory starts at byte {} of a page"),

@@ -14,6 +14,7 @@ from runner.cells.schema import GROUPS, find_field
 from runner.store.settings import built_in_keys
 
 BARE = re.compile(r"[\w.+/:-]+")  # text that Hydra's grammar takes without quotes
+SIZES = re.compile(r"-?\d+(x-?\d+)*")  # a list of whole numbers, as a column has it
 # What the planner would split, trim or evaluate in a key that takes text.
 SPECIAL = re.compile(r""",|^[\s'"{\[]|\s$|^\w+\(.*\)$""")
 
@@ -24,7 +25,7 @@ class Setting(str):
     key: str
     written: str  # as a command has it, with a + where the key may be new
     may_be_null: bool = False  # whether a cell lacks it because it was told to
-    files: Mapping[str, str] = {}  # a group's options that were given as paths, by their names
+    typed: Mapping[str, str] = {}  # as the command had them, where the column does not show that
 
 
 def _setting(column: str, key: str) -> Setting:
@@ -58,7 +59,9 @@ def _spelt(field: pa.Field, given: Mapping[str, str]) -> Setting:
     values = given.get(key, given.get(f"+{key}", "")).split(",")
     found.may_be_null = "null" in values and not key.startswith("env.")
     if key in (*GROUPS, "experiment"):
-        found.files = {Path(path).stem: path for path in values if path.endswith(".yaml")}
+        found.typed = {Path(path).stem: path for path in values if path.endswith(".yaml")}
+    else:
+        found.typed = {text: text for text in values if SIZES.fullmatch(text) and "x" in text}
     # A + does no harm, and only the command can show that a kernel had a define already.
     is_open = key.startswith(("env.", "kernel.defines.")) or find_field(key) is None
     if swept and (key.startswith("env.") or f"+{key}" in given or (is_open and key not in given)):
@@ -89,7 +92,7 @@ def _in_grammar(value: Any) -> str:
 
 def _structure(text: str, is_list: bool) -> Any:
     """A column has whole numbers as 8x8, and other lists and mappings as JSON."""
-    if re.fullmatch(r"-?\d+(x-?\d+)*", text) and (is_list or "x" in text):
+    if SIZES.fullmatch(text) and (is_list or "x" in text):
         return [int(size) for size in text.split("x")]
     if is_list and not text:
         return None
@@ -114,7 +117,7 @@ def value_text(column: str, value: Any) -> str:
     setting = setting_of(column)
     if not isinstance(value, str):
         return "null" if value is None else shown(value)
-    return shown(setting.files.get(value) or _text_for(setting.key, value))
+    return shown(setting.typed.get(value) or _text_for(setting.key, value))
 
 
 def override(column: str, value: Any) -> str:

@@ -73,7 +73,7 @@ def _described(ranking: Ranking, names: list[str], size: str) -> str:
     close = [standing for standing in ranking.others if not standing.is_slower]
     if all(standing.is_tied for standing in ranking.others):
         return (
-            f"All {cells} are tied: the slowest takes {slowest.to_best} the fastest's {cost(best)}."
+            f"The {cells} are tied: the slowest takes {slowest.to_best} the fastest's {cost(best)}."
         )
     if len(close) == len(ranking.others):
         return (

@@ -30,6 +30,7 @@ from runner.store.stored import StoredRun
 
 Values = dict[str, Any]  # a row of a table other than the summary
 ROWS_AT_A_TIME = 1000
+DATA_FILES = "data_files."  # in the provenance, before a stored name
 Key = tuple[str, str, str]
 KEY = ("run_id", "cell_id", "placement")
 # These say how a device was chosen or a cell declared, not what was measured.
@@ -117,14 +118,22 @@ class Results:
         for key, value in facts:  # a release before this one took more of the environment
             if key.startswith("env."):
                 secrets += secret_values({"env": {key.removeprefix("env."): value}}, ()).values()
+        data_files = {
+            key.removeprefix(DATA_FILES): v for key, v in facts if key.startswith(DATA_FILES)
+        }
+        unlaunched: list[Row] = []
         for row in _rows_of(table):
             tree = json.loads(row.pop("settings"))
+            row |= {name: data_files[row[name]] for name in settings if row.get(name) in data_files}
             variables = {key: row.get(column_name(key)) for key in secret_keys}
             secrets += secret_values(variables | tree, secret_keys).values()
             for column, key in unrecorded.items():
                 row[column] = trees.get(with_added_defaults(tree), key)
             work = sys.intern(work_of(tree, row.get("launches_per_wait")))
             self.rows.append(Row(row | {"run": name, "work": work}, self.known))
+            if not protocols.named(row["protocol"]).launches_own_kernel(tree):
+                unlaunched.append(self.rows[-1])
+        _drop_own_kernel(unlaunched, settings)
         return secrets
 
     def settings_of(self, row: Row) -> Tree:
@@ -147,6 +156,13 @@ class Results:
         """Of its rows. One whose rounds were shared out has several."""
         return {host for row in self.rows for host in row["host"].split("+")}
 
+    def shell(self, run_id: str | None = None) -> dict[str, str]:
+        """The variables that were recorded on the hosts of its rows."""
+        hosts = self.hosts()
+        own = (f for f in self.provenance if f["host"] in hosts and run_id in (None, f["run_id"]))
+        facts = {fact["key"]: fact["value"] for fact in own}
+        return {key.removeprefix("env."): v for key, v in facts.items() if key.startswith("env.")}
+
     def suiting(self, view: View) -> list[Row]:
         """The measured cells whose protocol asks for this view."""
         return [row for row in self.ok if row.suits(view)]
@@ -155,6 +171,9 @@ class Results:
         """So that the rows of both can stand in one table."""
         self.known |= other.known
         other.known |= self.known
+        for own, given in ((self, other), (other, self)):
+            own.columns += [name for name in given.columns if name not in own.columns]
+            own.settings += [name for name in given.settings if name not in own.settings]
 
     @functools.cache  # noqa: B019  (a Results lives as long as its command)
     def _rounds(self, column: str) -> dict[Key, dict[int, float]]:
@@ -222,6 +241,15 @@ def _rows_of(table: pa.Table) -> Iterator[Values]:
     for batch in table.to_batches(ROWS_AT_A_TIME):
         for row in batch.to_pylist():
             yield {name: value for name, value in row.items() if value is not None}
+
+
+def _drop_own_kernel(rows: list[Row], settings: Iterable[str]) -> None:
+    """For cells that never launch it. A key that varies stays, since a formula may use it."""
+    for name in settings:
+        is_its_key = name.partition("_")[0] == "kernel" or name == "work_items"
+        if is_its_key and len({row[name] for row in rows}) == 1:
+            for row in rows:
+                row.pop(name, None)
 
 
 def _name_devices(rows: Iterable[Row]) -> None:

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 from runner.analysis import commands, studies
 from runner.analysis.contrasts import (
@@ -343,27 +342,3 @@ def result_tables(results: Results) -> list[Table]:
         name for name in varying(results, [study.trips[0] for study in pairs]) if name not in apart
     ]
     return tables + [_ping_pong(results, study, names) for study in pairs]
-
-
-class Problem(NamedTuple):
-    """Why some cells have no figures, or not all of their rounds."""
-
-    status: str
-    reason: str
-    cells: list[str]
-
-    def listed(self, most: int) -> str:
-        more = f"; and {len(self.cells) - most:,} more" if self.cells[most:] else ""
-        return "; ".join(self.cells[:most]) + more
-
-
-def unmeasured(results: Results) -> list[Problem]:
-    """Failures first."""
-    names = varying(results, results.rows)
-    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    for row in results.rows:
-        if row["reason"]:
-            status = "incomplete" if row["status"] == "ok" else row["status"]
-            groups[status, row["reason"]].append(label(row, names) or "the cell")
-    ordered = sorted(groups.items(), key=lambda group: group[0][0] == "unsupported")
-    return [Problem(status, reason, cells) for (status, reason), cells in ordered]

@@ -24,7 +24,11 @@ HALF_RTOL = 2e-3  # two of a half's last places
 class BufferArgument(ArrayArgument):
     """Global memory: what it starts with, and what a launch should leave in it."""
 
-    access: str = key("read_write", "The kernel's use", choices=("read", "write", "read_write"))
+    access: str = key(
+        "read_write",
+        "Whether the kernel reads it, writes it or both",
+        choices=("read", "write", "read_write"),
+    )
     init: str | None = key(None, "A formula, list or data file; zeros by default", formula=True)
     expect: str | None = key(None, "The contents after a launch, in the same forms", formula=True)
     rtol: float = key(1e-5, "Relative tolerance; 0.002 for `half`", low=0, formula=True)

@@ -62,17 +62,24 @@ class CellConfig(ExtendedConfig):
     env: dict[str, str] = key(dict, "Variables for the worker, set before the driver loads")
     label: str | None = key(None, "Free text, part of the cell's identity")
     rounds: int = key(10, "Passes over the cells; an interval needs 6", low=1, high=MAX_ROUNDS)
-    samples: int | None = key(None, "Per cell and round", low=1, high=MAX_SAMPLES)
+    samples: int | None = key(
+        None,
+        "Samples of a cell in a round; by default as many as fit `budget_ms`",
+        low=1,
+        high=MAX_SAMPLES,
+    )
     budget_ms: float = key(25.0, "Sampling time if `samples` is unset", low=0, high=10**7)
     warmup_ms: float = key(10.0, "Warm-up per cell and round", low=0, high=10**6)
     slice_ms: float = key(
         1.0, "How long a cell's turn lasts; 0 measures it apart", low=0, high=100, yields=True
     )
-    timeout_s: float = key(60.0, "Per cell and round", low=0.01, high=10**6)
+    timeout_s: float = key(60.0, "The time limit for one round of one cell", low=0.01, high=10**6)
     precision: str | None = key(
         None, "Add rounds until each interval is this tight, as in `2%`", yields=True
     )
-    max_time_s: float = key(300.0, "The most that `precision` spends", low=0, yields=True)
+    max_time_s: float = key(
+        300.0, "The time after which `precision` adds no rounds", low=0, yields=True
+    )
     limit: Limit = key(Limit, "Each cell's budget", yields=True)
     seed: int = key(0, "Decides the cells' order in each round", low=0)
     dry_run: bool = key(False, "List and check the cells, and touch no device")

@@ -74,6 +74,15 @@ class Precision:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """What `compare --rerun` asks of a run whose tasks come in pairs."""
+
+    threshold: float  # the smallest change that matters, as a share
+    max_time_s: float
+    unset: list[str]  # the shell's variables that only a task may set
+
+
+@dataclass(frozen=True)
 class Plan:
     """All that a command asks for: its checked cells, their files, and where to run."""
 
@@ -94,6 +103,9 @@ class Plan:
     compositions: list[tuple[str, ...]] = field(default_factory=list)
     question: str | None = None
     originals: list[Original] = field(default_factory=list)
+    data_files: dict[str, str] = field(default_factory=dict)  # as written, by stored name
+    comparison: Comparison | None = None
+    extensions: int = 0  # how often rounds were added after a look at the results
 
 
 def _stored_names(value: Any, key: str = "") -> Iterator[str]:

@@ -4,26 +4,27 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from runner.analysis.changes import provenance_changes, setting_changes
-from runner.analysis.compare import Sides, compare, counterparts
-from runner.analysis.contrasts import shown
-from runner.analysis.results import Results
+from runner.analysis import verdicts
+from runner.analysis.changes import what_changed
+from runner.analysis.compare import Sides, compare, counterparts, has_failed
+from runner.analysis.rerun import Side, rerun_plan
+from runner.analysis.results import Results, key_of
 from runner.analysis.rows import Row
 from runner.analysis.tables import Table
-from runner.analysis.verdict_table import conclusion_of, failures, verdict_table
-from runner.analysis.warnings import doubts_about_the_work
+from runner.analysis.verdicts import Verdicts
 from runner.cells.schema import FIELDS
+from runner.cells.tasks import Comparison
 from runner.cli import where
 from runner.cli.arguments import Parser
-from runner.cli.output import show_list, show_table
-from runner.cli.rerun import measure_again
+from runner.cli.output import show_table, show_verdicts
+from runner.cli.progress import progress_display
+from runner.cli.rerun import shells_of, steered
 from runner.errors import UsageError, suggest
 from runner.keys.numerals import to_share
 from runner.keys.reading import read_value
 from runner.report.exports import markdown_table
+from runner.schedule import sweep
 
-REGRESSIONS = ("slower", "newly fails")
-DOUBTS = ("inconclusive", "missing", "still fails")
 RERUN_S = 50
 
 
@@ -81,14 +82,13 @@ def _picked(old: Results, new: Results, cells: list[Sides], conditions: list[str
     """A condition that either side of a cell meets picks both."""
     if not conditions:
         return cells
-    new.columns += [name for name in old.columns if name not in new.columns]
     rows = where.matching(new, [*old.rows, *new.rows], conditions)
-    met = set(map(id, rows))
+    met = set(map(key_of, rows))
 
     def narrowed(side: list[Row]) -> list[Row]:
-        return [row for row in side if id(row) in met] or side
+        return [row for row in side if key_of(row) in met] or side
 
-    picked = (sides for sides in cells if met & set(map(id, [*sides[0], *sides[1]])))
+    picked = (sides for sides in cells if met & set(map(key_of, [*sides[0], *sides[1]])))
     return [(narrowed(olds), narrowed(news)) for olds, news in picked]
 
 
@@ -102,40 +102,59 @@ def _append(file: Path, lines: list[str]) -> None:
         ) from None
 
 
-def main(words: list[str]) -> int:
+def _as_markdown(found: Verdicts, edits: Table | None) -> list[str]:
+    table, (tally, *advice) = found.table, found.conclusion
+    notes = [f"{table.title}.", *advice, *table.notes, *found.warnings]
+    lines = markdown_table(replace(table, title=tally, notes=notes))
+    # Its commands name folders that a reader of the page does not have.
+    return lines + (markdown_table(replace(edits, notes=[])) if edits else [])
+
+
+def _measured_again(
+    old: Results, new: Results, cells: list[Sides], given: argparse.Namespace
+) -> tuple[Verdicts, Path]:
+    shells = shells_of(old, new)
+    comparison = Comparison(given.threshold, given.max_time_s, shells.restored)
+    plan = rerun_plan(Side(old, shells.old), Side(new, shells.new), cells, comparison)
+    if not plan.tasks:
+        raise UsageError(
+            "--rerun: no cell of OLD has a counterpart in NEW. Run the same command for both."
+        )
+    plan = replace(plan, command=["compare", *given.words], output=given.output)
+    with progress_display() as progress, steered(comparison) as steering:
+        folder = sweep.start(plan, progress, steering).path
+    lone = compare(old, new, (cell for cell in cells if not all(cell)), given.threshold, None)
+    found = verdicts.of_a_rerun(Results([folder]), given.threshold, lone)
+    warnings = [*found.warnings, *verdicts.left_out(old, new, lone), *shells.notes()]
+    return replace(found, warnings=warnings), folder
+
+
+def _read_flags(words: list[str]) -> argparse.Namespace:
     given = _parser().parse_args(words)
     _check_flags(given)
-    threshold = _percentage("--threshold", given.threshold)
-    drift = _percentage("--drift", given.drift) if given.drift else None
-    max_time_s = read_value(FIELDS["max_time_s"], given.max_time_s or RERUN_S, "--max-time-s")
+    given.words = words
+    given.threshold = _percentage("--threshold", given.threshold)
+    given.drift = _percentage("--drift", given.drift) if given.drift else None
+    given.max_time_s = read_value(FIELDS["max_time_s"], given.max_time_s or RERUN_S, "--max-time-s")
+    return given
+
+
+def main(words: list[str]) -> int:
+    given = _read_flags(words)
     old, new = _read(given.old, given.old_host), _read(given.new, given.new_host)
     if given.markdown:
         _append(given.markdown, [])  # so that a bad path is refused before any measuring
     cells = _picked(old, new, list(counterparts(old, new, given.rerun)), given.where)
     if given.rerun:
-        command = ["compare", *words]
-        again = measure_again(old, new, cells, threshold, max_time_s, command, given.output)
-        changes, doubts = again.changes, [*again.notes, *doubts_about_the_work(again.results)]
+        found, folder = _measured_again(old, new, cells, given)
     else:
-        changes = compare(old, new, cells, threshold, drift)
-        doubts = [*doubts_about_the_work(old), *doubts_about_the_work(new)]
-    differences = setting_changes(old, new, changes) + provenance_changes(old, new)
-    body = [[shown(found.key), shown(found.old), shown(found.new)] for found in differences]
-    edits = Table("What changed", ["", "old", "new"], body, 3)
-    table = verdict_table(old, new, changes, given.rerun)
-    doubts = list(dict.fromkeys([*failures(changes), *doubts]))
-    conclusion = conclusion_of(changes, threshold, given.rerun)
-    if differences:
+        changes = compare(old, new, cells, given.threshold, given.drift)
+        found, folder = verdicts.of_two_runs(old, new, changes, given.threshold), None
+    if edits := what_changed(old, new, cells):
         show_table(edits, most=None)
     else:
         print("Nothing changed in the provenance, the kernels or their settings.")
-    show_table(table, most=None)
-    show_list("Warnings", doubts)
-    print("", *conclusion, *([f"Results: {again.folder}"] if given.rerun else []), sep="\n")
+    show_verdicts(found, folder)
     if given.markdown:
-        notes = [f"{table.title}.", *conclusion[1:], *table.notes, *doubts]
-        verdicts = markdown_table(replace(table, title=conclusion[0], notes=notes))
-        _append(given.markdown, [*verdicts, *(markdown_table(edits) if differences else [])])
-    failing = REGRESSIONS + DOUBTS * given.strict
-    was_compared = any(change.ratio for change in changes)
-    return int(not was_compared or any(change.verdict in failing for change in changes))
+        _append(given.markdown, _as_markdown(found, edits))
+    return int(has_failed(found.changes, given.strict))

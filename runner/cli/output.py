@@ -2,18 +2,20 @@
 
 import sys
 from datetime import timedelta
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
 from runner.analysis.advice import advice_tables
-from runner.analysis.contrasts import shown
 from runner.analysis.findings import answer_and_further
 from runner.analysis.limits import is_over_limit, limit_tables
 from runner.analysis.masking import Mask
 from runner.analysis.overrides import override, settings_in
+from runner.analysis.problems import Problem, as_lines, unmeasured
 from runner.analysis.results import Results
-from runner.analysis.tables import Problem, Table, result_tables, unmeasured
+from runner.analysis.tables import Table, result_tables
+from runner.analysis.verdicts import Verdicts
 from runner.analysis.warnings import warnings
 from runner.cells.secrets import secret_values
 from runner.cells.tasks import Plan
@@ -84,9 +86,17 @@ def show_ending(ending: Ending) -> int:
     return 1 if has_failed or ending.missing or is_over_limit(results) or not results.ok else 0
 
 
+def show_verdicts(found: Verdicts, folder: Path | None) -> None:
+    """`folder` has what was measured for them."""
+    show_table(found.table, most=None)
+    show_list("Warnings", found.warnings)
+    print("", *(line for text in found.conclusion for line in _sentence(text)), sep="\n")
+    if folder:
+        print(f"Results: {folder}")
+
+
 def _problem(problem: Problem) -> str:
-    reason = "\n".join(map(shown, problem.reason.expandtabs().splitlines()))
-    return f"{problem.status}: {reason}\n[{problem.listed(MOST_CELLS_NAMED)}]"
+    return f"{problem.status}: {as_lines(problem.reason)}\n[{problem.listed(MOST_CELLS_NAMED)}]"
 
 
 def show_plan(plan: Plan) -> None:
@@ -99,6 +109,7 @@ def show_plan(plan: Plan) -> None:
     )
     mask = Mask(value for found in secrets for value in found.values())
     for task, row in zip(plan.tasks, table.select(names).to_pylist() or [{}], strict=False):
+        row |= {name: plan.data_files[row[name]] for name in names if row[name] in plan.data_files}
         mask.row(row, names)
         words = [override(n, row[n]) for n in names if row[n] is not None or n.may_be_null]
         words += ["(where present)"] * task.is_optional
@@ -108,7 +119,8 @@ def show_plan(plan: Plan) -> None:
         print(f"{task.cell_id} " + f" \\\n{indent}".join(lines))
     time = timedelta(seconds=round(sweep_seconds(plan)))
     rounds = max(task.rounds for task in plan.tasks)
+    cells = f"{len(plan.tasks):,} cells, all valid" if plan.tasks[1:] else "1 cell, which is valid"
     print(
-        f"{len(plan.tasks):,} cells, all valid, {rounds} rounds: estimated time {time} on one "
-        "device, plus the kernels' own."
+        f"{cells}, {rounds} round{'s' * (rounds > 1)}: estimated time {time} on one device, plus "
+        "the kernels' own."
     )

@@ -2,107 +2,76 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
-from runner.analysis.compare import Change, Sides
-from runner.analysis.rerun import MOST_LOOKS, Rerun, Side
+from runner.analysis.pairs import MOST_LOOKS, undecided
 from runner.analysis.results import Results
-from runner.cli.progress import progress_display
-from runner.errors import UsageError
+from runner.cells.tasks import Comparison
+from runner.host.variables import belongs_to_its_host, driver_variables
 from runner.keys.limits import MAX_ROUNDS
-from runner.schedule import sweep
-from runner.schedule.collector import ALLOTTED
 from runner.schedule.extending import Allowance, next_look
-from runner.store.description import read_description
 from runner.store.folder import RunFolder
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What was measured again."""
-
-    changes: list[Change]
-    results: Results
-    folder: Path
-    notes: list[str]
-
-
-class _TowardsVerdicts:
+class TowardsVerdicts:
     """Adds rounds to the pairs that have no verdict yet."""
 
-    def __init__(self, rerun: Rerun, max_time_s: float) -> None:
-        self.rerun = rerun
-        self._allowance = Allowance(max_time_s)
-        self._looks = 0
+    def __init__(self, comparison: Comparison) -> None:
+        self.threshold, self.max_time_s = comparison.threshold, comparison.max_time_s
 
-    def more_rounds(self, folder: RunFolder) -> Mapping[int, int]:
-        self._looks += 1
-        numbers = self.rerun.undecided(Results([folder.path]))
-        if not numbers or self._looks == MOST_LOOKS:
+    def more_rounds(self, folder: RunFolder, allowance: Allowance) -> Mapping[int, int]:
+        tasks, looks_left = folder.plan.tasks, MOST_LOOKS - 1 - folder.plan.extensions
+        if not looks_left or not (pairings := undecided(Results([folder.path]), self.threshold)):
             return {}
-        rounds = max(task.rounds for task in folder.plan.tasks)
-        wanted = MAX_ROUNDS if self._looks == MOST_LOOKS - 1 else next_look(rounds)
-        total = self._allowance.affordable(rounds, wanted)
+        rounds = max(task.rounds for task in tasks)
+        total = allowance.affordable(rounds, next_look(rounds) if looks_left > 1 else MAX_ROUNDS)
+        numbers = (number for number, task in enumerate(tasks) if task.pairing in pairings)
         return dict.fromkeys(numbers, total) if total > rounds else {}
 
 
-def _shell_variables(results: Results) -> dict[str, str]:
-    hosts = results.hosts()
-    facts = (row for row in results.provenance if row["host"] in hosts)
-    return {row["key"][4:]: row["value"] for row in facts if row["key"].startswith("env.")}
-
-
 @contextlib.contextmanager
-def _unset(names: Iterable[str]) -> Iterator[None]:
-    kept = {name: os.environ.pop(name) for name in names if name in os.environ}
+def steered(comparison: Comparison | None) -> Iterator[TowardsVerdicts | None]:
+    """Meanwhile, this shell's variables cannot reach a side that did not have them."""
+    unset = comparison.unset if comparison else []
+    kept = {name: os.environ.pop(name) for name in unset if name in os.environ}
     try:
-        yield
+        yield TowardsVerdicts(comparison) if comparison else None
     finally:
         os.environ.update(kept)
 
 
-def _side(results: Results, env: Mapping[str, str]) -> Side:
-    (stored,) = results.runs.values()
-    plan, run = read_description(stored.folder)
-    return Side(replace(plan, secret_keys=(run.secret_keys or "").split()), env)
+@dataclass(frozen=True)
+class Shells:
+    """The drivers' variables that are not alike in the two runs' shells and in this one."""
+
+    old: dict[str, str]
+    new: dict[str, str]
+    restored: list[str]  # each side gets the value that it had, or none
+    local: list[str]  # these say where things are on a host, so this shell's values apply
+
+    def notes(self) -> list[str]:
+        restored = [
+            f"Each side ran with the {name} of its own shell, or without it if that had none."
+            for name in self.restored
+        ]
+        return restored + [
+            f"Both sides ran with this shell's {name}, which is not what both had. To compare its "
+            f"values, set them as +env.{name}."
+            for name in self.local
+        ]
 
 
-def measure_again(
-    old: Results,
-    new: Results,
-    cells: Sequence[Sides],
-    threshold: float,
-    max_time_s: float,
-    command: list[str],
-    output: str | None,
-) -> Outcome:
-    shells = _shell_variables(old), _shell_variables(new)
-    differing = {name for name, _ in shells[0].items() ^ shells[1].items()}
-    # A path, or a scheduler's choice of cards, belongs to the host on which it was recorded.
-    foreign = {
+def shells_of(old: Results, new: Results) -> Shells:
+    set_by_cells = {name.removeprefix("env_") for name in (*old.settings, *new.settings)}
+    shells = [driver_variables(own, set_by_cells) for own in (old.shell(), new.shell(), os.environ)]
+    names = sorted({name for shell in shells for name in shell})
+    differing = [name for name in names if len({shell.get(name) for shell in shells}) > 1]
+    local = [
         name
         for name in differing
-        if ALLOTTED.search(name) or any("/" in shell.get(name, "") for shell in shells)
-    }
-    applied = sorted(differing - foreign)
-    sides = (
-        _side(results, {name: shell[name] for name in applied if name in shell})
-        for results, shell in zip((old, new), shells, strict=True)
-    )
-    rerun = Rerun(next(sides), next(sides), cells, threshold)
-    if not rerun.tasks:
-        raise UsageError(
-            "--rerun: no cell of OLD has a counterpart in NEW. Run the same command for both."
-        )
-    with progress_display() as progress, _unset(applied):
-        steering = _TowardsVerdicts(rerun, max_time_s)
-        ending = sweep.start(rerun.plan(command, output), progress, steering)
-    notes = [f"Each side ran with the {name} that its shell had." for name in applied]
-    notes += [
-        f"Both sides ran with this shell's {name}. To compare its values, set them as +env.{name}."
-        for name in sorted(foreign)
+        if any(belongs_to_its_host(name, shell.get(name, "")) for shell in shells)
     ]
-    now = Results([ending.path])
-    return Outcome(rerun.changes(now), now, ending.path, notes)
+    restored = [name for name in differing if name not in local]
+    before, after = ({name: own[name] for name in restored if name in own} for own in shells[:2])
+    return Shells(before, after, restored, local)

@@ -2,12 +2,17 @@
 
 from pathlib import Path
 
+from runner.analysis import verdicts
+from runner.analysis.compare import has_failed
+from runner.analysis.results import Results
 from runner.cells.schema import FIELDS
 from runner.cli import output
 from runner.cli.arguments import Parser
 from runner.cli.progress import progress_display
+from runner.cli.rerun import steered
 from runner.keys.reading import read_value
 from runner.schedule import sweep
+from runner.store.description import read_description
 
 
 def main(words: list[str]) -> int:
@@ -22,12 +27,18 @@ def main(words: list[str]) -> int:
     parser.add_argument("--timeout-s", metavar="SECONDS", help="in place of the run's timeout_s")
     given = parser.parse_args(words)
     timeout_s = given.timeout_s and read_value(FIELDS["timeout_s"], given.timeout_s, "--timeout-s")
-    with progress_display() as progress:
+    comparison = read_description(given.folder)[0].comparison
+    with progress_display() as progress, steered(comparison) as steering:
         ending = sweep.resume(
             given.folder,
             progress,
+            steering,
             retry_failed=given.retry_failed,
             repair=given.repair,
             timeout_s=timeout_s,
         )
-    return output.show_ending(ending)
+    if not comparison:
+        return output.show_ending(ending)
+    found = verdicts.of_a_rerun(Results([ending.path]), comparison.threshold)
+    output.show_verdicts(found, ending.path)
+    return int(has_failed(found.changes, is_strict=False))

@@ -22,7 +22,7 @@ class Device:
 
     name: str = key("auto", "`auto` prefers a GPU", choices=("auto", "gpu", "cpu", "all"))
     match: str | None = key(
-        None, "Keep devices whose platform or name, or else vendor or API, has this text"
+        None, "Keep devices with this text in their platform or name, or else in vendor or API"
     )
     index: int | None = key(None, "Which of the remaining devices", low=0, high=4095)
     clock_mhz: int | None = key(None, "Pin an Intel GPU's clock through sysfs", low=1, high=10**4)
@@ -40,7 +40,9 @@ class Sync:
     """How the host waits for the device."""
 
     name: str = key("finish", "How the host learns that the work is complete", choices=SYNCS)
-    window: int = key(16, "Flushed batches before the drain, for `flush`", low=1, high=4096)
+    window: int = key(
+        16, "For `flush`: the batches that are flushed before one wait", low=1, high=4096
+    )
     sleep_us: float = key(0.0, "Timed sleep before the wait", low=0, high=10**7)
     wait: str | None = key(
         None, "CUDA: what a thread does in `finish`, `flush` or `event`", choices=("spin", "block")
@@ -52,7 +54,10 @@ class Resident:
     """How a kernel that stays polls for requests."""
 
     holdoff: int = key(
-        HOLDOFF, "Most idle steps between a reply and the next poll", low=0, high=4096
+        HOLDOFF,
+        "The most idle steps that the kernel waits after a reply before it polls",
+        low=0,
+        high=4096,
     )
 
 
@@ -65,7 +70,9 @@ class Queue:
     profiling: bool = key(False, "Record device timestamps in `events/`; on for `graph`")
     priority: str | None = key(None, "A hint; in OpenCL, `cl_khr_priority_hints`", choices=HINTS)
     throttle: str | None = key(None, "`cl_khr_throttle_hints`", choices=HINTS)
-    events: bool | None = key(None, "SYCL: `false` asks for no event that nothing waits for")
+    events: bool | None = key(
+        None, "SYCL: `false` creates only the events that something waits for"
+    )
 
     @property
     def skips_events(self) -> bool:
@@ -91,7 +98,9 @@ class Kernel:
     global_offset: tuple[int, ...] = key((), "What each global id starts from", formula=True)
     round_up: bool | None = key(None, "Round `global_size` up to a multiple of `local_size`")
     via: str = key("auto", "`spirv` builds from SPIR-V on any driver", choices=("auto", "spirv"))
-    baseline: bool | None = key(None, "`false` if `expect` does less work than the kernel")
+    baseline: bool | None = key(
+        None, "`false` keeps NumPy out, if `expect` does less work than the kernel"
+    )
     args: tuple[Argument, ...] = key(
         (), "The arguments by name, in the kernel's order", by_name=True
     )
@@ -117,8 +126,14 @@ class Launcher:
     """Where a sweep runs: here, on hosts that SSH reaches, or under Slurm."""
 
     name: str = key("local", "Where the sweep runs", choices=("local", "ssh", "slurm"))
-    mode: str = key("replicate", "Slurm's default is `share`", choices=("replicate", "share"))
-    python: str | None = key(None, "The hosts' interpreter: `python3` for SSH, this one for Slurm")
+    mode: str = key(
+        "replicate",
+        "Whether each host measures all rounds or a share; Slurm's default is `share`",
+        choices=("replicate", "share"),
+    )
+    python: str | None = key(
+        None, "The hosts' Python; `python3` for SSH, and launchlab's own for Slurm"
+    )
     hosts: tuple[str, ...] = key((), "SSH: destinations, as `ssh` takes them")
     ssh_config: str | None = key(None, "SSH: a config file other than your own")
     partition: str | None = key(None, "Slurm: `--partition`")
@@ -128,8 +143,10 @@ class Launcher:
     nodelist: tuple[str, ...] = key((), "Slurm: the nodes to use")
     options: tuple[str, ...] = key((), "Slurm: further `sbatch` options, such as `--qos=short`")
     exclusive: bool = key(True, "Slurm: keep other jobs off the node")
-    time_min: int = key(60, "Slurm: each job's time limit", low=1, high=10**5)
-    jobs: int | None = key(None, "Slurm: array size; by default set by the time limit", low=1)
+    time_min: int = key(60, "Slurm: each job's time limit, in minutes", low=1, high=10**5)
+    jobs: int | None = key(
+        None, "Slurm: the number of jobs; by default one a round, or more to fit `time_min`", low=1
+    )
     max_jobs: int = key(1000, "Slurm: the largest array that the cluster takes", low=1)
     retries: int = key(1, "Slurm: times that a lost job's work is submitted again", low=0, high=99)
     wait: bool = key(True, "Slurm: `false` submits and returns; `resume` collects")
@@ -156,7 +173,13 @@ class Config:
     host_memory: str = key(
         "pageable", "The host's side of a copy", choices=("pageable", "pinned"), added=True
     )
-    host_offset: int = key(0, "Its bytes past a page boundary", low=0, high=4095, added=True)
+    host_offset: int = key(
+        0,
+        "Bytes by which the host's array starts past a page boundary",
+        low=0,
+        high=4095,
+        added=True,
+    )
     sync: Sync = key(Sync, "How the host waits")
     dispatch: str = key("enqueue", "How work is started", choices=DISPATCHES)
     resident: Resident = key(Resident, "For `dispatch=resident`")

@@ -1,7 +1,6 @@
 """One worker's life: it starts, measures cells until it is spent, and exits or is lost."""
 
 import contextlib
-import math
 import tempfile
 import time
 from collections import defaultdict, deque
@@ -11,25 +10,22 @@ from pathlib import Path
 
 from runner.errors import Unsupported
 from runner.host.clock import pinned_clock
+from runner.host.group import Group, Member
 from runner.host.process import Worker, WorkerLost
 from runner.host.units import Unit
 from runner.records.jobs import CellOnDevice, Result
 from runner.records.requests import (
     Conclude,
     Handshake,
-    Hold,
     Measure,
     OpenDevice,
     Reply,
     Request,
     Start,
-    TakeTurns,
 )
 
 WORKER_LIFE_S = 30
 WORKER_BYTES = 8 * 2**20  # of packed results, which the parent holds until the commit
-MOST_HELD, MOST_HELD_S, MOST_HELD_BYTES = 32, 5, 32 * 2**20  # of the cells that take turns
-PART_SLICES = 4
 
 
 @dataclass
@@ -40,15 +36,6 @@ class Learnt:
     checked: set[CellOnDevice] = field(default_factory=set)
     handshakes: dict[str, list[Handshake]] = field(default_factory=dict)  # by `Unit.driver`
     apart: set[CellOnDevice] = field(default_factory=set)  # those in whose turns something failed
-
-
-@dataclass(frozen=True)
-class _Held:
-    """A unit that is warmed up in its worker, and waits for its turns."""
-
-    unit: Unit
-    hold: Hold
-    elapsed_ns: int
 
 
 class Shift:
@@ -65,12 +52,12 @@ class Shift:
         self.loss: WorkerLost | None = None
         self._workers: dict[str, Worker] = {}  # by `Unit.process`
         self._sent: defaultdict[str, set[str]] = defaultdict(set)  # each one's inputs
-        self._holds: list[_Held] = []
+        self._group = Group()
         self._size = 0
 
     @property
     def held(self) -> list[Unit]:
-        return [held.unit for held in self._holds]
+        return self._group.units
 
     def run(self, pending: deque[Unit]) -> Iterator[Result]:
         """Takes one unit or more from `pending`, which must be able to share a shift."""
@@ -138,57 +125,44 @@ class Shift:
         while unit := self.in_hand:
             if unit.process not in self._workers and self._start(unit, stack).status != "ok":
                 raise WorkerLost("error", "a second worker could not open the device")
-            has_company = bool(self._holds) or (bool(pending) and self._takes_turns(pending[0]))
+            has_company = bool(self.held) or (bool(pending) and self._takes_turns(pending[0]))
             request = self._request(unit, self._sent[unit.process])
             request = replace(request, may_hold=has_company and self._takes_turns(unit))
             reply, elapsed_ns = self._ask(unit, request, unit.task.timeout_s)
             self.learnt.handshakes[unit.driver] = reply.handshakes
             if reply.hold:
                 self.in_hand = None
-                self._holds.append(_Held(unit, reply.hold, elapsed_ns))
+                self._group.members.append(Member(unit, reply.hold, elapsed_ns))
             else:
                 yield self._answer(unit, reply, elapsed_ns)
             if reply.is_tainted:  # the next worker sets those up again
                 pending.extendleft(reversed(self.held))
-                self._holds = []
+                self._group = Group()
                 return
             is_late = time.monotonic() > deadline
-            if self._holds and not (pending and self._has_room_for(pending[0], unit, is_late)):
+            if self.held and not (pending and self._may_join(pending[0], unit, is_late)):
                 yield from self._take_turns()
             is_spent = time.monotonic() > deadline or self._size > WORKER_BYTES
-            if pending and (self._holds or not is_spent):
+            if pending and (self.held or not is_spent):
                 self.in_hand = pending.popleft()
 
     def _takes_turns(self, unit: Unit) -> bool:
         return unit.key not in self.learnt.apart and unit.may_take_turns
 
-    def _has_room_for(self, unit: Unit, last: Unit, is_late: bool) -> bool:
+    def _may_join(self, unit: Unit, last: Unit, is_late: bool) -> bool:
         is_partner = unit.task.pairing is not None and unit.task.pairing == last.task.pairing
-        is_full = (
-            len(self._holds) >= MOST_HELD
-            or sum(held.hold.seconds for held in self._holds) >= MOST_HELD_S
-            or sum(held.hold.nbytes for held in self._holds) >= MOST_HELD_BYTES
-        )
-        return self._takes_turns(unit) and (is_partner or not (is_full or is_late))
+        return self._takes_turns(unit) and (is_partner or not (self._group.is_full or is_late))
 
     def _take_turns(self) -> Iterator[Result]:
-        holds, keys = self._holds, {unit.key for unit in self.held}
+        group, keys = self._group, {unit.key for unit in self.held}
         self.learnt.apart |= keys  # unless all goes well
-        leads = list({unit.process: unit for unit in self.held}.values())  # one for each worker
-        seconds = sum(held.hold.seconds for held in holds)
-        # Another process's turn disturbs more than another cell's, so parts are longer than slices.
-        part_s = PART_SLICES * sum(unit.task.slice_ms for unit in self.held) / 1000
-        parts = 2 * math.ceil(seconds / part_s / 2) if len(leads) > 1 else 1
-        warmup_s = max(unit.task.warmup_ms for unit in self.held) / 1000
-        limit_s = min(unit.task.timeout_s for unit in self.held) + 2 * seconds + warmup_s
-        for part in range(parts):
-            for lead in leads[::-1] if part % 2 else leads:
-                self._require(lead, TakeTurns(lead.round, part, parts), limit_s)
-        for held in list(holds):
-            unit, spent_ns = held.unit, held.elapsed_ns + round(held.hold.seconds * 1e9)
+        for lead, request in group.turns():
+            self._require(lead, request, group.limit_s)
+        while group.members:
+            unit, spent_ns = group.members[0].unit, group.members[0].spent_ns
             left_s = unit.task.timeout_s - spent_ns / 1e9
             reply, elapsed_ns = self._require(unit, Conclude(unit.task.cell_id), max(left_s, 0))
-            holds.pop(0)
+            group.members.pop(0)
             yield self._answer(unit, reply, spent_ns + elapsed_ns)
         self.learnt.apart -= keys
 

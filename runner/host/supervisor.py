@@ -64,5 +64,5 @@ class Supervisor:
         for unit in units:
             yield from self.measure([unit])
         if not any(unit.key in self.failed for unit in units):
-            cause = str(loss).splitlines()[0]
+            cause = str(loss).splitlines()[0].removesuffix(". Its last output:")
             yield Note(f"a worker was lost ({cause}); each of its cells then passed alone")

@@ -63,8 +63,9 @@ class InputFiles:
 
     def __init__(self, notes: set[str]) -> None:
         self.contents: dict[str, bytes] = {}
-        self.sources_named: dict[tuple[Located, str], None] = {}  # with their stored names
-        self.data_named: dict[Located, None] = {}  # both are sets that keep their order
+        # Both are sets that keep their order, of files with their stored names.
+        self.sources_named: dict[tuple[Located, str], None] = {}
+        self.data_named: dict[tuple[Located, str], None] = {}
         self._notes = notes
         self._sources: dict[str, str] = {}
         self._data: dict[tuple[Path, str], Data] = {}
@@ -100,7 +101,7 @@ class InputFiles:
             _check_file(file, key)
             values = read_data(file.path, dtype, key)
             self._data[file.path, dtype] = self.add_data(values, dtype, key, str(file.path))
-        self.data_named[file] = None
+        self.data_named[file, self._data[file.path, dtype].name] = None
         return self._data[file.path, dtype]
 
     def add_data(self, values: Any, dtype: str, key: str, what: str = "the list") -> Data:

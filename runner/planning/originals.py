@@ -14,11 +14,12 @@ def originals_of(folders: Folders, inputs: InputFiles) -> list[Original]:
         return not (file.named_in and folders.is_built_in(file.named_in))
 
     by_path = [Located(path, None, written) for written, path in folders.named_by_path.items()]
+    data_files = dict.fromkeys(file for file, _ in inputs.data_named)
     return [
         *(_original(path, _small_content(path)) for path in folders.user_files()),
         *(
             _original(file.path, _small_content(file.path), file)
-            for file in filter(is_own, (*by_path, *inputs.data_named))
+            for file in filter(is_own, (*by_path, *data_files))
         ),
         *(
             _original(file.path, inputs.contents[stored], file)

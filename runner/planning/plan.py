@@ -91,6 +91,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         compositions=list(cells.compositions),
         question=_joined(questions.values(), composer.interpolator.secrets),
         originals=originals_of(folders, resolver.inputs),
+        data_files={stored: file.written for file, stored in resolver.inputs.data_named},
     )
 
 

@@ -111,12 +111,14 @@ class Resolver:
         section = _section_of(tree, protocol)
         names = protocol.kernels_named(section) if section else []
         others = sorted({str(name) for name in names if name} - {tree["kernel"].get("name")})
-        if names and all(name in others for name in names):
+        if not protocol.launches_own_kernel(tree):
             self._note_unlaunched(draft, protocol.name, used)
         given = tree.get("kernels") or {}
         if not isinstance(given, dict) or not all(isinstance(own, dict) for own in given.values()):
             raise BadKey("kernels", "takes a kernel's keys by name. Write kernels.NAME.items=8.")
         for name in given.keys() - set(others):
+            if name == tree["kernel"].get("name"):
+                raise BadKey(f"kernels.{name}", "is the cell's own kernel. Write kernel.KEY=VALUE.")
             raise BadKey(f"kernels.{name}", f"no step or node uses it. {suggest(name, others)}")
         user = protocol.kernels_key or "kernels"
         return [self._other_kernel(name, given.get(name, {}), user, draft, used) for name in others]

@@ -104,6 +104,12 @@ class Protocol:
         """The kernel of each launch in its resolved section. None stands for the cell's own."""
         return []
 
+    def launches_own_kernel(self, settings: Tree) -> bool:
+        """False where each launch names another kernel, although the cell still has its own."""
+        section = settings.get(self.section.key) if self.section else None
+        names = self.kernels_named(section) if section else []
+        return not names or any(name in (None, settings["kernel"].get("name")) for name in names)
+
     def check(self, config: Config) -> int:
         """Raises BadKey for a cell that cannot run. Returns the commands in a sample."""
         return USUAL_COMMANDS

@@ -28,7 +28,9 @@ class Node:
     kernel: str | None = key(None, "A file in `kernel/`; by default the cell's kernel")
     bind: dict[str, str] = key(dict, "Argument to buffer; by default the argument's own name")
     after: tuple[str, ...] = key((), "Earlier nodes to wait for, beyond what buffers imply")
-    queue: int | None = key(None, "Modulo `queue.count`; by default its position", low=0)
+    queue: int | None = key(
+        None, "Its queue's index, modulo `queue.count`; by default its position", low=0
+    )
 
 
 @dataclass(frozen=True)

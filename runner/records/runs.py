@@ -27,6 +27,7 @@ class RunInfo:
     secret_keys: str | None = None  # between spaces: the keys whose values reports must not show
     effort: dict[str, str] = field(default_factory=dict)  # the values that those keys have
     question: str | None = None
+    data_files: dict[str, str] = field(default_factory=dict)  # as written, by stored name
 
 
 @dataclass

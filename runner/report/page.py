@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import jinja2
 
+from runner.analysis import verdicts
 from runner.analysis.advice import advice_tables
 from runner.analysis.contrasts import shown
 from runner.analysis.findings import findings
 from runner.analysis.limits import limit_tables
+from runner.analysis.pairs import threshold_of
+from runner.analysis.problems import Problem, unmeasured
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
-from runner.analysis.tables import Problem, Table, result_tables, unmeasured
+from runner.analysis.tables import Table, result_tables
 from runner.analysis.warnings import warnings
+from runner.analysis.wording import device_and_driver
 from runner.report import subject
 from runner.report.charts import chosen_charts
 from runner.report.repeating import Recipe, recipe_of
@@ -51,13 +54,19 @@ class Contents:
 
 def gather(results: Results) -> Contents:
     runs = runs_of(results)
+    if (threshold := threshold_of(results)) is None:
+        said = findings(results)
+        tables = [*limit_tables(results), *advice_tables(results), *result_tables(results)]
+    else:
+        found = verdicts.of_a_rerun(results, threshold)
+        said, tables = found.conclusion, [found.table]
     return Contents(
         results=results,
         title=subject.title_of(results, runs),
         overview=_overview(results, runs),
-        findings=findings(results),
+        findings=said,
         warnings=warnings(results),
-        tables=[*limit_tables(results), *advice_tables(results), *result_tables(results)],
+        tables=tables,
         problems=unmeasured(results),
         sources=list(subject.source_listings(runs, results.mask)),
         configs=subject.config_listings(results, runs),
@@ -70,16 +79,11 @@ def gather(results: Results) -> Contents:
 def _overview(results: Results, runs: list[Run]) -> str:
     names = ", ".join(f"{run.name} ({run.facts.get('started', '')[:10]})" for run in runs)
     text = f"{names}: {len(results.ok):,} of {len(results.rows):,} cells measured"
-    if devices := list(dict.fromkeys(map(_device, results.ok))):
+    if devices := list(dict.fromkeys(device_and_driver([row]) for row in results.ok)):
         more = f"; and {len(devices) - MOST_DEVICES} more" if devices[MOST_DEVICES:] else ""
         text += f" on {'; '.join(devices[:MOST_DEVICES])}{more}"
         text += ". Brackets and error bars are 95% intervals"
     return shown(f"{text}.")
-
-
-def _device(row: Row) -> str:
-    driver = " ".join(filter(None, [row["platform_name"], row["driver_version"]]))
-    return f"{row['device_name']}, with {driver}" if driver else str(row["device_name"])
 
 
 def _provenance(results: Results) -> Table:

@@ -82,13 +82,18 @@ def _is_yaml(file: Original) -> bool:
 
 def recipe_of(run: Run, mask: Mask) -> Recipe:
     if run.words and run.words[0].isalpha():  # a command such as compare, and not a sweep
-        needs = "This run was made from other runs' folders, so repeating it needs them too."
+        needs = (
+            "This run was made from two other runs' folders, so repeating it needs them too. "
+            "The report of each has a script that makes it again."
+        )
         return Recipe(shown(run.name), shlex.join(["launchlab", *run.words]), None, needs)
     recorded = run.recorded_files()
     files = [_checked(file) for file in recorded or run.inferred_files()]
     files = [file for file in files if not (_is_yaml(file) and _in_launchers(file))]
     layout = _Layout(files, run.config_dir)
-    command = shlex.join(["launchlab", *_portable_words(run, layout)])
+    variables = [f"{name}={value}" for name, value in run.shell.items()]
+    start = ["env", *variables, "launchlab"] if variables else ["launchlab"]
+    command = shlex.join([*start, *_portable_words(run, layout)])
     texts, missing = _texts(files, layout, mask)
 
     notes = list(_remarks("\n".join([command, *texts.values()])))
@@ -102,8 +107,8 @@ def recipe_of(run: Run, mask: Mask) -> Recipe:
         notes.append("The run's folder has no record of its files, so some may be missing here.")
     script = _script(texts, layout.place(run.config_dir) if run.config_dir else None, command)
     how = "save this as repeat.sh in an empty folder, and run it with sh" if script else "run this"
-    start = f"With launchlab {run.facts.get('launchlab', '')} installed, {how}."
-    return Recipe(shown(run.name), command, script, shown(mask.text(" ".join([start, *notes]))))
+    lead = f"With launchlab {run.facts.get('launchlab', '')} installed, {how}."
+    return Recipe(shown(run.name), command, script, shown(mask.text(" ".join([lead, *notes]))))
 
 
 def _in_launchers(file: Original) -> bool:

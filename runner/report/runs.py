@@ -4,13 +4,16 @@ import json
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from runner import wire
+from runner import protocols, wire
+from runner.analysis.pairs import side_of
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
+from runner.host.variables import belongs_to_its_host, driver_variables
 from runner.inputs.files import STORED_NAME, Original, stored_name
 from runner.keys.trees import Tree
 from runner.planning.originals import MOST_BYTES
@@ -28,6 +31,7 @@ class Source:
     file: str  # the name that it had
     stored: str
     text: str | None  # None if it is binary, large, or no longer in the run's folder
+    side: str | None  # of a comparison, if only one has it
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Run:
     rows: list[Row]
     facts: dict[str, str]  # of the whole run, not of a host
     sources: list[Source]
+    shell: dict[str, str]  # the variables that drivers read, and that hold on another machine
 
     @property
     def words(self) -> list[str]:
@@ -81,17 +86,29 @@ def runs_of(results: Results) -> list[Run]:
         own = [fact for fact in results.provenance if fact["run_id"] == run_id]
         facts = {fact["key"]: fact["value"] for fact in own if fact["host"] is None}
         rows = [row for row in results.rows if row["run_id"] == run_id]
-        kernels = (kernel for row in rows for kernel in _kernels(results.settings_of(row)))
-        files = {kernel["source"]: kernel["file"] for kernel in kernels}
-        sources = [
-            Source(file, name, _source_text(stored.folder, name)) for name, file in files.items()
-        ]
-        runs.append(Run(own[0]["run"], stored.folder, rows, facts, sources))
+        sources = list(_sources(results, rows, stored.folder))
+        recorded = driver_variables(results.shell(run_id), set_by_cells=())
+        shell = {name: v for name, v in recorded.items() if not belongs_to_its_host(name, v)}
+        runs.append(Run(own[0]["run"], stored.folder, rows, facts, sources, shell))
     return runs
 
 
-def _kernels(settings: Tree) -> list[Tree]:
-    return list(filter(None, [settings.get("kernel"), *settings.get("kernels", [])]))
+def _sources(results: Results, rows: list[Row], folder: Path) -> Iterator[Source]:
+    files: dict[str, str] = {}
+    sides = defaultdict(set)
+    for row in rows:
+        for kernel in _launched(results.settings_of(row)):
+            files[kernel["source"]] = kernel["file"]
+            sides[kernel["source"]].add(side_of(row))
+    for name, file in files.items():
+        side = sides[name].pop() if len(sides[name]) == 1 else None
+        yield Source(file, name, _source_text(folder, name), side)
+
+
+def _launched(settings: Tree) -> list[Tree]:
+    is_used = protocols.named(settings["protocol"]["name"]).launches_own_kernel(settings)
+    own = [settings["kernel"]] if is_used and "kernel" in settings else []
+    return [*own, *settings.get("kernels", [])]
 
 
 def _source_text(folder: Path, name: str) -> str | None:

@@ -8,6 +8,7 @@ import yaml
 
 from runner.analysis.contrasts import PLACE, heading, shown, varying
 from runner.analysis.masking import Mask
+from runner.analysis.pairs import side_of
 from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row
 from runner.analysis.tables import Table
@@ -55,7 +56,8 @@ def source_listings(runs: list[Run], mask: Mask) -> Iterator[Listing]:
     sources = list({source.stored: source for run in runs for source in run.sources}.values())
     room = MOST_LETTERS
     for source in sources[:MOST_SOURCES]:
-        title = shown(mask.text(f"{source.file} (inputs/{source.stored})"))
+        name = f"The {source.side} {source.file}" if source.side else source.file
+        title = shown(mask.text(f"{name} (inputs/{source.stored})"))
         if source.text is None or len(source.text) > room:
             yield Listing(f"{title} is not shown: it is binary, large or missing.", None)
         else:
@@ -66,8 +68,13 @@ def source_listings(runs: list[Run], mask: Mask) -> Iterator[Listing]:
 
 
 def config_listings(results: Results, runs: list[Run]) -> list[Listing]:
-    """The first cell of each run and protocol. The table of swept keys has the rest."""
-    firsts = {rows[0]["cell_id"]: (run, rows[0]) for run in runs for rows in by_protocol(run.rows)}
+    """The first cell of each run, protocol and side. The table of swept keys has the rest."""
+    firsts = {}
+    for run in runs:
+        for rows in by_protocol(run.rows):
+            for side in dict.fromkeys(map(side_of, rows)):
+                row = next(row for row in rows if side_of(row) == side)
+                firsts[row["cell_id"]] = run, row
     return [_config(results, *first) for first in list(firsts.values())[:MOST_CONFIGS]]
 
 
@@ -80,7 +87,8 @@ def _config(results: Results, run: Run, row: Row) -> Listing:
         text = text[:MOST_CONFIG_LETTERS] + "\n# Cut here. plan.json has the rest.\n"
     efforts = ((key, run.facts.get(f"effort.{key}", "unset")) for key in EFFORT_KEYS)
     text += "".join(f"{key}: {shown(value)}\n" for key, value in efforts if value != "unset")
-    return Listing(f"The first {shown(row['protocol'])} cell, {row['cell_id']}", text, "yaml")
+    kind = " ".join(filter(None, [side_of(row), shown(row["protocol"])]))
+    return Listing(f"The first {kind} cell, {row['cell_id']}", text, "yaml")
 
 
 def _masked(value: Any, mask: Mask) -> Any:

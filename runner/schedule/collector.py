@@ -1,7 +1,6 @@
 """Takes entries from the jobs' journals into the run's folder."""
 
 import binascii
-import re
 import time
 import uuid
 import zlib
@@ -12,6 +11,7 @@ from typing import Protocol
 from runner import wire
 from runner.backends.spec import DeviceInfo
 from runner.errors import UsageError
+from runner.host.variables import ALLOTTED
 from runner.keys import trees
 from runner.keys.secrets import looks_secret
 from runner.records.jobs import Bye, Commit, Discard, Entry, Hello, HostFacts, Note, Result, Waiting
@@ -20,7 +20,6 @@ from runner.store.folder import RunFolder
 from runner.store.journal import Journal, journal_files
 
 SUMMARY_DUTY = 20  # keeping the summary current may take one part in this of the time
-ALLOTTED = re.compile("VISIBLE_DEVICES|AFFINITY_MASK|DEVICE_ORDINAL")  # a scheduler sets these
 
 
 class Progress(Protocol):
@@ -43,6 +42,8 @@ class Collector:
         self.folder = folder
         self.progress = progress
         self.ledger = Ledger(folder)
+        self.waited_s = 0.0  # for another run, on the host that waited longest
+        self._waiting_since: dict[str, float] = {}  # by host
         self._summary_due = 0.0
         self._in_flight: Counter[str] = Counter()  # results that are not yet stored, by place
         self._is_catching_up = False  # with an earlier command's journals, which is no progress
@@ -65,6 +66,8 @@ class Collector:
         host = journal.host = entry.host
         match entry:
             case Hello():
+                if since := self._waiting_since.pop(host, None):
+                    self.waited_s = max(self.waited_s, time.monotonic() - since)
                 self._greet(journal, entry)
                 self.ledger.forget_totals()
                 self._show(host)
@@ -79,6 +82,7 @@ class Collector:
                 self.discard(journal)
                 self._show(host, is_kept=True)
             case Waiting():
+                self._waiting_since[host] = time.monotonic()
                 self.progress.say(f"{host}: waiting: another run is timing on this host")
             case Note():
                 self._note(host, entry.text)

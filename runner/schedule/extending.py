@@ -14,19 +14,17 @@ GROWTH = 1.6  # of the rounds, from one look at the results to the next
 FEWEST_FOR_AN_INTERVAL = 6
 
 
-class Steering(Protocol):
-    """Looks at a run whenever its planned rounds are in."""
-
-    def more_rounds(self, folder: RunFolder) -> Mapping[int, int]:
-        """By task, the number of rounds that it should have now. Nothing ends the run."""
-
-
 class Allowance:
     """A command's time, and what its latest rounds have cost of that."""
 
-    def __init__(self, seconds: float, rounds_before: int = 0) -> None:
+    def __init__(self, seconds: float, rounds_before: int) -> None:
         self._since, self._rounds = time.monotonic(), rounds_before
         self._deadline = self._since + seconds
+
+    def excuse(self, seconds: float) -> None:
+        """For time in which the host was another run's."""
+        self._since += seconds
+        self._deadline += seconds
 
     def affordable(self, rounds: int, wanted: int) -> int:
         """Given that there are `rounds` now, how many there can be in the end, up to `wanted`."""
@@ -37,6 +35,15 @@ class Allowance:
         # With none measured yet, one round tells what the others will take.
         more = math.floor(left * measured / spent) if measured > 0 else int(left > 0)
         return min(rounds + max(more, 0), wanted, MAX_ROUNDS)
+
+
+class Steering(Protocol):
+    """Looks at a run whenever its planned rounds are in."""
+
+    max_time_s: float
+
+    def more_rounds(self, folder: RunFolder, allowance: Allowance) -> Mapping[int, int]:
+        """By task, the number of rounds that it should have now. An empty answer ends the run."""
 
 
 def next_look(rounds: int) -> int:
@@ -53,12 +60,11 @@ def looseness(median: float, low: float | None, high: float | None) -> float:
 class TowardsPrecision:
     """Adds rounds to all cells, so that they stay paired, until each interval is tight enough."""
 
-    def __init__(self, precision: Precision, rounds_before: int) -> None:
-        self.precision = precision
+    def __init__(self, precision: Precision) -> None:
+        self.precision, self.max_time_s = precision, precision.max_time_s
         self.outcome: str | None = None  # once it has stopped, why
-        self._allowance = Allowance(precision.max_time_s, rounds_before)
 
-    def more_rounds(self, folder: RunFolder) -> Mapping[int, int]:
+    def more_rounds(self, folder: RunFolder, allowance: Allowance) -> Mapping[int, int]:
         names = ["median_us", "ci_low_us", "ci_high_us"]
         figures = folder.summary().select(names).to_pylist()
         spreads = [looseness(*row.values()) for row in figures if row["median_us"]]
@@ -69,9 +75,9 @@ class TowardsPrecision:
             reached = f"After {rounds} rounds, each interval is within {asked} of its median."
             self.outcome = reached if spreads else None
             return {}
-        if (total := self._allowance.affordable(rounds, next_look(rounds))) > rounds:
+        if (total := allowance.affordable(rounds, next_look(rounds))) > rounds:
             return dict.fromkeys(range(len(tasks)), total)
-        cause = f"max_time_s={self.precision.max_time_s:g} allows no more than {rounds} rounds"
+        cause = f"max_time_s={self.max_time_s:g} allows no more than {rounds} rounds"
         widest = f"reaches {max(loose):.1%}" if max(loose) < math.inf else "needs 6 rounds"
         self.outcome = (
             f"The precision of {asked} was not reached in {len(loose)} of {len(spreads)} cells: "

@@ -27,6 +27,7 @@ WATCHDOGS = {
     "connecttimeout none": "ConnectTimeout=15",
 }
 NOT_INSTALLED = ("No module named", "it has launchlab", "No package metadata")
+EXTRAS = "[cpu,sycl,cuda]"
 
 
 def require_client() -> None:
@@ -120,14 +121,12 @@ def _installer(launcher: Launcher, host: str) -> str:
     source, pip = Path(unquote(urlparse(url).path)), f"{_remote_python(launcher)} -m pip install"
     commit = origin.get("vcs_info", {}).get("commit_id")
     if commit and not url.startswith("file:"):
-        return shlex.join(
-            [*ssh, f"{pip} {shlex.quote(f'launchlab[cpu,sycl] @ git+{url}@{commit}')}"]
-        )
+        return shlex.join([*ssh, f"{pip} {shlex.quote(f'launchlab{EXTRAS} @ git+{url}@{commit}')}"])
     if source.suffix == ".whl":
         wheel = shlex.quote(source.name)
-        remote = f"cat > {wheel} && {pip} --force-reinstall ./{wheel}'[cpu,sycl]'"
+        remote = f"cat > {wheel} && {pip} --force-reinstall ./{wheel}'{EXTRAS}'"
         return f"{shlex.join([*ssh, remote])} < {shlex.quote(str(source))}"
-    remote = f"mkdir -p launchlab && tar -xC launchlab && {pip} './launchlab[cpu,sycl]'"
+    remote = f"mkdir -p launchlab && tar -xC launchlab && {pip} './launchlab{EXTRAS}'"
     archive = ["git", "-C", str(source) if url else "CHECKOUT", "archive", commit or "HEAD"]
     return f"{shlex.join(archive)} | {shlex.join([*ssh, remote])}"
 

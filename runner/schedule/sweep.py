@@ -11,7 +11,7 @@ from runner.errors import RunError
 from runner.host.signals import stoppable
 from runner.schedule import local, slurm, slurm_client, ssh
 from runner.schedule.collector import Collector, Progress
-from runner.schedule.extending import Steering, TowardsPrecision
+from runner.schedule.extending import Allowance, Steering, TowardsPrecision
 from runner.schedule.ledger import size_of
 from runner.store.folder import RunFolder, create_folder, reopen_folder
 from runner.store.repair import drop_unfinished
@@ -38,7 +38,13 @@ def start(plan: Plan, progress: Progress, steering: Steering | None = None) -> E
 
 
 def resume(
-    path: Path, progress: Progress, *, retry_failed: bool, repair: bool, timeout_s: float | None
+    path: Path,
+    progress: Progress,
+    steering: Steering | None,
+    *,
+    retry_failed: bool,
+    repair: bool,
+    timeout_s: float | None,
 ) -> Ending:
     with stoppable(), _explained(path), reopen_folder(path, repair) as folder:
         for note in folder.notes:
@@ -49,7 +55,7 @@ def resume(
             folder.plan.tasks[:] = [
                 dataclasses.replace(t, timeout_s=timeout_s) for t in folder.plan.tasks
             ]
-        return _measure(folder, progress, wait=True)
+        return _measure(folder, progress, wait=True, steering=steering)
 
 
 def _measure(
@@ -59,17 +65,27 @@ def _measure(
     folder.plan = dataclasses.replace(
         folder.plan, launcher=dataclasses.replace(launcher, wait=wait)
     )
-    collector, precision = Collector(folder, progress), None
+    precision = None
     if folder.plan.precision and wait:
-        numbers = folder.rounds.read(["round"])["round"].unique()
-        steering = precision = TowardsPrecision(folder.plan.precision, len(numbers))
-    while not (missing := _launch(collector)) and steering:
+        steering = precision = TowardsPrecision(folder.plan.precision)
+    missing = (
+        _launch_steered(folder, progress, steering)
+        if steering
+        else _launch(Collector(folder, progress))
+    )
+    return Ending(folder.path, missing, not wait, precision.outcome if precision else None)
+
+
+def _launch_steered(folder: RunFolder, progress: Progress, steering: Steering) -> int:
+    rounds_before = len(folder.rounds.read(["round"])["round"].unique())
+    allowance = Allowance(steering.max_time_s, rounds_before)
+    while not (missing := _launch(collector := Collector(folder, progress))):
+        allowance.excuse(collector.waited_s)
         with _explained(folder.path):
-            if not (rounds := steering.more_rounds(folder)):
+            if not (rounds := steering.more_rounds(folder, allowance)):
                 break
             folder.extend(rounds)
-        collector = Collector(folder, progress)
-    return Ending(folder.path, missing, not wait, precision.outcome if precision else None)
+    return missing
 
 
 def _launch(collector: Collector) -> int:

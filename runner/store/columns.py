@@ -51,10 +51,10 @@ STATUS = (
     column("reason", TEXT, "Why it is not `ok`, or what is missing"),
     column("verified", FLAG, "Whether the output was right; null if there is none to check"),
     column("unchecked", TEXT, "Buffers that kernels wrote, and that no `expect` puts to the test"),
-    column("replies_differ", FLAG, "Requests: whether each reply was checked, and unlike the last"),
+    column("replies_differ", FLAG, "Requests: whether a stale reply would have been caught"),
     column("allocation", TEXT, "What the memory kinds became on this driver"),
     column("build_options", TEXT, "What the compiler was told about arithmetic and optimisation"),
-    column("can_overlap", FLAG, "`graph`: whether its dependencies leave any two kernels free to"),
+    column("can_overlap", FLAG, "`graph`: whether its dependencies let two kernels run at once"),
 )
 ROUND = column("round", INT, "The round, from 0")
 SAMPLE = column("sample", INT, "Position within the round, from 0, warm-up included")
@@ -169,16 +169,17 @@ SUMMARY = (
     column(
         "median_us", REAL, "Median of the rounds' medians: per launch for `launch`, else per sample"
     ),
-    column("ci_low_us", REAL, "Its 95% interval; null with fewer than 6 rounds"),
-    column("ci_high_us", REAL, "Its 95% interval"),
+    column("ci_low_us", REAL, "The low end of its 95% interval; null with fewer than 6 rounds"),
+    column("ci_high_us", REAL, "The high end of that interval"),
     column("launches_per_wait", INT, "Launches in a sample; the usual number if that varies"),
-    column("p99_us", REAL, "Whole samples, of all rounds together"),
+    column("p99_us", REAL, "The 99th percentile of whole samples, of all rounds together"),
     column("p999_us", REAL, "The 99.9th percentile of those"),
     column("max_us", REAL, "The longest of those"),
     column("bandwidth_gb_s", REAL, "`transfer`: bytes over the median, in 10⁹ bytes a second"),
     column("limit_median_us", REAL, "The key `limit.median_us`"),
     column("limit_p99_us", REAL, "The key `limit.p99_us`"),
     column("over_limit", FLAG, "Whether a figure is above its limit; null if it has none"),
+    column("pairing", TEXT, "`compare --rerun`: equal for an old cell and its new one"),
     column("rounds", INT, "Rounds measured"),
     column("rounds_missing", INT, "Rounds that `resume` would measure"),
     *FIGURES,

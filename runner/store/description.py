@@ -16,7 +16,7 @@ import yaml
 from runner import wire
 from runner.cells.identity import cell_id
 from runner.cells.schema import EFFORT_KEYS, CellConfig, Limit
-from runner.cells.tasks import Plan, Precision, Task
+from runner.cells.tasks import Comparison, Plan, Precision, Task
 from runner.config.schema import Launcher
 from runner.errors import UsageError
 from runner.host import provenance
@@ -34,6 +34,8 @@ def new_run(plan: Plan) -> RunInfo:
     effort = {key: _values_of(key, plan.tasks) for key in EFFORT_KEYS}
     if plan.precision:
         effort["precision"] = f"{plan.precision.share * 100:g}%"
+    if plan.comparison:
+        effort["threshold"] = f"{plan.comparison.threshold * 100:g}%"
     return RunInfo(
         format_version=FORMAT_VERSION,
         run_id=uuid.uuid4().hex[:12],
@@ -44,6 +46,7 @@ def new_run(plan: Plan) -> RunInfo:
         secret_keys=" ".join(plan.secret_keys) or None,
         effort=effort,
         question=plan.question,
+        data_files=plan.data_files,
     )
 
 
@@ -74,21 +77,30 @@ def write_description(path: Path, plan: Plan, run: RunInfo) -> None:
     if plan.originals:
         originals = [vars(original) for original in plan.originals]
         write_bytes(path / "inputs" / ORIGINALS, json.dumps(originals, indent=1).encode())
-    write_plan(path, plan, run)
+    _write_plan(path, plan, run)
     write_bytes(path / "overrides.txt", f"{run.command}\n".encode(errors="replace"))
     heading = f"# The first of {len(plan.tasks)} cells, resolved. plan.json has them all.\n"
     write_bytes(path / "config.yaml", (heading + as_yaml(plan.tasks[0])).encode())
 
 
-def write_plan(path: Path, plan: Plan, run: RunInfo) -> None:
+def _write_plan(path: Path, plan: Plan, run: RunInfo) -> None:
     stored = {
         "run": wire.encode(run),
         "seed": plan.seed,
         "axes": plan.axes,
         "launcher": to_plain(plan.launcher),
         "precision": wire.encode(plan.precision),
+        "comparison": wire.encode(plan.comparison),
     }
     stored["tasks"] = [vars(task) for task in plan.tasks]
+    write_bytes(path / PLAN, json.dumps(stored).encode())
+
+
+def write_rounds(path: Path, plan: Plan) -> None:
+    """Nothing else of `plan` is stored, since it may have options of this command alone."""
+    stored = json.loads((path / PLAN).read_bytes()) | {"extensions": plan.extensions}
+    for kept, task in zip(stored["tasks"], plan.tasks, strict=True):
+        kept["rounds"] = task.rounds
     write_bytes(path / PLAN, json.dumps(stored).encode())
 
 
@@ -106,9 +118,19 @@ def read_description(path: Path) -> tuple[Plan, RunInfo]:
         check_format(stored["run"]["format_version"], path)
         run = wire.decode(RunInfo, stored["run"])
         tasks = [_checked(Task(**task)) for task in stored["tasks"]]
-        launcher = read(Launcher, stored["launcher"])
-        precision = wire.decode(Precision, asked) if (asked := stored.get("precision")) else None
-        plan = Plan(tasks, list(stored["axes"]), {}, int(stored["seed"]), launcher, [], precision)
+        plan = Plan(
+            tasks=tasks,
+            axes=list(stored["axes"]),
+            inputs={},
+            seed=int(stored["seed"]),
+            launcher=read(Launcher, stored["launcher"]),
+            command=[],
+            precision=wire.decode_as(Precision | None, stored.get("precision")),
+            secret_keys=(run.secret_keys or "").split(),
+            data_files=run.data_files,
+            comparison=wire.decode_as(Comparison | None, stored.get("comparison")),
+            extensions=int(stored.get("extensions", 0)),
+        )
         if not tasks:
             raise ValueError("it has no cell")
     for name in sorted({name for task in tasks for name in task.inputs}):

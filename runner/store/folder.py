@@ -26,7 +26,7 @@ from runner.store import columns, description, repair, rows, summary
 from runner.store.columns import INT, REAL, column, schema_of, table_of
 from runner.store.files import Parts, filter_file, write_bytes, write_tables
 from runner.store.settings import settings_table, timed_parts
-from runner.store.stored import IN_PARTS
+from runner.store.stored import IN_PARTS, resume_command
 
 ROUNDS_IN_A_PART = 5000  # fewer than in other tables, since each commit rewrites the last part
 NAME_LENGTH = 60  # the most of a default folder's name that says what is in it
@@ -95,10 +95,8 @@ class RunFolder:
         """Gives some tasks that many rounds. From now on `resume` owes them too."""
         for number, count in rounds.items():
             self.plan.tasks[number] = replace(self.plan.tasks[number], rounds=count)
-        stored, _ = description.read_description(self.path)  # without this command's own options
-        tasks = zip(stored.tasks, self.plan.tasks, strict=True)
-        stored.tasks[:] = [replace(task, rounds=now.rounds) for task, now in tasks]
-        description.write_plan(self.path, stored, self.run)
+        self.plan = replace(self.plan, extensions=self.plan.extensions + 1)
+        description.write_rounds(self.path, self.plan)
 
     def forget_failures(self) -> None:
         for path in self.rounds.files():
@@ -198,7 +196,7 @@ def create_folder(plan: Plan) -> Iterator[RunFolder]:
     path = _make_folder(plan)
     with _locked(path):
         if taken := [name for name in ENTRIES if (path / name).exists()]:
-            remedy = f"Choose another folder, or continue it with `python -m runner resume {path}`."
+            remedy = f"Choose another folder, or continue it with `{resume_command(path)}`."
             if description.PLAN not in taken:
                 remedy = "Choose another folder, or move that away."
             raise UsageError(f"output: {path} already holds a run's {taken[0]}. {remedy}")

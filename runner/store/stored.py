@@ -65,7 +65,7 @@ class Audit:
 
 
 def resume_command(folder: Path, *flags: str) -> str:
-    return shlex.join(["python", "-m", "runner", "resume", str(folder), *flags])
+    return shlex.join(["launchlab", "resume", str(folder), *flags])
 
 
 class StoredRun:

@@ -167,9 +167,9 @@ def _headline(task: Task, sample_medians: Array, launches: int) -> Values:
 def _identity(task: Task, launches: int | None = None) -> Values:
     if launches is None:
         launches = task.protocol.promised_launches(task.config)
-    settings = canonical(task.settings)
     limits = {f"limit_{name}": most for name, most in task.limits.items()}
-    return {"cell_id": task.cell_id, "settings": settings, "launches_per_wait": launches, **limits}
+    identity = {"cell_id": task.cell_id, "settings": canonical(task.settings)}
+    return identity | {"launches_per_wait": launches, "pairing": task.pairing, **limits}
 
 
 def unmeasured_rows(

@@ -92,7 +92,7 @@ def test_kernels_that_do_not_overlap(tmp_path):
         (["sync=finish,flush", "batch=1,8"], "Fastest: sync=flush batch=8, at 6."),
         (["idle_us=0,20000"], "A sample after 20000 µs of sleeping takes 11."),
         (["kernel.items=64,128"], "A launch of vector_add takes from "),
-        (["experiment=stencil"], "A pass of stencil takes "),
+        (["experiment=stencil"], "A sample of stencil takes "),
         (["experiment=stencil", "sync=finish,poll"], "Back to back, no way "),
     ],
 )

@@ -62,7 +62,7 @@ def test_a_long_kernel_and_a_pause_are_found(tmp_path, driver):
     said = " ".join(findings(results))
     assert "spends longest on launch busy (step 5)" in said
     assert "waits longest before launch busy" in said
-    assert "Copies and kernels did not overlap" in said
-    assert "along the loop" in said
+    assert "Copies and kernels did not overlap." in table.notes
+    assert "along the loop" in " ".join(table.notes)
     assert main(["report", str(folder)]) == 0
     assert "idle before it" in (folder / "report.html").read_text()

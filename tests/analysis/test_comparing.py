@@ -1,5 +1,6 @@
 """`compare` and the provenance see what changed, and keep no secret in sight."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,10 @@ import sys
 import pytest
 
 from runner.__main__ import main
+from runner.analysis.compare import counterparts
+from runner.analysis.results import Results
 from runner.host import provenance
+from runner.host.variables import driver_variables
 from tests.support import ROOT, cli, measure, quickened, write
 from tests.synthetic import made_up_run
 
@@ -44,7 +48,7 @@ def compared(tmp_path, capsys, edits, old_words=(), new_words=()):
         ({"kernel/by.h": "// A comment"}, "kernel.source"),
         ({"kernel/x.csv": "2\n" * 64}, "kernel.args.x.init"),
         ({"kernel/scale.yaml": KERNEL + "local_size: [8]"}, "kernel.local_size"),
-        ({"kernel/scale.yaml": KERNEL + "  z: {type: int}"}, "kernel.args.z.type"),
+        ({"kernel/scale.yaml": KERNEL + "  z: {type: int}"}, "kernel.args.z"),
     ],
 )
 def test_a_kernel_is_compared_with_itself_before_an_edit(tmp_path, capsys, edits, key):
@@ -53,6 +57,46 @@ def test_a_kernel_is_compared_with_itself_before_an_edit(tmp_path, capsys, edits
     assert f"\n{key} " in printed
     ratios = [float(word[:-1]) for word in printed.split() if word.endswith("×")]
     assert ratios == pytest.approx([2, 2], rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "pairs"),
+    [
+        ("{kernel:busy},{kernel:scale}", "{kernel:busy,kernel.items:8},{kernel:scale}", 2),
+        ("{sync:finish},{sync:poll}", "{sync:finish,batch:2},{sync:poll,memory:host}", 2),
+        ("{batch:1},{batch:8}", "{sync:finish},{sync:poll}", 1),
+        ("{batch:1},{batch:8}", "{batch:1},{batch:16}", 1),
+    ],
+)
+def test_a_rerun_pairs_across_any_key_that_is_not_swept_in_both(tmp_path, old, new, pairs):
+    configs = write(tmp_path / "conf", FILES)
+    for name, cases in (("old", old), ("new", new)):
+        made_up_run(tmp_path / name, [f"sweep.cases=[{cases}]"], lambda c: 1, configs=configs)
+    cells = counterparts(Results([tmp_path / "old"]), Results([tmp_path / "new"]), True)
+    assert sum(map(all, cells)) == pairs
+
+
+def test_swept_data_files_keep_their_names_across_an_edit(tmp_path, capsys):
+    data = write(tmp_path / "data", {"a.csv": "1\n" * 64, "b.csv": "2\n" * 64})
+    word = f"kernel.args.x.init={data / 'a.csv'},{data / 'b.csv'}"
+    edits = {"kernel/by.h": "// Edited", "../data/b.csv": "3\n" * 64}
+    _, printed = compared(tmp_path, capsys, edits, [word], [word])
+    assert "5%: 4 slower\n" in printed
+    assert main(["compare", *[str(tmp_path / "new")] * 2, "--where", word.partition(",")[0]]) == 0
+    assert "5%: 2 " in capsys.readouterr().out
+
+
+def test_a_loop_is_not_named_after_a_kernel_that_it_never_launches(tmp_path, capsys):
+    configs = write(
+        tmp_path / "conf", FILES | {"sequence/own.yaml": "steps: [launch: scale, finish]"}
+    )
+    cases = "sweep.cases=[{kernel:busy},{kernel:scale},{protocol:sequence,sequence:own}]"
+    made_up_run(tmp_path / "run", [cases], lambda c: 1, configs=configs)
+    main(["compare", *[str(tmp_path / "run")] * 2])
+    lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
+    assert ["sequence", "own"] in lines
+    assert main(["report", str(tmp_path / "run")]) == 0
+    assert "kernel void vector_add" not in (tmp_path / "run" / "report.md").read_text()
 
 
 def test_cells_of_other_sizes_or_other_swept_values_are_not_paired(tmp_path, capsys):
@@ -116,7 +160,7 @@ def test_intels_debug_keys_are_named(tmp_path, monkeypatch, capsys, intel):
 )
 def test_which_variables_the_provenance_takes(monkeypatch, name, value, is_taken):
     monkeypatch.setenv(name, value)
-    assert (name in provenance.driver_variables(())) == is_taken
+    assert (name in driver_variables(os.environ, ())) == is_taken
 
 
 def test_a_secret_in_a_config_is_noted_and_masked(tmp_path, intel):

@@ -81,7 +81,7 @@ def test_map_or_copy(tmp_path):
 
 def test_like_cells_are_tied_and_one_round_supports_nothing(tmp_path):
     assert said(tmp_path / "a", ["label=a,b,c"], lambda _: 10).startswith(
-        "All 3 launch cells are tied"
+        "The 3 launch cells are tied"
     )
     assert (
         said(
@@ -127,7 +127,7 @@ def test_compare(tmp_path, capsys, new_cost, noise, verdict, status, strict_stat
     )
     assert main(["compare", str(old), str(new)]) == status
     lines = capsys.readouterr().out.splitlines()
-    assert next(line for line in lines if line.startswith("b ")).rstrip().endswith(verdict)
+    assert next(line[1:] for line in lines if line.startswith("b ")).lstrip().startswith(verdict)
     assert ["devices.m:0.driver_version", "1", "2"] in [line.split() for line in lines]
     assert main(["compare", str(old), str(new), "--strict"]) == strict_status
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from runner.analysis.rerun import FEWEST_TO_STOP, MOST_LOOKS, is_settled
+from runner.analysis.pairs import FEWEST_TO_STOP, MOST_LOOKS, is_settled
 from runner.analysis.statistics import STOPPING_ALLOWANCE, paired, trimmed, verdicts
 from runner.schedule.extending import looseness, next_look
 from runner.store.median import median_interval

@@ -1,12 +1,19 @@
 """What a commit can be gated on: compare --rerun, limits and a precision."""
 
+import fcntl
+import itertools
 import json
 import shutil
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import runner
 from runner.__main__ import main
+from runner.host.lock import host_lock
+from runner.schedule import collector, extending, sweep
+from runner.store.folder import RunFolder
 from tests.support import measure, own_kernel, plan, quickened, table_of
 
 SOURCE = """
@@ -46,23 +53,63 @@ def test_an_edit_to_a_kernel_gets_a_verdict(tmp_path, intel, capsys):
     assert again.label.tolist() == ["old: <b>|", "new: <b>|"]
     assert again.slices.notna().all()
     assert (again.rounds >= 6).all()
+    assert main(["report", str(tmp_path / "again")]) == 0
+    report = (tmp_path / "again" / "report.md").read_text()
+    assert report.startswith("# Is run1 slower than run0?")
+    assert "- At a threshold of 5%: 1 slower" in report
+    assert report.index("The old k.cl") < report.index("< 10;") < report.index("The new k.cl")
+
+
+def test_an_interrupted_comparison_gets_its_verdict_from_resume(
+    tmp_path, intel, capsys, monkeypatch
+):
+    old, new = edition(tmp_path, intel, "old", 2_000_000), edition(tmp_path, intel, "new", 10)
+    extend = RunFolder.extend
+
+    def interrupted(folder, rounds):
+        extend(folder, rounds)
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(RunFolder, "extend", interrupted)
+    assert rerun(tmp_path, capsys, new, old, "--threshold", "20%")[0] == 130
+    assert main(["resume", str(tmp_path / "again")]) == 1
+    assert "At a threshold of 20%: 1 slower" in capsys.readouterr().out
+
+
+def test_each_side_keeps_its_device_and_where_picks_one(tmp_path, intel, pocl, capsys):
+    old = measure(tmp_path, *intel).attrs["folder"]
+    both = measure(tmp_path, "device.match=Intel(R) OpenCL,Portable")
+    name = both.device_name[both.platform_name.str.contains("Portable")].item()
+    words = "--where", f"device_name={name}", "--max-time-s", 0
+    _, printed = rerun(tmp_path, capsys, old, both.attrs["folder"], *words)
+    again = runner.load(tmp_path / "again").set_index("label")
+    assert again.platform_name.str[:5].to_dict() == {"old": "Intel", "new": "Porta"}
+    assert f"New ran on {name}" in printed
 
 
 def test_variables_take_turns_in_two_workers(tmp_path, intel, capsys, monkeypatch):
+    monkeypatch.setenv("TBB_IN_BOTH", "1/2")
     old = measure(tmp_path, *intel, "+env.OWN=1").attrs["folder"]
     monkeypatch.setenv("TBB_PLANTED", "yes")
     monkeypatch.setenv("TBB_FOLDER", "/somewhere")
     new = measure(tmp_path, *intel, "+env.OWN=2", "batch=2").attrs["folder"]
+    monkeypatch.delenv("TBB_IN_BOTH")
+    monkeypatch.setenv("TBB_ONLY_NOW", "yes")
     _, printed = rerun(tmp_path, capsys, old, new, "--max-time-s", 0)
     again = runner.load(tmp_path / "again")
     variables = [json.loads(text)["env"] for text in again.settings]
-    assert variables == [{"OWN": "1"}, {"OWN": "2", "TBB_PLANTED": "yes"}]
+    assert variables == [
+        {"OWN": "1", "TBB_IN_BOTH": "1/2"},
+        {"OWN": "2", "TBB_IN_BOTH": "1/2", "TBB_PLANTED": "yes"},
+    ]
     assert again.slices.notna().all()
     assert again.rounds.tolist() == [3, 3]
     assert "+env.TBB_FOLDER" in printed
-    assert "TBB_PLANTED" not in str(
-        runner.load(tmp_path / "again", table="provenance").key.tolist()
-    )
+    inherited = runner.load(tmp_path / "again", table="provenance").key
+    assert inherited[inherited.str.startswith("env.TBB_")].tolist() == ["env.TBB_FOLDER"]
+    assert main(["report", new]) == 0
+    assert "env TBB_IN_BOTH=1/2 TBB_PLANTED=yes launchlab" in Path(new, "report.md").read_text()
 
 
 def test_an_edit_that_breaks_a_kernel_fails_only_the_new_side(tmp_path, intel, capsys):
@@ -104,6 +151,26 @@ def test_a_precision_adds_rounds_until_it_is_reached_or_the_time_is_spent(tmp_pa
     assert len(table_of(summary, "rounds")) == 6
     assert measure(tmp_path, *intel, "precision=0.001%", "max_time_s=0").rounds[0] == 1
     assert "was not reached in 1 of 1 cells: max_time_s=0" in capsys.readouterr().err
+
+
+def test_waiting_for_another_run_spends_none_of_the_time(tmp_path, intel, monkeypatch):
+    ticks, waited = itertools.count(), []
+    clock = SimpleNamespace(monotonic=lambda: 1 + next(ticks) / 1000 + sum(waited))
+    monkeypatch.setattr(collector, "time", clock)
+    monkeypatch.setattr(extending, "time", clock)
+    words = quickened([*intel, "precision=1000000%", "max_time_s=60", f"output={tmp_path / 'run'}"])
+    with host_lock() as lock:
+
+        def release_after_an_hour(text):
+            assert "waiting" in text
+            waited.append(3600)
+            fcntl.flock(lock, fcntl.LOCK_UN)
+
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        progress = SimpleNamespace(say=release_after_an_hour, show=lambda *_: None)
+        ending = sweep.start(plan(*words), progress)
+    assert waited
+    assert ending.precision.startswith("After 6 rounds")
 
 
 def test_these_keys_are_no_part_of_a_cell_and_cannot_be_swept():

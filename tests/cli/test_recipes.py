@@ -36,7 +36,7 @@ SHOWS = {
     "new argument": "sycl +new_argument",
     "SYCL buffers": "accessor +recorded",
     "non-blocking": "submitted",
-    "Two threads": "A launch from 2 threads",
+    "Two threads": "a launch from 2 threads",
     "something else runs": "beside load=",
     "vector width": "Each amount of work has its own best",
 }
