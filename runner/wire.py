@@ -53,6 +53,11 @@ def _hints(record: Any) -> dict[str, Any]:
     return {field.name: hints[field.name] for field in dataclasses.fields(record)}
 
 
+@functools.cache
+def _taken_apart(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    return typing.get_origin(hint), typing.get_args(hint)
+
+
 def decode(kind: type[T], value: Any) -> T:
     """Raises TypeError, ValueError or KeyError for a value that is not of that kind."""
     return typing.cast(T, decode_as(kind, value))
@@ -60,9 +65,9 @@ def decode(kind: type[T], value: Any) -> T:
 
 def decode_as(hint: Any, value: Any) -> Any:
     """As `decode`, for any type hint."""
-    origin, parts = typing.get_origin(hint), typing.get_args(hint)
-    if hint is Any:
+    if hint is Any or hint is type(value):
         return value
+    origin, parts = _taken_apart(hint)
     if origin in (types.UnionType, typing.Union):
         return _one_of(parts, value)
     if origin is dict:  # JSON's keys are text

@@ -1,11 +1,13 @@
 """Hands a script to loop.c as raw handles and function addresses."""
 
 import ctypes
+import functools
 import os
 from collections.abc import Sequence
 from ctypes import c_int, c_int32, c_int64, c_void_p
 from typing import Any
 
+from runner.backends.base import Backend
 from runner.backends.objects import BoundKernel, Memory
 from runner.backends.workspace import Workspace
 from runner.engines.engine import Abandoned, Engine, NoReply, check_reply, wrong_reply
@@ -60,6 +62,11 @@ def _array(kind: Any, values: Sequence[Any]) -> Any:
     return (kind * len(values))(*values)
 
 
+@functools.lru_cache(maxsize=1)  # each cell has several engines
+def _addresses(backend: Backend, names: tuple[str, ...]) -> list[int | None]:
+    return [backend.address_of(name) for name in names]
+
+
 class NativeEngine(Engine):
     """Runs a script with no Python between a block's first step and its last."""
 
@@ -87,7 +94,7 @@ class NativeEngine(Engine):
         longest_wait_list = max(len(placed.after) for part in parts for placed in part)
         lane = CLane(
             backend=ctypes.pointer(table),
-            calls=_array(c_void_p, [backend.address_of(n) for n in names_in(table.call_names)]),
+            calls=_array(c_void_p, _addresses(backend, tuple(names_in(table.call_names)))),
             state=(c_int64 * (table.state_bytes // ctypes.sizeof(c_int64) + 1))(),
             events=(c_void_p * layout.events)(),
             event_count=layout.events,

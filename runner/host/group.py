@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from runner.host.units import Unit
+from runner.records.measurements import Measurement
 from runner.records.requests import Hold, TakeTurns
 
 MOST_CELLS, MOST_SECONDS, MOST_BYTES = 32, 5, 32 * 2**20
@@ -20,9 +21,13 @@ class Member:
     set_up_ns: int
 
     @property
-    def spent_ns(self) -> int:
-        """Once it has had its turns."""
-        return self.set_up_ns + round(self.hold.seconds * 1e9)
+    def time_left_s(self) -> float:
+        """Of its time limit, once it has had its turns."""
+        return max(self.unit.task.timeout_s - self.set_up_ns / 1e9 - self.hold.seconds, 0)
+
+    def spent_ns(self, measured: Measurement) -> int:
+        """On its set-up and its own turns."""
+        return self.set_up_ns + (measured.costs.sampling_ns or 0) - self.hold.warm_up_ns
 
 
 class Group:

@@ -156,14 +156,15 @@ class Shift:
     def _take_turns(self) -> Iterator[Result]:
         group, keys = self._group, {unit.key for unit in self.held}
         self.learnt.apart |= keys  # unless all goes well
-        for lead, request in group.turns():
-            self._require(lead, request, group.limit_s)
+        for lead, part in group.turns():
+            self._require(lead, part, group.limit_s)
         while group.members:
-            unit, spent_ns = group.members[0].unit, group.members[0].spent_ns
-            left_s = unit.task.timeout_s - spent_ns / 1e9
-            reply, elapsed_ns = self._require(unit, Conclude(unit.task.cell_id), max(left_s, 0))
+            member = group.members[0]  # and a member still, if its checks fail
+            request = Conclude(member.unit.task.cell_id)
+            reply, elapsed_ns = self._require(member.unit, request, member.time_left_s)
+            assert reply.measurement
             group.members.pop(0)
-            yield self._answer(unit, reply, spent_ns + elapsed_ns)
+            yield self._answer(member.unit, reply, member.spent_ns(reply.measurement) + elapsed_ns)
         self.learnt.apart -= keys
 
     def _ask(self, unit: Unit, request: Request, timeout_s: float) -> tuple[Reply, int]:

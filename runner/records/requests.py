@@ -104,6 +104,7 @@ class Hold:
 
     seconds: float  # of sampling, by its warm-up
     nbytes: int
+    warm_up_ns: int  # which it has had so far
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ COUNTER_WORDS = words("counter", 2)  # the count, and a word that keeps the dela
 # Steps that keep a kernel running for about half a millisecond.
 CPU_DELAY, GPU_DELAY = 300_000, 60_000
 PAST_A_TIME_SLICE = 20 * CPU_DELAY
+# So long a pass is costly, and cells that differ only in their kernels need it only once.
+_seen_to_wait: set[int] = set()
 
 
 def check_count(
@@ -33,10 +35,12 @@ def check_count(
     workspace.add(COUNTER, Buffer(COUNTER_WORDS, "device"))
     is_gpu = workspace.backend.is_gpu
 
-    def run_pass(delay: int) -> bool:
-        """Returns whether this thread was put off its core while there was a launch to watch."""
+    def counting_lanes(delay: int) -> list[Lane]:
         stand_ins = _StandIns(counting_call(0), counting_call(delay), in_order, script)
-        lanes = [stand_ins.lane(lane, number) for number, lane in enumerate(script.lanes)]
+        return [stand_ins.lane(lane, number) for number, lane in enumerate(script.lanes)]
+
+    def run_pass(lanes: list[Lane]) -> bool:
+        """Returns whether this thread was put off its core while there was a launch to watch."""
         layout = lay_out(replace(script, lanes=lanes))
         engine, preemptions = engine_type(workspace, layout), _preemptions()
         (row,) = engine.run(1)
@@ -48,12 +52,16 @@ def check_count(
             )
         return was_preempted and bool(statuses)
 
-    was_preempted = run_pass(GPU_DELAY if is_gpu else CPU_DELAY)
+    was_preempted = run_pass(counting_lanes(GPU_DELAY if is_gpu else CPU_DELAY))
     if (count := int(workspace.read(COUNTER)[0])) != launches:
         raise WrongResult(f"{count} launches ran in a sample of {launches}")
     # On a busy host, a CPU's kernel may take this thread's core, and end before anyone can ask.
     if was_preempted and not is_gpu:
-        run_pass(PAST_A_TIME_SLICE)
+        lanes = counting_lanes(PAST_A_TIME_SLICE)
+        steps = hash((type(workspace.backend), engine_type, in_order, repr(lanes)))
+        if steps not in _seen_to_wait:
+            run_pass(lanes)
+            _seen_to_wait.add(steps)
 
 
 def _preemptions() -> int:

@@ -54,7 +54,7 @@ class Bench:
         self.backend = backend
         self.sensor = telemetry.find_sensor(backend.info)
         self.handshakes = Handshakes(backend)
-        self._rests = True
+        self._rests, self._last_was_held = True, False
         self._floors: dict[type[Engine], float] = {}
         self._held: dict[str, OpenRound] = {}  # by cell
         # Two queues can differ by a tenth for good, so cells that take turns use the same one.
@@ -64,12 +64,15 @@ class Bench:
     def measure(self, task: Task, check_signatures: bool, may_hold: bool) -> Measurement | Hold:
         config, backend = task.config, self.backend
         opened = self._set_up(task, check_signatures, may_hold and not config.has_accessors)
-        self._await_rest()
+        # A held cell disturbs no other. On a GPU, the warm-up must show whose threads are busy.
+        if backend.is_gpu or not self._last_was_held:
+            self._await_rest()
+        self._last_was_held = False
         with load.running(config.load, config.backend, backend.info.device_slot):
             warm = opened.warm_up()
             if may_hold and (hold := turns.hold_for(opened, backend.is_gpu)):
                 opened.workspace.check_guards()  # before it gets the chance to harm the others
-                self._held[task.cell_id] = opened
+                self._held[task.cell_id], self._last_was_held = opened, True
                 return hold
             opened.checker.poison_outputs()
             before = self.sensor.read()
@@ -79,6 +82,7 @@ class Bench:
 
     def take_turns(self, seed: int, part: int, parts: int) -> None:
         if part == 0:
+            self._last_was_held = False
             self._await_rest()
             self._turns = turns.Turns(list(self._held.values()), seed, parts, self.sensor)
         assert self._turns

@@ -50,7 +50,7 @@ class OpenRound:
         warmup = len(self.warm.rows) + block.lead_in
         costs = replace(
             self.costs,
-            sampling_ns=self.warm.spent.wall_ns + spent.wall_ns,
+            sampling_ns=self.warm.spent.wall_ns + block.rehearsed_ns + spent.wall_ns,
             cpu_us=spent.cpu_ns / (len(block.rows) + block.discarded) / 1000,
             cpu_percent=100 * spent.cpu_ns / spent.wall_ns,
             thread_cpu_percent=100 * spent.thread_cpu_ns / spent.wall_ns,

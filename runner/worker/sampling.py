@@ -32,6 +32,7 @@ class Block:
     spent: Spent
     slices: int | None = None  # unless they were taken in one go
     discarded: int = 0  # the lead-ins of those, which are not among the rows
+    rehearsed_ns: int = 0  # further warm-up, in turns, which is not in `spent`
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -37,7 +38,7 @@ def hold_for(opened: OpenRound, is_gpu: bool) -> Hold | None:
     )
     if any(needs_room):
         return None
-    return Hold(seconds, buffer_bytes + row_bytes + warm.rows.nbytes)
+    return Hold(seconds, buffer_bytes + row_bytes + warm.rows.nbytes, spent.wall_ns)
 
 
 def balanced(items: Sequence[T], seed: int) -> Iterator[list[T]]:
@@ -60,6 +61,7 @@ class _Player:
         self.lead_in = math.ceil(LEAD_IN_SHARE * self.per_slice)
         self.rows = opened.engine.blank_rows(count)
         self.spent, self.slices, self.filled = Spent(), 0, 0
+        self.rehearsed_ns = 0
 
     @property
     def is_overspent(self) -> bool:
@@ -70,7 +72,9 @@ class _Player:
 
     def rehearse(self) -> None:
         if not self.is_overspent:
+            began = time.perf_counter_ns()
             self.opened.engine.run(self.per_slice)
+            self.rehearsed_ns += time.perf_counter_ns() - began
 
     def play(self, number: int, passes: int, watch: Stopwatch) -> None:
         """Its samples are spread evenly over the passes, so all cells span the same time."""
@@ -100,7 +104,8 @@ class Turns:
         self.device_state = DeviceState()
         # The device may have cooled while the later cells were built.
         warmup_ms = max(opened.task.warmup_ms for opened in held)
-        for _ in range(math.ceil(warmup_ms / sum(opened.task.slice_ms for opened in held))):
+        rehearsals = math.ceil(warmup_ms / sum(opened.task.slice_ms for opened in held))
+        for _ in range(rehearsals - 1):  # the first part begins with the last of them
             self._rehearse()
         for opened in held:
             opened.checker.poison_outputs()
@@ -122,4 +127,4 @@ class Turns:
     def block_of(self, opened: OpenRound) -> Block:
         player = self._players.pop(opened)
         rows, slices = player.rows[: player.filled], player.slices
-        return Block(rows, 0, player.spent, slices, discarded=slices * player.lead_in)
+        return Block(rows, 0, player.spent, slices, slices * player.lead_in, player.rehearsed_ns)

@@ -67,6 +67,8 @@ def test_lead_ins_are_discarded_and_every_row_is_a_sample(tmp_path, intel):
     assert (summary.slices > 1).all()
     assert len(samples) == 2002
     assert samples.total_ns.between(1, 10**10).all()
+    rounds = table_of(summary, "rounds")
+    assert (rounds.elapsed_ns > rounds.setup_ns + rounds.sampling_ns).all()
 
 
 def test_a_worker_holds_only_so_many_cells(tmp_path, intel):

@@ -151,13 +151,14 @@ def test_slurm_submit_and_collect_later(tmp_path, intel, slurm):
         "launcher.partition=lab",
         "launcher.constraint=lab",
     )
-    done = cli(*sweep(intel, folder, *words, "launcher.time_min=5", "rounds=4"), env=slurm.env)
+    effort = "rounds=3", "precision=1000000%"  # whose intervals need three more rounds
+    done = cli(*sweep(intel, folder, *words, "launcher.time_min=5", *effort), env=slurm.env)
     assert done.returncode == 0, done.stderr
     assert "of size 2, for any node" in done.stderr
     job = slurm.call("scontrol", "show", "job")
     assert all(text in job for text in ("TimeLimit=00:05:00", "OverSubscribe=NO", "Features=lab"))
     assert cli("resume", folder, env=slurm.env).returncode == 0
-    assert_complete(folder, 2, 4, by=["cell_id"])
+    assert_complete(folder, 2, 6, by=["cell_id"])
     assert set(pd.read_parquet(folder / "samples").host) <= set(NODES)
 
 

@@ -127,15 +127,18 @@ class OpenCL(Backend):
             spirv.check_signature(kernel, self.source_of(kernel))
             return
         key = *program_key(kernel), kernel.entry
-        if not self._entry(self.program(kernel), kernel).num_args:
-            self._signatures[key] = []  # NVIDIA cannot build argument information for none
-        elif key not in self._signatures:
-            entry = self._entry(self._with_argument_info(kernel), kernel)
-            self._signatures[key] = self._prober(kernel).parameters_of(entry)
+        if key not in self._signatures:
+            self._signatures[key] = self._parameters(kernel)
         signatures.check(kernel, self._signatures[key])
         for argument, parameter in zip(kernel.args, self._signatures[key], strict=True):
             if wanted := self._prober(kernel).struct_misfit(argument, parameter):
                 raise signatures.misfit(kernel, argument, wanted)
+
+    def _parameters(self, kernel: Kernel) -> list[Parameter]:
+        if not self._entry(self.program(kernel), kernel).num_args:
+            return []  # NVIDIA cannot build argument information for none
+        entry = self._entry(self._with_argument_info(kernel), kernel)
+        return self._prober(kernel).parameters_of(entry)
 
     def _with_argument_info(self, kernel: Kernel) -> Any:
         """A program from pyopencl's cache has lost that."""
