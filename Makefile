@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 NATIVE = $(wildcard runner/*/*.[ch] runner/backends/*/*.[ch])
 
-.PHONY: demo test test-gpu lint bench generated
+.PHONY: demo test test-gpu lint bench generated examples
 
 demo: .venv/ready
 	$(BIN)/python -m runner -m sync=finish,flush batch=1,8,64
@@ -26,6 +26,12 @@ bench: .venv/ready
 	$(BIN)/python -m benchmarks $(BENCH)
 
 generated: .venv/ready
+	$(BIN)/python -m tools.generate
+
+# Needs an NVIDIA card. EXAMPLES="pingpong transfer" picks some.
+examples: .venv/ready
+	$(BIN)/python -m tools.examples $(EXAMPLES)
+	$(BIN)/python -m tools.picture
 	$(BIN)/python -m tools.generate
 
 # The extras' markers leave them out where they have no wheels.

@@ -1,4 +1,4 @@
-"""Makes what follows from the source: two files in conf/, tables in docs/, and the SPIR-V.
+"""Makes two files in conf/, tables in docs/ and the SPIR-V, from the source and the examples.
 
 Run it with `make generated`. A test fails when one of them is out of date.
 """
@@ -25,6 +25,7 @@ from runner.script.helpers import Role, helper_kernel, with_system_atomics
 from runner.sequences.instructions import OPTIONS, VERBS, Instruction
 from runner.store import columns
 from runner.store.settings import built_in_keys
+from tools import figures
 
 ROOT = Path(__file__).parent.parent
 SPIRV = ROOT / "kernels" / "spirv"
@@ -178,6 +179,7 @@ def blocks():
             s[:-1]: _key_table((k, f) for k, f in keys if k.startswith(s) and k != f"{s}name")
             for s in sections
         },
+        **{name: _markdown(grid[0], grid[1:]) for name, grid in figures.tables().items()},
         "argument": _key_table(fields_of(Argument).items()),
         "member": _key_table(fields_of(Member).items()),
         "node": _key_table(fields_of(Node).items()),
