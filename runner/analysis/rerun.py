@@ -10,9 +10,10 @@ from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.cells.identity import cell_id
 from runner.cells.tasks import Comparison, Plan, Task
-from runner.config.schema import Launcher
+from runner.config.schema import Device, Launcher
+from runner.host.devices import choose
 from runner.keys.trees import Tree
-from runner.store.description import read_description
+from runner.store.description import read_description, read_hosts
 
 # A worker takes most of a second to start, so a round may as well sample for a while.
 LEAST_BUDGET_MS, LEAST_SLICES = 50, 12
@@ -26,6 +27,7 @@ class Side:
         (stored,) = results.runs.values()
         self.name, self.env = stored.folder.resolve().name, env
         self.plan, _ = read_description(stored.folder)
+        self._stored = stored
         self._tasks: defaultdict[str, list[Task]] = defaultdict(list)
         self._rows: defaultdict[str, list[Row]] = defaultdict(list)
         for task in self.plan.tasks:
@@ -39,14 +41,17 @@ class Side:
         wanted = {row["device_slot"]: row for row in rows if row["device_name"]}
         if not wanted or wanted.keys() >= {row["device_slot"] for row in everywhere}:
             return tasks
-        return [replace(tasks[0], device=_choice(row, everywhere)) for row in wanted.values()]
+        return [replace(tasks[0], device=self._choice(row, tasks)) for row in wanted.values()]
 
-
-def _choice(row: Row, everywhere: list[Row]) -> Tree:
-    """The keys that choose this row's device, and not its twin."""
-    twins = {own["device_slot"] for own in everywhere if own["device_name"] == row["device_name"]}
-    index = sorted(twins).index(row["device_slot"])
-    return {"name": "all", "match": row["device_name"], "index": index}
+    def _choice(self, row: Row, tasks: list[Task]) -> Tree:
+        """The keys that choose this row's device, and not another whose name contains its own."""
+        name, hosts = row["device_name"], read_hosts(self._stored.folder, self._stored.run_id)
+        selections = hosts[row["host"].partition("+")[0]].selections
+        found = (selections[task.selection] for task in tasks if task.selection in selections)
+        known = {device.device_slot: device for own in found for device in own.devices}
+        slots = [own.device_slot for own in choose(list(known.values()), Device("all", name))]
+        index = slots.index(row["device_slot"]) if row["device_slot"] in slots else 0
+        return {"name": "all", "match": name, "index": index}
 
 
 @dataclass(frozen=True)

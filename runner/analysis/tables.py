@@ -127,7 +127,7 @@ def _ranking_notes(texts: Collection[str], amounts: int, cells: int) -> Iterator
     if any(text.startswith("tied") for text in texts):
         yield f"Tied: not told apart from the best, allowing for all pairs of {cells} cells."
     if any(text.startswith("unsure") for text in texts):
-        yield f"Unsure: {TOO_FEW}, given how much they differ."
+        yield f"Unsure: there are {TOO_FEW}, or they differ too much."
 
 
 def _has_untimed_work(row: Row) -> bool:

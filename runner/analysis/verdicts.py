@@ -74,6 +74,13 @@ def _verification(change: Change) -> str:
     return ", then ".join(dict.fromkeys(map(verification, rows))) if is_measured else ""
 
 
+def _has_lost_its_check(change: Change) -> bool:
+    if not (change.ratio and change.old and change.new):
+        return False
+    degrees = ["no", "partly", "yes"]
+    return degrees.index(verification(change.new)) < degrees.index(verification(change.old))
+
+
 def _devices(side: str, rows: list[Row]) -> list[str]:
     named = dict.fromkeys(device_and_driver([row]) for row in rows if row["device_name"])
     return [f"{side} ran on {'; '.join(named)}."] if named else []
@@ -131,6 +138,11 @@ def _conclusion(changes: list[Change], threshold: float, is_rerun: bool) -> list
         lines.append(
             "Inconclusive: noise, or drift between the runs, could explain it. Add --rerun to "
             "measure both again, taking turns."
+        )
+    if lost := sum(map(_has_lost_its_check, changes)):
+        lines.append(
+            f"In {lost} of these, the new output is checked less than the old was, so it may be "
+            "wrong. Give each output an `expect`."
         )
     if not (counts["newly fails"] or any(change.ratio for change in changes)):
         lines.append("No cell was measured in both runs, so nothing was compared.")

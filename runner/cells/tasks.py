@@ -9,7 +9,7 @@ from runner.backends.spec import Spec
 from runner.cells.identity import canonical
 from runner.cells.schema import CellConfig
 from runner.config.schema import Device, Launcher
-from runner.inputs.files import STORED_NAME, Original
+from runner.inputs.files import STORED_NAME, Original, Recipe
 from runner.keys.reading import read
 from runner.keys.trees import Tree
 from runner.protocols.base import Protocol
@@ -105,6 +105,7 @@ class Plan:
     originals: list[Original] = field(default_factory=list)
     data_files: dict[str, str] = field(default_factory=dict)  # as written, by stored name
     comparison: Comparison | None = None
+    recipe: Recipe | None = None  # of a comparison, whose own command needs other runs' folders
     extensions: int = 0  # how often rounds were added after a look at the results
 
 

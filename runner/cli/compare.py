@@ -23,6 +23,7 @@ from runner.errors import UsageError, suggest
 from runner.keys.numerals import to_share
 from runner.keys.reading import read_value
 from runner.report.exports import markdown_table
+from runner.report.repeating import comparison_recipe
 from runner.schedule import sweep
 
 RERUN_S = 50
@@ -110,6 +111,13 @@ def _as_markdown(found: Verdicts, edits: Table | None) -> list[str]:
     return lines + (markdown_table(replace(edits, notes=[])) if edits else [])
 
 
+def _portable_flags(given: argparse.Namespace) -> list[str]:
+    """Those that decide the verdicts, less any that names a host."""
+    conditions = [text for text in given.where if not text.startswith("host=")]
+    flags = ["--threshold", f"{given.threshold * 100:g}%", "--max-time-s", f"{given.max_time_s:g}"]
+    return flags + ["--strict"] * given.strict + (["--where", *conditions] if conditions else [])
+
+
 def _measured_again(
     old: Results, new: Results, cells: list[Sides], given: argparse.Namespace
 ) -> tuple[Verdicts, Path]:
@@ -120,7 +128,8 @@ def _measured_again(
         raise UsageError(
             "--rerun: no cell of OLD has a counterpart in NEW. Run the same command for both."
         )
-    plan = replace(plan, command=["compare", *given.words], output=given.output)
+    recipe = comparison_recipe(old, new, _portable_flags(given))
+    plan = replace(plan, command=["compare", *given.words], output=given.output, recipe=recipe)
     with progress_display() as progress, steered(comparison) as steering:
         folder = sweep.start(plan, progress, steering).path
     lone = compare(old, new, (cell for cell in cells if not all(cell)), given.threshold, None)

@@ -46,6 +46,15 @@ class Original:
     named_in: str | None = None  # the file that `written` starts from, if not the working folder
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """How someone repeats a run elsewhere. Its secrets are masked."""
+
+    command: str
+    script: str | None  # writes the files, and ends with the command; None if it needs no file
+    instructions: str
+
+
 Locate = Callable[[str, str], Located]  # a key's path, from the folder of the file that set the key
 StoredFiles = Mapping[str, bytes]  # contents by stored name
 

@@ -74,8 +74,8 @@ def as_markdown(contents: Contents) -> str:
     lines += _listings("Resolved config", contents.configs)
     lines += markdown_table(contents.swept) if contents.swept else []
     lines += ["", "## To repeat it"]
-    for recipe in contents.recipes:
-        lines += ["", f"### {_plain(recipe.run)}"] if contents.recipes[1:] else []
+    for run, recipe in contents.recipes.items():
+        lines += ["", f"### {_plain(run)}"] if len(contents.recipes) > 1 else []
         lines += ["", _plain(recipe.instructions), *_fenced(recipe.script or recipe.command, "sh")]
     return "\n".join([*lines, *markdown_table(contents.provenance), ""])
 

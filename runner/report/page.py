@@ -16,9 +16,10 @@ from runner.analysis.results import Results
 from runner.analysis.tables import Table, result_tables
 from runner.analysis.warnings import warnings
 from runner.analysis.wording import device_and_driver
+from runner.inputs.files import Recipe
 from runner.report import subject
 from runner.report.charts import chosen_charts
-from runner.report.repeating import Recipe, recipe_of
+from runner.report.repeating import recipe_of
 from runner.report.runs import Run, runs_of
 from runner.report.subject import Listing
 
@@ -48,7 +49,7 @@ class Contents:
     sources: list[Listing]
     configs: list[Listing]
     swept: Table | None
-    recipes: list[Recipe]
+    recipes: dict[str, Recipe]  # by run
     provenance: Table
 
 
@@ -71,7 +72,7 @@ def gather(results: Results) -> Contents:
         sources=list(subject.source_listings(runs, results.mask)),
         configs=subject.config_listings(results, runs),
         swept=subject.swept_table(results),
-        recipes=[recipe_of(run, results.mask) for run in runs],
+        recipes={shown(run.name): recipe_of(run, results.mask) for run in runs},
         provenance=_provenance(results),
     )
 

@@ -16,10 +16,13 @@ import yaml
 
 from runner.analysis.contrasts import shown
 from runner.analysis.masking import Mask
+from runner.analysis.pairs import SIDES
+from runner.analysis.results import Results
+from runner.host import provenance
 from runner.inputs import data_files
-from runner.inputs.files import Original
+from runner.inputs.files import Original, Recipe
 from runner.report.portable_yaml import VERBATIM, is_local, portable_yaml, secret_parts
-from runner.report.runs import CONFIG_DIR, CONTROLS, Run
+from runner.report.runs import CONFIG_DIR, CONTROLS, Run, runs_of
 
 MOST_LETTERS = 300_000  # of all files together
 MOST_NAMED = 10
@@ -27,13 +30,12 @@ NAMES_A_FILE = (".yaml", *data_files.SUFFIXES)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to repeat one run."""
+class _Sweep:
+    """What repeats one sweep."""
 
-    run: str
+    steps: list[str]  # which write its files
     command: str
-    script: str | None  # writes the files, and ends with the command; None if it needs no file
-    instructions: str
+    notes: list[str]
 
 
 class _Layout:
@@ -81,12 +83,41 @@ def _is_yaml(file: Original) -> bool:
 
 
 def recipe_of(run: Run, mask: Mask) -> Recipe:
-    if run.words and run.words[0].isalpha():  # a command such as compare, and not a sweep
-        needs = (
-            "This run was made from two other runs' folders, so repeating it needs them too. "
-            "The report of each has a script that makes it again."
-        )
-        return Recipe(shown(run.name), shlex.join(["launchlab", *run.words]), None, needs)
+    if run.is_sweep:
+        sweep = _sweep_of(run, mask)
+        return _recipe(sweep.steps, sweep.command, run.facts.get("launchlab", ""), sweep.notes)
+    if stored := run.recorded_recipe():  # each side was masked only for its own secrets
+        return replace(stored, script=mask.text(stored.script or ""))
+    needs = "This run was made from two other runs' folders, so repeating it needs them too."
+    return Recipe(shlex.join(["launchlab", *run.words]), None, needs)
+
+
+def comparison_recipe(old: Results, new: Results, flags: list[str]) -> Recipe | None:
+    """Repeats each side in a folder of its own, and compares the two."""
+    steps, notes = [], []
+    for side, results in zip(SIDES, (old, new), strict=True):
+        (run,) = runs_of(results)
+        if not run.is_sweep:
+            return None
+        sweep = _sweep_of(run, results.mask)
+        # A cell that fails, or is over a limit, is no reason to stop.
+        measuring = f"{sweep.command} output=../{side}-run || test $? = 1"
+        steps += [f"mkdir {side}\ncd {side}", *sweep.steps, f"{measuring}\ncd .."]
+        notes += [f"In {side}/: {note}" for note in sweep.notes]
+    words = ["launchlab", "compare", *(f"{side}-run" for side in SIDES), "--rerun", *flags]
+    command = old.mask.command(new.mask.command(shlex.join(words)))
+    return _recipe(steps, command, provenance.version(), notes)
+
+
+def _recipe(steps: list[str], command: str, version: str, notes: list[str]) -> Recipe:
+    # -C keeps it from overwriting a file, should the folder not be empty after all.
+    script = "\n\n".join(["set -eC", *steps, command]) if steps else None
+    how = "save this as repeat.sh in an empty folder, and run it with sh" if script else "run this"
+    lead = f"With launchlab {version} installed, {how}."
+    return Recipe(command, script, shown(" ".join([lead, *notes])))
+
+
+def _sweep_of(run: Run, mask: Mask) -> _Sweep:
     recorded = run.recorded_files()
     files = [_checked(file) for file in recorded or run.inferred_files()]
     files = [file for file in files if not (_is_yaml(file) and _in_launchers(file))]
@@ -105,10 +136,8 @@ def recipe_of(run: Run, mask: Mask) -> Recipe:
         notes.append("A source was built with different headers, and is given with the first.")
     if recorded is None and _may_lack_files(run, files):
         notes.append("The run's folder has no record of its files, so some may be missing here.")
-    script = _script(texts, layout.place(run.config_dir) if run.config_dir else None, command)
-    how = "save this as repeat.sh in an empty folder, and run it with sh" if script else "run this"
-    lead = f"With launchlab {run.facts.get('launchlab', '')} installed, {how}."
-    return Recipe(shown(run.name), command, script, shown(mask.text(" ".join([lead, *notes]))))
+    steps = _steps(texts, layout.place(run.config_dir) if run.config_dir else None)
+    return _Sweep(steps, command, list(map(mask.text, notes)))
 
 
 def _in_launchers(file: Original) -> bool:
@@ -177,15 +206,13 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(names[:MOST_NAMED]) + more
 
 
-def _script(texts: dict[str, str], config_dir: str | None, command: str) -> str | None:
+def _steps(texts: dict[str, str], config_dir: str | None) -> list[str]:
     folders = {os.path.dirname(place) for place in texts}  # noqa: PTH120  (keeps a leading ./)
     if config_dir and not any(place.startswith(f"{config_dir}/") for place in texts):
         folders.add(config_dir)
     folders -= {"", "."}
     steps = [shlex.join(["mkdir", "-p", *sorted(folders)])] if folders else []
-    steps += [_writing(place, text) for place, text in texts.items()]
-    # -C keeps it from overwriting a file, should the folder not be empty after all.
-    return "\n\n".join(["set -eC", *steps, command]) if steps else None
+    return steps + [_writing(place, text) for place, text in texts.items()]
 
 
 def _writing(place: str, text: str) -> str:

@@ -8,17 +8,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from runner import protocols, wire
 from runner.analysis.pairs import side_of
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.host.variables import belongs_to_its_host, driver_variables
-from runner.inputs.files import STORED_NAME, Original, stored_name
+from runner.inputs.files import STORED_NAME, Original, Recipe, stored_name
 from runner.keys.trees import Tree
 from runner.planning.originals import MOST_BYTES
-from runner.store.description import ORIGINALS
+from runner.store.description import ORIGINALS, RECIPE
 
+T = TypeVar("T")
 CONFIG_DIR = "--config-dir"
 CONTROLS = re.compile(r"[\x00-\x08\x0b\x0d-\x1f\x7f-\x9f]")  # would not survive being copied
 FILE_KEY = re.compile(r"""\bfile["']?\s*[:=]\s*["']?([^\s"',}]+)""")
@@ -52,15 +54,25 @@ class Run:
         return words[words.index("runner") + 1 :] if "runner" in words else words[1:]
 
     @property
+    def is_sweep(self) -> bool:
+        """And not what a command such as compare has made."""
+        return not (self.words and self.words[0].isalpha())
+
+    @property
     def config_dir(self) -> str | None:
         words = self.words
         return words[words.index(CONFIG_DIR) + 1] if CONFIG_DIR in words[:-1] else None
 
     def recorded_files(self) -> list[Original] | None:
+        return self._record(ORIGINALS, list[Original])
+
+    def recorded_recipe(self) -> Recipe | None:
+        return self._record(RECIPE, Recipe)
+
+    def _record(self, name: str, kind: type[T]) -> T | None:
         """None where the folder has no record that can be read."""
         try:
-            record = json.loads((self.folder / "inputs" / ORIGINALS).read_bytes())
-            return wire.decode(list[Original], record)
+            return wire.decode(kind, json.loads((self.folder / "inputs" / name).read_bytes()))
         except (OSError, ValueError, TypeError, KeyError):
             return None
 

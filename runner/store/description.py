@@ -27,7 +27,7 @@ from runner.store.columns import FORMAT_VERSION
 from runner.store.files import check_format, write_bytes
 
 PLAN, PROVENANCE = "plan.json", "provenance.json"
-ORIGINALS = "originals.json"  # in inputs/
+ORIGINALS, RECIPE = "originals.json", "recipe.json"  # in inputs/
 
 
 def new_run(plan: Plan) -> RunInfo:
@@ -77,6 +77,8 @@ def write_description(path: Path, plan: Plan, run: RunInfo) -> None:
     if plan.originals:
         originals = [vars(original) for original in plan.originals]
         write_bytes(path / "inputs" / ORIGINALS, json.dumps(originals, indent=1).encode())
+    if plan.recipe:
+        write_bytes(path / "inputs" / RECIPE, wire.to_line(plan.recipe))
     _write_plan(path, plan, run)
     write_bytes(path / "overrides.txt", f"{run.command}\n".encode(errors="replace"))
     heading = f"# The first of {len(plan.tasks)} cells, resolved. plan.json has them all.\n"

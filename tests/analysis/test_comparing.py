@@ -4,14 +4,20 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
 from runner.__main__ import main
 from runner.analysis.compare import counterparts
+from runner.analysis.rerun import Side
 from runner.analysis.results import Results
+from runner.analysis.rows import Row
 from runner.host import provenance
+from runner.host.devices import choose
 from runner.host.variables import driver_variables
+from runner.records.requests import Selection
+from runner.store.folder import reopen_folder
 from tests.support import ROOT, cli, measure, quickened, write
 from tests.synthetic import made_up_run
 
@@ -74,6 +80,29 @@ def test_a_rerun_pairs_across_any_key_that_is_not_swept_in_both(tmp_path, old, n
         made_up_run(tmp_path / name, [f"sweep.cases=[{cases}]"], lambda c: 1, configs=configs)
     cells = counterparts(Results([tmp_path / "old"]), Results([tmp_path / "new"]), True)
     assert sum(map(all, cells)) == pairs
+
+
+def test_a_check_that_an_edit_removed_is_pointed_out(tmp_path, capsys):
+    for name, verified in (("old", True), ("new", None)):
+        made_up_run(tmp_path / name, [], lambda c: 1, verified=lambda _, own=verified: own)
+    for sides, is_said in ((("old", "new"), True), (("new", "old"), False)):
+        main(["compare", *(str(tmp_path / side) for side in sides)])
+        assert ("is checked less than the old" in capsys.readouterr().out) == is_said
+
+
+def test_a_rerun_finds_a_device_whose_name_is_part_of_anothers(tmp_path):
+    run = made_up_run(tmp_path / "run", ["device=all"], lambda c: 1)
+    with reopen_folder(run, False) as folder:
+        (plain,) = folder.host("lab").selections["any"].devices
+        longer = replace(plain, device_name="model Ti", device_slot="m:1")
+        selection = folder.plan.tasks[0].selection
+        folder.host("lab").selections = {selection: Selection("ok", [longer, plain])}
+        folder.write_provenance()
+    results = Results([run])
+    (row,) = results.rows
+    results.rows.append(Row(row | {"device_slot": "m:1"}, row.known))
+    (task,) = Side(results, {}).tasks_for([row])
+    assert choose([longer, plain], task.choice) == [plain]
 
 
 def test_swept_data_files_keep_their_names_across_an_edit(tmp_path, capsys):

@@ -3,7 +3,10 @@
 import fcntl
 import itertools
 import json
+import re
+import shlex
 import shutil
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,7 +17,7 @@ from runner.__main__ import main
 from runner.host.lock import host_lock
 from runner.schedule import collector, extending, sweep
 from runner.store.folder import RunFolder
-from tests.support import measure, own_kernel, plan, quickened, table_of
+from tests.support import COMMAND, measure, own_kernel, plan, quickened, table_of
 
 SOURCE = """
     kernel void k(global volatile uint *out) {
@@ -58,6 +61,14 @@ def test_an_edit_to_a_kernel_gets_a_verdict(tmp_path, intel, capsys):
     assert report.startswith("# Is run1 slower than run0?")
     assert "- At a threshold of 5%: 1 slower" in report
     assert report.index("The old k.cl") < report.index("< 10;") < report.index("The new k.cl")
+
+    # The report alone repeats the comparison.
+    script = re.search(r"(?s)```sh\n(.*?)\n```", report)[1]
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    program = f'launchlab() {{ {shlex.join(COMMAND)} "$@"; }}\n{script} --max-time-s 0 -o again'
+    done = subprocess.run(["sh"], input=program, cwd=elsewhere, capture_output=True, text=True)
+    assert "At a threshold of 5%: 1 " in done.stdout
+    assert runner.load(elsewhere / "again").cell_id.tolist() == again.cell_id.tolist()
 
 
 def test_an_interrupted_comparison_gets_its_verdict_from_resume(
