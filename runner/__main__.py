@@ -1,5 +1,6 @@
 """The command `launchlab`, which is also `python -m runner`."""
 
+import contextlib
 import importlib
 import os
 import signal
@@ -7,14 +8,17 @@ import sys
 
 from runner.cli.arguments import COMMANDS
 from runner.errors import RunError, UsageError
+from runner.importing import lasting_imports
 
 SIGNALLED = 128  # as in a shell, an exit status of this plus the signal's number
 
 
-def main(words: list[str]) -> int:
+def main(words: list[str], has_own_process: bool = False) -> int:
     command, *rest = words if words and words[0] in COMMANDS else ["measure", *words]
     try:
-        status: int = importlib.import_module(f"runner.cli.{command}").main(rest)
+        with lasting_imports() if has_own_process else contextlib.nullcontext():
+            module = importlib.import_module(f"runner.cli.{command}")
+        status: int = module.main(rest)
         sys.stdout.flush()
     except (UsageError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
@@ -28,7 +32,7 @@ def main(words: list[str]) -> int:
 
 
 def run() -> None:
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1:], has_own_process=True))
 
 
 if __name__ == "__main__":

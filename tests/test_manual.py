@@ -31,7 +31,9 @@ def test_links_lead_somewhere():
     assert not broken
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/low-latency.md", "docs/analysis.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/low-latency.md", "docs/analysis.md", "docs/cuda.md"]
+)
 def test_quoted_times_are_those_of_the_examples(page):
     reports = "".join(file.read_text() for file in examples.EXAMPLES.glob("*/report.md"))
     quoted = re.findall(r"[\d.]+ µs \[.*?\]", (ROOT / page).read_text())

@@ -149,7 +149,10 @@ def figure(value: float | None) -> str:
     """Three significant digits, and no exponent."""
     if value is None:
         return ""
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0}f}"
+    if not value:
+        return "0"
+    rounded = float(f"{value:.3g}")  # 9.996 has the decimals of 10.0
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
 
 
 def interval(low: float | None, high: float | None) -> str:

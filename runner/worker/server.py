@@ -1,0 +1,101 @@
+"""Answers requests from standard input on a descriptor that no driver prints to."""
+
+import json
+import os
+import sys
+import traceback
+from dataclasses import replace
+
+from runner import backends, wire
+from runner.config.schema import Kernel
+from runner.errors import DriverError, KernelError, LoadError, Overrun, Unsupported, WrongResult
+from runner.importing import lasting_imports
+from runner.keys.reading import read
+from runner.records.requests import (
+    Conclude,
+    Describe,
+    Hold,
+    ListDevices,
+    Measure,
+    OpenDevice,
+    Reply,
+    Request,
+    Selection,
+    TakeTurns,
+)
+from runner.worker.measure import Bench
+from runner.worker.orphans import die_with
+from runner.worker.start_up import measure_start_up
+
+
+class Server:
+    """A worker's state between requests."""
+
+    def __init__(self) -> None:
+        self.inputs: dict[str, bytes] = {}
+        self.bench: Bench | None = None
+
+    def serve(self, request: Request) -> Reply:
+        match request:
+            case ListDevices(backend):
+                with lasting_imports():
+                    driver = backends.load(backend)
+                found = driver.find_devices()
+                devices = [info for info, _ in found.usable]
+                return Reply(selection=Selection("ok", devices, skipped=found.skipped))
+            case OpenDevice(backend, slot):
+                with lasting_imports():
+                    driver = backends.load(backend)
+                self.bench = Bench(driver.open(slot, self.inputs))
+            case Describe(backend, slot, kernel, inputs):
+                device = backends.load(backend).open(slot, inputs)
+                return Reply(signatures=device.signatures(read(Kernel, kernel)))
+            case Measure(task, slot, inputs, check_signatures, handshakes, may_hold):
+                self.inputs |= inputs
+                if self.bench:
+                    self.bench.handshakes.learn(handshakes)
+                    made = self.bench.measure(task, check_signatures, may_hold)
+                    if isinstance(made, Hold):
+                        return Reply(hold=made)
+                    return Reply(measurement=made, is_tainted=self.bench.backend.is_spent)
+                measurement = measure_start_up(task, slot, self.inputs, check_signatures)
+                return Reply(measurement=measurement)
+            case TakeTurns(seed, part, parts) if self.bench:
+                self.bench.take_turns(seed, part, parts)
+            case Conclude(cell_id) if self.bench:
+                return Reply(measurement=self.bench.conclude(cell_id))
+        return Reply()
+
+    def answer(self, request: Request) -> Reply:
+        reply = self._attempt(request)
+        return replace(reply, handshakes=self.bench.handshakes.known) if self.bench else reply
+
+    def _attempt(self, request: Request) -> Reply:
+        driver_errors: tuple[type[Exception], ...] = DriverError, MemoryError
+        driver_errors += self.bench.backend.errors if self.bench else ()
+        try:
+            return self.serve(request)
+        except Unsupported as error:
+            return Reply("unsupported", str(error))
+        except (KernelError, LoadError) as error:
+            return Reply("error", str(error))
+        except WrongResult as error:
+            is_overrun = isinstance(error, Overrun)
+            return Reply("wrong_result", str(error), is_tainted=True, is_overrun=is_overrun)
+        except driver_errors as error:
+            return Reply("error", str(error) or "out of memory", is_tainted=True)
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            reason = f"{type(error).__name__} in {place.name}: {error}"
+            return Reply("error", reason, is_tainted=True)
+
+
+def main(reply_descriptor: int, parent: int) -> None:
+    die_with(parent)
+    os.set_inheritable(reply_descriptor, False)
+    server = Server()
+    with os.fdopen(reply_descriptor, "wb") as replies:
+        for line in sys.stdin.buffer:
+            request = wire.decode_as(Request, json.loads(line))
+            replies.write(wire.to_line(server.answer(request)))
+            replies.flush()
