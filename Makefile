@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN = .venv/bin
 NATIVE = $(wildcard runner/*/*.[ch] runner/backends/*/*.[ch])
 
-.PHONY: demo test test-gpu lint bench generated examples
+.PHONY: demo test test-slow test-gpu lint bench generated examples
 
 demo: .venv/ready
 	$(BIN)/python -m runner -m sync=finish,flush batch=1,8,64
 
 test: .venv/ready
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m 'not gpu and not slow'
+
+# Lab servers, further drivers, repeated kills, and stock Hydra on every cell of every study.
+test-slow: .venv/ready
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m slow
 
 # Needs an NVIDIA card, with its CUDA and OpenCL drivers.
 test-gpu: .venv/ready

@@ -1,3 +1,4 @@
+import contextlib
 import importlib.util
 import os
 import shutil
@@ -7,10 +8,11 @@ import pytest
 from hypothesis import settings
 
 from runner.errors import Unsupported
-from runner.host import devices
+from runner.host import devices, process
 from runner.host.devices import list_devices
 from runner.programs import spirv
 from tests import lab
+from tests.forking import ForkServer
 
 # `make test &` and nohup ignore these, which the commands that tests start and stop would inherit.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -36,6 +38,14 @@ def require(reason):
 def own_timing_lock(tmp_path_factory):
     """No test depends on speed, so tests need not queue behind each other or a real run."""
     os.environ["LAUNCHLAB_LOCK"] = str(tmp_path_factory.mktemp("lock") / "lock")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forked_workers(own_timing_lock, tmp_path_factory):
+    server = ForkServer(tmp_path_factory.mktemp("parameters"))
+    with contextlib.closing(server), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(process, "start_worker", server.start)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

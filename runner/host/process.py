@@ -33,20 +33,28 @@ class WorkerLost(Exception):
         self.reply = Reply(status, reason)  # in the place of the one that it owed
 
 
+def worker_variables(of_cell: dict[str, str]) -> dict[str, str]:
+    return with_usable_cache(os.environ | QUIET | of_cell)
+
+
+def start_worker(reply_descriptor: int, env: dict[str, str]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [sys.executable, "-m", "runner.worker", str(reply_descriptor), str(os.getpid())],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        pass_fds=[reply_descriptor],
+        env=env,
+        start_new_session=True,  # Ctrl-C must not look like a crash
+    )
+
+
 class Worker:
     """A fresh process that loads a driver. Leaving its `with` block ends it, come what may."""
 
     def __init__(self, env: dict[str, str]) -> None:
         self._replies, write_end = os.pipe()
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "runner.worker", str(write_end), str(os.getpid())],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=[write_end],
-            env=with_usable_cache(os.environ | QUIET | env),
-            start_new_session=True,  # Ctrl-C must not look like a crash
-        )
+        self._process = start_worker(write_end, worker_variables(env))
         os.close(write_end)
         assert self._process.stdin and self._process.stdout
         self._requests, self._printed = self._process.stdin, self._process.stdout

@@ -48,6 +48,7 @@ def assert_stock_agrees(experiment, words=()):
     return len(drafts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", Folders(None).options("experiment"))
 def test_each_cell_of_each_built_in_experiment(name):
     assert assert_stock_agrees(name) >= len(plan(f"experiment={name}").tasks)

@@ -7,6 +7,8 @@ import pytest
 from tests.conftest import require
 from tests.support import ROOT, assert_verified, cli, measure, planted, write
 
+pytestmark = pytest.mark.slow
+
 DRIVERS = ROOT / ".drivers"
 LIBRARIES = DRIVERS / "debian" / "usr" / "lib"
 OF_THIS_MACHINE = LIBRARIES / "x86_64-linux-gnu"

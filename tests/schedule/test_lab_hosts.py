@@ -17,6 +17,8 @@ from tests.host.test_faulty_cells import faulty
 from tests.lab import HOSTS, NODES, processes_with, wait_until
 from tests.support import ROOT, assert_complete, cli, kept_rounds, quickened, start, write
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = 'a b; $(touch x) `y` "q" é'
 
 

@@ -28,6 +28,7 @@ def assert_opens(folder):
         )
 
 
+@pytest.mark.slow
 def test_twenty_kills_lose_nothing_and_repeat_nothing(tmp_path, intel):
     folder, moments, rounds = tmp_path / "run", random.Random(7), 30
     marker = {"TEST_MARKER": str(tmp_path)}
