@@ -76,9 +76,11 @@ def warm_up(engine: Engine, task: Task) -> WarmUp:
         period = float(np.diff(starts).mean()) if count > 1 else elapsed
         periods.append(period)
         left = task.warmup_ms * 1e6 - spent
-        if left < period or engine.samples >= most:
+        # One stall would make a quick cell seem slow, and cost it its turns and most samples.
+        may_be_stall = task.warmup_ms > 0 and len(periods) == 1 and period < SLOW_NS
+        if (left < period and not may_be_stall) or engine.samples >= most:
             return WarmUp(np.concatenate(blocks), period, min(periods), watch.stop())
-        count = int(min(WARM_UP_GROWTH * count, left // period, most))
+        count = max(int(min(WARM_UP_GROWTH * count, left // period, most)), 1)
 
 
 def _most_samples(engine: Engine) -> int:

@@ -71,6 +71,19 @@ def test_lead_ins_are_discarded_and_every_row_is_a_sample(tmp_path, intel):
     assert (rounds.elapsed_ns > rounds.setup_ns + rounds.sampling_ns).all()
 
 
+def test_one_stall_in_the_warm_up_does_not_make_a_cell_seem_slow(tmp_path, intel):
+    fault = """
+        import time
+        from runner.engines.engine import Engine
+        def run(self, count, honest=Engine.run):
+            self.samples == 1 and time.sleep(0.03)
+            return honest(self, count)
+        Engine.run = run
+        """
+    summary = measure(tmp_path, *intel, "label=a,b", *BUDGETED, planted(tmp_path, fault))
+    assert assert_verified(summary).slices.notna().all()
+
+
 def test_a_worker_holds_only_so_many_cells(tmp_path, intel):
     fault = f"""
         from runner.worker import turns
