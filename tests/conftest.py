@@ -12,7 +12,7 @@ from runner.host import devices, process
 from runner.host.devices import list_devices
 from runner.programs import spirv
 from tests import lab
-from tests.forking import ForkServer
+from tests.forking import ForkServer, without_test_name
 
 # `make test &` and nohup ignore these, which the commands that tests start and stop would inherit.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -54,8 +54,7 @@ def devices_listed_once():
     listings = {}
 
     def remembered(backend, env):
-        inherited = {**os.environ, "PYTEST_CURRENT_TEST": ""}
-        key = backend, frozenset(inherited.items())
+        key = backend, frozenset(without_test_name(os.environ).items())
         if env:  # as for a planted fault
             return list_devices(backend, env)
         if key not in listings:

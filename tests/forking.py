@@ -18,11 +18,11 @@ from pathlib import Path
 from runner.host import process
 from runner.importing import lasting_imports
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parent.parent  # importing tests.support would put pandas into each worker
 LONGEST_PATH = 4096
 
 
-def _without_test_name(env):
+def without_test_name(env):
     return {name: value for name, value in env.items() if name != "PYTEST_CURRENT_TEST"}
 
 
@@ -30,7 +30,7 @@ class ForkServer:
     """Its `start` stands in for `process.start_worker`. `folder` holds what workers share."""
 
     def __init__(self, folder):
-        self._env = _without_test_name(process.worker_variables({}))
+        self._env = without_test_name(process.worker_variables({}))
         self._start_afresh = process.start_worker
         self._orders, theirs = socket.socketpair()
         with theirs:
@@ -40,7 +40,7 @@ class ForkServer:
             )
 
     def start(self, reply_descriptor, env):
-        if _without_test_name(env) != self._env:
+        if without_test_name(env) != self._env:
             return self._start_afresh(reply_descriptor, env)
         return ForkedWorker(self._orders, reply_descriptor)
 
