@@ -11,6 +11,7 @@ from dataclasses import replace
 from runner.backends.spec import DeviceInfo
 from runner.host import devices, provenance
 from runner.host.lock import host_lock, try_lock
+from runner.host.spares import Spares
 from runner.host.supervisor import Supervisor
 from runner.host.units import Unit, in_shifts
 from runner.records.jobs import Bye, Entry, Hello, Job, Waiting
@@ -25,7 +26,7 @@ def run_job(job: Job) -> Generator[Entry, None, None]:
 
 
 def _entries(job: Job) -> Generator[Entry, None, None]:
-    with host_lock() as lock:
+    with host_lock() as lock, contextlib.closing(Spares()) as spares:
         if job.work and not try_lock(lock):
             yield Waiting()
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -35,8 +36,9 @@ def _entries(job: Job) -> Generator[Entry, None, None]:
         yield Hello(provenance.describe_host(set_by_cells), selections)
         chosen = {number: selections[job.tasks[number].selection].devices for number in numbers}
         rounds = [_round(job, number, chosen) for number in sorted(job.work)]
-        supervisor = Supervisor(job.inputs, set(job.failed))
+        supervisor = Supervisor(job.inputs, set(job.failed), spares)
         for units in rounds:
+            spares.are_wanted = units is not rounds[-1]
             wanted = [unit for unit in units if unit.key not in supervisor.failed]
             for group in in_shifts(wanted):
                 yield from supervisor.measure(group)

@@ -12,6 +12,7 @@ from runner.errors import Unsupported
 from runner.host.clock import pinned_clock
 from runner.host.group import Group, Member
 from runner.host.process import Worker, WorkerLost
+from runner.host.spares import Spares
 from runner.host.units import Unit
 from runner.records.jobs import CellOnDevice, Result
 from runner.records.requests import (
@@ -44,9 +45,10 @@ class Shift:
     Paired cells that cannot share a worker have one each, and those live and are lost together.
     """
 
-    def __init__(self, inputs: dict[str, bytes], learnt: Learnt) -> None:
+    def __init__(self, inputs: dict[str, bytes], learnt: Learnt, spares: Spares) -> None:
         self.inputs = inputs
         self.learnt = learnt
+        self.spares = spares
         self.answered: list[tuple[Unit, Reply]] = []  # without the measurements
         self.in_hand: Unit | None = None  # asked for, and not yet answered
         self.loss: WorkerLost | None = None
@@ -96,7 +98,7 @@ class Shift:
     def _start(self, unit: Unit, stack: contextlib.ExitStack) -> Reply:
         task = unit.task
         if not task.protocol.times_start_up:
-            worker = self._workers[unit.process] = stack.enter_context(Worker(task.env))
+            worker = self._workers[unit.process] = stack.enter_context(self.spares.worker(task.env))
             return worker.ask(OpenDevice(task.backend.name, unit.device.device_slot))
         # A start is timed with build caches of its own, in a known state.
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="launchlab-"))

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from runner.host.process import WorkerLost
 from runner.host.shift import Learnt, Shift
+from runner.host.spares import Spares
 from runner.host.units import Unit
 from runner.records.jobs import CellOnDevice, Commit, Discard, Entry, Note
 from runner.records.requests import Reply
@@ -19,16 +20,17 @@ from runner.records.requests import Reply
 class Supervisor:
     """Sees that each unit gets one result, whatever happens to its workers."""
 
-    def __init__(self, inputs: dict[str, bytes], failed: set[CellOnDevice]) -> None:
+    def __init__(self, inputs: dict[str, bytes], failed: set[CellOnDevice], spares: Spares) -> None:
         self.inputs = inputs
         self.failed = failed
+        self._spares = spares
         self._learnt = Learnt()
 
     def measure(self, units: list[Unit], is_second_try: bool = False) -> Iterator[Entry]:
         """The units can share a shift."""
         pending = deque(units)
         while pending:
-            shift = Shift(self.inputs, self._learnt)
+            shift = Shift(self.inputs, self._learnt, self._spares)
             yield from shift.run(pending)
             if shift.loss is None:
                 yield self._commit(shift.answered)
