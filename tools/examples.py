@@ -1,6 +1,6 @@
 """Measures the runs in results/examples, from which the manual takes its figures.
 
-`make examples` runs it. Together they take 10 minutes on an H100.
+`make examples` runs it. Together they take 9 minutes on an H100.
 """
 
 import shlex
