@@ -10,7 +10,7 @@ demo: .venv/ready
 test: .venv/ready
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m 'not gpu and not slow'
 
-# Lab servers, further drivers, repeated kills, and stock Hydra on every cell of every study.
+# Repeats on further drivers, lab servers, and the longest single tests.
 test-slow: .venv/ready
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m slow
 

@@ -100,12 +100,17 @@ def cuda():
     return ["backend=cuda", "device=gpu"]
 
 
-@pytest.fixture(params=["intel", "pocl", "sycl", pytest.param("cuda", marks=pytest.mark.gpu)])
+ON_THE_CARD = pytest.param("cuda", marks=pytest.mark.gpu)
+REPEATS = [pytest.param(name, marks=pytest.mark.slow) for name in ("pocl", "sycl")]
+
+
+@pytest.fixture(params=["intel", *REPEATS, ON_THE_CARD])
 def driver(request):
+    """Every driver in turn. `make test` takes the first, and `make test-slow` the repeats."""
     return request.getfixturevalue(request.param)
 
 
-@pytest.fixture(params=["intel", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["intel", ON_THE_CARD])
 def device(request):
     """A CPU and a GPU, for tests that are too slow for every driver."""
     return request.getfixturevalue(request.param)

@@ -47,6 +47,7 @@ def test_every_recipe_is_run():
     assert sorted(q for words in SHOWS for q in RECIPES if words in q) == sorted(RECIPES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("topic", SHOWS)
 def test_recipe(tmp_path, monkeypatch, capsys, intel, sycl, topic):
     monkeypatch.chdir(tmp_path)

@@ -86,6 +86,7 @@ def test_maps_on_pocl(tmp_path, pocl):
         "{protocol:launch,sync:spin,batch:2}",
     ],
 )
+@pytest.mark.slow
 def test_sycl(tmp_path, sycl, case):
     loop = () if "protocol" in case else STAGES
     assert_each_runs(measure(tmp_path, *sycl, *loop, cases([case])), tmp_path)

@@ -6,6 +6,8 @@ import re
 import subprocess
 from html.parser import HTMLParser
 
+import pytest
+
 from runner.__main__ import main
 from tests.support import measure
 from tests.synthetic import made_up_run
@@ -73,6 +75,7 @@ def test_a_real_run_with_every_kind_of_chart_and_its_trace(tmp_path, intel, chro
     assert all(a[0] != b[0] or a[1] + a[2] <= b[1] + 1e-6 for a, b in itertools.pairwise(slices))
 
 
+@pytest.mark.slow
 def test_a_thousand_cells_and_two_folders_stay_small(tmp_path):
     words = ["batch=range(1,51)", "label=range(10)", "rounds=6"]
     folders = [

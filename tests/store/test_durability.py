@@ -104,6 +104,7 @@ def test_no_worker_outlives_its_parent_in_an_endless_kernel(tmp_path, intel, num
         assert "Traceback" not in printed
 
 
+@pytest.mark.slow
 def test_a_full_disk(tmp_path, intel):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
@@ -119,6 +120,7 @@ def test_a_full_disk(tmp_path, intel):
     assert_complete(tmp_path, 1, 6, samples=20000)
 
 
+@pytest.mark.slow
 def test_locks_stored_inputs_and_another_driver(tmp_path, intel):
     folder = tmp_path / "run"
     words = quickened([*intel, *faulty(tmp_path), "rounds=12", f"output={folder}"])
