@@ -8,7 +8,7 @@
 #define MOST_REQUESTS 100000
 
 // Some compilers serve a volatile load from a cache that the host's writes never reach.
-#ifdef SYSTEM_ATOMICS
+#ifdef LL_SYSTEM_ATOMICS
 #define WORD(index) (global volatile atomic_uint *)&box[index]
 #define EVERYONE memory_scope_all_svm_devices
 #define LOAD(index) atomic_load_explicit(WORD(index), memory_order_acquire, EVERYONE)

@@ -18,10 +18,11 @@ from runner.keys import trees
 from runner.keys.fields import fields_of
 from runner.planning.plan import make_plan
 from runner.programs import spirv
-from runner.programs.options import build_options
+from runner.programs.options import atomics_options, source_options
+from runner.programs.sources import with_macros
 from runner.protocols import PROTOCOLS
 from runner.protocols.graph import Node
-from runner.script.helpers import Role, helper_kernel, with_system_atomics
+from runner.script.helpers import Role
 from runner.sequences.instructions import OPTIONS, VERBS, Instruction
 from runner.store import columns
 from runner.store.settings import built_in_keys
@@ -215,11 +216,11 @@ def built_in_programs():
     """The source and options of each, by the name of its SPIR-V file."""
     sweeps = ["kernel=glob(*)"], ["kernel=glob(ray_angles*)", "kernel.defines.REAL=double"]
     programs = [((ROOT / "kernels" / f"{role}.cl").read_bytes(), "") for role in Role]
-    polling = with_system_atomics(helper_kernel(Role.RESIDENT))
-    programs.append(((ROOT / "kernels" / "resident.cl").read_bytes(), build_options(polling)))
+    programs.append(((ROOT / "kernels" / "resident.cl").read_bytes(), atomics_options()))
     for plan in (make_plan(overrides, None, multirun=True) for overrides in sweeps):
-        kernels = (task.config.kernel for task in plan.tasks)
-        programs += [(plan.inputs[kernel.source], build_options(kernel)) for kernel in kernels]
+        for kernel in (task.config.kernel for task in plan.tasks):
+            source = with_macros(kernel, plan.inputs[kernel.source])
+            programs.append((source, source_options(kernel, source)))
     return {spirv.shipped_name(*program): program for program in programs}
 
 

@@ -17,7 +17,7 @@ from runner.config.schema import Kernel, Queue
 from runner.errors import KernelError, Unsupported
 from runner.inputs.files import StoredFiles
 from runner.programs.options import ProgramKey, module_options, program_key
-from runner.programs.wrapping import wrapper_source
+from runner.programs.wrapping import text_to_build
 from runner.script.buffers import Array, Buffer
 from runner.script.helpers import Role
 from runner.script.layout import PlacedStep
@@ -157,11 +157,7 @@ class Backend(ABC):
         return role.opencl_source()
 
     def source_of(self, kernel: Kernel) -> bytes:
-        if isinstance(kernel, Wrapper):
-            return wrapper_source(kernel, self.inputs)
-        if kernel.source in self.inputs:
-            return self.inputs[kernel.source]
-        return self.helper_source(Role(kernel.source))
+        return text_to_build(kernel, self.inputs, self.helper_source)
 
     def program(self, kernel: Kernel) -> Any:
         """As `build`, but only once for each source and its options."""

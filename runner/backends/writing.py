@@ -13,7 +13,7 @@ from runner.backends.spec import DeviceInfo
 from runner.config.schema import Config, Kernel
 from runner.inputs.files import StoredFiles
 from runner.programs import c_text
-from runner.programs.wrapping import wrapper_source
+from runner.programs.wrapping import text_to_build
 from runner.script.buffers import Buffer
 from runner.script.helpers import Role
 from runner.script.layout import PlacedStep
@@ -109,11 +109,7 @@ class Writer(ABC):
         return c_text.string(self._file_names[content])
 
     def source_of(self, kernel: Kernel) -> bytes:
-        if isinstance(kernel, Wrapper):
-            return wrapper_source(kernel, self.cell.inputs)
-        if kernel.source in self.cell.inputs:
-            return self.cell.inputs[kernel.source]
-        return Role(kernel.source).opencl_source()
+        return text_to_build(kernel, self.cell.inputs, Role.opencl_source)
 
     def stem_of(self, kernel: Kernel) -> str:
         """For the name of its file."""

@@ -17,6 +17,7 @@ from runner.host.devices import choose, list_devices
 from runner.host.process import Worker, WorkerLost
 from runner.inputs.files import CUDAS_SUFFIXES, SYCLS_SUFFIX, InputFiles, Located
 from runner.keys.reading import to_plain
+from runner.programs.sources import source_of
 from runner.records.requests import Describe
 
 
@@ -48,7 +49,7 @@ def main(words: list[str]) -> int:
     signatures = _ask(kernel, source, given.device)
     signature = _chosen(signatures, given.entry, file)
     others = [other.entry for other in signatures if other is not signature]
-    text = Starter(kernel, signature, source.decode()).text(others)
+    text = Starter(kernel, signature, source_of(kernel, {kernel.source: source})).text(others)
     try:
         with target.open("x", encoding="utf-8") as stream:
             stream.write(text)

@@ -11,7 +11,7 @@ from runner.arguments.base import Parameter, Signature
 from runner.arguments.numeric import NUMPY_NAMES
 from runner.config.schema import Kernel
 from runner.formulas.c_types import TYPES
-from runner.inputs.sources import without_comments
+from runner.kernel_source.source import Source
 from runner.keys.trees import Tree
 from runner.programs.structs import as_tree, members_in_source
 
@@ -30,24 +30,18 @@ IMAGE_TYPES = {"f": "float4", "h": "half4", "i": "int4", "ui": "uint4"}
 class Starter:
     """Writes the YAML for one kernel of a source."""
 
-    def __init__(self, kernel: Kernel, signature: Signature, source: str) -> None:
+    def __init__(self, kernel: Kernel, signature: Signature, source: Source) -> None:
         self.kernel = kernel
         self.signature = signature
-        self.code = without_comments(source)
-        used = re.findall(r"get_(?:global|local|group)_id\s*\(\s*([12])", self._body())
+        self.source = source
+        self.code = " ".join(source.used_by(signature.entry))
+        used = re.findall(r"get_(?:global|local|group)_id\s*\(\s*([12])", self.code)
         demanded = [place for place, size in enumerate(signature.local_size) if size > 1]
         self.dimensions = 1 + max([0, *map(int, used), *demanded])
         has_local = any(parameter.kind == "local" for parameter in signature.parameters)
         self.group = signature.local_size[: self.dimensions]
         if has_local and not self.group:
             self.group = [GROUP_SIDES[self.dimensions]] * self.dimensions
-
-    def _body(self) -> str:
-        """From the kernel's name to the next kernel."""
-        found = re.search(
-            rf"\b{self.signature.entry}\s*\(.*?(?=\b(__)?kernel\b|\Z)", self.code, re.S
-        )
-        return found[0] if found else self.code
 
     def text(self, other_entries: list[str]) -> str:
         lines = ["# The sizes and values are cautious guesses. Make them those of your program."]
@@ -111,7 +105,7 @@ class Starter:
     def _length(self, parameter: Parameter) -> Tree:
         """Where one element for each work-item may be too few."""
         factors = ["items"] * (2 if self._has_rows() else self.dimensions)
-        if parameter.type in ("char", "uchar", "void") and POINTER_CAST.search(self._body()):
+        if parameter.type in ("char", "uchar", "void") and POINTER_CAST.search(self.code):
             factors.append(str(WIDEST_CAST))
         return {"length": " * ".join(factors)} if len(factors) > self.dimensions else {}
 
@@ -119,17 +113,17 @@ class Starter:
         """Whether a kernel of one dimension strides by a size, as over a matrix."""
         sizes = [p.name for p in self.signature.parameters if p.kind == "scalar"]
         strides = (rf"\*\s*{name}\b|\b{name}\s*\*" for name in sizes if SIZE_NAME.fullmatch(name))
-        return self.dimensions == 1 and any(re.search(s, self._body()) for s in strides)
+        return self.dimensions == 1 and any(re.search(s, self.code) for s in strides)
 
     def _element(self, parameter: Parameter) -> Tree:
         if parameter.type in TYPES or parameter.type == "void":
             return _unambiguous({"type": parameter.type.replace("void", "uint")})
-        members = members_in_source(self.code, parameter.type, self.kernel.defines, parameter.size)
+        members = members_in_source(self.source, parameter.type, parameter.size)
         raw = {"bytes": {"type": "uchar", "length": parameter.size or 1}}
         return _unambiguous({"fields": as_tree(members) or raw})
 
     def _image(self, parameter: Parameter) -> tuple[Tree, str]:
-        call = re.search(rf"_image(f|h|i|ui)\s*\(\s*{parameter.name}\b", self._body())
+        call = re.search(rf"_image(f|h|i|ui)\s*\(\s*{parameter.name}\b", self.code)
         sides = int(found[0]) if (found := re.search(r"\d", parameter.type)) else 2
         keys = {"kind": "image", "type": IMAGE_TYPES[call[1] if call else "f"]}
         shape = {"shape": ["items"] * sides, "access": parameter.access}

@@ -15,6 +15,9 @@ from runner.config.schema import Kernel
 from runner.errors import BadKey
 from runner.inputs import sources
 from runner.inputs.files import InputFiles, Locate
+from runner.kernel_source.options import read_build
+from runner.kernel_source.source import read as read_source
+from runner.kernel_source.words import names_in, without_comments
 from runner.keys import trees
 from runner.keys.reading import read
 from runner.keys.trees import Tree
@@ -22,6 +25,7 @@ from runner.keys.trees import Tree
 MAX_DIMENSIONS, MAX_SIZE = 3, 2**32
 SIZES = ("global_size", "local_size", "global_offset")
 COMPILED = {".spv": "SPIR-V", ".ptx": "PTX"}
+COMPILED_ENTRIES = {".spv": r"(\w+)\x00", ".ptx": r"\.entry\s+([\w$]+)"}
 Sizes = tuple[int, ...]
 
 
@@ -46,11 +50,12 @@ def resolve_kernel(
     file = locate(f"{key}.file", head.file)
     folders = header_folders(head, key, locate)
     source = inputs.add_source(file, folders, head.defines, f"{key}.file")
-    entry = head.entry or _default_entry([head.file, *named_files], inputs.contents[source])
     _check_build_settings(head, source, key)
+    head = replace(head, source=source)
+    entry = head.entry or _default_entry(head, named_files, inputs.contents[source])
 
     def is_in_source(name: str) -> bool:
-        return bool(re.search(rb"\b%s\b" % name.encode(), inputs.contents[source]))
+        return name in names_in(inputs.contents[source].decode(errors="replace"))
 
     written = {name: tree.get(name) for name in SIZES}
     if written["global_size"] is None and head.items is None:
@@ -75,18 +80,18 @@ def header_folders(kernel: Kernel, key: str, locate: Locate) -> list[Path]:
     return [*own, *(Path.cwd() / name for name in names), Path.cwd()]
 
 
-def _default_entry(files: list[str], source: bytes) -> str:
+def _default_entry(kernel: Kernel, other_files: Sequence[str], content: bytes) -> str:
     """The name of the first file that the source has a kernel for."""
-    stems = list(dict.fromkeys(Path(file).stem for file in files))
-    if len(stems) > 1:
-        code = source.decode(errors="replace")
-        is_spirv = "\0" in code
-        code = code if is_spirv else sources.without_comments(code)
-        pattern = r"{}\x00" if is_spirv else r"(kernel|__global__|\.entry)\b[^;{{}}]*?\b{}\s*\("
-        for stem in stems:
-            if re.search(pattern.format(re.escape(stem)), code):
-                return stem
-    return stems[0]
+    stems = list(dict.fromkeys(Path(file).stem for file in (kernel.file, *other_files)))
+    entries = _entries(kernel, content) if stems[1:] else []
+    return next((stem for stem in stems if stem in entries), stems[0])
+
+
+def _entries(kernel: Kernel, content: bytes) -> list[str]:
+    language, text = Path(kernel.source).suffix, content.decode(errors="replace")
+    if language in COMPILED:
+        return re.findall(COMPILED_ENTRIES[language], text)
+    return read_source(kernel.build.applied_to(text), language).kernels
 
 
 def _values(arguments: Any) -> list[Any]:
@@ -100,13 +105,21 @@ def _check_build_settings(kernel: Kernel, source: str, key: str) -> None:
         )
     if source.endswith(".ptx") and kernel.options:
         raise BadKey(f"{key}.options", "cannot change PTX. Remove them, or name the source.")
+    try:
+        read_build(kernel.options, {})
+    except ValueError as error:
+        raise BadKey(f"{key}.options", f"{error}. Check its quotes.") from None
     check_defines(kernel, key)
 
 
 def check_defines(kernel: Kernel, key: str) -> None:
     for name, value in kernel.defines.items():
-        if not name.isidentifier() or re.search(r"\s", value):
-            raise BadKey(f"{key}.defines.{name}", "must be a C name, and its value have no spaces.")
+        if not name.isidentifier():
+            raise BadKey(f"{key}.defines.{name}", "is no name in C. Rename it.")
+        line = value.rstrip()
+        if "\n" in line or line.endswith("\\") or not without_comments(f"{line}\n;").endswith(";"):
+            problem = "would not end with its line. Give it one line, and close its comments."
+            raise BadKey(f"{key}.defines.{name}", problem)
 
 
 def read_sizes(name: str, value: Any, numbers: Mapping[str, float], kernel_key: str) -> Sizes:

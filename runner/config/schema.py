@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from runner.arguments.base import Argument
 from runner.arguments.buffer import BufferArgument
 from runner.arguments.scalar import ScalarArgument
+from runner.kernel_source.options import Build, read_build
 from runner.keys.fields import key
 from runner.keys.limits import MAX_STEPS, MAX_THREADS
 from runner.keys.numerals import define_number
@@ -90,7 +91,7 @@ class Kernel:
     source: str = key("", "The stored copy of `file`, named by its hash", internal=True)
     entry: str = key("", "The kernel function")
     options: str | None = key(None, "Build options")
-    defines: dict[str, str] = key(dict, "Macros, each passed as `-D NAME=VALUE`")
+    defines: dict[str, str] = key(dict, "Macros, whose values reach the compiler as typed")
     items: int | None = key(None, "Problem size: `items` in formulas", low=1, high=2**32)
     loops: int | None = key(None, "Work per item: `loops` in formulas", low=0, high=2**31 - 1)
     global_size: tuple[int, ...] = key((), "1 to 3 sizes, `[items]` by default", formula=True)
@@ -104,6 +105,10 @@ class Kernel:
     args: tuple[Argument, ...] = key(
         (), "The arguments by name, in the kernel's order", by_name=True
     )
+
+    @property
+    def build(self) -> Build:
+        return read_build(self.options, self.defines)
 
     @property
     def buffers(self) -> list[BufferArgument]:

@@ -12,7 +12,8 @@ import numpy as np
 
 from runner.errors import BadKey
 from runner.inputs.data_files import read_data
-from runner.inputs.sources import MAX_INPUT_BYTES, SourceReader, without_comments
+from runner.inputs.sources import MAX_INPUT_BYTES, SourceReader
+from runner.kernel_source.words import without_comments
 
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
 CUDAS_SUFFIXES = (".cu", ".ptx")

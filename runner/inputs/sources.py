@@ -8,30 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runner.errors import BadKey
+from runner.kernel_source.options import INCLUDE_OPTION
+from runner.kernel_source.words import STRING_OR_COMMENT, without_comments
 
 MAX_INCLUDES = 5000
 MANY_INCLUDES = 500  # past these, a header is left out where its include guard would empty it
 MAX_INPUT_BYTES = 64 * 2**20
 INCLUDE = re.compile(r'^\s*#\s*include\s*("[^"]+"|<[^>]+>|\w+)')
-INCLUDE_OPTION = re.compile(r"""(?<!\S)-I\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
 NAMES_A_HEADER = re.compile(r'^\s*#\s*define\s+(\w+)\s+("[^"]+"|<[^>]+>)\s*$')
 CONDITIONAL = re.compile(r"^\s*#\s*(if|el|endif)")
 GUARD = re.compile(r"\s*#\s*(?:ifndef\s|if\s*!\s*defined[\s(])\s*(\w+)[\s)]*#\s*define\s+\1\b")
 ONCE = re.compile(r"#\s*pragma\s+once")
-STRING_OR_COMMENT = re.compile(r"""'\\?"'|"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.S)
 
 
 def include_folders(options: str | None) -> list[str]:
     return [os.path.expanduser("".join(name)) for name in INCLUDE_OPTION.findall(options or "")]
-
-
-def without_comments(text: str) -> str:
-    """With the same lines."""
-
-    def blank(found: re.Match[str]) -> str:
-        return found[0] if not found[0].startswith("/") else " " + "\n" * found[0].count("\n")
-
-    return STRING_OR_COMMENT.sub(blank, text)
 
 
 def has_includes(text: str) -> bool:

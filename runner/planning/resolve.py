@@ -18,6 +18,8 @@ from runner.config.schema import Kernel
 from runner.errors import BadKey, suggest
 from runner.inputs import data_files
 from runner.inputs.files import InputFiles, Locate, Located
+from runner.kernel_source.options import characters_in, read_build
+from runner.kernel_source.words import names_in
 from runner.keys import trees
 from runner.keys.reading import read
 from runner.keys.trees import Tree
@@ -178,14 +180,19 @@ class Resolver:
         return self._kernels[known]
 
     def _note_defines(self, given: Tree, kernel: Tree, key: str) -> None:
+        options, notes = str(given.get("options") or ""), self.composer.notes
+        for character in characters_in(options):
+            notes.add(
+                f"{character} in {key}.options is a character, as a driver would read it. For "
+                f"{character[1:-1]} itself, leave out the quotes"
+            )
         for name in given.get("defines") or {}:
-            if re.search(rf"(?<!\S)-D\s*{name}\b", str(given.get("options"))):
-                self.composer.notes.add(
+            if name in read_build(options, {}).macros:
+                notes.add(
                     f"{name} is set in {key}.options too, which gives way to {key}.defines.{name}"
                 )
-            elsewhere = (
-                self.inputs.contents[kernel["source"]]
-                + str([v for k, v in given.items() if k != "defines"]).encode()
-            )
-            if not re.search(rb"\b%s\b" % name.encode(), elsewhere):
-                self.composer.notes.add(f"{key}.defines.{name} does not occur in {kernel['file']}")
+            source = self.inputs.contents[kernel["source"]].decode()
+            values = [value for _, value in trees.leaves(given)]
+            described = re.findall(r"\w+", str(values))
+            if name not in names_in(source) and name not in described:
+                notes.add(f"{key}.defines.{name} does not occur in {kernel['file']}")

@@ -18,22 +18,22 @@ class Dialect:
     space: str  # of a pointer to a buffer
     shared: str  # declares a word that the work-group shares
     prelude: tuple[str, ...]  # lines before the user's source
-    # Code that can tell one work-group from several, or how many work-items there are.
+    # The words that can tell one work-group from several, or how many work-items there are.
     sees_groups: re.Pattern[str]
     sees_size: re.Pattern[str]
     # Lines around the user's source that make its kernels callable.
     callable: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())
-    global_id: re.Pattern[str] | None = None  # which uses such words, and yet tells neither
+    restores_macros: bool = True  # whether its compiler has #pragma push_macro
+    mixes_dimensions: bool = True  # whether a kernel may run in a launch that has more of them
 
 
 # A pointer that is declared restrict may be read through a cache that misses the wrapper's writes.
 _UNRESTRICTED = tuple(f"#define {word}" for word in ("__restrict", "__restrict__"))
-_CUDAS_GLOBAL_IDS = [
-    re.escape(form.replace("#", axis)).replace(r"\ ", r"\s*")
-    for axis in "xyz"
-    for block in ("blockIdx.# * blockDim.#", "blockDim.# * blockIdx.#")
-    for form in (f"{block} + threadIdx.#", f"threadIdx.# + {block}")
-]
+CACHED_READ = re.compile(r'__ldg|".*\.nc\b.*"')  # asks for that cache outright
+# Those of the C library's macros that a source may define in case they are missing.
+LIBRARYS_MACRO = re.compile(r"M_PI|U?INT_M(AX|IN)|(FLT|DBL)_(MAX|MIN|EPSILON)|INFINITY")
+# A string of PTX, with a register or an instruction that knows of blocks or warps.
+_PTX = r'".*(%(n?tid|n?ctaid|laneid|warpid)|\b(bar|barrier|shfl|vote|match|redux)\.|\.shared).*"'
 
 DIALECTS = {
     ".cl": Dialect(
@@ -46,9 +46,10 @@ DIALECTS = {
         shared="local volatile unsigned {name}",
         prelude=("#define restrict", *_UNRESTRICTED),
         sees_groups=re.compile(
-            r"\b(get_\w*(local|group)\w*|(__)?local|barrier|\w*(work|sub)_group_(?!size)\w+)\b"
+            r"get_\w*(local|group)\w*|(__)?local|barrier|\w*(work|sub)_group_(?!size)\w+"
+            rf"|__(nvvm|spirv|builtin_(amdgcn|IB))_\w+|{_PTX}"
         ),
-        sees_size=re.compile(r"\bget_(global_size|global_linear_id|work_dim)\b"),
+        sees_size=re.compile(r"get_(global_size|global_linear_id|work_dim)"),
     ),
     ".cu": Dialect(
         is_cpp=True,
@@ -59,10 +60,12 @@ DIALECTS = {
         space="",
         shared="__shared__ volatile unsigned {name}",
         prelude=_UNRESTRICTED,
+        restores_macros=False,
         sees_groups=re.compile(
-            r"\b(threadIdx|blockIdx|blockDim|gridDim|__shared__|cooperative_groups|__sync\w+|__\w+_sync)\b"
+            r"threadIdx|blockIdx|blockDim|gridDim|__shared__|cooperative_groups|__sync\w+|__\w+_sync"
+            rf"|__(activemask|barrier\w*|cluster\w+|nvvm_\w+)|{_PTX}"
         ),
-        sees_size=re.compile(r"\bgridDim\b"),
+        sees_size=re.compile("gridDim"),
         callable=(
             (
                 "#undef __global__",
@@ -77,7 +80,6 @@ DIALECTS = {
                 "#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))",
             ),
         ),
-        global_id=re.compile("|".join(_CUDAS_GLOBAL_IDS)),
     ),
     SYCLS_SUFFIX: Dialect(
         is_cpp=True,
@@ -94,7 +96,8 @@ DIALECTS = {
             "volatile unsigned &{name} = {name}_word"
         ),
         prelude=_UNRESTRICTED,
-        sees_groups=re.compile(r"\b(\w*(local|group)\w*|barrier)\b"),
-        sees_size=re.compile(r"\bget_(global_range|nd_range|global_linear_id)\b"),
+        sees_groups=re.compile(r"\w*(local|group)\w*|barrier|__spirv_\w+"),
+        sees_size=re.compile(r"get_(global_range|nd_range|global_linear_id)"),
+        mixes_dimensions=False,  # its ids count from the other end
     ),
 }

@@ -1,16 +1,23 @@
 """SPIR-V for drivers that take no source: shipped for the built-in kernels, else compiled."""
 
+import contextlib
 import functools
 import hashlib
 import shlex
 import shutil
 import subprocess
 from importlib import resources
+from typing import NamedTuple
 
 from runner.config.schema import Kernel
 from runner.errors import KernelError, Unsupported
 from runner.programs import signatures
-from runner.programs.options import source_options
+from runner.programs.options import (
+    atomics_options,
+    module_options,
+    source_options,
+    wants_system_atomics,
+)
 from runner.programs.spirv_parameters import parameters_of
 
 NEWEST_CLANG, OLDEST_CLANG = 30, 14
@@ -24,18 +31,32 @@ def shipped_name(source: bytes, options: str) -> str:
     return hashlib.sha256(options.encode() + b"\0" + source).hexdigest()[:16] + ".spv"
 
 
-def module_for(kernel: Kernel, source: bytes) -> bytes:
+class Module(NamedTuple):
+    """SPIR-V, and what the driver is told when it builds that."""
+
+    code: bytes
+    options: str
+
+
+def module_for(kernel: Kernel, source: bytes, has_system_atomics: bool = False) -> Module:
+    """The last argument says whether the device has those."""
     if kernel.source.endswith(".spv"):
-        return source
-    options = source_options(kernel, source)
+        return Module(source, module_options(kernel))
+    options, flags = source_options(kernel, source), " ".join(kernel.build.flags)
+    if has_system_atomics and wants_system_atomics(kernel, source):
+        with contextlib.suppress(KernelError):  # not all OpenCL C 1.2 is also 2.0
+            code = _module(source, atomics_options() + options, kernel.file)
+            return Module(code, atomics_options() + flags)
+    return Module(_module(source, options, kernel.file), flags)
+
+
+def _module(source: bytes, options: str, file: str) -> bytes:
     shipped = resources.files("runner.kernels") / "spirv" / shipped_name(source, options)
-    return (
-        shipped.read_bytes() if shipped.is_file() else compile_source(source, options, kernel.file)
-    )
+    return shipped.read_bytes() if shipped.is_file() else compile_source(source, options, file)
 
 
 def check_signature(kernel: Kernel, source: bytes) -> None:
-    signatures.check(kernel, parameters_of(kernel, module_for(kernel, source)))
+    signatures.check(kernel, parameters_of(kernel, module_for(kernel, source).code))
 
 
 @functools.cache

@@ -1,38 +1,90 @@
 """Reads a plain struct's members from a source, which no driver tells of."""
 
-import re
-from collections.abc import Mapping
-
 import numpy as np
 
 from runner import formulas
 from runner.arguments.data_types import STRUCT, Member, parts_of, shape_of
 from runner.errors import BadKey
 from runner.formulas.c_types import TYPES
+from runner.kernel_source.source import Source
+from runner.kernel_source.words import Words, without_attributes
 from runner.keys.numerals import define_number
 from runner.keys.trees import Tree
 
-DECLARATOR = re.compile(r"(\w+)\s*(?:\[([^\[\]]+)\])?")
-ATTRIBUTE = re.compile(r"__attribute__\s*\(\((?:[^()]|\([^()]*\))*\)\)")
 HOLDS_A_HALF = {"float16", "int16"}
 MOST_LEVELS, MOST_ELEMENTS = 16, 2**24
 
 
 class _TooIntricate(Exception):
-    """For what only a compiler could read, such as a union, a bit field or a condition."""
+    """For what only a compiler could read, such as a union or a bit field."""
 
 
-def members_in_source(
-    code: str, name: str, defines: Mapping[str, str], size: int | None
-) -> tuple[Member, ...]:
-    """None if they cannot be read, or do not come to `size`. `code` has no comments."""
-    macros = dict(re.findall(r"#\s*define\s+(\w+)[ \t]+(\w+)[ \t]*$", code, re.M))
-    aliases = {new: old for old, new in re.findall(r"typedef\s+([\w ]+?)\s+(\w+)\s*;", code)}
+def members_in_source(source: Source, name: str, size: int | None) -> tuple[Member, ...]:
+    """None if they cannot be read for sure, or do not come to `size`."""
     try:
-        members = _members(ATTRIBUTE.sub("", code), name, {**aliases, **macros, **defines}, 0)
+        members = _Types(source).members(name.split()[-1])
     except _TooIntricate:
         return ()
     return members if size in (None, shape_of(STRUCT, members).dtype.itemsize) else ()
+
+
+class _Types:
+    """A source's structs and typedefs, by their names."""
+
+    def __init__(self, source: Source) -> None:
+        self.doubtful = set(source.doubts.words)
+        self.bodies: dict[str, list[str]] = {}
+        self.aliases: dict[str, list[str]] = {}
+        for declaration in (own for own in source.declarations if not own.function):
+            words = declaration.words[:-1]
+            if "{" in words and "}" in words and "struct" in words[: words.index("{")]:
+                body = words[words.index("{") + 1 : words.index("}")]
+                self.bodies |= dict.fromkeys(declaration.names(), body)
+            elif words[:1] == ["typedef"] and words[1:]:
+                *meaning, name = without_attributes(words[1:])
+                self.aliases[name] = meaning
+
+    def _meaning(self, kind: list[str]) -> str:
+        for _ in range(MOST_LEVELS):
+            kind = [word for word in kind if word not in ("const", "volatile", "struct", "signed")]
+            kind = self.aliases.get(" ".join(kind), kind)
+        return " ".join(kind).replace("unsigned ", "u").replace("unsigned", "uint")
+
+    def members(self, name: str, level: int = 0) -> tuple[Member, ...]:
+        body = self.bodies.get(self._meaning([name]))
+        words, place, members = Words(" ".join(body or [])), 0, []
+        outer = words.at(list(words.outer(0, ())))
+        if not body or level > MOST_LEVELS or {"{", "(", "*"}.intersection(outer):
+            raise _TooIntricate
+        while words[place]:
+            first, *more = words.listed(place, ";")
+            named = [own for own in first if words[own] != "["]
+            if len(named) < 2:
+                raise _TooIntricate
+            kind = self._meaning(words.at(named[:-1]))
+            fields = () if kind in TYPES else self.members(kind, level + 1)
+            for declarator in (first[len(named) - 1 :], *more):
+                own, length = self._declared(words, declarator)
+                members.append(Member(own, STRUCT if fields else kind, fields, length))
+            place = words.partner(max(words.outer(place, ";"))) + 2
+        return tuple(members)
+
+    def _declared(self, words: Words, places: list[int]) -> tuple[str, int | None]:
+        name, *rest = words.at(places) or [""]
+        if not name.isidentifier() or name in self.doubtful or rest not in ([], ["["]):
+            raise _TooIntricate
+        return name, _length(words.read[places[1] + 1 : words.partner(places[1])]) if rest else None
+
+
+def _length(words: list[str]) -> int:
+    plain = (str(define_number(word)) if word[0].isalnum() else word for word in words)
+    try:
+        length = formulas.evaluate_number(" ".join(plain).replace("/", "//"), {}, "")
+    except BadKey:
+        raise _TooIntricate from None
+    if not 1 <= length <= MOST_ELEMENTS:
+        raise _TooIntricate
+    return int(length)
 
 
 def struct_difference(described: tuple[Member, ...], actual: tuple[Member, ...]) -> str | None:
@@ -58,48 +110,6 @@ def _numbers_in(members: tuple[Member, ...]) -> dict[int, tuple[str, str]]:
             offset = start + int(np.dot(index, view.strides))
             found[offset] = ".".join(part.names), part.dtype.name.removeprefix("u")
     return found
-
-
-def _meaning(word: str, names: Mapping[str, str]) -> str:
-    for _ in range(MOST_LEVELS):
-        word = names.get(word, word)
-    return " ".join(word.split()).replace("unsigned ", "u").replace("unsigned", "uint")
-
-
-def _members(code: str, name: str, names: Mapping[str, str], level: int) -> tuple[Member, ...]:
-    tag = re.escape(_meaning(name, names).removeprefix("struct "))
-    found = re.search(rf"struct\s+{tag}\s*\{{([^{{}}]*)\}}", code)
-    found = found or re.search(rf"typedef\s+struct\s*\w*\s*\{{([^{{}}]*)\}}\s*{tag}\s*;", code)
-    if not found or level > MOST_LEVELS:
-        raise _TooIntricate
-    members = []
-    for declaration in filter(str.strip, re.sub(r"\b(const|volatile)\b", "", found[1]).split(";")):
-        first, *more = declaration.split(",")
-        if not (typed := re.fullmatch(rf"\s*([\w\s]+?)\s+({DECLARATOR.pattern})\s*", first)):
-            raise _TooIntricate
-        kind = _meaning(typed[1], names)
-        fields = () if kind in TYPES else _members(code, kind, names, level + 1)
-        for declarator in (typed[2], *more):
-            own, length = _declared(declarator.strip(), names)
-            members.append(Member(own, STRUCT if fields else kind, fields, length))
-    return tuple(members)
-
-
-def _declared(declarator: str, names: Mapping[str, str]) -> tuple[str, int | None]:
-    if not (found := DECLARATOR.fullmatch(declarator)):
-        raise _TooIntricate
-    return found[1], _length(found[2], names) if found[2] else None
-
-
-def _length(text: str, names: Mapping[str, str]) -> int:
-    plain = re.sub(r"\w+", lambda word: str(define_number(_meaning(word[0], names))), text)
-    try:
-        length = formulas.evaluate_number(plain.replace("/", "//"), {}, "")
-    except BadKey:
-        raise _TooIntricate from None
-    if not 1 <= length <= MOST_ELEMENTS:
-        raise _TooIntricate
-    return int(length)
 
 
 def as_tree(members: tuple[Member, ...]) -> Tree:

@@ -3,18 +3,23 @@
 import functools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
 from pathlib import PurePath
 from typing import Any
 
-from runner.arguments.base import AsImage, LocalSpace
+from runner.arguments.base import Argument, AsImage, LocalSpace
 from runner.arguments.buffer import BufferArgument
+from runner.arguments.scalar import ScalarArgument
 from runner.config.schema import Kernel
 from runner.errors import Unsupported
 from runner.inputs.files import CUDAS_SUFFIXES, StoredFiles
-from runner.programs.dialects import DIALECTS
-from runner.programs.outlines import Outline, as_typedef
+from runner.kernel_source.source import Source
+from runner.kernel_source.words import names_in, without_attributes
+from runner.programs.dialects import CACHED_READ, DIALECTS, LIBRARYS_MACRO
+from runner.programs.geometry import telling_word
+from runner.programs.sources import source_of, with_macros
+from runner.script.helpers import Role
 from runner.script.repeats import rolled
 from runner.script.wrapper import (
     ALIVE_WORD,
@@ -31,11 +36,13 @@ from runner.script.wrapper import (
 
 WORD_BYTES = 4
 MOST_MAILBOX_BYTES = 2**16  # one work-group moves more far slower than the driver does
-SourceKey = tuple[str, tuple[tuple[str, str], ...]]
+OWN_NAMES = {"ll_put", "ll_get", "ll_nth", "ll_parameter"}  # at the top level of wrapper.jinja
+OPAQUE_TYPES = {"sampler_t", "image1d_t", "image2d_t", "image3d_t"}
+SourceKey = tuple[str, str]
 
 
 def _source_key(kernel: Kernel) -> SourceKey:
-    return kernel.source, tuple(sorted(kernel.defines.items()))
+    return kernel.source, repr(sorted(kernel.build.macros.items()))
 
 
 @functools.cache
@@ -46,6 +53,24 @@ def _template() -> Any:
     return jinja2.Template(
         text, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
+
+
+def text_to_build(kernel: Kernel, inputs: StoredFiles, helper: Callable[[Role], bytes]) -> bytes:
+    """What a compiler gets, for a wrapper, a kernel of the user's or a helper."""
+    if isinstance(kernel, Wrapper):
+        text = wrapper_source(kernel, inputs)
+    else:
+        text = inputs[kernel.source] if kernel.source in inputs else helper(Role(kernel.source))
+    return with_macros(kernel, text)
+
+
+def leaves_groups_open(wrapper: Wrapper, inputs: StoredFiles) -> InnerCall | None:
+    """A call that can tell the size of its work-groups, and leaves that size to the driver."""
+    telling = DIALECTS[PurePath(wrapper.source).suffix].sees_groups
+    for call in (call for call in wrapper.calls if not call.kernel.local_size):
+        if telling_word(source_of(call.kernel, inputs), call.kernel.entry, telling):
+            return call
+    return None
 
 
 def wrapper_source(wrapper: Wrapper, inputs: StoredFiles) -> bytes:
@@ -83,7 +108,7 @@ class _Writer:
 
     def text(self) -> str:
         wrapper, dialect = self.wrapper, self.dialect
-        taken: set[str] = set()
+        taken = set(OWN_NAMES)
         sources = ["\n".join(self._source(own, taken)) for own in self.by_source.values()]
         strides = (math.prod(self.group[:axis]) for axis in range(len(self.group)))
         terms = (
@@ -112,46 +137,77 @@ class _Writer:
     def _source(self, calls: list[InnerCall], taken: set[str]) -> Iterator[str]:
         """Its macros end with it, and names that an earlier source has get a number."""
         kernel = calls[0].kernel
-        text = self.inputs[kernel.source].decode()
-        outline = Outline(text)
+        source = source_of(kernel, self.inputs)
         number = list(self.by_source).index(_source_key(kernel)) + 1
-        renamed = {name: f"{name}_{number}" for name in sorted(outline.names() & taken)}
-        taken |= outline.names()
-        macros = kernel.defines | renamed
+        renamed = {name: f"{name}_{number}" for name in sorted(source.names() & taken)}
+        taken |= source.names()
+        macros = [*renamed, *source.macros]
         file = re.sub(r"[^\w .-]", "_", kernel.file)
         yield f"// {file}, unchanged."
-        yield from (f"#define {name} {value}" for name, value in macros.items())
-        yield text.rstrip()
+        restored = macros if self.dialect.restores_macros else []
+        yield from (f'#pragma push_macro("{name}")' for name in restored)
+        yield from (f"#define {name} {value}" for name, value in renamed.items())
+        yield source.text.rstrip()
         yield ""
         for call in calls:
-            self._check_sizes(call, outline)
-            yield from self._typedefs(call, outline)
-            self._entries[id(call)] = re.sub(
-                r"\w+", lambda w: macros.get(w[0], w[0]), call.kernel.entry
-            )
-        ended = (name for name in outline.macros if name not in outline.stand_ins)
-        yield from (f"#undef {name}" for name in dict.fromkeys([*macros, *ended]))
+            self._check_sizes(call, source)
+            self._check_cached_reads(call, source)
+            yield from self._typedefs(call, source)
+            entry = (renamed.get(word, word) for word in source.entry(call.kernel.entry))
+            self._entries[id(call)] = re.sub(r" ?([^\w ]) ?", r"\1", " ".join(entry))
+        for name in macros:
+            if restored:
+                yield f'#pragma pop_macro("{name}")'
+            elif not LIBRARYS_MACRO.fullmatch(name):
+                yield f"#undef {name}"
+        if "FP_CONTRACT" in names_in(source.text):
+            yield "#pragma OPENCL FP_CONTRACT DEFAULT"
 
     def _refusal(self, call: InnerCall, problem: str) -> Unsupported:
         return Unsupported(f"{self.wrapper.name} cannot take in {call.place}: {problem}")
 
-    def _check_sizes(self, call: InnerCall, outline: Outline) -> None:
+    def _check_sizes(self, call: InnerCall, source: Source) -> None:
         kernel, dialect = call.kernel, self.dialect
-        code = dialect.global_id.sub("", outline.code) if dialect.global_id else outline.code
-        sees_groups, sees_size = dialect.sees_groups.search(code), dialect.sees_size.search(code)
         size, own_group = kernel.global_size, kernel.local_size or kernel.global_size
+        if own_group == size == self.group:
+            return
+        if len(size) != len(self.group) and not dialect.mixes_dimensions:
+            raise self._refusal(
+                call, f"it has fewer dimensions than the {len(self.group)} of others"
+            )
+        if source.doubts.has_unknown_words:
+            raise self._refusal(
+                call,
+                "only the device's compiler can tell what its macros make, which may depend on the "
+                f"work-groups. A global and a local size of {list(self.group)} would fit",
+            )
+        sees_groups = telling_word(source, kernel.entry, dialect.sees_groups)
+        sees_size = telling_word(source, kernel.entry, dialect.sees_size)
         if own_group != size and sees_groups:
             raise self._refusal(
                 call,
-                f"it has several work-groups, which its {sees_groups[0]} can tell from one. A "
+                f"it has several work-groups, which its {sees_groups} can tell from one. A "
                 f"global size of {list(own_group)} would fit",
             )
         if size != self.group and (word := sees_groups or sees_size):
             raise self._refusal(
                 call,
                 f"it has {list(size)} work-items where others have {list(self.group)}, which its "
-                f"{word[0]} can tell. A global size of {list(self.group)} would fit",
+                f"{word} can tell. A global size of {list(self.group)} would fit",
             )
+
+    def _check_cached_reads(self, call: InnerCall, source: Source) -> None:
+        passed = zip(call.parameters, call.kernel.args, strict=True)
+        changing = [
+            argument.name
+            for name, argument in passed
+            if name in self.wrapper.changing
+            and isinstance(argument, BufferArgument)
+            and argument.access != "write"
+        ]
+        if changing and (word := telling_word(source, call.kernel.entry, CACHED_READ)):
+            problem = f"its {word} reads through a cache that would miss a change to {changing[0]}"
+            raise self._refusal(call, f"{problem}. Read it in the plain way")
 
     def _passed(self, call: InnerCall) -> list[str]:
         """In CUDA C++ a local argument is no parameter."""
@@ -162,32 +218,32 @@ class _Writer:
             if has_locals or not isinstance(argument.passing(), LocalSpace)
         ]
 
-    def _typedefs(self, call: InnerCall, outline: Outline) -> Iterator[str]:
+    def _typedefs(self, call: InnerCall, source: Source) -> Iterator[str]:
         """The wrapper's parameters have the very types that the kernel's do."""
         entry, names = call.kernel.entry, self._passed(call)
-        declared = [[]] * len(names) if self.dialect.is_cpp else outline.parameters(entry)
+        declared = [[]] * len(names) if self.dialect.is_cpp else source.parameters(entry)
         if declared is None or len(declared) != len(names):
             raise self._refusal(
                 call,
-                f"a macro or an #if hides the parameters of {entry}. Write them out, and close "
-                "each brace in the branch that opens it",
+                f"the parameters of {entry} depend on an #if that only the device's compiler can "
+                "decide. Take the kernel's head out of it",
             )
         arguments = {argument.name: argument for argument in self.wrapper.args}
         for index, (name, words) in enumerate(zip(names, declared, strict=True)):
             is_image = isinstance(arguments[name].passing(), AsImage)
-            if (is_image or outline.is_constant(words)) and name in self.wrapper.changing:
+            if (is_image or source.is_constant(words)) and name in self.wrapper.changing:
                 problem = "an image or a constant buffer must not change while a kernel runs"
                 raise self._refusal(call, f"{problem}, and its argument {index + 1} would")
             if name in self._types:
                 continue
-            if {"sampler_t", "image1d_t", "image2d_t", "image3d_t"} & {*words}:
-                self._types[name] = " ".join(words[:-1])
+            if not self.dialect.is_cpp and (plain := _plain_type(arguments[name], words)):
+                self._types[name] = plain
                 continue
             self._types[name] = its_type = name.replace(ARGUMENT_PREFIX, "ll_type_", 1)
             if self.dialect.is_cpp:
                 yield f"typedef decltype(ll_parameter<{index}>({entry})) {its_type};"
             else:
-                yield as_typedef(words, its_type)
+                yield _as_typedef(words, its_type)
 
     def _parameters(self) -> list[str]:
         passed = {name for call in self.wrapper.calls for name in call.parameters}
@@ -234,6 +290,26 @@ class _Writer:
         if isinstance(inner, InnerFill):
             source = [_element_of(inner.pattern, unit)]
         yield f"LL_SHARE(ll_i, {target.nbytes // unit}) {to} = {source[0]};"
+
+
+def _plain_type(argument: Argument, parameter: list[str]) -> str | None:
+    """Where none is needed of the source's own types, which may depend on the compiler."""
+    if OPAQUE_TYPES.intersection(parameter):
+        return " ".join(parameter[:-1])
+    return argument.type if isinstance(argument, ScalarArgument) and not argument.fields else None
+
+
+def _as_typedef(parameter: list[str], name: str) -> str:
+    """Gives a parameter's type a name. One that is written as an array is a pointer."""
+    words = without_attributes(parameter)
+    if "(" in words[: (*words, "[").index("[")]:  # as in `global float (*rows)[4]`
+        words[words.index(")") - 1] = name
+    elif "[" in words:
+        first, last = words.index("["), words.index("]")
+        words[first - 1 : last + 1] = ["(*", name, ")"] if words[last + 1 :] else ["*", name]
+    else:
+        words[-1] = name
+    return f"typedef {' '.join(words)};".replace("* ", "*")
 
 
 def _element_of(pattern: bytes, unit: int) -> str:

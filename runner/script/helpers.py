@@ -3,7 +3,6 @@
 They are asked for by role. `Backend.helper_source` gives each role's source, in its own language.
 """
 
-from dataclasses import replace
 from enum import StrEnum
 from importlib import resources
 
@@ -11,7 +10,6 @@ from runner.arguments.base import Argument
 from runner.arguments.buffer import BufferArgument
 from runner.arguments.scalar import ScalarArgument
 from runner.config.schema import Kernel
-from runner.script.wrapper import Wrapper
 
 
 class Role(StrEnum):
@@ -47,12 +45,3 @@ def helper_kernel(
         local_size=(group,) if group else (),
         args=args,
     )
-
-
-def with_system_atomics(kernel: Kernel, opencl_version: int = 2) -> Kernel:
-    """A kernel that polls, built to use them. Any other stays as it is."""
-    polls = kernel.source == Role.RESIDENT or (isinstance(kernel, Wrapper) and kernel.mailbox)
-    if not polls or "-cl-std" in (kernel.options or ""):
-        return kernel
-    options = f"-cl-std=CL{opencl_version}.0 {kernel.options or ''}".strip()
-    return replace(kernel, options=options, defines={"SYSTEM_ATOMICS": "1"})

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import re
+import shlex
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -81,7 +82,7 @@ class Fuser:
             name=self.setting,
             file=f"the kernel that {self.setting} makes of {first.file}",
             entry="launchlab_wrapper",
-            options=first.options,
+            options=shlex.join(first.build.flags) or None,
             via=first.via,
             global_size=group,
             local_size=group,
@@ -101,7 +102,7 @@ class Fuser:
             offset = kernel.global_offset if any(kernel.global_offset) else ()
             return {
                 "language": PurePath(kernel.source).suffix,
-                "build options": (kernel.options or "", kernel.via),
+                "build options": (kernel.build.flags, kernel.via),
                 "global offset": offset and (offset, len(kernel.global_size)),
             }
 

@@ -1,19 +1,17 @@
 """Holds what the device left to the simulation, and to what the script says of its end."""
 
 import functools
-import re
 from collections.abc import Iterator
-from pathlib import PurePath
 
 import numpy as np
 
 from runner.arguments.data_types import Part
 from runner.backends.workspace import Workspace
-from runner.config.kernels import COMPILED
 from runner.engines.engine import Engine
 from runner.errors import WrongResult
 from runner.inputs.files import StoredFiles
-from runner.inputs.sources import without_comments
+from runner.programs.options import program_key
+from runner.programs.sources import may_vary
 from runner.script import data, state
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import lay_out
@@ -25,7 +23,6 @@ from runner.worker.comparing import poisoned
 from runner.worker.model import Model, Region
 from runner.worker.simulation import IdleSimulation, Simulation
 
-ATOMIC = re.compile(r"\batom")
 ON_THE_HOST = "the host's copy of {}"
 
 
@@ -75,13 +72,9 @@ class Prediction:
 
     @functools.cached_property
     def _may_vary(self) -> bool:
-        """With atomics, results that no formula gives may differ from run to run, and be right."""
-        names = {call.kernel.source for step in self.script.work() for call in calls_of(step)}
-        return any(
-            PurePath(name).suffix in COMPILED
-            or ATOMIC.search(without_comments(self.inputs[name].decode()))
-            for name in names & self.inputs.keys()
-        )
+        calls = (call for step in self.script.work() for call in calls_of(step))
+        kernels = {(program_key(c.kernel), c.kernel.entry): c.kernel for c in dict.fromkeys(calls)}
+        return any(may_vary(k, self.inputs) for k in kernels.values() if k.source in self.inputs)
 
     def _checked(self) -> Iterator[tuple[str, str, Model]]:
         """Each model that has something to compare: its buffer, its name in a message, and it."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from runner.errors import KernelError, Unsupported
+from runner.programs.sources import with_macros
 from runner.programs.wrapping import wrapper_source
 from runner.script.helpers import Role
 from runner.script.steps import calls_of
@@ -23,7 +24,7 @@ def built(nvrtc):
         """The PTX and the flags of each cell's kernel, once it is held to its description."""
         planned, found = plan(*words, folder=folder), []
         for kernel in (task.config.kernel for task in planned.tasks):
-            unit = units.unit_of(kernel, planned.inputs[kernel.source])
+            unit = units.unit_of(kernel, with_macros(kernel, planned.inputs[kernel.source]))
             parameters.check(kernel, unit, parameters.demands_of(kernel, unit, architecture))
             image, _ = compiler.compile_unit(unit, architecture, [unit.name_of(kernel)])
             found.append((image.decode(errors="replace"), unit.flags))
@@ -150,7 +151,7 @@ def test_cuda_sources(built, tmp_path, intel):
     words = "kernel=reversed", "kernel.entry=reversed<2>"
     ((ptx, flags),) = built(*words, "kernel.options=--use_fast_math", folder=LANGUAGE)
     assert ".extern .shared" in ptx
-    assert flags == ["--use_fast_math", "-DSHIFT=1"]
+    assert flags == ["--use_fast_math"]
     with pytest.raises(KernelError, match="takes a float buffer"):
         built(*words, "kernel.args.x.type=int", folder=LANGUAGE)
     files = {

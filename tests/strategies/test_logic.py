@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from runner.engines.structures import CComparison
 from runner.programs import c_text
-from runner.programs.outlines import Outline, as_typedef
 from runner.script.repeats import rolled
 from runner.script.requests import Comparison, versions_of
 from tests.strategies.test_rewrites import ADD, ADD_ARGS, script_of
@@ -65,23 +64,6 @@ def test_inputs_that_are_not_random_differ_too(tmp_path, init, versions):
     assert (buffer.variation and versions_of(buffer, {}).view("i4").tolist()) == versions
 
 
-def test_an_outline_finds_names_and_parameters():
-    outline = Outline("""
-        #define MACRO(a) \\
-            hidden(a)
-        typedef struct tag { int member; } Name; /* comment(); */
-        enum { FIRST, SECOND = 2 };
-        constant float4 table[2] = {(float4)(0), (float4)(1)}, other = (float4)(2);
-        kernel void k(global float rows[][4], Name n __attribute__((aligned(8))));
-        kernel void k(global float rows[][4], Name n __attribute__((aligned(8)))) { int inner; }
-        """)
-    assert outline.names() == {"tag", "Name", "FIRST", "SECOND", "table", "other", "k"}
-    assert [as_typedef(words, "T") for words in outline.parameters("k")] == [
-        "typedef global float (*T ) [ 4 ];",
-        "typedef Name T;",
-    ]
-
-
 def test_any_text_stays_text_in_c(tmp_path):
     texts = ['"); system("x', "*/ int x; /*", "a\\", "??/\n#error", "%s µs 7", "/*/"]
     lines = [
@@ -91,12 +73,3 @@ def test_any_text_stays_text_in_c(tmp_path):
     command = "cc", "-trigraphs", "-Wall", "-Werror", "-xc", "-", "-o", tmp_path / "program"
     subprocess.run(command, input=source, text=True, check=True)
     assert subprocess.check_output(tmp_path / "program", text=True) == "".join(texts)
-
-
-def test_an_outline_sees_through_aliases_of_constant_and_spares_built_in_macros():
-    outline = Outline(
-        "#define RO __constant\ntypedef RO float *table;\ntypedef global float *data;\n"
-        "#ifndef M_PI_F\n#define M_PI_F 3.14f\n#endif\n#ifndef N\n#define N 4\n#endif"
-    )
-    assert [outline.is_constant([name, "x"]) for name in ("table", "data")] == [True, False]
-    assert outline.stand_ins == {"M_PI_F"}

@@ -7,7 +7,9 @@ from cuda import pathfinder
 from cuda.bindings import nvrtc
 
 from runner.backends.cuda.units import STANDARD_HEADERS, Unit, header
+from runner.config.schema import Kernel
 from runner.errors import KernelError, Unsupported
+from runner.programs import signatures
 
 MOST_LOG_LINES = 40
 
@@ -44,6 +46,18 @@ def compile_unit(unit: Unit, architecture: str, expressions: Sequence[str]) -> B
         return Built(image, [name.decode() for name in lowered])
     finally:
         nvrtc.nvrtcDestroyProgram(program)
+
+
+def compile_entry(
+    kernel: Kernel, unit: Unit, architecture: str, expressions: Sequence[str]
+) -> Built:
+    """The same, for expressions that name this kernel, which the source may lack."""
+    try:
+        return compile_unit(unit, architecture, expressions)
+    except KernelError:
+        if unit.source.kernels and not unit.source.definitions(kernel.entry):
+            raise signatures.no_entry(kernel, unit.source.kernels) from None
+        raise
 
 
 def _cudas_headers() -> list[str]:

@@ -2,7 +2,7 @@
 
 from runner.arguments.base import AsImage, AsSampler
 
-# In the order of their numbers in macros.cl.
+# In the order of their numbers in kernel_source/opencl_c.h.
 ADDRESS_MODES = {"none": "CLAMP", "clamp_to_edge": "CLAMP", "clamp": "BORDER"}
 ADDRESS_MODES |= {"repeat": "WRAP", "mirrored_repeat": "MIRROR"}
 FILTERS = {"nearest": "POINT", "linear": "LINEAR"}

@@ -1,11 +1,9 @@
 """From an OpenCL compiler's options to NVRTC's, so that both do the same arithmetic."""
 
-import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from runner.config.schema import Kernel
-from runner.errors import KernelError, Unsupported
-from runner.programs.options import module_options
+from runner.errors import Unsupported
 
 # NVIDIA's OpenCL compiler divides and takes roots as loosely as OpenCL allows; NVRTC would not.
 USUAL = {"--ftz": "false", "--prec-div": "false", "--prec-sqrt": "false", "--fmad": "true"}
@@ -27,7 +25,7 @@ WITHOUT_EFFECT = (
 class Options:
     """What an OpenCL build's options ask of each stage."""
 
-    defines: dict[str, str | None] = field(default_factory=dict)  # None takes one away
+    defines: dict[str, str] = field(default_factory=dict)  # those that the compiler would add
     maths: dict[str, str] = field(default_factory=USUAL.copy)  # NVRTC's, with their values
     has_single_constants: bool = False
 
@@ -36,31 +34,21 @@ class Options:
         return [f"{name}={value}" if value else name for name, value in self.maths.items()]
 
 
-def split(kernel: Kernel) -> list[str]:
-    """Its options and defines, a word each. Headers' folders are left out: those were read."""
-    try:
-        words = iter(shlex.split(module_options(kernel)))
-    except ValueError as error:
-        raise KernelError(f"kernel.options: {error}. Close the quote.") from None
-    joined = [word + next(words, "") if word in ("-D", "-U") else word for word in words]
-    return [*joined, *(f"-D{name}={value}" for name, value in sorted(kernel.defines.items()))]
-
-
-def read_options(words: list[str]) -> Options:
+def read_options(words: Sequence[str]) -> Options:
     options = Options()
     for word in words:
-        name, has_value, value = word.partition("=")
-        if name.startswith("-D"):
-            options.defines[name[2:]] = value if has_value else "1"
-        elif name.startswith("-U"):
-            options.defines[name[2:]] = None
-        elif name in EQUIVALENTS:
+        name, _, value = word.partition("=")
+        if name in EQUIVALENTS:
             options.maths |= EQUIVALENTS[name]
         elif name == "-cl-nv-maxrregcount":
             options.maths["--maxrregcount"] = value
         elif name == "-cl-single-precision-constant":
             options.has_single_constants = True
-        elif name not in (*WITHOUT_EFFECT, "-cl-std"):
+        elif name == "-cl-std":
+            options.defines["__OPENCL_C_VERSION__"] = (
+                f"{value.removeprefix('CL').replace('.', '')}0"
+            )
+        elif name not in WITHOUT_EFFECT:
             raise Unsupported(f"the build option {word} has no counterpart in CUDA")
     if "-cl-fast-relaxed-math" in words:
         options.defines["__FAST_RELAXED_MATH__"] = "1"

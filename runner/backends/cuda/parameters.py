@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from runner.arguments.base import Parameter
 from runner.arguments.numeric import NumericArgument
 from runner.backends.cuda import translation
-from runner.backends.cuda.compiler import compile_unit
+from runner.backends.cuda.compiler import compile_entry
 from runner.backends.cuda.units import Unit, passed
 from runner.config.schema import Kernel
 from runner.errors import KernelError
 from runner.formulas.c_types import TYPES
-from runner.inputs.sources import without_comments
 from runner.programs import signatures
 from runner.programs.structs import members_in_source, struct_difference
 
@@ -42,7 +41,7 @@ def demands_of(kernel: Kernel, unit: Unit, architecture: str) -> Demands:
     group = f"typedef ::launchlab::numbers<{entry.group if entry else ''}> launchlab_group;"
     probe = replace(unit, body=f"{unit.body}\nnamespace {translation.NAMESPACE} {{ {group} }}")
     asked = facts, f"{translation.NAMESPACE}::launchlab_group"
-    built = compile_unit(probe, architecture, [f"launchlab::tell<{what}>" for what in asked])
+    built = compile_entry(kernel, probe, architecture, [f"launchlab::tell<{w}>" for w in asked])
     told, sizes = ([int(n) for n in re.findall(r"Ll(\d+)E", symbol)] for symbol in built.symbols)
     parameters = [_parameter(fact, list(known.values())) for fact in told]
     if entry:
@@ -91,7 +90,7 @@ def _misfit(argument: NumericArgument, parameter: Parameter, unit: Unit) -> str 
     if not argument.fields:
         is_padded = argument.parts[0].lanes == 3 and parameter.size not in (None, size)
         return f"a type of {parameter.size} bytes, not {size}," if is_padded else None
-    actual = members_in_source(without_comments(unit.expanded), parameter.type, {}, size)
+    actual = members_in_source(unit.source, parameter.type, size)
     if argument.is_raw_bytes or not actual:
         return None
     problem = struct_difference(argument.fields, actual)

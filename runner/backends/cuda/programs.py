@@ -7,13 +7,12 @@ from cuda.bindings import driver as cu
 
 from runner.backends.cuda import compiler, launches, parameters, units
 from runner.backends.cuda.calls import free_with
+from runner.config.kernels import COMPILED_ENTRIES
 from runner.config.schema import Kernel
 from runner.errors import KernelError, Unsupported
 from runner.programs import signatures
 
 LOG_BYTES = 4096
-PTX_ENTRY = re.compile(r"\.entry\s+([\w$]+)")
-DEVICE_VARIABLE = re.compile(r"__(device|managed)__[^(;{]*[;=\[]")
 
 
 class Program:
@@ -37,16 +36,18 @@ class Program:
         image, symbol = self.source, kernel.entry
         if unit := self.unit:
             target = f"sm_{self.architecture}"
-            image, (symbol,) = compiler.compile_unit(unit, target, [unit.name_of(kernel)])
+            image, (symbol,) = compiler.compile_entry(kernel, unit, target, [unit.name_of(kernel)])
         self._module = self._load(image, kernel) if self._module is None else self._module
         status, function = cu.cuModuleGetFunction(self._module, symbol.encode())
         if status and unit:  # a template's instance, which the first build did not make
-            if DEVICE_VARIABLE.search(unit.expanded):
+            if unit.source.keeps_state:
                 problem = f"{kernel.entry} would not share the variables of {kernel.file}"
                 raise Unsupported(f"{problem}: instantiate it in that file")
             status, function = cu.cuModuleGetFunction(self._load(image, kernel), symbol.encode())
         if status:
-            raise signatures.no_entry(kernel, PTX_ENTRY.findall(self.source.decode()))
+            raise signatures.no_entry(
+                kernel, re.findall(COMPILED_ENTRIES[".ptx"], self.source.decode())
+            )
         return function
 
     def _load(self, image: bytes, kernel: Kernel) -> Any:

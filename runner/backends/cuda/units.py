@@ -6,10 +6,12 @@ from importlib import resources
 
 from runner.arguments.base import Argument, LocalSpace
 from runner.backends.cuda import translation
-from runner.backends.cuda.options import read_options, split
-from runner.backends.cuda.preprocessor import preprocess
+from runner.backends.cuda.options import read_options
 from runner.config.schema import Kernel
 from runner.inputs.files import CUDAS_SUFFIXES
+from runner.kernel_source.options import Build
+from runner.kernel_source.preprocessor import OPENCL_C, preprocess
+from runner.kernel_source.source import Source, read
 from runner.programs import signatures
 
 OPENCL_HEADERS = ("types.cuh", "maths.cuh", "memory.cuh", "images.cuh")
@@ -22,7 +24,6 @@ STANDARD_HEADERS = (
 # Warnings would be about C++, not the user's C. The two numbers allow narrowing inside braces.
 OPENCL_FLAGS = ("--std=c++20", "--device-int128", "--disable-warnings", "--diag-suppress=2361,2362")
 NO_CONTRACTION = re.compile(r"#\s*pragma\s+OPENCL\s+FP_CONTRACT\s+OFF")
-CUDA_KERNEL = re.compile(r"__global__\s+void\s+(?:__\w+\([^)]*\)\s*)?(\w+)")
 
 
 def header(name: str) -> str:
@@ -38,7 +39,12 @@ class Unit:
     body: str
     flags: list[str]  # those that bear on the results or the speed
     entries: dict[str, translation.Entry] | None = None  # if it was OpenCL C
-    expanded: str = ""  # the user's own words, in which to look for a struct
+    text: str = ""  # the user's own
+
+    @property
+    def source(self) -> Source:
+        """It is read only for a check or an error, so that no build's time includes that."""
+        return read(self.text, ".cu" if self.entries is None else OPENCL_C)
 
     @property
     def code(self) -> str:
@@ -52,29 +58,20 @@ class Unit:
 
     def name_of(self, kernel: Kernel) -> str:
         """Its entry, as a C++ expression."""
-        if self._surely_lacks(kernel.entry):
-            raise signatures.no_entry(kernel, self.entries or CUDA_KERNEL.findall(self.expanded))
         if self.entries is None:
             return kernel.entry
+        if self.entries and kernel.entry not in self.entries:  # with none, NVRTC's log says more
+            raise signatures.no_entry(kernel, self.entries)
         return f"{translation.NAMESPACE}::{translation.cpp_name(kernel.entry)}"
-
-    def _surely_lacks(self, entry: str) -> bool:
-        """Where no kernel was made out, or a macro may make the name, NVRTC's log says more."""
-        if self.entries:
-            return entry not in self.entries
-        name = entry.partition("<")[0].rpartition(":")[2]
-        return not re.search(rf"##|\b{re.escape(name)}\s*\(", self.expanded)
 
 
 def unit_of(kernel: Kernel, source: bytes) -> Unit:
-    options, text = split(kernel), source.decode()
+    options, text = list(kernel.build.flags), source.decode()
     file = re.sub(r"[^\w .-]", "_", kernel.file)
     if kernel.source.endswith(".cu"):
-        return Unit(
-            file, header("facts.cuh"), f'#line 1 "{file}"\n{text}\n', options, expanded=text
-        )
+        return Unit(file, header("facts.cuh"), f'#line 1 "{file}"\n{text}\n', options, text=text)
     wanted = read_options(options)
-    expanded = preprocess(text, file, wanted.defines)
+    expanded = preprocess(Build(wanted.defines, ()).applied_to(text), OPENCL_C, file)
     if NO_CONTRACTION.search(expanded):
         wanted.maths["--fmad"] = "false"
     translated = translation.translate(expanded, wanted.has_single_constants)
@@ -83,7 +80,7 @@ def unit_of(kernel: Kernel, source: bytes) -> Unit:
     macros = dict.fromkeys(re.findall(r"#define (\w+)", headers))
     prelude = "\n".join([headers, *(f"#undef {name}" for name in macros)])
     body = f'namespace {translation.NAMESPACE} {{\n#line 1 "{file}"\n{translated.code}\n}}'
-    return Unit(file, prelude, body, wanted.flags, translated.entries, expanded)
+    return Unit(file, prelude, body, wanted.flags, translated.entries, text)
 
 
 def passed(kernel: Kernel) -> list[Argument]:

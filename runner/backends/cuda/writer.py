@@ -94,7 +94,7 @@ class CudaWriter(Writer):
         code = source
         if unit.entries is None:
             for name in units.STANDARD_HEADERS:
-                if re.search(rf'[<"]{re.escape(name)}[>"]', unit.expanded):
+                if re.search(rf'[<"]{re.escape(name)}[>"]', unit.text):
                     self.files[f"kernels/include/{name}"] = units.header("standard.cuh").encode()
         else:
             self.add_file("kernels", stem, ".cl", source)

@@ -1,5 +1,6 @@
 """An OpenCL device, through pyopencl."""
 
+import contextlib
 import ctypes
 import re
 import tempfile
@@ -36,9 +37,13 @@ from runner.config.schema import Kernel, Queue
 from runner.errors import DriverError, KernelError
 from runner.inputs.files import StoredFiles
 from runner.programs import signatures, spirv
-from runner.programs.options import module_options, program_key, source_options
+from runner.programs.options import (
+    atomics_options,
+    program_key,
+    source_options,
+    wants_system_atomics,
+)
 from runner.script.buffers import Array, Buffer
-from runner.script.helpers import with_system_atomics
 from runner.script.layout import PlacedStep
 
 POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
@@ -94,20 +99,23 @@ class OpenCL(Backend):
         self._memories.download(memory, data, offset)
 
     def build(self, kernel: Kernel) -> Any:
-        if "system_atomics" in self.info.features:
-            kernel = with_system_atomics(kernel, devices.major_version(self.device))
+        is_text = not spirv.is_wanted(kernel)
+        if self._has_atomics and is_text and wants_system_atomics(kernel, self.source_of(kernel)):
+            with contextlib.suppress(KernelError):  # not all OpenCL C 1.2 is also 2.0
+                return self._build(kernel, atomics_options(devices.major_version(self.device)))
         return self._build(kernel)
+
+    @property
+    def _has_atomics(self) -> bool:
+        return "system_atomics" in self.info.features
 
     def _build(self, kernel: Kernel, options: str = "", cache_dir: str | None = None) -> Any:
         source: bytes | str
+        text = self.source_of(kernel)
         if spirv.is_wanted(kernel):
             self.require("spirv", "SPIR-V support")
-            source, options = (
-                spirv.module_for(kernel, self.source_of(kernel)),
-                module_options(kernel),
-            )
+            source, options = spirv.module_for(kernel, text, self._has_atomics)
         else:
-            text = self.source_of(kernel)
             source, options = text.decode(), options + source_options(kernel, text)
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -147,7 +155,7 @@ class OpenCL(Backend):
 
     def _prober(self, kernel: Kernel) -> Prober:
         source = self.source_of(kernel)
-        return Prober(self.context, source.decode(), source_options(kernel, source), kernel.defines)
+        return Prober(self.context, source.decode(), source_options(kernel, source))
 
     def signatures(self, kernel: Kernel) -> list[Signature]:
         program, found = self.program(kernel), []

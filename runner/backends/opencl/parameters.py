@@ -1,7 +1,7 @@
 """Asks an OpenCL driver for a kernel's parameters, and its compiler for what their types are."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +12,8 @@ from runner.arguments.base import Argument, Parameter
 from runner.arguments.data_types import Member, Part, shape_of
 from runner.arguments.numeric import NumericArgument
 from runner.formulas.c_types import TYPES
-from runner.inputs.sources import without_comments
+from runner.kernel_source.preprocessor import OPENCL_C
+from runner.kernel_source.source import read
 from runner.programs.structs import members_in_source, struct_difference
 from runner.script.buffers import Array
 
@@ -31,14 +32,14 @@ kernel void launchlab_probe(global long *launchlab_out) {{ {} }}
 """
 # Declares a struct, sets its members, and gives its size and then its first bytes.
 STRUCT_PROBE = """
-{type} v {initializer};
-uchar *bytes = (uchar *)&v;
+{type} ll_value {initializer};
+uchar *ll_bytes = (uchar *)&ll_value;
 {assignments}
-launchlab_out[0] = sizeof v;
-for (size_t k = 0; k < sizeof v && k < {size}; k++)
-    ((global uchar *)(launchlab_out + 1))[k] = bytes[k];
+launchlab_out[0] = sizeof ll_value;
+for (size_t ll_k = 0; ll_k < sizeof ll_value && ll_k < {size}; ll_k++)
+    ((global uchar *)(launchlab_out + 1))[ll_k] = ll_bytes[ll_k];
 """
-CLEAR = "for (size_t k = 0; k < sizeof v; k++) bytes[k] = 0;"
+CLEAR = "for (size_t ll_k = 0; ll_k < sizeof ll_value; ll_k++) ll_bytes[ll_k] = 0;"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,6 @@ class Prober:
     context: Any
     source: str
     options: str
-    defines: Mapping[str, str]
 
     def parameters_of(self, entry: Any) -> list[Parameter]:
         """`entry` is a kernel of the source, built with argument information."""
@@ -106,9 +106,7 @@ class Prober:
                 return (
                     f"a {parameter.type} in which {'.'.join(part.names)} has another type or place"
                 )
-        actual = members_in_source(
-            without_comments(self.source), parameter.type, self.defines, size
-        )
+        actual = members_in_source(read(self.source, OPENCL_C), parameter.type, size)
         # The compiler cannot tell of a member that lies where the description has padding.
         if actual and parts and (problem := struct_difference(argument.fields, actual)):
             return f"a {parameter.type} {problem}"
@@ -147,12 +145,15 @@ def _literal(member: Member, number: Any) -> str:
 
 
 def _assignments(
-    members: tuple[Member, ...], numbers: Numbers, names: tuple[str, ...] = (), path: str = "v"
+    members: tuple[Member, ...],
+    numbers: Numbers,
+    names: tuple[str, ...] = (),
+    path: str = "ll_value",
 ) -> Iterator[str]:
     for member in members:
         own, place = (*names, member.name), f"{path}.{member.name}"
         if member.length:
-            index = f"k{len(own)}"
+            index = f"ll_k{len(own)}"
             yield f"for (int {index} = 0; {index} < {member.length}; {index}++)"
             place += f"[{index}]"
         yield "{"

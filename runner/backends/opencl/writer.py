@@ -1,7 +1,6 @@
 """OpenCL's side of an exported program. It makes the calls that steps.c does."""
 
 import functools
-from dataclasses import replace
 
 from runner.arguments.base import AsImage, AsSampler, ByValue, LocalSpace
 from runner.backends.opencl import placements
@@ -9,9 +8,13 @@ from runner.backends.opencl.spec import USM_KINDS
 from runner.backends.writing import MeasuredCell, Writer, checked, flags, plus, repeated
 from runner.config.schema import Kernel
 from runner.programs import c_text, spirv
-from runner.programs.options import ProgramKey, module_options, program_key, source_options
+from runner.programs.options import (
+    ProgramKey,
+    program_key,
+    source_options,
+    wants_system_atomics,
+)
 from runner.script.buffers import Buffer, Call
-from runner.script.helpers import with_system_atomics
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
     Barrier,
@@ -48,16 +51,11 @@ USM = "enqueue_usm_copy", "enqueue_usm_fill", "set_usm_argument"
 def build_arguments(writer: Writer, kernel: Kernel) -> tuple[str, str, str]:
     """The file and the options of OpenCL C, and whether it needs the device's newest language."""
     source = writer.source_of(kernel)
-    polling = (
-        with_system_atomics(kernel) if "system_atomics" in writer.cell.device.features else kernel
-    )
-    options = source_options(replace(polling, options=kernel.options), source)
+    has_atomics = "system_atomics" in writer.cell.device.features
+    is_newest = has_atomics and wants_system_atomics(kernel, source)
     file = writer.add_file("kernels", writer.stem_of(kernel), ".cl", source)
-    return (
-        file,
-        c_text.string(options),
-        "NEWEST_LANGUAGE" if polling != kernel else "USUAL_LANGUAGE",
-    )
+    options = c_text.string(source_options(kernel, source))
+    return file, options, "NEWEST_LANGUAGE" if is_newest else "USUAL_LANGUAGE"
 
 
 def _sizes(sizes: tuple[int, ...]) -> str:
@@ -127,9 +125,10 @@ class OpenCLWriter(Writer):
         if (key := program_key(kernel)) not in self._programs:
             stem = self.stem_of(kernel)
             if spirv.is_wanted(kernel):
-                module = spirv.module_for(kernel, self.source_of(kernel))
-                file = self.add_file("kernels", stem, ".spv", module)
-                made = f"build_spirv({file}, {c_text.string(module_options(kernel))})"
+                has_atomics = "system_atomics" in self.cell.device.features
+                module = spirv.module_for(kernel, self.source_of(kernel), has_atomics)
+                file = self.add_file("kernels", stem, ".spv", module.code)
+                made = f"build_spirv({file}, {c_text.string(module.options)})"
             else:
                 made = f"build({c_text.listed(build_arguments(self, kernel))})"
             self._programs[key] = self.declare("cl_program", self.name(stem, "_program"), made)

@@ -10,10 +10,12 @@ from typing import Any
 from runner.arguments.base import Argument, Parameter
 from runner.arguments.buffer import BufferArgument
 from runner.backends.sycl import part
-from runner.backends.sycl.declarations import Declarations, define_lines, defines_and_options
+from runner.backends.sycl.declarations import check_sizes, compiler_options
 from runner.config.schema import Kernel
 from runner.errors import DriverError, KernelError, Unsupported
 from runner.formulas.c_types import DTYPES
+from runner.inputs.files import SYCLS_SUFFIX
+from runner.kernel_source.source import Source, read
 from runner.programs import signatures
 
 LINE_DIRECTIVE = re.compile(r'\s*#\s*line\s+(\d+)(?:\s+"([^"]*)")?')
@@ -56,24 +58,29 @@ class Compiled:
         self._part = cpp = part.load("a kernel in SYCL C++")
         if not cpp.library.can_compile(queue.sycl_device.addressof_ref()):
             raise Unsupported("this device takes no SYCL source: build a .spv file with icpx")
-        text, defines, options = source.decode(), *defines_and_options(kernel)
-        self._declarations = Declarations(text, defines)
+        self._text = text = source.decode()
+        options = compiler_options(kernel)
         # After `using namespace std`, a plain name such as fill would be ambiguous.
         entry = re.sub(r"^(?=\w)", "::", kernel.entry)
         question = f"launchlab::tell<decltype(launchlab::facts({entry}))>"
         lists = _texts(options), _texts([entry, question])
-        unit = _unit(kernel, defines, text)
+        unit = _unit(kernel, text)
         if "<" in kernel.entry and "accessor" in text:
             print(CRASH_ADVICE, flush=True)  # a worker's output is shown only if it dies
         try:
             bundle = cpp.call("compile", queue.addressof_ref(), unit.encode(), *lists)
         except DriverError:
             log = _with_own_lines(cpp.last_error, unit)
-            raise _failure(kernel, self._declarations, log) from None
+            raise _failure(kernel, self._source, log) from None
         self._bundle = cpp.own("bundle", bundle)
         self.kernel = cpp.own("kernel", cpp.call("kernel_of", bundle, entry.encode()))
         symbol = cpp.call("symbol_of", bundle, question.encode()).decode()
         self.facts = [_fact(int(number)) for number in re.findall(r"Ll(\d+)E", symbol)]
+
+    @property
+    def _source(self) -> Source:
+        """It is read only for a check or an error, so that no build's time includes that."""
+        return read(self._text, SYCLS_SUFFIX)
 
     @functools.cached_property
     def as_drivers_own(self) -> part.Owned:
@@ -93,7 +100,7 @@ class Compiled:
                 raise Unsupported(f"{problem}: take one of 1, or a pointer")
             if fact.form == Taken.ACCESSOR:
                 _check_mode(kernel, argument, fact)
-        self._declarations.check_sizes(kernel)
+        check_sizes(kernel, self._source)
 
 
 def _check_mode(kernel: Kernel, argument: Argument, fact: Fact) -> None:
@@ -110,11 +117,10 @@ def _check_mode(kernel: Kernel, argument: Argument, fact: Fact) -> None:
         )
 
 
-def _unit(kernel: Kernel, defines: dict[str, str], text: str) -> str:
+def _unit(kernel: Kernel, text: str) -> str:
     facts = (part.SOURCES / "facts.hpp").read_text()
-    macros = define_lines(defines)
     parts = ["#include <sycl/sycl.hpp>", '#line 1 "facts.hpp"', facts]
-    parts += ['#line 1 "kernel.defines"', *macros, f'#line 1 "{_shown_name(kernel)}"', text]
+    parts += [f'#line 1 "{_shown_name(kernel)}"', text]
     return "\n".join([*parts, f'#line 1 "{ENTRY_KEY}"', ""])
 
 
@@ -142,17 +148,17 @@ def _texts(words: list[str]) -> Any:
     return (ctypes.c_char_p * (len(words) + 1))(*map(str.encode, words))
 
 
-def _failure(kernel: Kernel, declarations: Declarations, log: str) -> KernelError:
+def _failure(kernel: Kernel, source: Source, log: str) -> KernelError:
     first_error = next((line for line in log.splitlines() if "error: " in line), "")
     if not first_error.startswith(ENTRY_KEY):
         return KernelError(f"{kernel.file} does not build:\n{log}")
-    if not declarations.dimensions:
+    if not source.kernels:
         return KernelError(
             f"kernel.file: {kernel.file} has no free-function kernel {kernel.entry}. Move the "
             "lambda's body into a function that has the property nd_range_kernel (docs/sycl.md)."
         )
-    if not declarations.of(kernel):
-        return signatures.no_entry(kernel, declarations.dimensions)
+    if not any(own.is_kernel for own in source.definitions(kernel.entry)):
+        return signatures.no_entry(kernel, source.kernels)
     return KernelError(
         f"kernel.entry: {kernel.entry} is not one kernel of {kernel.file}. Give its namespace and "
         f"its template arguments, as in lib::scale<float>.\n{log}"

@@ -1,5 +1,6 @@
 """A SYCL device as far as dpctl reaches, and what the C++ part can hand to dpctl."""
 
+import contextlib
 import ctypes
 import functools
 import math
@@ -27,9 +28,12 @@ from runner.errors import KernelError, Unsupported
 from runner.formulas.c_types import DTYPES
 from runner.inputs.files import SYCLS_SUFFIX, StoredFiles
 from runner.programs import spirv
-from runner.programs.options import module_options, source_options
+from runner.programs.options import (
+    atomics_options,
+    source_options,
+    wants_system_atomics,
+)
 from runner.script.buffers import Array, Buffer, Polling
-from runner.script.helpers import with_system_atomics
 from runner.script.layout import PlacedStep
 
 # DPCTLKernelArgType numbers the scalars but half in the order of DTYPES, and then these.
@@ -136,13 +140,15 @@ class ThroughDpctl(Backend):
         source, has_atomics = self.source_of(kernel), "system_atomics" in self.info.features
         if self._needs_spirv(kernel):
             self.require("spirv", "SPIR-V support")
-            kernel = with_system_atomics(kernel) if has_atomics else kernel
-            module = spirv.module_for(kernel, source)
-            return dpctl.program.create_program_from_spirv(queue, module, module_options(kernel))
-        if has_atomics:
-            kernel = with_system_atomics(kernel, devices.opencl_version(self.info))
+            module = spirv.module_for(kernel, source, has_atomics)
+            return dpctl.program.create_program_from_spirv(queue, *module)
+        build = functools.partial(dpctl.program.create_program_from_source, queue, source.decode())
         options = source_options(kernel, source)
-        return dpctl.program.create_program_from_source(queue, source.decode(), options)
+        if has_atomics and wants_system_atomics(kernel, source):
+            # Not all OpenCL C 1.2 is also 2.0.
+            with contextlib.suppress(dpctl.program.SyclProgramCompilationError):
+                return build(atomics_options(devices.opencl_version(self.info)) + options)
+        return build(options)
 
     def check_signature(self, kernel: Kernel) -> None:
         if kernel.source.endswith(SYCLS_SUFFIX):

@@ -6,16 +6,15 @@ from importlib import resources
 from runner.arguments.base import ByValue, LocalSpace
 from runner.arguments.buffer import BufferArgument
 from runner.backends.opencl.writer import build_arguments
-from runner.backends.sycl.declarations import define_lines, defines_and_options
+from runner.backends.sycl.declarations import compiler_options
 from runner.backends.writing import MeasuredCell, Writer, plus, repeated
 from runner.config.schema import ACCESSOR, Kernel
 from runner.errors import Unsupported
 from runner.inputs.files import SYCLS_SUFFIX
+from runner.kernel_source.source import Source, read
 from runner.programs import c_text, spirv
-from runner.programs.options import module_options, program_key
-from runner.programs.outlines import Outline
+from runner.programs.options import program_key
 from runner.script.buffers import Buffer, Call
-from runner.script.helpers import with_system_atomics
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
     Barrier,
@@ -98,16 +97,17 @@ class SyclWriter(Writer):
     def _built(self, kernel: Kernel) -> str:
         source, stem, device = self.source_of(kernel), self.stem_of(kernel), self.cell.device
         if kernel.source.endswith(SYCLS_SUFFIX):
-            defines, options = defines_and_options(kernel)
-            lines = ["#include <sycl/sycl.hpp>", *define_lines(defines), source.decode()]
-            file = self.add_file("kernels", stem, SYCLS_SUFFIX, "\n".join(lines).encode())
+            options = compiler_options(kernel)
+            file = self.add_file(
+                "kernels", stem, SYCLS_SUFFIX, b"#include <sycl/sycl.hpp>\n" + source
+            )
             entry = c_text.string(re.sub(r"^(?=\w)", "::", kernel.entry))
             return f"from_sycl({file}, {entry}, {{{c_text.listed(map(c_text.string, options))}}})"
         entry = c_text.string(kernel.entry)
         if spirv.is_wanted(kernel) or device.through not in ("opencl", ""):
-            polling = with_system_atomics(kernel) if "system_atomics" in device.features else kernel
-            file = self.add_file("kernels", stem, ".spv", spirv.module_for(polling, source))
-            return f"from_spirv({file}, {entry}, {c_text.string(module_options(kernel))})"
+            module = spirv.module_for(kernel, source, "system_atomics" in device.features)
+            file = self.add_file("kernels", stem, ".spv", module.code)
+            return f"from_spirv({file}, {entry}, {c_text.string(module.options)})"
         if (key := program_key(kernel)) not in self._programs:
             made = f"build({c_text.listed(build_arguments(self, kernel))})"
             self._programs[key] = self.declare("cl_program", self.name(stem, "_program"), made)
@@ -126,9 +126,11 @@ class SyclWriter(Writer):
         given = [f"give(group, {index}, {own});" for index, own in enumerate(arguments)]
         return [*given, f"group.parallel_for({shape}, *{name});"]
 
+    def _read(self, kernel: Kernel) -> Source:
+        return read(self.source_of(kernel).decode(), SYCLS_SUFFIX)
+
     def _require_only_accessors(self, kernel: Kernel) -> None:
-        name = kernel.entry.partition("<")[0].rpartition(":")[2]
-        declared = Outline(self.source_of(kernel).decode()).parameters(name) or []
+        declared = self._read(kernel).parameters(kernel.entry) or []
         if isinstance(kernel, Wrapper) or any("*" in words for words in declared):
             raise Unsupported(
                 "SYCL C++ with memory=accessor is exported only where the kernel is no wrapper, "
@@ -145,7 +147,7 @@ class SyclWriter(Writer):
                 return "{}({})".format(*plain) if plain else raw
             case LocalSpace(dtype, length):
                 size = length * dtype.itemsize
-                if is_cpp and b"work_group_memory" in self.source_of(call.kernel):
+                if is_cpp and "work_group_memory" in self._read(call.kernel).words.read:
                     return f"experimental::work_group_memory<unsigned char[]>({size}, group)"
                 unit = dtype.itemsize if is_cpp else 1
                 return f"sycl::local_accessor<Bytes<{unit}>>({size // unit}, group)"

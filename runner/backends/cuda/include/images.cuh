@@ -1,7 +1,7 @@
 // OpenCL C's images and samplers, on CUDA's textures and surfaces.
 namespace opencl {
 
-typedef uint sampler_t; // the sum of its constants in macros.cl
+typedef uint sampler_t; // the sum of its constants in kernel_source/opencl_c.h
 
 // A texture has its sampler built in, so an image has one for each. images.py fills this in.
 template <int sides> struct image {

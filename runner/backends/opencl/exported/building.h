@@ -20,7 +20,8 @@ static inline cl_program built(cl_program program, cl_device_id device, const ch
     fail("a kernel does not build:\n%s", log);
 }
 
-/* Atomics that the host sees need OpenCL C 2.0 or 3.0, which a compiler must be asked for. */
+/* Atomics that the host sees need OpenCL C 2.0 or 3.0, which a compiler must be asked for. A
+ * source that is not valid in those is built without them. */
 enum language { USUAL_LANGUAGE, NEWEST_LANGUAGE };
 
 static inline cl_program build_for(cl_context context, cl_device_id device, const char *file,
@@ -31,7 +32,10 @@ static inline cl_program build_for(cl_context context, cl_device_id device, cons
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &error);
     check(error, "clCreateProgramWithSource");
     CHECK(clGetDeviceInfo(device, CL_DEVICE_VERSION, sizeof version, version, NULL));
-    check(asprintf(&newest, "-cl-std=CL%c.0 %s", version[strlen("OpenCL ")], options) < 0,
+    char major = version[strlen("OpenCL ")];
+    check(asprintf(&newest, "-cl-std=CL%c.0 -D LL_SYSTEM_ATOMICS %s", major, options) < 0,
           "asprintf");
-    return built(program, device, language == NEWEST_LANGUAGE ? newest : options);
+    if (language == NEWEST_LANGUAGE && !clBuildProgram(program, 1, &device, newest, NULL, NULL))
+        return program;
+    return built(program, device, options);
 }

@@ -1,21 +1,84 @@
-"""Preprocessed C as a list of words, each of which can be given another text."""
+"""The one tokeniser: C as a list of words, each of which can be given another text."""
 
+import functools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 TOKEN = re.compile(
     r"""(?P<space>^[ \t]*\#.*|\s)
       | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
-      | \.?\d(?:[eEpP][+-]|[\w.])* | \w+
-      | -> | \+\+ | -- | && | \|\| | (?:<<|>>|[-+*/%&|^<>=!])=? | .""",
+      | \.?\d(?:[eEpP][+-]|[\w.]|'\w)* | \w+
+      | -> | \#\# | \+\+ | -- | && | \|\| | (?:<<|>>|[-+*/%&|^<>=!])=? | .""",
     re.X | re.M,
 )
 CLOSING = {"(": ")", "[": "]", "{": "}"}
 ASSIGNMENTS = {f"{operator}=" for operator in ("", *"+-*/%&|^", "<<", ">>")}
+STRING_OR_COMMENT = re.compile(r"""'\\?"'|"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.S)
+DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(\w+\()?")
+
+
+def without_comments(text: str) -> str:
+    """With the same lines."""
+
+    def blank(found: re.Match[str]) -> str:
+        return found[0] if not found[0].startswith("/") else " " + "\n" * found[0].count("\n")
+
+    return STRING_OR_COMMENT.sub(blank, text)
+
+
+def _joined(text: str) -> str:
+    """As the preprocessor first sees it: lines that go on are one, and a comment is a space."""
+    spliced = text.replace("\\\n", "")
+    return STRING_OR_COMMENT.sub(lambda found: " " if found[0][0] == "/" else found[0], spliced)
+
+
+@functools.lru_cache(maxsize=16)
+def names_in(text: str) -> frozenset[str]:
+    """All that it mentions outside comments, in any branch and any macro."""
+    return frozenset(re.findall(r"\w+", _joined(text)))
+
+
+@dataclass(frozen=True)
+class Line:
+    """One line of a source that is not preprocessed."""
+
+    directive: str | None  # such as "define"
+    words: list[str]  # those after that
+    defines_a_function: bool = False
+
+
+def lines_of(text: str) -> list[Line]:
+    lines = []
+    for line in _joined(text).split("\n"):
+        if found := DIRECTIVE.match(line):
+            is_function = found[1] == "define" and bool(found[2])
+            lines.append(Line(found[1], _split(line[found.end(1) :]), is_function))
+        elif words := _split(line):
+            lines.append(Line(None, words))
+    return lines
+
+
+def _split(line: str) -> list[str]:
+    return [token[0] for token in TOKEN.finditer(line) if not token["space"]]
+
+
+def without_attributes(given: Sequence[str]) -> list[str]:
+    words, kept, place = Words(" ".join(given)), [], 0
+    while words[place]:
+        if words[place] == "__attribute__":
+            place = words.partner(place + 1)
+        else:
+            kept.append(words[place])
+        place += 1
+    return kept
 
 
 class Words:
-    """Indexing gives the words as they were read, and "" past either end. `output` may change."""
+    """The words of a text that has no comments. Its directives count as space.
+
+    Indexing gives the words as they were read, and "" past either end. `output` may change.
+    """
 
     def __init__(self, text: str) -> None:
         self.read: list[str] = []

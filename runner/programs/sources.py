@@ -1,0 +1,52 @@
+"""The text that a compiler gets for a kernel, and what that text tells of it."""
+
+import itertools
+import re
+from pathlib import PurePath
+
+from runner.config.kernels import COMPILED
+from runner.config.schema import Kernel
+from runner.inputs.files import StoredFiles
+from runner.kernel_source.source import Source, read
+
+# OpenCL C's, CUDA's, C++'s, the compilers' own, and PTX's in a string.
+ATOMIC = re.compile(
+    r"""atom(ic)?_(add|sub|xchg|inc|dec|cmpxchg|min|max|and|or|xor)
+      | atomic_(fetch|exchange|compare_exchange|flag|load|store)\w*
+      | atomic(Add|Sub|Exch|Min|Max|Inc|Dec|CAS|And|Or|Xor)(_block|_system)?
+      | atomic(_ref|_accessor)? | __(nv_|opencl_|c11_)?atomic_\w+ | __sync_\w*_and_\w+
+      | ".*\b(atom|red)\..*" """,
+    re.X,
+)
+
+
+def is_compiled(kernel: Kernel) -> bool:
+    return PurePath(kernel.source).suffix in COMPILED
+
+
+def with_macros(kernel: Kernel, text: bytes) -> bytes:
+    return text if is_compiled(kernel) else kernel.build.applied_to(text.decode()).encode()
+
+
+def source_of(kernel: Kernel, inputs: StoredFiles) -> Source:
+    """For a kernel of the user's that is not compiled."""
+    text = with_macros(kernel, inputs[kernel.source]).decode()
+    return read(text, PurePath(kernel.source).suffix)
+
+
+def may_vary(kernel: Kernel, inputs: StoredFiles) -> bool:
+    """With atomics, results that no formula gives may differ from run to run, and be right."""
+    if is_compiled(kernel):
+        return True
+    source = source_of(kernel, inputs)
+    words = source.used_by(kernel.entry)
+    # A variable may have such a name too.
+    called = {word for word, after in itertools.pairwise(words) if after in {*"(<"}}
+    texts = {word for word in words if word.startswith('"')}
+    suspects = called | texts | set(source.doubts.words)
+    return source.doubts.has_unknown_words or any(map(ATOMIC.fullmatch, suspects))
+
+
+def may_keep_state(kernel: Kernel, inputs: StoredFiles) -> bool:
+    """Whether its program may have variables of its own, which outlive a launch."""
+    return is_compiled(kernel) or source_of(kernel, inputs).keeps_state
