@@ -19,7 +19,7 @@
 #endif
 
 // It leaves after `patience` polls without a request, so it never outlives its host for long, and
-// after MOST_REQUESTS, to stay clear of display watchdogs.
+// after MOST_REQUESTS. To stay clear of display watchdogs, the host also ends it by the clock.
 //
 // A poll across PCIe takes about a microsecond. One sent straight after a reply arrives before the
 // host has written again, and the next request waits for it to return. So the kernel holds off after

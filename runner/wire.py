@@ -11,6 +11,7 @@ import json
 import types
 import typing
 import zlib
+from enum import EnumType
 from typing import Any, NewType, TypeVar
 
 import numpy as np
@@ -79,6 +80,8 @@ def decode_as(hint: Any, value: Any) -> Any:
         return origin(decode_as(parts[0], item) for item in _checked(value, list))
     if dataclasses.is_dataclass(hint):
         return _record(hint, _checked(value, dict))
+    if isinstance(hint, EnumType):
+        return hint(value)
     if hint is bytes:
         return base64.b64decode(_checked(value, str))
     return _checked(value, int | float if hint is float else str if hint is Packed else hint)

@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 
 import runner
+from runner.analysis.results import Results
+from runner.analysis.warnings import warnings
 from runner.errors import UsageError
 from runner.planning.plan import make_plan
 
@@ -31,6 +33,10 @@ def measure(tmp_path, *words):
 
 def table_of(summary, name):
     return runner.load(summary.attrs["folder"], table=name)
+
+
+def warnings_about(summary, text):
+    return [own for own in warnings(Results([Path(summary.attrs["folder"])])) if text in own]
 
 
 def cli(*words, env=None, **options):

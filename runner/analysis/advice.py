@@ -18,7 +18,7 @@ from runner.analysis.contrasts import (
 from runner.analysis.overrides import override
 from runner.analysis.results import Results, key_of
 from runner.analysis.rows import Row
-from runner.analysis.statistics import TOO_FEW, Ratio
+from runner.analysis.statistics import Ratio
 from runner.analysis.tables import Table, pause_of, verification_notes
 from runner.analysis.wording import against, device_and_driver, in_brackets, ratio_notes
 from runner.cells.schema import FIELDS
@@ -145,7 +145,7 @@ def _gain(results: Results, choice: Choice, row: Row) -> str:
         return ""
     ratio = choice.gain(results, row)
     if not ratio.is_telling:
-        return f"{ratio}, {TOO_FEW}"
+        return f"{ratio}, unsure"
     return (
         f"{ratio}, a tie"
         if ratio.low and ratio.high and ratio.low <= 1 <= ratio.high
@@ -228,7 +228,7 @@ def best_ways(results: Results, found: list[Choice]) -> Iterator[str]:
                 f"{against(gain, written, best)}."
             ) + (f" That is: {'; '.join(steps)}." if steps else "")
         else:
-            doubt = "that is a tie" if gain.is_telling else f"there are {TOO_FEW}"
+            doubt = "that is a tie" if gain.is_telling else gain.doubt
             yield (
                 f"{when}, no way clearly speeds up {work}. As written it takes {gain} as long as "
                 f"with {' '.join(words)}, but {doubt}: {against(gain, written, best)}."

@@ -11,6 +11,7 @@ from runner.analysis.contrasts import shown
 from runner.analysis.results import DATA_FILES, Results
 from runner.analysis.rows import Row
 from runner.analysis.tables import Table
+from runner.host.variables import DEBUG_SWITCH, needs_debug_keys
 from runner.inputs.files import STORED_NAME
 from runner.keys import trees
 from runner.store.settings import by_name
@@ -44,10 +45,21 @@ def _provenance(results: Results) -> Values:
     return values
 
 
+def _reads_debug_keys(results: Results) -> bool:
+    return DEBUG_SWITCH in results.shell() or any(
+        row.get(f"env_{DEBUG_SWITCH}") for row in results.rows
+    )
+
+
 def _provenance_changes(old: Results, new: Results) -> list[Difference]:
     found = _differences(_provenance(old), _provenance(new))
     # Not every release has recorded the effort.
     found = [d for d in found if (d.old and d.new) or not d.key.startswith("effort.")]
+    # A run that did not read Intel's debug keys has no record of them, whatever its shell had.
+    if not all(map(_reads_debug_keys, (old, new))):
+        variables = (d for d in found if d.key.startswith("env."))
+        unknown = {d.key for d in variables if needs_debug_keys(d.key.removeprefix("env."))}
+        found = [d for d in found if d.key not in unknown]
     return [d for d in found if not d.key.startswith(DATA_FILES)]  # the settings show those
 
 

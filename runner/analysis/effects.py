@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from runner.analysis.contrasts import PLACE, alike, fastest, label, shown
 from runner.analysis.overrides import override
 from runner.analysis.rows import Row
-from runner.analysis.statistics import TOO_FEW, holm, verdicts
+from runner.analysis.statistics import holm, verdicts
 from runner.analysis.wording import Narrator, against
 from runner.analysis.work import by_work
 from runner.protocols.base import View
@@ -59,7 +59,7 @@ def _effect(narrator: Narrator, pairs: list[Pair], subject: str, *own: str) -> I
         extreme = f", the largest of {len(pairs)} comparisons" if len(pairs) > 1 else ""
         yield f"{subject} takes {ratio} the time: {against(ratio, row, base)}{extreme}."
     elif not ratio.is_telling:
-        yield f"{subject} took {ratio} the time, but there are {TOO_FEW}."
+        yield f"{subject} took {ratio} the time, but {ratio.doubt}."
     elif set(verdicts(ratios)) == {"same"}:
         yield f"{subject} takes the same time, within 5%: {ratio}."
     else:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from runner.analysis.contrasts import PLACE, alike, fastest, label, varying
 from runner.analysis.rows import Row
-from runner.analysis.statistics import TOO_FEW
 from runner.analysis.wording import Narrator, against
 
 
@@ -22,7 +21,7 @@ def _contest(narrator: Narrator, rows: list[Row], sizes: int) -> str | None:
     times = f"{ratio} as long: {against(ratio, slow, quick)}"
     if ratio.low and ratio.low > 1:
         return f"{label(quick, names)} is fastest, and {label(slow, names)} takes {times}"
-    doubt = "none is clearly fastest" if ratio.is_telling else f"there are {TOO_FEW}"
+    doubt = "none is clearly fastest" if ratio.is_telling else ratio.doubt
     return f"{doubt}. Against {label(quick, names)}, {label(slow, names)} takes {times}"
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from runner.analysis.contrasts import cost, fastest, figure, label, varying
 from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row
-from runner.analysis.statistics import TOO_FEW, Ratio
+from runner.analysis.statistics import Ratio
 from runner.analysis.wording import Narrator, caveat
 from runner.analysis.work import by_work
 
@@ -76,16 +76,17 @@ def _described(ranking: Ranking, names: list[str], size: str) -> str:
             f"The {cells} are tied: the slowest takes {slowest.to_best} the fastest's {cost(best)}."
         )
     if len(close) == len(ranking.others):
+        unsure = next(standing.to_best for standing in ranking.others if not standing.is_tied)
         return (
             f"Of the {cells}, the slowest took {slowest.to_best} the fastest's {cost(best)}, but "
-            f"there are {TOO_FEW} them apart."
+            f"{unsure.doubt} them apart."
         )
     text = f"Fastest{size}: {label(best, names) or 'the default'}, at {cost(best)}"
     text += f" per {best.presentation.unit}" if best.presentation.is_per_launch else ""
     if (best["untimed_us"] or 0) > NOTABLY_UNTIMED * best["sample_median_us"]:
         text += f", with {figure(best['untimed_us'])} µs of untimed work a sample"
     if close:
-        link = "tied with" if close[0].is_tied else f"with {TOO_FEW} it from"
+        link = "tied with" if close[0].is_tied else f"though {close[0].to_best.doubt} it from"
         text += f", {link} {label(close[0].row, names) or 'the default'}"
         text += f" and {len(close) - 1} more" if close[1:] else ""
     # The very slowest may be so only by a few noisy rounds.

@@ -6,6 +6,7 @@ import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from runner.cells.secrets import secret_values
 from runner.keys import trees
 from runner.keys.trees import Tree
 from runner.protocols.base import View
+from runner.records.fingerprints import Fingerprint, from_text
 from runner.store import columns
 from runner.store.files import Damaged
 from runner.store.settings import column_name
@@ -82,6 +84,8 @@ class Results:
     def _find_used_up(self) -> list[Row]:
         """The cells whose kernel takes a clearly different time on fresh data."""
         rows = [row for row in self.ok if row["fresh_us"] and row["used_us"]]
+        # A round that saw no difference in an output records none, and most rounds must have.
+        rows = [row for row in rows if 2 * len(self.rounds(row, "fresh_us")) > row["rounds"]]
         ratios = [paired(self.rounds(row, "fresh_us"), self.rounds(row, "used_us")) for row in rows]
         found = []
         for row, differs in zip(rows, holm(ratios), strict=True):
@@ -176,8 +180,8 @@ class Results:
             own.settings += [name for name in given.settings if name not in own.settings]
 
     @functools.cache  # noqa: B019  (a Results lives as long as its command)
-    def _rounds(self, column: str) -> dict[Key, dict[int, float]]:
-        found: dict[Key, dict[int, float]] = defaultdict(dict)
+    def _rounds(self, column: str) -> dict[Key, dict[int, Any]]:
+        found: dict[Key, dict[int, Any]] = defaultdict(dict)
         for stored in self.runs.values():
             names = [*KEY, "round", column]
             table = stored.table("rounds", names)
@@ -196,6 +200,11 @@ class Results:
         per = row["launches_per_wait"] if row.presentation.is_per_launch else 1
         return {n: value / per for n, value in self.rounds(row, "sample_median_us").items()}
 
+    def fingerprints(self, row: Row) -> dict[str, Fingerprint]:
+        """Of the outputs that no `expect` gives, by their names."""
+        texts = self._rounds("fingerprints").get(key_of(row), {})
+        return from_text(texts[min(texts)]) if texts else {}
+
     @functools.cached_property
     def _stopped_early(self) -> set[str]:
         """The runs whose results decided their number of rounds."""
@@ -204,9 +213,11 @@ class Results:
     def ratio(self, top: Row, bottom: Row) -> Ratio:
         if (top["run_id"], top["host"]) == (bottom["run_id"], bottom["host"]):
             allowance = STOPPING_ALLOWANCE if top["run_id"] in self._stopped_early else 1
-            return paired(self.rounds(top), self.rounds(bottom), allowance=allowance)
-        drift = usual_drift(top["device_type"], bottom["device_type"])
-        return welch(self.rounds(top), self.rounds(bottom), drift)
+            ratio = paired(self.rounds(top), self.rounds(bottom), allowance=allowance)
+        else:
+            drift = usual_drift(top["device_type"], bottom["device_type"])
+            ratio = welch(self.rounds(top), self.rounds(bottom), drift)
+        return replace(ratio, quotient=top["median_us"] / bottom["median_us"])
 
     def events(self, row: Row, samples: int, rounds: int = 1) -> list[Values]:
         """The commands of the first few steady samples of the cell's most typical rounds."""

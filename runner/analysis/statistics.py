@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -18,7 +18,8 @@ WIDEST_TELLING = 4  # an interval that includes 1 and spans more than this facto
 # A run that stops once its intervals are tight tends to stop when they are too tight by chance.
 STOPPING_ALLOWANCE = 1.05
 TRIMMED_SHARE = 0.2  # of the rounds, at each end
-TOO_FEW = "too few rounds to tell"
+ENOUGH_ROUNDS = 6  # from here on, an interval that tells nothing is the fault of the noise
+TOO_FEW, TOO_NOISY = "too few rounds to tell", "the rounds are too noisy to tell"
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Ratio:
     p: float = 1.0  # of a difference this large between equal cells
     error: float = 0.0  # the standard error of the ratio's logarithm
     freedom: float = 0.0
+    quotient: float | None = None  # of the two cells' medians
 
     @property
     def is_telling(self) -> bool:
@@ -38,14 +40,27 @@ class Ratio:
             return False
         return not self.low <= 1 <= self.high or self.high <= WIDEST_TELLING * self.low
 
+    @property
+    def shown(self) -> float:
+        """A mean over wild rounds may be far from both cells' figures, so those stand for it."""
+        return self.value if self.is_telling else self.quotient or self.value
+
+    @property
+    def doubt(self) -> str:
+        """Why one that is not telling is so. It ends with "to tell"."""
+        return TOO_NOISY if self.freedom >= ENOUGH_ROUNDS - 1 else f"there are {TOO_FEW}"
+
     def among(self, count: int) -> "Ratio":
         """Widened so that it holds although it was picked from `count` comparisons."""
-        return _ratio(math.log(self.value), self.error, self.freedom, count) if self.error else self
+        if not self.error:
+            return self
+        widened = _ratio(math.log(self.value), self.error, self.freedom, count)
+        return replace(widened, quotient=self.quotient)
 
     def __str__(self) -> str:
-        digits = max(2 - math.floor(math.log10(self.value)), 0) - (self.value < 1)
+        digits = max(2 - math.floor(math.log10(self.shown)), 0) - (self.shown < 1)
         if not self.is_telling:
-            return f"{self.value:.{digits}f}×"
+            return f"{self.shown:.{digits}f}×"
         return f"{self.value:.{digits}f}× [{self.low:.{digits}f}, {self.high:.{digits}f}]"
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from runner.analysis.contrasts import alike, fastest
 from runner.analysis.results import Results, Values
 from runner.analysis.rows import Row
-from runner.analysis.statistics import TOO_FEW, Ratio
+from runner.analysis.statistics import Ratio
 from runner.protocols.base import HOST_COPY_KEYS, View
 
 OVERLAP = 1.02  # below this, the stamps' resolution could explain it
@@ -31,7 +31,7 @@ class PingPong:
     def overhead_text(self) -> str:
         ratio = self.overhead
         if not (ratio.low and ratio.high and ratio.is_telling):
-            return f"{ratio.value - 1:.0%} ({TOO_FEW})"
+            return f"{ratio.shown - 1:.0%} ({ratio.doubt})"
         return f"{ratio.value - 1:.0%} [{ratio.low - 1:.0%}, {ratio.high - 1:.0%}]"
 
 

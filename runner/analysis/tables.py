@@ -23,7 +23,6 @@ from runner.analysis.contrasts import (
 from runner.analysis.ranking import Ranking, rankings
 from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row
-from runner.analysis.statistics import TOO_FEW
 from runner.analysis.wording import device_and_driver, listed, ratio_notes
 from runner.analysis.work import by_work
 from runner.protocols.base import HOST_COPY_KEYS, View
@@ -32,6 +31,7 @@ from runner.script.layout import USERS_MARK
 Columns = dict[str, Callable[[Row], str]]
 MOST_PLACES, MOST_SIZES = 6, 8  # that stand side by side
 LEADING_WAYS = 8  # the advice has picked from the rest
+MOST_REASONS = 5
 
 
 @dataclass(frozen=True)
@@ -72,11 +72,14 @@ def _table(results: Results, title: str, rows: Sequence[Row], columns: Columns) 
 
 
 def verification_notes(rows: Sequence[Row]) -> list[str]:
-    names = dict.fromkeys(
-        name for row in rows if row["unchecked"] for name in row["unchecked"].split(", ")
+    texts = (
+        row["why_unchecked"] or f"No `expect` puts {row['unchecked']} to the test."  # of old runs
+        for row in rows
+        if row["unchecked"]
     )
-    cause = "for want of an `expect` that a kernel which does nothing would fail"
-    return [f"Not verified, {cause}: {shown(', '.join(names))}."] if names else []
+    reasons = list(dict.fromkeys(line for text in texts for line in text.splitlines()))
+    notes = [f"Not verified: {shown(reason)}" for reason in reasons[:MOST_REASONS]]
+    return [*notes, "The column why_unchecked has more."] if reasons[MOST_REASONS:] else notes
 
 
 def _joint_verification(cells: dict[str, Row]) -> str:
@@ -127,7 +130,7 @@ def _ranking_notes(texts: Collection[str], amounts: int, cells: int) -> Iterator
     if any(text.startswith("tied") for text in texts):
         yield f"Tied: not told apart from the best, allowing for all pairs of {cells} cells."
     if any(text.startswith("unsure") for text in texts):
-        yield f"Unsure: there are {TOO_FEW}, or they differ too much."
+        yield "Unsure: the rounds are too few or too noisy to tell. This is the medians' quotient."
 
 
 def _has_untimed_work(row: Row) -> bool:

@@ -1,9 +1,11 @@
 """Reasons to distrust a figure, each with a remedy that fits the settings in use."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
+from runner.analysis.agreement import other_results
 from runner.analysis.contrasts import figure, shown
 from runner.analysis.distributions import histograms, two_modes
 from runner.analysis.results import Results, key_of
@@ -12,7 +14,7 @@ from runner.analysis.wording import Narrator
 from runner.protocols.base import View
 
 NOISY, DRIFTING, NEAR_FLOOR = 0.25, 0.1, 0.1  # shares, which docs/analysis.md explains
-MOST_HISTOGRAMS, MOST_USED_UP = 2000, 5
+MOST_HISTOGRAMS, MOST_USED_UP, MOST_TEXTS = 2000, 5, 4
 RESIDENT_AT_WORST_US, TIME_SLICE_US, STARVED_PERCENT = 100, 500, 70
 
 
@@ -53,11 +55,26 @@ def _unended(narrator: Narrator) -> Iterator[str]:
 
 def _like_replies(narrator: Narrator) -> Iterator[str]:
     rows = [row for row in narrator.results.ok if row["replies_differ"] is False]
-    for row in rows[:1]:
+    for why, alike in _by_text(rows, "why_replies_alike"):
         yield (
-            f"A stale reply would have passed in the timed samples{narrator.at(row)}"
-            f"{_others(len(rows))}: the replies are all alike, or depend on earlier requests. Give "
-            "an input `init: random`, and set reset=true if a buffer has state."
+            f"A stale reply would have passed in the timed samples{narrator.at(alike[0])}"
+            f"{_others(len(alike))}: {why or 'the replies are alike, or depend on earlier ones'}."
+        )
+
+
+def _by_text(rows: list[Row], column: str) -> list[tuple[str, list[Row]]]:
+    groups: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        groups[shown(row[column] or "")].append(row)
+    return list(groups.items())[:MOST_TEXTS]
+
+
+def _foreknown(narrator: Narrator) -> Iterator[str]:
+    rows = [row for row in narrator.results.ok if row["foreknowledge"]]
+    for known, alike in _by_text(rows, "foreknowledge"):
+        yield (
+            f"In this loop{narrator.at(alike[0], 'dispatch')}{_others(len(alike))}, {known}. The "
+            "figure holds only for a program that knows those values so far ahead."
         )
 
 
@@ -184,7 +201,8 @@ def doubts_about_the_work(results: Results) -> list[str]:
     used_up = list(_used_up(narrator))
     if more := used_up[MOST_USED_UP:]:
         used_up[MOST_USED_UP:] = [f"Likewise in {len(more)} more cells: see fresh_us and used_us."]
-    return [*map(shown, results.notices), *used_up, *_unended(narrator), *_busy_cores(narrator)]
+    kinds = other_results, _unended, _foreknown, _busy_cores
+    return [*map(shown, results.notices), *used_up, *(t for kind in kinds for t in kind(narrator))]
 
 
 def warnings(results: Results) -> list[str]:

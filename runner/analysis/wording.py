@@ -52,7 +52,7 @@ def estimate(rounds: Iterable[float], unit: str = " µs", positive: bool = False
 
 
 def _departure(ratio: Ratio, top: Row, bottom: Row) -> float:
-    return float(abs(ratio.value * bottom["median_us"] / top["median_us"] - 1))
+    return float(abs(ratio.shown * bottom["median_us"] / top["median_us"] - 1))
 
 
 def caveat(ratio: Ratio, top: Row, bottom: Row) -> str:

@@ -47,6 +47,11 @@ class Parameter:
         return self.type if self.kind == "scalar" else self.type.rstrip("0123456789")
 
     @property
+    def is_raw_bytes(self) -> bool:
+        """C passes any memory through such a pointer."""
+        return self.kind in ("buffer", "local") and self.type in ("char", "uchar", "void")
+
+    @property
     def description(self) -> str:
         if self.kind in ("image", "sampler"):
             return f"{'an' if self.kind == 'image' else 'a'} {self.type}"

@@ -77,6 +77,8 @@ class NumericArgument(Argument):
     def misfit(self, parameter: Parameter) -> str | None:
         if self.kind != parameter.kind:
             return parameter.description
+        if parameter.is_raw_bytes:
+            return None
         if self.fields:
             return self._struct_misfit(parameter)
         (part,) = self.parts
@@ -92,9 +94,9 @@ class NumericArgument(Argument):
 
     def _struct_misfit(self, parameter: Parameter) -> str | None:
         size = self.dtype.itemsize
-        if parameter.type in TYPES and parameter.type != "char":  # SPIR-V has that for void
+        if parameter.type in TYPES:
             return f"a {parameter.type} {parameter.kind}"
-        if parameter.type != "char" and parameter.size not in (None, size):
+        if parameter.size not in (None, size):
             return f"a {parameter.type} of {parameter.size} bytes, not {size},"
         if parameter.scalars is not None and not self.is_raw_bytes:
             for offset, dtype in scalars_in(self.dtype):

@@ -9,6 +9,7 @@ from runner.script.buffers import Array
 from runner.script.layout import PlacedStep
 from runner.script.steps import Launch, Transfer
 
+LOOK_AGAIN_S = 0.1  # for a failure, in a wait that would not end with one
 Action = Callable[[], object]
 
 

@@ -1,8 +1,9 @@
 """What every backend offers."""
 
+import itertools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, ClassVar, Self
@@ -31,6 +32,7 @@ class Programs:
 
     built: dict[ProgramKey, Any] = field(default_factory=dict)
     spent_ns: int = 0
+    users: Iterator[int] = field(default_factory=itertools.count)  # numbers the workspaces
 
 
 class Backend(ABC):
@@ -109,6 +111,9 @@ class Backend(ABC):
 
     def enter_thread(self) -> None:  # noqa: B027  (most need nothing)
         """Lets the calling thread, which is a new one, perform steps."""
+
+    def check_for_failure(self, queues: list[Handle]) -> None:  # noqa: B027  (not all can tell)
+        """Raises the driver's error if a command has failed. It never blocks."""
 
     def queues(self, settings: Queue, count: int, wait: str | None) -> list[Handle]:
         """A cell's queues. A thread that waits for one of them does as `sync.wait` says."""

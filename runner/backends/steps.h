@@ -21,6 +21,7 @@ enum op { DRIVER_OPS(AS_ENUMERATOR) HOST_OPS(AS_ENUMERATOR) };
 enum outcome { DONE, CALL_FAILED, WRONG_REPLY, NO_REPLY, KERNEL_LEFT, ABANDONED, REPLY_DIFFERS };
 
 enum { NONE = -1, STAMPS = 4, DIMENSIONS = 3, VERSIONS = 3 };
+enum { LOOK_AGAIN_NS = 100000000 }; /* for a failure, in a wait that would not end with one */
 
 struct memory {
     void *outgoing, *incoming, *view;
@@ -74,6 +75,7 @@ struct lane {
     void **events, **wait_list;
     struct meeting *meeting;
     int64_t meetings, relaunches, requests;
+    int64_t kernel_end; /* when a resident kernel has run for long enough */
     int32_t event_count, failed_step;
     uint32_t token, token_step, reply;
 };
@@ -85,6 +87,8 @@ struct backend {
     void (*prepare)(struct lane *); /* sets up `state`; may be NULL */
     /* Performs a driver step, whose wait list is in the lane, and returns an outcome. */
     int (*perform)(struct lane *, const struct step *, int64_t *row);
+    /* The driver's error, if a command has failed. It never blocks, and may be NULL. */
+    int (*failure)(struct lane *);
 };
 
 /* A backend lists its calls once, as CALL(name, result, parameters), and gets both from that. */

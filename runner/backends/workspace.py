@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from runner.backends.objects import (
 )
 from runner.config.schema import Kernel, Queue
 from runner.errors import Overrun, Unsupported, WrongResult
-from runner.programs.options import program_key
+from runner.programs.options import ProgramKey, program_key
+from runner.programs.sources import may_keep_state
 from runner.script.buffers import Array, Buffer, Call
 from runner.script.data import initial_data
 from runner.script.layout import PlacedStep
@@ -80,6 +82,9 @@ class Workspace:
         self.buffers: dict[str, Buffer] = {}
         self.memories: dict[str, Memory] = {}
         self._kernels: dict[Call, BoundKernel] = {}
+        self._defines: dict[ProgramKey, dict[str, str]] = {}  # that set its own programs apart
+        # The first in a process has the programs to itself, as they are.
+        self._number = next(backend.programs.users) if backend.spec.runs_kernels else 0
         self._shared: dict[str, BoundKernel] = {}
         self._windows: dict[tuple[str, int, int], Memory] = {}
         self._patterns: dict[bytes, Array] = {}
@@ -179,10 +184,18 @@ class Workspace:
             if like is None:
                 self._check_arguments(call.kernel)
             memories = {a.name: self._memory_for(call, a) for a in call.kernel.buffers}
-            self._kernels[call] = self.backend.bind(call.kernel, memories, like)
+            self._kernels[call] = self.backend.bind(self._own(call.kernel), memories, like)
             if call.shares:
                 self._shared.setdefault(call.shares, self._kernels[call])
         return self._kernels[call]
+
+    def _own(self, kernel: Kernel) -> Kernel:
+        """A program that has variables is built anew, so that no other workspace's work shows."""
+        if (key := program_key(kernel)) not in self._defines:
+            is_apart = self._number and may_keep_state(kernel, self.backend.inputs)
+            self._defines[key] = {"LAUNCHLAB_PROGRAM": str(self._number)} if is_apart else {}
+        added = self._defines[key]
+        return replace(kernel, defines=kernel.defines | added) if added else kernel
 
     def _memory_for(self, call: Call, argument: BufferArgument) -> Memory:
         name = call.buffers[argument.name]
@@ -213,7 +226,7 @@ class Workspace:
             for feature, what in argument.needs.items() if self.backend.spec.runs_kernels else ():
                 self.backend.require(feature, what)
         if self.check_signatures and kernel.source in self.backend.inputs:
-            self.backend.check_signature(kernel)
+            self.backend.check_signature(self._own(kernel))
 
     def recording(self, step: Replay) -> Handle:
         """A new one for each step, since one recording may not be pending twice."""
@@ -246,7 +259,7 @@ class Workspace:
 
     def options_used(self) -> str | None:
         """For the user's kernels."""
-        own = {program_key(c.kernel): c.kernel for c in self._kernels}.values()
+        own = map(self._own, {program_key(c.kernel): c.kernel for c in self._kernels}.values())
         kernels = (k for k in own if k.source in self.backend.inputs or isinstance(k, Wrapper))
         return "; ".join(sorted(set(map(self.backend.options_used, kernels)) - {""})) or None
 

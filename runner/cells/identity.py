@@ -64,6 +64,13 @@ def with_added_defaults(settings: Tree) -> Tree:
     return settings
 
 
+def work_settings(settings: Tree) -> Tree:
+    """Equal for cells that compute the same from the same data, however they drive it."""
+    section = protocols.named(settings["protocol"]["name"]).section
+    keys = "protocol", "kernel", "kernels", section.key if section else ""
+    return trees.without({key: settings[key] for key in keys if key in settings}, "kernel.via")
+
+
 def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 

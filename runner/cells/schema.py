@@ -70,28 +70,27 @@ class CellConfig(ExtendedConfig):
     )
     budget_ms: float = key(25.0, "Sampling time if `samples` is unset", low=0, high=10**7)
     warmup_ms: float = key(10.0, "Warm-up per cell and round", low=0, high=10**6)
-    slice_ms: float = key(
-        1.0, "How long a cell's turn lasts; 0 measures it apart", low=0, high=100, yields=True
-    )
+    slice_ms: float = key(1.0, "How long a cell's turn lasts; 0 measures it apart", low=0, high=100)
     timeout_s: float = key(60.0, "The time limit for one round of one cell", low=0.01, high=10**6)
-    precision: str | None = key(
-        None, "Add rounds until each interval is this tight, as in `2%`", yields=True
-    )
-    max_time_s: float = key(
-        300.0, "The time after which `precision` adds no rounds", low=0, yields=True
-    )
-    limit: Limit = key(Limit, "Each cell's budget", yields=True)
+    precision: str | None = key(None, "Add rounds until each interval is this tight, as in `2%`")
+    max_time_s: float = key(300.0, "The time after which `precision` adds no rounds", low=0)
+    limit: Limit = key(Limit, "Each cell's budget")
     seed: int = key(0, "Decides the cells' order in each round", low=0)
     dry_run: bool = key(False, "List and check the cells, and touch no device")
     launcher: Launcher = key(Launcher, "Where the sweep runs")
     output: str | None = key(None, "The run's folder; by default a new one under `results/`")
-    question: str | None = key(
-        None, "What the run should answer: the title of its report", yields=True
-    )
+    question: str | None = key(None, "What the run should answer: the title of its report")
 
 
 FIELDS = dict(walk_fields(CellConfig))  # by dotted key
-YIELDING = {name for name, field in fields_of(CellConfig).items() if field.rules.get("yields")}
+# This never grows. Any other top-level key gives way to a user's variable of its name.
+FIRST_KEYS = {
+    *("backend", "device", "protocol", "kernel", "kernels", "memory", "access", "sync", "dispatch"),
+    *("resident", "queue", "batch", "idle_us", "idle_mode", "engine", "affinity", "transfer"),
+    *("graph", "sequence", "coldstart", "env", "label", "rounds", "samples", "budget_ms"),
+    *("warmup_ms", "timeout_s", "seed", "dry_run", "launcher", "output"),
+}
+YIELDING = fields_of(CellConfig).keys() - FIRST_KEYS
 
 
 def find_field(dotted: str) -> Field | None:

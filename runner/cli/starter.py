@@ -11,8 +11,11 @@ from runner.arguments.base import Parameter, Signature
 from runner.arguments.numeric import NUMPY_NAMES
 from runner.config.schema import Kernel
 from runner.formulas.c_types import TYPES
+from runner.kernel_source.preprocessor import OPENCL_C
 from runner.kernel_source.source import Source
 from runner.keys.trees import Tree
+from runner.programs.dialects import DIALECTS
+from runner.programs.geometry import telling_word
 from runner.programs.structs import as_tree, members_in_source
 
 SIDES = {1: 256, 2: 16, 3: 8}  # `items`, by the number of dimensions
@@ -58,6 +61,11 @@ class Starter:
         lines.append(f"global_size: {_flow(['items'] * self.dimensions)}")
         if self.group:
             lines.append(f"local_size: {_flow(self.group)}")
+        elif word := telling_word(
+            self.source, self.signature.entry, DIALECTS[OPENCL_C].sees_groups
+        ):
+            lines.append(f"# It uses {word}, so set its work-groups, and the lengths that follow.")
+            lines.append("# local_size: [64]")
         else:
             lines.append("# local_size: [64]  # as your program launches it; else the driver picks")
         if self.signature.parameters:

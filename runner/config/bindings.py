@@ -1,6 +1,6 @@
 """Which buffer each argument gets, where several launches share buffers by name."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from runner.arguments.buffer import BufferArgument
@@ -34,8 +34,10 @@ def outline(buffer: BufferArgument) -> str:
     return f"{buffer.length} × {buffer.type} {buffer.kind}"
 
 
-def check_bindings(uses: Iterable[Use], key: str, declared: Iterable[BufferArgument] = ()) -> None:
-    """Refuses a buffer that two uses describe differently."""
+def check_bindings(
+    uses: Sequence[Use], key: str, own: Kernel, declared: Iterable[BufferArgument] = ()
+) -> None:
+    """Refuses a buffer that two uses describe differently. `own` is the cell's kernel."""
     known = {buffer.name: buffer for buffer in declared}
     for place, kernel, bind, windows in uses:
         buffers = buffers_of(kernel, bind)
@@ -48,4 +50,16 @@ def check_bindings(uses: Iterable[Use], key: str, declared: Iterable[BufferArgum
                 problem = (
                     f"buffer {name} is {outline(first)} elsewhere and {outline(argument)} here"
                 )
-                raise BadKey(key, f"{place}: {problem}. Bind it to a buffer of its own.")
+                raise BadKey(key, f"{place}: {problem}. {_remedy(name, uses, own)}")
+
+
+def _remedy(buffer: str, uses: Sequence[Use], own: Kernel) -> str:
+    """`kernel.items` resizes one kernel of a loop, which is easily taken for all."""
+    sharing = [use.kernel for use in uses if buffer in buffers_of(use.kernel, use.bind).values()]
+    lead = own if own in sharing else sharing[0]
+    stale = {kernel.items for kernel in sharing} - {lead.items, None}
+    others = dict.fromkeys(use.kernel.name for use in uses if use.kernel.items in stale)
+    words = " ".join(f"kernels.{name}.items={lead.items}" for name in others if name != own.name)
+    if words and lead.items:
+        return f"Each kernel has its own size: add {words}, or bind it to a buffer of its own."
+    return "Describe it alike in both places, or bind it to a buffer of its own."

@@ -38,10 +38,10 @@ const struct member members[] = {
     WHOLE(lane) FIELD(lane, backend) FIELD(lane, calls) FIELD(lane, state) FIELD(lane, events)
     FIELD(lane, wait_list) FIELD(lane, meeting) FIELD(lane, meetings) FIELD(lane, relaunches)
     FIELD(lane, event_count) FIELD(lane, failed_step) FIELD(lane, token) FIELD(lane, token_step)
-    FIELD(lane, reply) FIELD(lane, requests)
+    FIELD(lane, reply) FIELD(lane, requests) FIELD(lane, kernel_end)
 
     WHOLE(backend) FIELD(backend, call_names) FIELD(backend, state_bytes) FIELD(backend, prepare)
-    FIELD(backend, perform)
+    FIELD(backend, perform) FIELD(backend, failure)
     {NULL, 0, 0},
 };
 

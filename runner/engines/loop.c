@@ -74,11 +74,23 @@ static inline int overdue(const struct step *step, uint64_t spins, int64_t *dead
     return now() > *deadline;
 }
 
+/* A kernel that has faulted never replies, so a long wait asks the driver now and then. */
+static int look_for_failure(struct lane *lane, int64_t *next_look) {
+    if (*next_look && now() < *next_look)
+        return 0;
+    int is_due = *next_look && lane->backend->failure;
+    *next_look = now() + LOOK_AGAIN_NS;
+    return is_due ? lane->backend->failure(lane) : 0;
+}
+
 static inline int await_reply(struct lane *lane, const struct step *step) {
     const uint32_t *word = word_at(step, step->index), expected = lane->token + 1;
     const uint32_t *alive = step->alive_index == NONE ? NULL : word_at(step, step->alive_index);
-    int64_t deadline = 0;
+    int64_t deadline = 0, next_look = 0;
     for (uint64_t spins = 1; load(word) != expected; spins++) {
+        int error = spins % SPINS_PER_CLOCK_READING ? 0 : look_for_failure(lane, &next_look);
+        if (error)
+            return error;
         if (alive && !load(alive) && load(word) != expected)
             return KERNEL_LEFT;
         if (overdue(step, spins, &deadline) && load(word) != expected)
@@ -192,10 +204,11 @@ static inline int run_steps(struct lane *lane, const struct step *steps, int fir
             index += jumps(step) ? step->skip : 0;
         } else if (step->op != SkipIfEqual) {
             outcome = host_step(lane, step);
-        } else if (load(word_at(step, step->index)) == step->value) {
+        } else if (load(word_at(step, step->index)) == step->value && now() < lane->kernel_end) {
             index += step->skip;
         } else {
             lane->relaunches++;
+            lane->kernel_end = now() + step->limit_ns;
         }
         if (outcome != DONE) {
             lane->failed_step = index;

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from time import perf_counter_ns
 from typing import NamedTuple
 
-from runner.backends.actions import Action, LaneState
+from runner.backends.actions import LOOK_AGAIN_S, Action, LaneState
 from runner.backends.objects import Memory
 from runner.backends.workspace import Workspace
 from runner.engines.engine import Abandoned, Engine, NoReply, check_reply, wrong_reply
@@ -170,6 +170,8 @@ class PythonEngine(Engine):
         words: Callable[[], Array] = functools.partial(getattr, memory, place)
         limit_ns = (isinstance(step, Await) and step.limit_ns) or math.inf
 
+        look_again_ns = min(LOOK_AGAIN_S * 1e9, limit_ns)
+
         def send() -> None:
             words()[index] = tokens[lane] = tokens[lane] + TOKEN_STEP & WORD_MASK
 
@@ -180,10 +182,13 @@ class PythonEngine(Engine):
 
         def await_reply() -> None:
             view, expected = words().data, tokens[lane] + 1 & WORD_MASK
-            deadline = perf_counter_ns() + limit_ns
+            began, waited_ns = perf_counter_ns(), look_again_ns
             while view[index] != expected:
-                if perf_counter_ns() > deadline and view[index] != expected:
-                    raise NoReply
+                if perf_counter_ns() - began > waited_ns and view[index] != expected:
+                    workspace.backend.check_for_failure(workspace.queues)
+                    if waited_ns > limit_ns:
+                        raise NoReply
+                    waited_ns += look_again_ns
             tokens[lane] = expected
 
         return {Send: send, Receive: receive, Await: await_reply}[type(step)]

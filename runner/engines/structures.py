@@ -119,7 +119,7 @@ class CBackend(_Strict):
         ("call_names", POINTER(c_char_p)),
         ("state_bytes", c_size_t),
         ("prepare", CFUNCTYPE(None, c_void_p)),
-        ("perform", c_void_p),
+        *_fields(c_void_p, "perform", "failure"),
     )
 
 
@@ -132,7 +132,7 @@ class CLane(_Strict):
         ("state", POINTER(c_int64)),
         *_fields(POINTER(c_void_p), "events", "wait_list"),
         ("meeting", POINTER(CMeeting)),
-        *_fields(c_int64, "meetings", "relaunches", "requests"),
+        *_fields(c_int64, "meetings", "relaunches", "requests", "kernel_end"),
         *_fields(c_int32, "event_count", "failed_step"),
         *_fields(c_uint32, "token", "token_step", "reply"),
     )

@@ -64,8 +64,11 @@ class Functions:
                 start = [
                     s for own in steps[place : place + step.skip] for s in self._step(own, lane)
                 ]
-                condition = f"if (load({self._word(step)}) != {step.value}) {{"
-                start.insert(0, "/* The kernel is not running, so it is started. */")
+                started = self._variable("int64_t", "started_ns")
+                is_old = f"now_ns() - {started} > {step.limit_ns}"
+                condition = f"if (load({self._word(step)}) != {step.value} || {is_old}) {{"
+                about = "/* The kernel has left, or has run for as long as a watchdog allows. */"
+                start = [about, *start, f"{started} = now_ns();"]
                 statements += ["again:;", "\n".join([condition, *c_text.indented(start), "}"])]
                 place += step.skip
             elif isinstance(step, Jump | JumpIfWithin):

@@ -157,6 +157,8 @@ def _notes(origin: Origin, verifier: Verifier) -> Iterator[str]:
     task, config = origin.task, origin.task.config
     if not verifier.has_checks:
         yield "No `expect` says what the results should be, so the program cannot verify them."
+    if known := verifier.script.foreknowledge:
+        yield f"In this loop, {known}. A program that learns them as it runs cannot do that."
     if config.engine != "native":
         yield "The cell made its calls from Python, so the program will be faster."
     if task.protocol.times_start_up:

@@ -9,7 +9,7 @@ from runner.backends.writing import Writer, plus
 from runner.programs import c_text
 from runner.script import state
 from runner.script.data import initial_data
-from runner.script.requests import VERSIONS, Comparison, replies_of, versions_of
+from runner.script.requests import VERSIONS, Comparison, checked_replies, versions_of
 from runner.script.script import Lane, Script
 from runner.script.steps import CheckReply, Launch, Produce, Step
 from runner.worker.comparing import poisoned
@@ -48,9 +48,9 @@ class Verifier:
         self._due: dict[str, str] = {}  # for each reply, where its versions are kept
         for name in (name for name, buffer in script.buffers.items() if buffer.variation):
             self.untimed[Produce(name)] = [self._produce(name)]
-        if script.as_written and (writer.cell.config.reset or not state.carries_state(written)):
+        if script.as_written and (writer.cell.config.reset or not state.carried(written)):
             self.untimed |= {
-                CheckReply(name): self._check_reply(name) for name in replies_of(written)
+                CheckReply(name): self._check_reply(name) for name in checked_replies(script)
             }
 
     def _file(self, name: str, role: str, data: bytes) -> str:

@@ -12,6 +12,7 @@ from typing import Self
 
 from runner import wire
 from runner.host.caches import with_usable_cache
+from runner.records.phases import phase_of
 from runner.records.requests import Reply, Request
 
 START_LIMIT_S, EXIT_LIMIT_S, KILL_LIMIT_S = 120, 30, 10
@@ -134,7 +135,9 @@ class Worker:
 
     def _timeout(self, timeout_s: float) -> WorkerLost:
         remedy = "raise timeout_s if the work, with its set-up and checks, may take that long"
-        return self._lost("timeout", f"no answer within {timeout_s:g} s: {remedy}")
+        phase = phase_of(self._process.pid)
+        when = f", {phase.value}" if phase else ""
+        return self._lost("timeout", f"no answer within {timeout_s:g} s{when}: {remedy}")
 
     def _crash(self, status: int) -> WorkerLost:
         if status >= 0:

@@ -13,6 +13,7 @@ from runner.host.clock import pinned_clock
 from runner.host.group import Group, Member
 from runner.host.process import Worker, WorkerLost
 from runner.host.spares import Spares
+from runner.host.trials import TrialRunner
 from runner.host.units import Unit
 from runner.records.jobs import CellOnDevice, Result
 from runner.records.requests import (
@@ -33,6 +34,7 @@ WORKER_BYTES = 8 * 2**20  # of packed results, which the parent holds until the 
 class Learnt:
     """What a job's workers have found out, and later ones need not find out again."""
 
+    trials: TrialRunner
     # The cells whose kernels are known to take their arguments.
     checked: set[CellOnDevice] = field(default_factory=set)
     handshakes: dict[str, list[Handshake]] = field(default_factory=dict)  # by `Unit.driver`
@@ -186,7 +188,10 @@ class Shift:
         self.answered.append((unit, replace(reply, measurement=None)))
         if reply.is_overrun:  # what was measured beside damaged memory is measured again
             raise WorkerLost(reply.status, reply.reason or "")
-        self._size += reply.measurement.size if reply.measurement else 0
+        if measured := reply.measurement:
+            self._size += measured.size
+            checks = self.learnt.trials.settled(unit, measured.checks)
+            reply = replace(reply, measurement=replace(measured, checks=checks))
         return unit.result(reply, elapsed_ns)
 
     def _request(self, unit: Unit, sent: set[str]) -> Measure:

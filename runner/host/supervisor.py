@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from runner.host.process import WorkerLost
 from runner.host.shift import Learnt, Shift
 from runner.host.spares import Spares
+from runner.host.trials import TrialRunner
 from runner.host.units import Unit
 from runner.records.jobs import CellOnDevice, Commit, Discard, Entry, Note
 from runner.records.requests import Reply
@@ -24,7 +25,7 @@ class Supervisor:
         self.inputs = inputs
         self.failed = failed
         self._spares = spares
-        self._learnt = Learnt()
+        self._learnt = Learnt(TrialRunner(inputs))
 
     def measure(self, units: list[Unit], is_second_try: bool = False) -> Iterator[Entry]:
         """The units can share a shift."""

@@ -22,7 +22,7 @@
 #define LAUNCHLAB_UNROLL(count) LAUNCHLAB_PRAGMA(unroll count)
 
 #define NULL nullptr
-#define true 1
+#define true 0X00001 // a number for #if, and yet one that can be known again
 #define false 0
 #define CLK_NORMALIZED_COORDS_FALSE 0
 #define CLK_NORMALIZED_COORDS_TRUE 1
@@ -69,6 +69,8 @@
 #define DBL_MAX 0x1.fffffffffffffp1023
 #define DBL_MIN 0x1.0p-1022
 #define DBL_EPSILON 0x1.0p-52
+#define FP_ILOGB0 INT_MIN
+#define FP_ILOGBNAN INT_MIN
 #define MAXFLOAT FLT_MAX
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #define HUGE_VALF INFINITY

@@ -22,7 +22,6 @@ def key(default: Any, doc: str, **rules: Any) -> Any:
     - `by_name`: it is a list, which users write as a mapping from each item's name
     - `internal`: the planner sets it, not the user
     - `added`: at its default it stays out of a cell's id, so that earlier ids hold
-    - `yields`: a config that refers to it with ${...} means a variable of its own by that name
     """
     metadata = {"doc": doc, **rules}
     if isinstance(default, type):

@@ -7,21 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from runner import protocols
-from runner.cells.schema import GROUPS, YIELDING, CellConfig
+from runner.cells.schema import FIRST_KEYS, GROUPS
 from runner.errors import BadKey, suggest
 from runner.keys import trees
-from runner.keys.fields import fields_of
 from runner.keys.numerals import leading_zero_notes
 from runner.keys.trees import Tree
 from runner.planning.defaults_lists import Layer
 from runner.planning.folders import Folders
 from runner.planning.interpolation import Interpolator, references
 from runner.planning.overrides import Assignment, Axis
+from runner.planning.variables import ambiguity_notes, meant_as_keys
 
 # Keys whose text is taken as it stands.
 VERBATIM = re.compile(r"(label|question)$|env\.|device\.match$")
 NAMED_PART = re.compile(r"(kernel\.(?:defines|args))\.([^.]+)")
-KEYS_ALONE = fields_of(CellConfig).keys() - YIELDING  # the names that no variable can have
 ABSENT = object()
 MOST_CACHED_SELECTIONS = 4096
 
@@ -36,6 +35,7 @@ class Draft:
     layers: list[Layer]
     assignment: Assignment
     unknown: BadKey | None  # a define or argument that the kernel does not have
+    keys: frozenset[str]  # those that could give way to a variable, and do not
 
     def origin(self, key: str) -> Path | None:
         return origin_of(key, self.layers, self.assignment)
@@ -86,7 +86,8 @@ class Composer:
             tree = _with_dependent_defaults(self.interpolator.resolve(tree, literal))
         except BadKey as error:
             raise error.found_in(origin_of(error.key, layers, assignment)) from None
-        return Draft(*self.split_variables(tree), choices, layers, assignment, unknown)
+        keys = meant_as_keys(layers, values, self.folders)
+        return Draft(*self.split_variables(tree, keys), choices, layers, assignment, unknown, keys)
 
     def _is_option(self, axis: Axis, value: Any) -> bool:
         """Whether it picks a file, as sync=flush does, and not a key's value."""
@@ -106,9 +107,11 @@ class Composer:
                 tree = trees.put(tree, axis.key, value)
         return tree, unknown
 
-    def split_variables(self, tree: Tree) -> tuple[Tree, Tree]:
+    def split_variables(self, tree: Tree, keys: frozenset[str]) -> tuple[Tree, Tree]:
         """The settings, and the user's own top-level keys, which interpolations refer to."""
-        own = {key.partition(".")[0] for key in self.referenced} - KEYS_ALONE
+        referenced = {key.partition(".")[0] for key in self.referenced} & tree.keys()
+        self.notes.update(ambiguity_notes(referenced, keys))
+        own = referenced - FIRST_KEYS - keys
         variables = {name: value for name, value in tree.items() if name in own}
         return {name: value for name, value in tree.items() if name not in own}, variables
 

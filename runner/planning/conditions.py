@@ -5,7 +5,7 @@ import difflib
 from typing import Any
 
 from runner import formulas
-from runner.cells.schema import FIELDS, find_field
+from runner.cells.schema import FIELDS, YIELDING, find_field
 from runner.errors import BadKey
 from runner.keys import trees
 from runner.keys.numerals import define_number, to_number
@@ -25,6 +25,8 @@ def check_condition(condition: Condition, folders: Folders, variables: set[str])
             for value in (value for value in axis.values if value is not None):
                 if folders.is_group(axis.key):
                     folders.check_option(axis.key, value)
+                elif axis.section in YIELDING and axis.key in variables:
+                    continue
                 elif field and not field.rules.get("formula"):
                     read_value(field, value, axis.key)
                 elif not field and axis.key not in variables:
@@ -40,10 +42,16 @@ def matches(condition: Condition, draft: Draft) -> bool:
     for axis in condition:
         key = axis.key
         found = [trees.get(tree, key), trees.get(tree, f"{key}.name"), draft.choices.get(key)]
+        key = _unless_a_variable(key, draft)
         present = [_comparable(key, value) for value in found if not isinstance(value, dict | None)]
         if not any(_comparable(key, wanted) in (present or [None]) for wanted in axis.values):
             return False
     return True
+
+
+def _unless_a_variable(key: str, draft: Draft) -> str:
+    """A variable's value has no type, even if a key has its name."""
+    return "" if key.partition(".")[0] in draft.variables else key
 
 
 def _comparable(key: str, value: Any) -> Any:
@@ -70,7 +78,7 @@ def satisfies(formula: str, draft: Draft) -> bool:
             value = trees.get(tree, key)
             value = value.get("name") if isinstance(value, dict) else value
             if value is not None or key in FIELDS:
-                return _operand(key, value, numbers)
+                return _operand(_unless_a_variable(key, draft), value, numbers)
         if name in ("true", "false", "null"):
             return {"true": True, "false": False}.get(name)
         known = [*FIELDS, *(key for key, _ in trees.leaves(tree))]

@@ -16,7 +16,7 @@ from hydra import version
 from hydra.core.object_type import ObjectType
 from hydra.errors import MissingConfigException
 
-from runner.cells.schema import GROUPS, find_field
+from runner.cells.schema import GROUPS, YIELDING, find_field
 from runner.errors import BadKey, UsageError, suggest
 from runner.keys import trees
 from runner.keys.trees import Tree
@@ -61,6 +61,8 @@ class Folders:
 
     def is_group(self, key: str) -> bool:
         name = key.partition("@")[0]
+        if name in YIELDING:  # which gives way to a group of the user's, as it does to a variable
+            return bool(self.options(name))
         is_own = name != "experiment" and "\0" not in name and find_field(name) is None
         return name in GROUPS or (is_own and self.repository.group_exists(name))
 
@@ -84,10 +86,28 @@ class Folders:
             raise BadKey(key, f"{stray} is not read. Rename it to end in .yaml.")
         if isinstance(option, str) and self.repository.has(path):
             return
+        if isinstance(option, str) and (problem := self._misnamed_file(key, option)):
+            raise BadKey(key, problem)
         remedy = suggest(str(option), self.options(key))
         if key == "experiment" or (key in GROUPS and _known_names(key) is None):
             remedy += f" Your own goes in DIR/{path}.yaml, with --config-dir DIR."
         raise BadKey(key, f"unknown value {option!r}. {remedy}")
+
+    def _misnamed_file(self, key: str, option: str) -> str | None:
+        """For a value that looks like a path, and is none that can be read."""
+        stem, suffix = os.path.splitext(option)  # noqa: PTH122  (Path would drop a ./)
+        is_path = option.startswith((".", "/", "~"))
+        if not (is_path or suffix in (".yaml", ".yml", ".cl")):
+            return None
+        path = f"{stem}.yaml" if is_path or "/" in stem else f"./{stem}.yaml"
+        if os.path.exists(os.path.expanduser(path)) and path != option:
+            return f"there is no option {option}. For the file, write {key}={path}."
+        if stem in self.options(key):
+            return f"an option has no ending. Write {key}={stem}."
+        if suffix and os.path.exists(os.path.expanduser(option)) and suffix != ".yaml":
+            remedy = f"Draft one with `launchlab new {option}`" if suffix == ".cl" else "Rename it"
+            return f"takes a file that ends in .yaml, and not {option}. {remedy}."
+        return f"there is no file {option}. Give its path from the working folder."
 
     def layers(self, choices: dict[str, str]) -> list[Layer]:
         """The files that these group choices select, lowest priority first."""

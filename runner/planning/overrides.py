@@ -1,5 +1,6 @@
 """`key=value` text to axes, through Hydra's override grammar, with a limit on ranges."""
 
+import contextlib
 import functools
 import math
 import re
@@ -14,7 +15,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser, create_
 from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, Override
 from hydra.errors import HydraException
 
-from runner.cells.schema import GROUPS, find_field
+from runner.cells.schema import GROUPS, YIELDING, find_field
 from runner.errors import BadKey, UsageError, causes
 from runner.keys import trees
 from runner.keys.fields import Field
@@ -25,6 +26,7 @@ WHERE = "sweep.where"
 FUNCTION = re.compile(r"(range|pow2|glob|sort|shuffle|tag|interval|int|float|str|bool)\(.*\)", re.S)
 # Hydra's `sort` orders a sweep's numbers. With a name in it, it is the one that formulas have.
 SORTS_DATA = re.compile(r"sort\(.*\b(?!true\b|false\b)[a-z_]\w*\b(?!\s*[(=]).*", re.S | re.I)
+NUMBERS = re.compile(rf"[-+.,\de\[\] ]+|{FUNCTION.pattern}")
 QUOTED = re.compile(r"""\s*(['"])((?:\\\1|(?!\1).)*)\1\s*(?=,|\Z)""", re.S)
 
 
@@ -36,6 +38,11 @@ class Axis:
     values: Sequence[Any]
     file: Path | None = None  # None stands for the command line
     adds: bool = False  # whether it was written with +, and so may be a new define or argument
+
+    @property
+    def section(self) -> str:
+        """The top-level key."""
+        return self.key.partition(".")[0]
 
     @property
     def keys(self) -> set[str]:
@@ -97,12 +104,14 @@ def make_axis(key: str, value: Any, file: Path | None, folders: Folders) -> Axis
     key = key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key
     field = find_field(key)
     values: Sequence[Any]
-    # These are one text, whatever commas it has. With a plus, `question` is the user's variable.
-    if key == WHERE or (key == "question" and not adds):
+    # These are one text, whatever commas it has. But `question` may be the user's variable.
+    is_question = key == "question" and not adds and not NUMBERS.fullmatch(str(value))
+    if key == WHERE or (is_question and isinstance(value, str)):
         quoted = QUOTED.fullmatch(value)
         values = [quoted[2] if quoted else None if value == "null" else value]
     elif isinstance(value, str):
-        values = _parse(key, value, field, folders)
+        values = _as_variable(key, value, folders) if adds or file else []
+        values = values or _parse(key, value, field, folders)
     elif isinstance(value, list) and not _is_one_list(value, field):
         values = value
     else:
@@ -110,6 +119,13 @@ def make_axis(key: str, value: Any, file: Path | None, folders: Folders) -> Axis
     if not values:
         raise BadKey(key, f"{value} holds no value. Widen it.")
     return Axis(key, values, file, adds)
+
+
+def _as_variable(key: str, text: str, folders: Folders) -> Sequence[Any]:
+    """A name that may be the user's own has no type yet. Empty where only the key makes sense."""
+    with contextlib.suppress(BadKey):
+        return _parse(key, text, None, folders) if key in YIELDING else []
+    return []
 
 
 def _is_one_list(value: list[Any], field: Field | None) -> bool:

@@ -1,12 +1,21 @@
 """The one planning function: overrides and config folders in, validated cells out."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from runner.cells.schema import EFFORT_KEYS, RUN_KEYS, YIELDING, CellConfig, find_field
+from runner.cells.schema import (
+    EFFORT_KEYS,
+    OUTSIDE_SETTINGS,
+    RUN_KEYS,
+    YIELDING,
+    CellConfig,
+    find_field,
+)
 from runner.cells.secrets import secret_keys
 from runner.cells.tasks import Plan, Precision
 from runner.errors import BadKey, UsageError, suggest
+from runner.kernel_source.options import CHARACTER
 from runner.keys import trees
 from runner.keys.limits import MAX_CELLS
 from runner.keys.numerals import to_share
@@ -42,6 +51,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
     composer = Composer(folders, " ".join(overrides))
     for axis in (axis for grid in grids for axis in grid.axes):
         composer.note_numerals(axis.key, list(axis.values))
+    composer.notes.update(_quoted_character_notes(overrides))
     resolver, cells = Resolver(composer), TaskList()
     first: CellConfig | None = None
     questions: dict[str | None, str | None] = {}  # each experiment has its own
@@ -95,6 +105,15 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
     )
 
 
+def _quoted_character_notes(overrides: Sequence[str]) -> Iterator[str]:
+    """In Hydra's grammar the quotes only enclose a value, though in C they make a character."""
+    for key, value in (text.partition("=")[::2] for text in overrides):
+        if ".defines." in key and CHARACTER.fullmatch(value):
+            word = f'"{key}=\\"{value}\\""'
+            remedy = f"For the character, type {word}"
+            yield f"{key.lstrip('+')}: {value} is read as {value[1:-1]}. {remedy}"
+
+
 def _joined(questions: Iterable[str | None], secrets: set[str]) -> str | None:
     text = " ".join(dict.fromkeys(filter(None, questions)))
     for secret in filter(is_worth_hiding, secrets):  # no cell holds it, so no report would mask it
@@ -128,8 +147,9 @@ def _drafts(
 
 def _check_not_swept(draft: Draft) -> None:
     """Of the keys that yield to variables. A limit may follow another key in sweep.zip."""
+    unswept = YIELDING.intersection(OUTSIDE_SETTINGS).difference(draft.variables)
     for axis, _ in draft.assignment:
-        if len(axis.values) > 1 and axis.key in YIELDING - draft.variables.keys():
+        if len(axis.values) > 1 and axis.key in unswept:
             raise BadKey(axis.key, NOT_SWEPT).found_in(axis.file)
 
 
@@ -156,7 +176,7 @@ def _read_command(
         if axis.key.startswith(("hydra.", "hydra/")):
             raise unused_hydra_key(axis.key)
         for key in axis.keys & given:
-            raise BadKey(key, f"is given twice. To sweep it, write -m {key}=a,b.")
+            raise BadKey(key, f"is given twice. {_for_two_values(key, overrides)}")
         given |= axis.keys
         if trees.within(axis.key, "sweep") and len(axis.values) > 1:
             raise BadKey(axis.key, "takes a list. Put it in brackets, as in [batch,idle_us].")
@@ -164,6 +184,15 @@ def _read_command(
             raise BadKey(axis.key, f"cannot be unset. {suggest('', folders.options(axis.key))}")
         axes[axis.key] = axis
     return axes, multirun
+
+
+def _for_two_values(key: str, overrides: Sequence[str]) -> str:
+    pairs = [text.partition("=")[::2] for text in overrides]
+    same = [(name, value) for name, value in pairs if name.lstrip("+") == key]
+    if same[1:] and key.partition(".")[0] not in (*EFFORT_KEYS, *RUN_KEYS, "sweep"):
+        word = f"{same[0][0]}={','.join(value for _, value in same)}"
+        return f"Keep one, or sweep it with -m {shlex.quote(word)}"
+    return "Keep one."
 
 
 def _read_sweep(experiment: str | None, commanded: list[Axis], folders: Folders) -> Sweep:
@@ -185,12 +214,14 @@ def _check_axes(grids: list[Grid], may_sweep: bool, folders: Folders) -> None:
         raise BadKey(widest.key, problem).found_in(widest.file)
     for axis in axes:
         try:
-            if not may_sweep:
-                raise BadKey(axis.key, "has several values. Add -m to sweep them, or quote text.")
-            if axis.key.partition(".")[0] in YIELDING:  # it may turn out to be a variable
-                continue
-            if axis.key.partition(".")[0] in (*EFFORT_KEYS, *RUN_KEYS):
+            if axis.section in {*EFFORT_KEYS, *RUN_KEYS} - YIELDING:
                 raise BadKey(axis.key, NOT_SWEPT)
+            if not may_sweep:
+                is_fixed = axis.section in (*EFFORT_KEYS, *RUN_KEYS) and not axis.adds
+                problem = "has several values. Add -m to sweep them, or quote text."
+                raise BadKey(axis.key, NOT_SWEPT if is_fixed else problem)
+            if axis.section in YIELDING:  # it may turn out to be a variable
+                continue
             field = find_field(axis.key)
             if folders.is_group(axis.key):
                 for option in (v for v in axis.values if not isinstance(v, dict | None)):

@@ -67,7 +67,7 @@ class Resolver:
                 raise draft.unknown
             tree, unused = self._resolved(draft)
             # The files of a graph's kernels, which were read only now, may refer to more of them.
-            tree, variables = self.composer.split_variables(tree)
+            tree, variables = self.composer.split_variables(tree, draft.keys)
             config = read(CellConfig, tree)
             check_config(config)
         except BadKey as error:

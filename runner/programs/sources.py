@@ -8,6 +8,11 @@ from runner.config.kernels import COMPILED
 from runner.config.schema import Kernel
 from runner.inputs.files import StoredFiles
 from runner.kernel_source.source import Source, read
+from runner.programs.dialects import DIALECTS
+from runner.programs.geometry import telling_word
+from runner.programs.options import program_key
+from runner.script.script import Script
+from runner.script.wrapper import Wrapper
 
 # OpenCL C's, CUDA's, C++'s, the compilers' own, and PTX's in a string.
 ATOMIC = re.compile(
@@ -34,6 +39,12 @@ def source_of(kernel: Kernel, inputs: StoredFiles) -> Source:
     return read(text, PurePath(kernel.source).suffix)
 
 
+def users_kernels(script: Script, inputs: StoredFiles) -> list[Kernel]:
+    """One for each entry of each build. A loop may have thousands that differ in an argument."""
+    kernels = (call.kernel for call in script.calls() if call.kernel.source in inputs)
+    return list({(program_key(kernel), kernel.entry): kernel for kernel in kernels}.values())
+
+
 def may_vary(kernel: Kernel, inputs: StoredFiles) -> bool:
     """With atomics, results that no formula gives may differ from run to run, and be right."""
     if is_compiled(kernel):
@@ -47,6 +58,18 @@ def may_vary(kernel: Kernel, inputs: StoredFiles) -> bool:
     return source.doubts.has_unknown_words or any(map(ATOMIC.fullmatch, suspects))
 
 
+def leaves_groups_open(kernel: Kernel, inputs: StoredFiles) -> str | None:
+    """The word with which it can tell its work-groups, if it leaves their size to the driver."""
+    if kernel.local_size or kernel.source not in inputs or is_compiled(kernel):
+        return None
+    telling = DIALECTS[PurePath(kernel.source).suffix].sees_groups
+    return telling_word(source_of(kernel, inputs), kernel.entry, telling)
+
+
 def may_keep_state(kernel: Kernel, inputs: StoredFiles) -> bool:
     """Whether its program may have variables of its own, which outlive a launch."""
+    if isinstance(kernel, Wrapper):
+        return any(may_keep_state(call.kernel, inputs) for call in kernel.calls)
+    if kernel.source not in inputs:  # a helper
+        return False
     return is_compiled(kernel) or source_of(kernel, inputs).keeps_state

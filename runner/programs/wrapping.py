@@ -64,15 +64,6 @@ def text_to_build(kernel: Kernel, inputs: StoredFiles, helper: Callable[[Role], 
     return with_macros(kernel, text)
 
 
-def leaves_groups_open(wrapper: Wrapper, inputs: StoredFiles) -> InnerCall | None:
-    """A call that can tell the size of its work-groups, and leaves that size to the driver."""
-    telling = DIALECTS[PurePath(wrapper.source).suffix].sees_groups
-    for call in (call for call in wrapper.calls if not call.kernel.local_size):
-        if telling_word(source_of(call.kernel, inputs), call.kernel.entry, telling):
-            return call
-    return None
-
-
 def wrapper_source(wrapper: Wrapper, inputs: StoredFiles) -> bytes:
     """Raises Unsupported where a kernel would do something else in there than by itself."""
     if wrapper.mailbox and (size := wrapper.mailbox.slot_count * SLOT_BYTES) > MOST_MAILBOX_BYTES:

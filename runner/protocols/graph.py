@@ -85,8 +85,8 @@ class Graph(Protocol):
             if node.name in earlier:
                 raise BadKey(NODES, f"two nodes are called {node.name}. Rename one.")
             earlier.add(node.name)
-        uses = (Use(node.name, config.kernel_named(node.kernel), node.bind) for node in graph.nodes)
-        check_bindings(uses, NODES)
+        uses = [Use(node.name, config.kernel_named(node.kernel), node.bind) for node in graph.nodes]
+        check_bindings(uses, NODES, config.kernel)
         return len(graph.nodes) * graph.iterations
 
     def script(self, config: Config, is_gpu: bool) -> Script:

@@ -1,10 +1,13 @@
 """What a worker reports of one round of one cell.
 
-Each field of `Costs`, `Checks`, `DeviceState` and `Occupancy` is stored in the column of its name.
+Each field of `Costs`, `Checks`, `DeviceState` and `Occupancy` is stored in the column of its name,
+but for the gaps.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
+from runner.records.gaps import Gap
 from runner.wire import Packed
 
 STAMP_PROBLEMS = (None, "zero", "reversed", "impossible", "not run")
@@ -34,10 +37,25 @@ class Checks:
 
     verified: bool | None = None  # None if there was nothing to check
     unchecked: str | None = None  # the buffers that were written, and not put to the test
+    why_unchecked: str | None = None  # a line for each gap
+    gaps: list[Gap] = field(default_factory=list)
+    fingerprints: str | None = None  # of the outputs that no `expect` gives
     replies_differ: bool | None = None  # whether a stale one would have shown in any timed sample
+    why_replies_alike: str | None = None
+    foreknowledge: str | None = None  # what a strategy knew that the user's program may not
     fresh_us: float | None = None  # one pass on the initial data
     used_us: float | None = None  # one pass on what the samples left
     unended_percent: float | None = None  # of the samples, those in which an `until` was never met
+
+    def with_gaps(self, is_verified: bool, gaps: list[Gap]) -> Self:
+        names = (name for gap in gaps for name in gap.name.split(", "))
+        return replace(
+            self,
+            verified=is_verified or None,
+            unchecked=", ".join(dict.fromkeys(names)) or None,
+            why_unchecked="\n".join(dict.fromkeys(gap.problem for gap in gaps)) or None,
+            gaps=gaps,
+        )
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from runner.arguments.base import Signature
 from runner.backends.spec import DeviceInfo
 from runner.cells.tasks import Task
 from runner.keys.trees import Tree
+from runner.records.gaps import Output, Trial
 from runner.records.measurements import Measurement
 
 
@@ -85,7 +86,17 @@ class Describe:
     inputs: dict[str, bytes]
 
 
-Request = Start | ListDevices | OpenDevice | Measure | TakeTurns | Conclude | Describe
+@dataclass(frozen=True)
+class Try:
+    """Asks whether a cell's check fails without one of its outputs. A worker tries one cell."""
+
+    kind: ClassVar[str] = "try"
+    task: Task
+    without: Output | None
+    inputs: dict[str, bytes] = field(default_factory=dict)  # with the first request
+
+
+Request = Start | ListDevices | OpenDevice | Measure | TakeTurns | Conclude | Describe | Try
 
 
 @dataclass(frozen=True)
@@ -116,6 +127,7 @@ class Reply:
     measurement: Measurement | None = None
     hold: Hold | None = None  # in the place of the measurement
     selection: Selection | None = None
+    trial: Trial | None = None
     signatures: list[Signature] = field(default_factory=list)
     handshakes: list[Handshake] = field(default_factory=list)  # all that the worker knows
     is_tainted: bool = False  # the process should measure nothing more

@@ -31,6 +31,8 @@ REQUEST, REPLY, ALIVE = Word("box", 0), Word("box", 32), Word("box", 33)
 QUIT, NO_REQUEST = 0, 2  # values of REQUEST; real requests are odd
 RUNNING, STARTING = 1, 2  # values of ALIVE
 SPIN_LIMIT_NS = 2 * 10**9
+# The host then ends a kernel that stays, since a display's watchdog allows only a second or two.
+LIFE_NS = 4 * 10**8
 # Polls without a request before the kernel leaves: tens of milliseconds on either kind of device.
 GPU_PATIENCE, CPU_PATIENCE = 50_000, 50_000_000
 HAS_NO_STAMPS = (
@@ -58,6 +60,7 @@ def resident_script(
 ) -> Script:
     """A round trip through a kernel that stays. It is started again, untimed, when it has left."""
     start = [
+        Store(REQUEST, QUIT),
         Finish(),
         Store(REQUEST, NO_REQUEST),
         Store(ALIVE, STARTING),
@@ -69,7 +72,7 @@ def resident_script(
     timed = [Send(REQUEST), Mark(SUBMITTED), *sleep, Await(REPLY, SPIN_LIMIT_NS, ALIVE.index)]
     return Script(
         {"box": Buffer(BOX, memory, direct=True, carries_token=True, polling=Polling.BY_BOTH)},
-        [Lane(timed, before=[SkipIfEqual(ALIVE, RUNNING, len(start)), *start])],
+        [Lane(timed, before=[SkipIfEqual(ALIVE, RUNNING, len(start), LIFE_NS), *start])],
         # Some drivers compile at the first launch, which must not count against the spin's limit.
         prologue=[serve(0, holdoff), Finish()],
         epilogue=[Store(REQUEST, QUIT), Finish()],

@@ -12,9 +12,10 @@ from runner.script.buffers import Array, Buffer, Change, Variation
 from runner.script.data import initial_data, names_in
 from runner.script.paths import touches
 from runner.script.script import Script
-from runner.script.steps import Read, Write, calls_of
+from runner.script.steps import CheckReply, Read, Write, calls_of
 
 VERSIONS = 3  # so a reply that is one or two requests late cannot pass
+MOST_REQUEST_BYTES = 2**28  # with its reply; the host keeps several versions of both
 
 
 def replies_of(script: Script) -> list[str]:
@@ -23,13 +24,18 @@ def replies_of(script: Script) -> list[str]:
     return list(dict.fromkeys(step.host or step.buffer for step in reads))
 
 
+def checked_replies(script: Script) -> list[str]:
+    """Those that a rewritten script compares after each sample: all, unless they are too large."""
+    return [s.buffer for lane in script.lanes for s in lane.after if isinstance(s, CheckReply)]
+
+
 def with_varied_inputs(script: Script, may_change_integers: bool) -> Script:
     """Chooses the inputs that differ between requests, as gently as their descriptions allow.
 
     Integers that are not random often give the work its shape, as a graph's offsets do. So they
     change only if they are the one input, or have an element for each work-item.
     """
-    parts = {} if script.has_jumps else _inputs(script)  # other data would take other passes
+    parts = {} if script.has_jumps else inputs_of(script)  # other data would take other passes
     inputs = {name: script.buffers[name] for name in parts}
     changes = {name: Change.REDRAWN for name, own in inputs.items() if _is_random(own)}
     reals_first = sorted(inputs, key=lambda name: not _is_real(inputs[name]))
@@ -50,7 +56,7 @@ def with_varied_inputs(script: Script, may_change_integers: bool) -> Script:
     return replace(script, buffers={**script.buffers, **varied})
 
 
-def _inputs(script: Script) -> dict[str, slice]:
+def inputs_of(script: Script) -> dict[str, slice]:
     """The bytes that the host writes to a buffer before anything else uses it."""
     first: dict[str, slice | None] = {}
     for step in script.work():

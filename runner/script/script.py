@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.script.buffers import Array, Buffer, Polling
+from runner.script.buffers import Array, Buffer, Call, Polling
 from runner.script.paths import without_jumps
-from runner.script.steps import JumpIfWithin, Step, launches_in
+from runner.script.steps import JumpIfWithin, Step, calls_of, launches_in
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Script:
     halt: Sequence[Step] = ()  # ends a kernel that stays, which would hold a reset back
     # The user's loop, if a strategy has rewritten it into this. The checks hold one to the other.
     as_written: "Script | None" = None
+    foreknowledge: str | None = None  # what the strategy knew, and the user's program may not
     once: "Script | None" = None  # one launch and a wait, where a sample repeats or serves it
     # (earlier, later) commands whose order the timestamps must show; None asks nothing of them.
     dependencies: Sequence[tuple[int, int]] | None = None
@@ -60,6 +61,10 @@ class Script:
         """The steps that lead to a sample's results, lane by lane."""
         for lane in self.lanes:
             yield from (*lane.before, *lane.timed)
+
+    def calls(self) -> list[Call]:
+        """Each different one in `work`, once."""
+        return list(dict.fromkeys(call for step in self.work() for call in calls_of(step)))
 
     @property
     def single_pass(self) -> "Script":

@@ -38,10 +38,11 @@ def is_repeatable(script: Script) -> bool:
     return not (is_updated or script.has_jumps or written & read_first(script))
 
 
-def carries_state(script: Script) -> bool:
-    """Whether a sample may read what an earlier one has written."""
+def carried(script: Script) -> list[str]:
+    """The buffers in which a sample may read what an earlier one has written."""
+    names = []
     touched = dict.fromkeys(t for step in script.work() for t in touches(step, script.buffers))
-    for name in {touch.buffer for touch in touched}:
+    for name in dict.fromkeys(touch.buffer for touch in touched):
         own = [touch for touch in touched if touch.buffer == name]
         edges = np.unique([(touch.start, touch.stop) for touch in own])
         # For each stretch between two edges.
@@ -51,8 +52,8 @@ def carries_state(script: Script) -> bool:
             is_read_first[part] |= ~is_written[part] & (access != "write")
             is_written[part] |= access != "read"
         if (is_written & is_read_first).any():
-            return True
-    return False
+            names.append(name)
+    return names
 
 
 def with_reset(script: Script) -> Script:

@@ -348,10 +348,14 @@ class WhileEqual(WordStep):
 
 @dataclass(frozen=True)
 class SkipIfEqual(WordStep):
-    """Passes over the next steps if the word has a value. They start a resident kernel."""
+    """Passes over the next steps if the word has a value, and they ran within `limit_ns`.
+
+    They end a resident kernel, should it still run, and start it again.
+    """
 
     value: int
     skip: int
+    limit_ns: int
 
 
 @dataclass(frozen=True)

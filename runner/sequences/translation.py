@@ -69,7 +69,7 @@ def _buffers(config: Config, sequence: SequenceKeys) -> dict[str, Buffer]:
         for position, given in walk(sequence.steps)
         if given.do == "launch"
     ]
-    check_bindings(uses, KEY, sequence.declared)
+    check_bindings(uses, KEY, config.kernel, sequence.declared)
     numbers = config.kernel.numbers
     buffers = {own.name: Buffer(own, config.memory, numbers=numbers) for own in sequence.declared}
     for _, kernel, bind, windows in (*uses, Use("", config.kernel, {})):

@@ -62,6 +62,7 @@ def _figures(measured: Measurement) -> Values:
     }
     row |= {_in_us(name): _median_us(ns[measured.warmup :]) for name, ns in durations.items()}
     row |= asdict(measured.costs) | asdict(measured.checks) | asdict(measured.device_state)
+    del row["gaps"]
     return row | (_event_figures(measured.profile, measured.warmup) if measured.profile else {})
 
 

@@ -50,9 +50,10 @@ def by_name(settings: Tree, section: type = CellConfig) -> Tree:
     return tree
 
 
-def _described(task: Task) -> Tree:
+def _described(task: Task, swept: set[str]) -> Tree:
     settings = by_name(with_added_defaults(task.settings))
-    tree: Tree = trees.merge(settings, {"device": task.device}) | task.variables
+    tree: Tree = trees.merge(settings, {"device": task.device})
+    tree |= {name: value for name, value in task.variables.items() if name in swept}
     if "kernel" in tree:
         tree["work_items"] = math.prod(tree["kernel"]["global_size"])
     return tree | {"experiment": task.experiment}
@@ -82,8 +83,11 @@ def _swept(key: str, values: list[Any]) -> tuple[pa.Field, list[Any]]:
 
 def settings_table(plan: Plan) -> pa.Table:
     """A row for each task."""
-    described = [_described(task) for task in plan.tasks]
-    built_in = built_in_keys()
+    variables = {name for task in plan.tasks for name in task.variables}
+    swept = variables.intersection(axis.partition(".")[0] for axis in plan.axes)
+    described = [_described(task, swept) for task in plan.tasks]
+    # A variable that has a key's name takes its column too.
+    built_in = {key: field for key, field in built_in_keys().items() if key not in swept}
     names = {field.name for field in built_in.values()}
     open_ended = ("env", "kernel.defines")
     found = [
@@ -92,7 +96,7 @@ def settings_table(plan: Plan) -> pa.Table:
         for t in described
         for name in trees.get(t, section, {})
     ]
-    outside = set(OUTSIDE_SETTINGS).difference(*(task.variables for task in plan.tasks))
+    outside = set(OUTSIDE_SETTINGS) - variables
     further = [
         key
         for key in dict.fromkeys([*plan.axes, *found])

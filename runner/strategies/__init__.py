@@ -12,12 +12,13 @@ from runner.errors import Unsupported
 from runner.keys import trees
 from runner.keys.trees import Tree
 from runner.script import requests
+from runner.script.requests import MOST_REQUEST_BYTES
 from runner.script.script import Lane, Script
 from runner.script.steps import CheckReply, NextRequest, Produce, Step
 from runner.strategies import access, gating, runs, serving, waits
+from runner.strategies.foreknowledge import foreknowledge
 
 KEYS = ("access", "dispatch", "sync")
-MOST_REQUEST_BYTES = 2**28  # the host keeps several versions of each input and each reply
 
 
 def works_in_place(sync: str | None, dispatch: str | None) -> bool:
@@ -46,21 +47,21 @@ def rewrite(
     loop: Script, config: Config, is_gpu: bool, may_change_integers: bool = False
 ) -> Script:
     """`loop` has one lane, with only timed steps. The last argument is that of the requests."""
-    loop = requests.with_varied_inputs(loop, may_change_integers)
-    script = _rewritten(access.with_inner_buffers_on_device(loop, config), config, is_gpu)
-    varied = [name for name, buffer in loop.buffers.items() if buffer.variation]
+    varying = requests.with_varied_inputs(loop, may_change_integers)
+    varied = [name for name, buffer in varying.buffers.items() if buffer.variation]
     replies = requests.replies_of(loop)
-    if (
-        size := sum(loop.buffers[name].nbytes for name in {*varied, *replies})
-    ) > MOST_REQUEST_BYTES:
-        raise Unsupported(
-            f"a request and its reply have {size:,} bytes, past the limit of 256 MiB: "
-            "time them with protocol=sequence, as they are written"
-        )
+    if sum(loop.buffers[name].nbytes for name in {*varied, *replies}) > MOST_REQUEST_BYTES:
+        varied, replies = [], []  # its results are still checked, after the samples
+    else:
+        loop = varying
+    script = _rewritten(access.with_inner_buffers_on_device(loop, config), config, is_gpu)
     (lane,) = script.lanes
     fresh: list[Step] = [NextRequest(), *map(Produce, varied)]
     lane = Lane(lane.timed, [*fresh, *lane.before], [*map(CheckReply, replies), *lane.after])
-    return replace(script, lanes=[lane], as_written=_on_the_device(loop), once=None)
+    known = foreknowledge(loop, script, config)
+    return replace(
+        script, lanes=[lane], as_written=on_the_device(loop), once=None, foreknowledge=known
+    )
 
 
 def _rewritten(script: Script, config: Config, is_gpu: bool) -> Script:
@@ -78,10 +79,12 @@ def _rewritten(script: Script, config: Config, is_gpu: bool) -> Script:
     return gating.rewrite(script, config) if config.dispatch == "gated" else script
 
 
-def _on_the_device(loop: Script) -> Script:
+def on_the_device(loop: Script) -> Script:
     """So that it shares no fault of the memory under test. But a kernel may need accessors."""
     buffers = {
-        name: buffer if buffer.memory == ACCESSOR else replace(buffer, memory="device")
+        name: buffer
+        if buffer.memory == ACCESSOR
+        else replace(buffer, memory="device", direct=False)
         for name, buffer in loop.buffers.items()
     }
     return replace(loop, buffers=buffers)

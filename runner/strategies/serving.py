@@ -117,23 +117,24 @@ def one_request(script: Script, config: Config) -> Script:
 
 
 def resident(script: Script, config: Config, is_gpu: bool) -> Script:
-    """The kernel is started, untimed, whenever it has left."""
+    """The kernel is started, untimed, whenever it has left or has run for long."""
     server = _Server(script, config, stays=True)
     if config.queue.profiling:
         raise Unsupported(mailbox.HAS_NO_STAMPS)
     launch = server.launch(_patience(server.mailbox.request.count, server.items, is_gpu))
+    halt = [server.tell(mailbox.QUIT), Finish()]
     start = [
-        Finish(),
+        *halt,
         server.tell(mailbox.NO_REQUEST),
         Store(ALIVE, mailbox.STARTING),
         launch,
         Flush(),
         WhileEqual(ALIVE, mailbox.STARTING, mailbox.SPIN_LIMIT_NS),
     ]
-    halt = [server.tell(mailbox.QUIT), Finish()]
+    skip = SkipIfEqual(ALIVE, mailbox.RUNNING, len(start), mailbox.LIFE_NS)
     return replace(
         server.script,
-        lanes=[Lane(server.timed([]), [SkipIfEqual(ALIVE, mailbox.RUNNING, len(start)), *start])],
+        lanes=[Lane(server.timed([]), [skip, *start])],
         # Some drivers compile at the first launch, which must not count against the spin's limit.
         prologue=[server.tell(mailbox.QUIT), launch, Finish()],
         epilogue=halt,

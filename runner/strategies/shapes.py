@@ -58,7 +58,9 @@ def require_one_queue(steps: Iterable[Step], config: Config, setting: str) -> No
     commands = [step for step in steps if isinstance(step, Command)]
     for step in (step for step in commands if step.queue != commands[0].queue):
         problem = f"{setting} needs a single queue, and {place_of(step)} uses a second"
-        raise Unsupported(f"{problem}: use queue.count=1")
+        raise Unsupported(
+            f"{problem}: {'leave out its `queue`' if step.position else 'use queue.count=1'}"
+        )
 
 
 def require_direct_access(script: Script, config: Config, setting: str) -> None:

@@ -85,6 +85,7 @@ class _Waiter:
         self.sync = config.sync
         self.in_order = config.queue.name == "in_order"
         self.queue_count = script.queues
+        self.has_own_map = any(isinstance(s, Map) for s in steps_of(script.as_written or script))
         self.buffers = dict(script.buffers)
         self.steps: list[Step] = []
         self.has_waited = False
@@ -149,9 +150,11 @@ class _Waiter:
         """A driver may still be copying to the host when a later kernel has run."""
         for step in (self.steps[place] for place in places):
             if isinstance(step, Read | Map):
+                # `access` replaces a read, and leaves a map that the loop has of its own.
+                remedy = "sync=poll" if self.has_own_map else "access=direct"
                 raise Unsupported(
                     f"sync=spin sees only what a kernel writes, and {place_of(step)} would go "
-                    "through the driver: use access=direct"
+                    f"through the driver: use {remedy}"
                 )
 
     def _signalled(self, last: list[int]) -> Step:

@@ -10,6 +10,7 @@ from runner.script import state
 from runner.script.script import Outcome, Script
 from runner.script.steps import calls_of
 from runner.worker import counting, used_data
+from runner.worker.coverage import Coverage
 from runner.worker.prediction import Prediction, poison, run_from_fresh_data
 
 
@@ -58,15 +59,21 @@ class Checker:
     def check_work(self) -> Checks:
         """The kernels' results, and whether they have used up their data."""
         script, workspace, prediction = self.script, self.workspace, self._prediction
-        compared = prediction.compare(workspace) if prediction else False
-        checks = self._used_data()
-        if not self._runs_kernels:
-            return checks
-        if prediction is None or script.reset:  # a reset has overwritten the poison
+        if prediction:
+            prediction.compare(workspace)
+        # Before the data is used again.
+        checks = (
+            Coverage(prediction, workspace).checks() if prediction and not script.reset else None
+        )
+        contrast = self._used_data()
+        if self._runs_kernels and checks is None:  # a reset has overwritten the poison
             prediction = run_from_fresh_data(script.single_pass, workspace, self.engine_type)
-            compared = prediction.compare(workspace)
-        verified = compared or bool(script.check)
-        return replace(checks, verified=verified or None, unchecked=prediction.unchecked(workspace))
+            prediction.compare(workspace)
+            checks = Coverage(prediction, workspace).checks()
+        checks = checks or Checks()
+        if script.check:  # which is of the buffer that carries the token
+            checks = replace(checks, verified=True)
+        return replace(checks, fresh_us=contrast.fresh_us, used_us=contrast.used_us)
 
     def _used_data(self) -> Checks:
         # A reset comes before each sample, but not between the launches of a batch.

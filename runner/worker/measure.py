@@ -15,6 +15,7 @@ from runner.engines.engine import Engine
 from runner.errors import Unsupported
 from runner.protocols import PROTOCOLS
 from runner.records.measurements import Costs, DeviceState, Measurement
+from runner.records.phases import Phase, announced
 from runner.records.requests import Hold
 from runner.script import state
 from runner.script.layout import SUBMITTED, Layout, lay_out
@@ -63,13 +64,16 @@ class Bench:
 
     def measure(self, task: Task, check_signatures: bool, may_hold: bool) -> Measurement | Hold:
         config, backend = task.config, self.backend
-        opened = self._set_up(task, check_signatures, may_hold and not config.has_accessors)
+        with announced(Phase.SET_UP):
+            opened = self._set_up(task, check_signatures, may_hold and not config.has_accessors)
         # A held cell disturbs no other. On a GPU, the warm-up must show whose threads are busy.
         if backend.is_gpu or not self._last_was_held:
             self._await_rest()
         self._last_was_held = False
-        with load.running(config.load, config.backend, backend.info.device_slot):
-            warm = opened.warm_up()
+        beside = load.running(config.load, config.backend, backend.info.device_slot)
+        with announced(Phase.SAMPLES), beside:
+            with announced(Phase.WARM_UP):
+                warm = opened.warm_up()
             if may_hold and (hold := turns.hold_for(opened, backend.is_gpu)):
                 opened.workspace.check_guards()  # before it gets the chance to harm the others
                 self._held[task.cell_id], self._last_was_held = opened, True
@@ -80,6 +84,7 @@ class Bench:
             device_state = telemetry.compare(before, self.sensor.read())
         return self._concluded(opened, block, device_state)
 
+    @announced(Phase.SAMPLES)
     def take_turns(self, seed: int, part: int, parts: int) -> None:
         if part == 0:
             self._last_was_held = False
@@ -110,7 +115,7 @@ class Bench:
         compiled_ns = backend.programs.spent_ns
         # The user's kernels come first, so that a fault in one is not taken for a wrapper's.
         reference = script.as_written and Reference(
-            script.as_written, config, backend, engine_type, check_signatures, pool
+            script, config, backend, engine_type, check_signatures, pool
         )
         must_check = check_signatures and not reference
         workspace = Workspace(backend, script, config.queue, must_check, pool)
@@ -134,6 +139,7 @@ class Bench:
         programs = list(backend.programs.built.values())
         return OpenRound(task, script, launches, engine, checker, costs, programs)
 
+    @announced(Phase.CHECK)
     def _concluded(self, opened: OpenRound, block: Block, device: DeviceState) -> Measurement:
         if not self._held:
             self._turns, self._pool = None, {}

@@ -5,25 +5,26 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from runner.arguments.data_types import Part
 from runner.backends.workspace import Workspace
 from runner.engines.engine import Engine
 from runner.errors import WrongResult
 from runner.inputs.files import StoredFiles
-from runner.programs.options import program_key
-from runner.programs.sources import may_vary
+from runner.programs.sources import may_vary, users_kernels
+from runner.records.gaps import Output
+from runner.records.phases import Phase, within_a_worker
 from runner.script import data, state
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import lay_out
 from runner.script.paths import ENDING
 from runner.script.requests import Comparison
 from runner.script.script import Script
-from runner.script.steps import calls_of
+from runner.script.steps import Copy, Read
 from runner.worker.comparing import poisoned
+from runner.worker.evidence import Fault, Result, expects_infinity, fault_in
 from runner.worker.model import Model, Region
 from runner.worker.simulation import IdleSimulation, Simulation
 
-ON_THE_HOST = "the host's copy of {}"
+ON_THE_HOST, AT_THE_END = "the host's copy of {}", "at the end, buffer {}"
 
 
 class Prediction:
@@ -33,18 +34,25 @@ class Prediction:
         self.script = script
         self.inputs = inputs
         self.ending = 0  # which of the script's the sample came to
-        simulation = Simulation(script, inputs)
+        with within_a_worker(Phase.SIMULATE):
+            simulation = Simulation(script, inputs)
+        self._last_results = simulation.last_results
         self.outputs = simulation.outputs
         self.models, self.fetched = simulation.models, simulation.fetched
 
-    @functools.cached_property
+    @property
     def finals(self) -> dict[str, Model]:
         return self.finals_after(self.ending)
 
     def finals_after(self, number: int) -> dict[str, Model]:
         """What the script itself says that buffers end with, by the names that they start with."""
         ending = self.script.endings[number]
-        return {ending.get(n, n): self._final(buffer) for n, buffer in self.script.finals.items()}
+        return {ending.get(name, name): model for name, model in self._finals.items()}
+
+    @functools.cached_property
+    def _finals(self) -> dict[str, Model]:
+        with within_a_worker(Phase.SIMULATE):
+            return {name: self._final(buffer) for name, buffer in self.script.finals.items()}
 
     def _final(self, buffer: Buffer) -> Model:
         argument, buffers = buffer.argument, self.script.buffers
@@ -68,28 +76,27 @@ class Prediction:
         if not (model := (self.fetched if on_host else self.models).get(name)):
             model = Model(np.zeros(own.nbytes, np.uint8))  # no formula tells how its loop ends
             model.forget()
-        return model.comparisons(own, only_known=self._may_vary and name not in self.script.finals)
+        return model.comparisons(own, only_known=self.may_vary and name not in self.script.finals)
 
     @functools.cached_property
-    def _may_vary(self) -> bool:
-        calls = (call for step in self.script.work() for call in calls_of(step))
-        kernels = {(program_key(c.kernel), c.kernel.entry): c.kernel for c in dict.fromkeys(calls)}
-        return any(may_vary(k, self.inputs) for k in kernels.values() if k.source in self.inputs)
+    def may_vary(self) -> bool:
+        """Whether two right runs may differ where no formula gives the result."""
+        kernels = users_kernels(self.script, self.inputs)
+        return any(may_vary(kernel, self.inputs) for kernel in kernels)
 
     def _checked(self) -> Iterator[tuple[str, str, Model]]:
         """Each model that has something to compare: its buffer, its name in a message, and it."""
         for text, models in (
             ("buffer {}", self.models),
-            ("at the end, buffer {}", self.finals),
+            (AT_THE_END, self.finals),
             (ON_THE_HOST, self.fetched),
         ):
             yield from ((n, text, m) for n, m in models.items() if any(m.regions.values()))
 
-    def compare(self, workspace: Workspace) -> bool:
-        """Raises WrongResult, or returns `is_telling`."""
+    def compare(self, workspace: Workspace) -> None:
+        """Raises WrongResult."""
         for name, text, model in self._checked():
-            fetch = workspace.incoming if text == ON_THE_HOST else workspace.read
-            for place, problem in model.problems(fetch(name)):
+            for place, problem in model.problems(_found(workspace, name, text)):
                 raise WrongResult(f"{text.format(name)}{place}: {problem}")
         for name, model in self.models.items():
             for byte in model.stray_writes(functools.partial(workspace.read, name))[:1]:
@@ -97,51 +104,82 @@ class Prediction:
                     f"buffer {name} changed at byte {byte:,}, which no step should write: "
                     "check the length and the access of each window"
                 )
-        return self.is_telling
+
+    def is_refuted(self, workspace: Workspace, ending: int) -> bool:
+        """Whether the device differs from it in numbers that are evidence."""
+        self.ending = ending
+        return any(any(m.problems(_found(workspace, n, text))) for n, text, m in self._evidence())
 
     @functools.cached_property
-    def is_telling(self) -> bool:
-        """Whether kernels that do nothing would fail it."""
+    def _faults(self) -> dict[tuple[Output, str], Fault | None]:
+        """Of each output's last launch into each buffer, where a formula gives that."""
+        results = self._last_results.items()
+        return {key: fault_in(own, self.expects_infinity) for key, own in results if own}
+
+    @functools.cached_property
+    def expects_infinity(self) -> bool:
+        return expects_infinity(self.script)
+
+    def _final_fault(self, name: str) -> Fault | None:
+        """A stated result says nothing of how its zeros came about."""
+        if not (model := self.finals.get(name)):
+            return None
+        (region,) = filter(None, model.regions.values())
+        results = []
+        for part in (part for part in region.argument.parts if region.argument.expect_of(part)):
+            positions = data.checked_positions(region.argument)
+            values = part.of(region.elements(model.data))[... if positions is None else positions]
+            is_flag = values.size == 1 and values.dtype.kind != "f"
+            results.append(Result(values, region.argument.tolerances(part)[1], is_flag))
+        return fault_in(results, self.expects_infinity)
+
+    def fault_of(self, output: Output, buffers: list[str]) -> Fault | None:
+        """What has become of all its results, in these buffers that it writes."""
+        known = [self._faults[output, name] for name in buffers if (output, name) in self._faults]
+        faults = known or [self._final_fault(name) for name in buffers if name in self.finals]
+        return faults[0] if faults and all(faults) else None
+
+    def _evidence(self) -> Iterator[tuple[str, str, Model]]:
+        """The same as `_checked`, less the numbers that have overflowed or vanished."""
+        spoilt = {name for (_, name), fault in self._faults.items() if fault}
+        for step in self.script.work() if spoilt else ():
+            if isinstance(step, Copy) and step.buffer in spoilt:
+                spoilt.add(step.target)
+            elif isinstance(step, Read) and step.buffer in spoilt:
+                spoilt.add(step.host or step.buffer)
+        has_kernels = bool(self.script.launches)
+        for name, text, model in self._checked():
+            is_spoilt = name in spoilt or (text == AT_THE_END and self._final_fault(name))
+            if not (has_kernels and is_spoilt):
+                yield name, text, model
+
+    @functools.cached_property
+    def _telling(self) -> list[tuple[str, str]]:
+        """The evidence that kernels which do nothing would fail."""
         idle = IdleSimulation(self.script, self.inputs, self.outputs)
 
         def left(name: str, text: str) -> Array:
             model = (idle.fetched if text == ON_THE_HOST else idle.models).get(name)
             return model.data if model else idle.start(name)
 
-        return any(any(model.problems(left(name, text))) for name, text, model in self._checked())
+        return [
+            (n, text) for n, text, model in self._evidence() if any(model.problems(left(n, text)))
+        ]
 
-    def unchecked(self, workspace: Workspace) -> str | None:
-        """What was written, and not put to the test."""
-        last_names = {buffer: name for name, buffer in self.script.endings[self.ending].items()}
-        names = (
-            # Launches that overlap have numbered copies.
-            part.dotted(last_names.get(name, name).partition(" #")[0])
-            for name, model in self.models.items()
-            if not workspace.buffers[name].carries_token
-            for part in self._unchecked_parts(name, model, workspace)
-        )
-        return ", ".join(dict.fromkeys(names)) or None
+    @property
+    def is_telling(self) -> bool:
+        return bool(self._telling)
 
-    def _unchecked_parts(self, name: str, model: Model, workspace: Workspace) -> Iterator[Part]:
-        found = functools.cache(lambda: workspace.read(name).view(np.uint8))
-        initial = functools.cache(lambda: workspace.initial(name).view(np.uint8))
-        final = self.finals.get(name)
-        if not (final or any(model.regions.values()) or np.array_equal(found(), model.data)):
-            yield from workspace.buffers[name].argument.parts  # described as only read
-        for region in filter(None, model.regions.values()):
-            for part in region.argument.parts:
-                if model.is_compared(region, part) or (final and final.is_compared(region, part)):
-                    is_unchecked = not self.is_telling
-                else:
-                    is_unchecked = region.argument.access == "write" or not _are_equal(
-                        part.of(region.elements(found())), part.of(region.elements(initial()))
-                    )
-                if is_unchecked:
-                    yield part
+    @functools.cached_property
+    def telling_buffers(self) -> set[str]:
+        """After a swap, a copy on the host may be of another buffer than its name says."""
+        reads = (step for step in self.script.work() if isinstance(step, Read))
+        swapped = {step.host for step in reads if step.host != step.buffer}
+        return {name for name, text in self._telling if text != ON_THE_HOST or name not in swapped}
 
 
-def _are_equal(first: Array, second: Array) -> bool:
-    return np.array_equal(first, second, equal_nan=True)
+def _found(workspace: Workspace, name: str, text: str) -> Array:
+    return workspace.incoming(name) if text == ON_THE_HOST else workspace.read(name)
 
 
 def run_from_fresh_data(

@@ -13,13 +13,16 @@ from runner.backends.workspace import QueuePool, Workspace
 from runner.config.schema import Config
 from runner.engines.engine import Engine
 from runner.errors import Unsupported, WrongResult
+from runner.programs.sources import is_compiled, leaves_groups_open, may_keep_state, users_kernels
 from runner.records.measurements import Checks
+from runner.records.phases import Phase, announced
 from runner.script import state
 from runner.script.buffers import Array
 from runner.script.layout import lay_out
-from runner.script.requests import VERSIONS, Expectation, replies_of
+from runner.script.requests import VERSIONS, Expectation, checked_replies, inputs_of, replies_of
 from runner.script.script import Script
 from runner.script.steps import Gather
+from runner.script.wrapper import Wrapper
 from runner.worker import counting
 from runner.worker.checking import Checker
 from runner.worker.prediction import Prediction, poison
@@ -28,27 +31,34 @@ from runner.worker.prediction import Prediction, poison
 class Reference:
     """What the loop as written leaves, after a request of each version from the initial data."""
 
+    @announced(Phase.REFERENCE)
     def __init__(
         self,
-        script: Script,
+        rewritten: Script,
         config: Config,
         backend: Backend,
         engine_type: type[Engine],
         check_signatures: bool,
         pool: QueuePool | None = None,
     ) -> None:
+        script = rewritten.as_written
+        assert script
         self.script = script = state.with_reset(script) if config.reset else script
-        workspace = Workspace(backend, script, config.queue, check_signatures, pool)
+        with announced(Phase.SET_UP):
+            workspace = Workspace(backend, script, config.queue, check_signatures, pool)
         self.workspace = workspace
         prediction = Prediction(script, backend.inputs)
         self.outputs = prediction.outputs if state.is_repeatable(script) else set()
         self.written = {name for name, access in state.uses(script) if access != "read"}
+        self.has_versions = bool(checked_replies(rewritten))  # or else only the last is kept
+        self.carried = [] if config.reset else state.carried(script)
         self.start_afresh(workspace)
         engine = engine_type(workspace, lay_out(script))
         arrived: dict[str, list[Array]] = {name: [] for name in replies_of(script)}
         for version in range(VERSIONS):
             self._request(engine, version)
             for name, versions in arrived.items():
+                del versions[: 0 if self.has_versions else 1]
                 versions.append(workspace.incoming(name).view(np.uint8).copy())
         workspace.check_guards()
         self.replies = {
@@ -61,22 +71,31 @@ class Reference:
             )
             for name in self.written
         }
-        if not config.reset and not state.carries_state(script):
-            self._check_for_leftovers(engine)
+        readable = (own for own in users_kernels(script, backend.inputs) if not is_compiled(own))
+        has_variables = any(may_keep_state(kernel, backend.inputs) for kernel in readable)
+        if self.has_versions and not self.carried and (has_variables or not config.reset):
+            self._check_for_leftovers(engine, has_variables)
 
     def _request(self, engine: Engine, version: int) -> None:
         for name in (name for name, buffer in self.script.buffers.items() if buffer.variation):
             self.workspace.varied_bytes(name)[:] = self.workspace.versions(name)[version]
         engine.run(1)
 
-    def _check_for_leftovers(self, engine: Engine) -> None:
+    def _check_for_leftovers(self, engine: Engine, has_variables: bool) -> None:
         """A reply that keeps parts of the last one cannot be told from a stale one."""
         for version in range(1, VERSIONS):
             self.start_afresh(self.workspace)
             self._request(engine, version)
             for name, reply in self.replies.items():
                 found = self.workspace.incoming(name)
-                if name in self.outputs and reply.difference(found, version):
+                if not reply.difference(found, version):
+                    continue
+                if has_variables:
+                    raise Unsupported(
+                        f"the reply in {name} depends on more than the request, and the source has "
+                        "variables that no reset restores: pass those as a buffer"
+                    )
+                if name in self.outputs:
                     raise Unsupported(
                         f"the reply in {name} depends on more than the request, as it does when a "
                         "kernel writes only some elements: use reset=true. If that is only "
@@ -108,10 +127,25 @@ class RewriteChecker:
         self.reference = reference
         self.workspace = workspace
         self.engine_type = engine_type
+        self._try_open_groups()
         reference.start_afresh(workspace)
         # A reply that depends on all earlier requests is checked only in the run from fresh data.
-        if config.reset or not state.carries_state(reference.script):
+        if reference.has_versions and not reference.carried:
             workspace.replies = reference.replies
+
+    def _try_open_groups(self) -> None:
+        """A kernel that can tell its work-groups may rightly compute something else in one."""
+        wrappers = (own.kernel for own in self.script.calls() if isinstance(own.kernel, Wrapper))
+        calls = (call for wrapper in wrappers for call in wrapper.calls)
+        inputs = self.workspace.backend.inputs
+        if call := next((own for own in calls if leaves_groups_open(own.kernel, inputs)), None):
+            try:
+                self._check_from_fresh_data()
+            except WrongResult:
+                raise Unsupported(
+                    f"{call.place} gives other results in one work-group than in those that the "
+                    f"driver chose: set its local_size to {list(call.kernel.global_size)}"
+                ) from None
 
     def poison_outputs(self) -> None:
         for name in self.reference.outputs:
@@ -128,7 +162,38 @@ class RewriteChecker:
                 self.script, self.script.launches, in_order, workspace, self.engine_type
             )
         fresh = any(reply.shows_stale_replies for reply in workspace.replies.values())
-        return replace(checks, replies_differ=fresh if reference.replies else None)
+        checks = replace(checks, foreknowledge=self.script.foreknowledge)
+        if not reference.replies:
+            return checks
+        why = None if fresh else self._why_replies_alike()
+        return replace(checks, replies_differ=fresh, why_replies_alike=why)
+
+    def _why_replies_alike(self) -> str:
+        reference, buffers = self.reference, self.script.buffers
+        replies = " and ".join(reference.replies)
+        varied = " and ".join(name for name, buffer in buffers.items() if buffer.variation)
+        if not reference.has_versions:
+            return (
+                "the request and its reply are past 256 MiB, so the inputs do not vary, and "
+                f"{replies} is checked only after the samples"
+            )
+        if carried := " and ".join(reference.carried):
+            return (
+                f"{carried} may keep data from one request to the next. Set reset=true, or give "
+                "`access: write` to a buffer that the kernels write before they read it"
+            )
+        if not any(reply.comparisons for reply in reference.replies.values()):
+            return (
+                f"atomics or compiled code may rightly leave other numbers in {replies} each time. "
+                "Give it an `expect`"
+            )
+        if varied:
+            return f"the reply in {replies} is the same for other data in {varied}"
+        if reference.script.has_jumps:
+            return "the inputs of a loop that the device ends do not vary"
+        if not (sent := " or ".join(inputs_of(reference.script))):
+            return "the host sends no input. Begin with a write of one that has `init: random`"
+        return f"no input varies. Give {sent} `init: random`"
 
     def _check_as_written(self) -> Checks:
         """On the data that the samples left, so that it shows whether they used it up."""

@@ -11,6 +11,7 @@ from runner.config.schema import Kernel
 from runner.errors import DriverError, KernelError, LoadError, Overrun, Unsupported, WrongResult
 from runner.importing import lasting_imports
 from runner.keys.reading import read
+from runner.programs.sources import leaves_groups_open
 from runner.records.requests import (
     Conclude,
     Describe,
@@ -22,10 +23,12 @@ from runner.records.requests import (
     Request,
     Selection,
     TakeTurns,
+    Try,
 )
 from runner.worker.measure import Bench
 from runner.worker.orphans import die_with
 from runner.worker.start_up import measure_start_up
+from runner.worker.trials import Trials
 
 
 class Server:
@@ -34,6 +37,7 @@ class Server:
     def __init__(self) -> None:
         self.inputs: dict[str, bytes] = {}
         self.bench: Bench | None = None
+        self.trials: Trials | None = None
 
     def serve(self, request: Request) -> Reply:
         match request:
@@ -64,6 +68,10 @@ class Server:
                 self.bench.take_turns(seed, part, parts)
             case Conclude(cell_id) if self.bench:
                 return Reply(measurement=self.bench.conclude(cell_id))
+            case Try(task, output, inputs) if self.bench:
+                self.inputs |= inputs
+                self.trials = self.trials or Trials(task.config, self.bench.backend)
+                return self.trials.answer(output)
         return Reply()
 
     def answer(self, request: Request) -> Reply:
@@ -81,13 +89,26 @@ class Server:
             return Reply("error", str(error))
         except WrongResult as error:
             is_overrun = isinstance(error, Overrun)
-            return Reply("wrong_result", str(error), is_tainted=True, is_overrun=is_overrun)
+            reason = f"{error}{self._about_groups(request)}"
+            return Reply("wrong_result", reason, is_tainted=True, is_overrun=is_overrun)
         except driver_errors as error:
             return Reply("error", str(error) or "out of memory", is_tainted=True)
         except Exception as error:
             place = traceback.extract_tb(error.__traceback__)[-1]
             reason = f"{type(error).__name__} in {place.name}: {error}"
             return Reply("error", reason, is_tainted=True)
+
+    def _about_groups(self, request: Request) -> str:
+        """A kernel that was written for one size of work-group goes wrong with another."""
+        config = request.task.config if isinstance(request, Measure) else None
+        for kernel in (config.kernel, *config.kernels) if config else ():
+            if word := leaves_groups_open(kernel, self.inputs):
+                key = "kernel" if config and kernel is config.kernel else f"kernels.{kernel.name}"
+                return (
+                    f". {kernel.entry} uses {word}, and the driver chose its work-groups: set "
+                    f"{key}.local_size as your program does"
+                )
+        return ""
 
 
 def main(reply_descriptor: int, parent: int) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from runner.arguments.buffer import BufferArgument
 from runner.arguments.data_types import Part
 from runner.inputs.files import StoredFiles
+from runner.records.gaps import Output
 from runner.script import data, state
 from runner.script.buffers import Array, Call
 from runner.script.paths import follow, touches
@@ -25,6 +26,7 @@ from runner.script.steps import (
     launches_in,
 )
 from runner.worker.comparing import poisoned
+from runner.worker.evidence import Result
 from runner.worker.model import Model, Region
 
 MOST_CACHED = 16  # results of formulas, for launches that repeat others
@@ -39,6 +41,7 @@ class Simulation:
         self.outputs: set[str] = set()  # overwritten whole before anything reads them
         self.models: dict[str, Model] = {}
         self.fetched: dict[str, Model] = {}  # of the incoming copies
+        self.last_results: dict[tuple[Output, str], list[Result]] = {}  # also by buffer
         self._cache: dict[Hashable, Array] = {}
         self._is_lost = False  # once a loop's end depends on what no formula gives
         for _, step in follow(script.work(), self._jumps):
@@ -148,11 +151,36 @@ class Simulation:
             ]
             for _, region in written
         ]
+        for (_, region), values in zip(written, results, strict=True):
+            self._remember(call, region.argument, values, read)
         for (model, region), values in zip(written, results, strict=True):
             for part, found in zip(region.argument.parts, values, strict=True):
                 model.put_part(region, part, found, data.checked_positions(region.argument))
             model.claim(region.start, region.stop, region)
             model.written_by = cause, region
+
+    def _remember(
+        self,
+        call: Call,
+        argument: BufferArgument,
+        values: list[Array | None],
+        read: dict[str, tuple[Model, Region]],
+    ) -> None:
+        """For a launch whose inputs are still as it found them."""
+        results = []
+        for part, found in zip(argument.parts, values, strict=True):
+            if found is None:
+                continue
+            names = data.names_in(argument.expect_of(part) or "")
+            named = {name.partition(".")[0] for name in names}
+            constants = {*call.kernel.numbers, *(own.name for own in call.kernel.scalars)}
+            is_meant = named <= constants
+            if found.size == 1 and found.dtype.kind != "f":  # a flag, or a count that has run out
+                inputs = (read[name] for name in named & read.keys())
+                is_meant = all(model.data[own.start : own.stop].any() for model, own in inputs)
+            results.append(Result(found, argument.tolerances(part)[1], is_meant))
+        output = Output(call.kernel.name, argument.name)
+        self.last_results[output, call.buffers[argument.name]] = results
 
     def _evaluate(
         self,

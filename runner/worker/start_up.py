@@ -11,11 +11,12 @@ from runner.cells.tasks import Task
 from runner.engines import ENGINES
 from runner.inputs.files import StoredFiles
 from runner.protocols.base import START_UP_PHASES
-from runner.records.measurements import Checks, Costs, Measurement
+from runner.records.measurements import Costs, Measurement
 from runner.script import state
 from runner.script.layout import lay_out
 from runner.wire import pack
 from runner.worker import load, used_data
+from runner.worker.coverage import Coverage
 from runner.worker.measure import check_baseline
 from runner.worker.prediction import Prediction, poison
 
@@ -51,7 +52,8 @@ def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool
     engine = engine_type(workspace, lay_out(script))
     (first,) = engine.times(1)
     workspace.check_guards()
-    checks = Checks(prediction.compare(workspace) or None, prediction.unchecked(workspace))
+    prediction.compare(workspace)
+    checks = Coverage(prediction, workspace).checks()
     if config.reset:  # with objects of its own, so that its copies of the data are in no phase
         script = state.with_reset(script)
         engine = engine_type(Workspace(backend, script, config.queue, False), lay_out(script))

@@ -7,8 +7,12 @@ caches and sleeping threads weigh on both alike.
 
 A buffer that is described as an output may be read all the same, as a table of finished work is.
 Nearly every kernel has outputs, so there the difference must show in every pair to be recorded.
+
+On busy cores a few pairs can differ by chance. So the order within a pair is random, and what
+looks like a difference gets more pairs.
 """
 
+import random
 import time
 from dataclasses import dataclass
 
@@ -22,6 +26,7 @@ from runner.script.layout import lay_out
 from runner.script.script import Script
 
 FEWEST_OUTPUT_PAIRS, MOST_PAIRS, BUDGET_NS = 3, 9, 2 * 10**7
+CONFIRMING_PAIRS, CONFIRMING_NS = 15, 10**9  # so many agree by chance once in 16,000 times
 CLEAR_FACTOR = 1.25
 
 
@@ -51,12 +56,20 @@ def contrast(script: Script, workspace: Workspace, engine_type: type[Engine]) ->
             workspace.write(name, values)
         return int(engine.times(1)[0])
 
-    deadline = time.perf_counter_ns() + BUDGET_NS
-    only_outputs = inputs.isdisjoint(changed)
-    fewest = FEWEST_OUTPUT_PAIRS if only_outputs else 1
+    def is_enough(pairs: list[tuple[int, int]]) -> bool:
+        if len(pairs) < (FEWEST_OUTPUT_PAIRS if only_outputs else 1):
+            return False
+        is_suspect = _are_all_apart([np.median(pairs, axis=0).tolist()])
+        most, budget = (CONFIRMING_PAIRS, CONFIRMING_NS) if is_suspect else (MOST_PAIRS, BUDGET_NS)
+        return len(pairs) >= most or time.perf_counter_ns() - began > budget
+
+    began, only_outputs = time.perf_counter_ns(), inputs.isdisjoint(changed)
     pairs: list[tuple[int, int]] = []
-    while len(pairs) < fewest or (len(pairs) < MOST_PAIRS and time.perf_counter_ns() < deadline):
-        pairs.append((time_on(fresh), time_on(used)))
+    while not is_enough(pairs):
+        if random.getrandbits(1):
+            pairs.append((time_on(fresh), time_on(used)))
+        else:
+            pairs.append((time_on(used), time_on(fresh))[::-1])
         if only_outputs and not _are_all_apart(pairs):
             return None
     fresh_us, used_us = np.median(pairs, axis=0) / 1000

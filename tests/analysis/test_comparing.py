@@ -164,6 +164,11 @@ def test_intels_debug_keys_are_named(tmp_path, monkeypatch, capsys, intel):
     main(["compare", *folders])
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     assert ["env.EnableDirectSubmission", "0", "1"] in lines
+    monkeypatch.delenv("NEOReadDebugKeys")
+    main(["compare", folders[1], measure(tmp_path, *intel).attrs["folder"]])
+    printed = capsys.readouterr().out
+    assert "env.NEOReadDebugKeys" in printed
+    assert "EnableDirectSubmission" not in printed
 
 
 @pytest.mark.parametrize(

@@ -251,3 +251,23 @@ def test_two_apis_on_one_card(tmp_path, kernels_factor, part):
     assert said.startswith("The same kernel on the same card (kernel.loops=1) takes 1.30×")
     assert "through OpenCL as through CUDA" in said
     assert part in said
+
+
+def test_wild_rounds_are_named_and_the_sentence_agrees_with_the_table(tmp_path):
+    words = ["sync=finish,poll", "rounds=6"]
+    text = said(tmp_path, words, lambda c: 50 if c.sync.name == "poll" else 1, noise=4, seed=3)
+    low, high = sorted(runner.load(tmp_path / "run").median_us)
+    assert "the rounds are too noisy to tell" in text
+    assert number_after("the slowest took", text) == pytest.approx(high / low, rel=0.01)
+    assert f"unsure, {re.search(r'slowest took (.*?×)', text)[1]}" in to_best(tmp_path / "run")
+
+
+def test_one_odd_round_is_no_sign_of_used_up_data(tmp_path):
+    def told(name, rounds):
+        columns = {"fresh_us": lambda n: 90 if n < rounds else None}
+        columns["used_us"] = lambda n: 10 if n < rounds else None
+        return "changes its own inputs" in said(
+            tmp_path / name, [], lambda _: 10, warnings, **columns
+        )
+
+    assert (told("one", 1), told("most", 8)) == (False, True)

@@ -3,6 +3,7 @@
 import fcntl
 import itertools
 import json
+import os
 import re
 import shlex
 import shutil
@@ -11,13 +12,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 import runner
 from runner.__main__ import main
 from runner.host.lock import host_lock
 from runner.schedule import collector, extending, sweep
 from runner.store.folder import RunFolder
-from tests.support import COMMAND, measure, own_kernel, plan, quickened, table_of
+from tests.support import COMMAND, ROOT, measure, own_kernel, plan, quickened, table_of, write
 
 SOURCE = """
     kernel void k(global volatile uint *out) {
@@ -199,3 +201,26 @@ def test_a_users_variable_of_such_a_name_stays_one(name):
     cells = runner.run(words)
     assert cells[name].tolist() == ["float", "double"]
     assert cells.kernel_options.tolist() == ["-DT=float", "-DT=double"]
+
+
+@pytest.mark.slow
+def test_the_manuals_job_compares_a_merge_with_its_first_parent(tmp_path, intel):
+    (text,) = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs" / "gating.md").read_text())
+    commands = [
+        own["run"] for own in yaml.safe_load(text)["jobs"]["latency"]["steps"] if "run" in own
+    ]
+    history = """
+        git init -qb main . && git config user.name test && git config user.email test@localhost
+        git add . && git commit -qm base && git branch proposal
+        sed -i s/1000/400000/ bench/experiment/gate.yaml && git commit -qam "another's slowdown"
+        git checkout -q proposal && touch notes && git add notes && git commit -qm harmless
+        git checkout -q --detach main && git merge -q --no-ff --no-edit proposal
+    """
+    gate = "kernel: busy\nkernel.loops: 1000\nrounds: 1\ndevice: cpu\ndevice.match: Intel"
+    write(tmp_path, {"bench/experiment/gate.yaml": gate})
+    script = "\n".join([f'launchlab() {{ {shlex.join(COMMAND)} "$@"; }}', history, *commands])
+    script = script.replace("--strict", "--max-time-s 1 --threshold 100%")
+    env = os.environ | {"GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md")}
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=env, check=True)
+    assert runner.load(tmp_path / "results" / "old").kernel_loops[0] == 400000
+    assert "new over old" in (tmp_path / "summary.md").read_text()

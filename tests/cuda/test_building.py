@@ -97,7 +97,15 @@ def test_maths_options_carry_over(own, option, present, absent):
     ("body", "problem"),
     [
         ("\n\nget_sub_group_id();", r'k.cl\(3\): error: identifier "get_sub_group_id"'),
-        ("int4 v = 0; v.hi.x = 1;", "use of v.hi.x"),
+        ("struct { int x; } s; int4 v = 0; (v.hi).x = 1;", "modifiable lvalue"),
+        ("bool b = 1; int4 v = b;", "no suitable constructor"),
+        ("int n = sizeof((1 < 2));", r"use of \(1<2\)"),
+        ("struct { int a; } __attribute__((aligned)) s;", "aligned"),
+        ("struct {} s;", "empty struct"),
+        (
+            "struct V { int4 v; }; struct __attribute__((packed)) { char a; struct V b; } s;",
+            "packed",
+        ),
         ("local int a, *b;", "apart from pointers"),
         ("int4 v; int n = sizeof(v.xy);", "use of v.xy"),
         ("typedef local int T; T t[4];", "not in its type"),

@@ -10,7 +10,7 @@ import pytest
 
 from runner.backends.cuda.spec import SPEC
 from runner.host.units import process_key
-from tests.support import ROOT, measure, plan
+from tests.support import ROOT, cli, measure, plan
 
 LAUNCH = "launch 10064"  # one block of 64
 CALLS = {
@@ -101,3 +101,8 @@ def test_cells_that_need_another_stream_do_not_share_a_worker():
         "backend=cuda", "batch=1,2", "queue.priority=null,high", "sync.wait=null,block"
     ).tasks
     assert len(set(map(process_key, tasks))) == 4
+
+
+def test_a_card_that_nvrtc_cannot_build_for_says_so(fake_driver):
+    printed = cli("devices", env=fake_driver | {"FAKE_CUDA_IS_OLD": "1"}).stdout
+    assert "has compute capability 7.0, and this NVRTC starts at compute capability 7.5" in printed

@@ -1,10 +1,12 @@
 """What only CUDA has. Each test that takes the fixture `driver` runs on the card too."""
 
+import subprocess
+
 import pytest
 
 from tests.arguments.test_kinds import IMAGES, PIXELS
 from tests.cuda.test_building import LANGUAGE
-from tests.support import assert_verified, measure, own_kernel, table_of, write
+from tests.support import assert_verified, cli, measure, own_kernel, table_of, warnings_about, write
 
 pytestmark = pytest.mark.gpu
 BOTH = "engine=native,python"
@@ -101,3 +103,69 @@ def test_cold_starts(tmp_path, cuda):
 def test_the_studies_take_cuda_in(tmp_path, cuda):
     summary = measure(tmp_path, "experiment=cross_device", "device=gpu", "kernel.items=16")
     assert set(assert_verified(summary[summary.backend != "numpy"]).backend) == {"opencl", "cuda"}
+
+
+LATE_FAULT = """kernel void k(global uint *x) {
+    uint spun = *x;
+    for (int n = 0; n < 3000000; n++) spun = spun * spun + 1;
+    x[1000 * 1000000000L + spun % 2] = 1;
+}"""
+
+
+@pytest.mark.parametrize("backend", ["opencl", "cuda"])
+def test_a_fault_ends_a_wait_that_the_driver_does_not_end(tmp_path, cuda, backend):
+    own = own_kernel(tmp_path, LATE_FAULT, "items: 1\nargs: {x: {type: uint}}")
+    words = f"backend={backend}", "device=gpu", "sync=callback,spin", BOTH, "timeout_s=8"
+    summary = measure(tmp_path, *own, *words)
+    assert summary.status.tolist() == ["error"] * 4, summary.reason.tolist()
+
+
+def test_an_exported_callback_ends_at_a_fault(tmp_path, cuda):
+    source = "kernel void k(global int *x) { x[0 * 1000000000L] = 1; }"
+    own = own_kernel(tmp_path, source, "items: 1\nargs: {x: {type: int, expect: 1}}")
+    folder, program = (
+        measure(tmp_path, *cuda, *own, "sync=callback").attrs["folder"],
+        tmp_path / "p",
+    )
+    assert cli("export", folder, "-o", program).returncode == 0
+    translated = program / "kernels" / "k.cu"
+    translated.write_text(translated.read_text().replace("0 * 1", "1000 * 1"))
+    done = subprocess.run(
+        ["make", "-C", program, "run"], capture_output=True, text=True, timeout=50
+    )
+    assert "a command failed with code 700" in done.stderr
+
+
+def test_part_of_an_index_is_not_taken_for_the_global_id(tmp_path, cuda):
+    source = """__global__ void tiles(const int *x, int *y) {
+        int i = STRIDE * blockIdx.x * blockDim.x + threadIdx.x;
+        y[i] = x[i] + 1; y[i + 32] = x[i + 32] + 1;
+    }"""
+    described = """
+        file: tiles.cu
+        items: 64
+        local_size: [32]
+        defines: {STRIDE: 2}
+        args:
+          x: {type: int, length: 128, access: read, init: random}
+          y: {type: int, length: 128, access: write, expect: x + 1}
+        """
+    folder = write(tmp_path, {"kernel/tiles.cu": source, "kernel/tiles.yaml": described})
+    words = "--config-dir", folder, "kernel=tiles", "dispatch=enqueue,fused"
+    assert_verified(measure(tmp_path, *cuda, *words), "dispatch == 'fused'")
+
+
+def test_both_apis_are_compared_with_no_expect(tmp_path, cuda):
+    source = """kernel void k(global const float *x, global float *y) {
+        size_t i = get_global_id(0);
+        y[i] = pow(x[i], 1.5f) / (1 + atan2(x[i], 0.3f)) + (DIFFERS ? __OPENCL_VERSION__ : 0);
+    }"""
+    described = """
+        items: 100000
+        defines: {DIFFERS: 0}
+        args: {x: {type: float, access: read, init: random}, y: {type: float, access: write}}
+        """
+    own = own_kernel(tmp_path, source, described)
+    words = "backend=opencl,cuda", "device=gpu", "kernel.defines.DIFFERS=0,1"
+    (warning,) = warnings_about(measure(tmp_path, *own, *words), "different results")
+    assert "DIFFERS=1" in warning

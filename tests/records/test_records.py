@@ -63,7 +63,7 @@ def test_a_result_in_the_flat_form_of_earlier_journals():
 
 def test_each_field_has_its_column():
     names = [f.name for kind in (Costs, Checks, DeviceState) for f in dataclasses.fields(kind)]
-    assert set(names) <= {field.name for field in columns.ROUNDS}
+    assert set(names) - {"gaps"} <= {field.name for field in columns.ROUNDS}
 
 
 def test_a_misspelt_column_is_neither_written_nor_read_as_null(tmp_path):

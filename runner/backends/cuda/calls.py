@@ -20,7 +20,15 @@ def call(function: Callable[..., tuple[Any, ...]], *arguments: object) -> Any:
 
 
 def is_complete(event: Any) -> bool:
-    (status,) = cu.cuEventQuery(event)
+    return _has_ended(*cu.cuEventQuery(event))
+
+
+def check_for_failure() -> None:
+    """A kernel's fault is the whole context's, so the default stream tells of it."""
+    _has_ended(*cu.cuStreamQuery(0))
+
+
+def _has_ended(status: Any) -> bool:
     if status and status != NOT_READY:
         raise DriverError(f"a command failed: {status.name}")
     return not status

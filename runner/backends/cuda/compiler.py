@@ -38,6 +38,9 @@ def compile_unit(unit: Unit, architecture: str, expressions: Sequence[str]) -> B
         if status:
             log = _output(program, "ProgramLog").decode(errors="replace").strip("\0\n")
             log = "\n".join(log.splitlines()[:MOST_LOG_LINES])
+            if "--gpu-architecture" in log:
+                problem = f"this NVRTC does not build for the card's architecture, {architecture}"
+                raise Unsupported(f"{problem}: install a newer one, or use backend=opencl")
             if is_translated:
                 raise Unsupported(f"{unit.file} is not carried over to CUDA:\n{log}")
             raise KernelError(f"{unit.file} does not build:\n{log}")

@@ -13,6 +13,7 @@ from runner.backends.spec import DeviceInfo
 
 PLATFORM = "NVIDIA CUDA"
 OLDEST_VERSION = 13_000  # that runs what NVRTC 13 builds
+OLDEST_CAPABILITY = (7, 5)  # that it builds for: Maxwell, Pascal and Volta are older
 EVENT_RESOLUTION_NS = 500  # as cuEventElapsedTime is documented
 NAME_BYTES = 256
 FEATURES = (
@@ -43,8 +44,24 @@ def find_devices() -> Listing:
         for number, slot in enumerate(slots([PLATFORM] * call(cu.cuDeviceGetCount))):
             with listing.trying(slot):
                 device = call(cu.cuDeviceGet, number)
-                listing.usable.append((_describe(device, slot), device))
+                _add(listing, device, _describe(device, slot))
     return listing
+
+
+def capability(device: Any) -> tuple[int, int]:
+    major, minor = (attribute(device, f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
+    return major, minor
+
+
+def _add(listing: Listing, device: Any, info: DeviceInfo) -> None:
+    if (own := capability(device)) >= OLDEST_CAPABILITY:
+        listing.usable.append((info, device))
+        return
+    has, needs = (".".join(map(str, version)) for version in (own, OLDEST_CAPABILITY))
+    listing.skipped.append(
+        f"{info.device_name} has compute capability {has}, and this NVRTC starts at compute "
+        f"capability {needs}: use backend=opencl"
+    )
 
 
 def _describe(device: Any, slot: str) -> DeviceInfo:

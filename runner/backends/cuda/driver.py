@@ -18,7 +18,7 @@ from runner.backends.cuda import (
     python_steps,
     streams,
 )
-from runner.backends.cuda.calls import call, free_with
+from runner.backends.cuda.calls import call, check_for_failure, free_with
 from runner.backends.cuda.programs import Program
 from runner.backends.cuda.spec import SPEC
 from runner.backends.devices import Listing
@@ -44,8 +44,7 @@ class Cuda(Backend):
         super().__init__(info, device, inputs)
         self.context = call(cu.cuDevicePrimaryCtxRetain, device)
         self.enter_thread()
-        version = (devices.attribute(device, f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR"))
-        self._architecture = "".join(map(str, version))
+        self._architecture = "".join(map(str, devices.capability(device)))
         self._memories = memories.Memories(self.require)
         self._setup_stream = call(cu.cuStreamCreate, streams.NON_BLOCKING)
         self._epoch = streams.new_event(self)
@@ -143,6 +142,9 @@ class Cuda(Backend):
 
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         return python_steps.actions_for(placed, on, lane)
+
+    def check_for_failure(self, queues: list[Handle]) -> None:
+        check_for_failure()
 
     def address_of(self, name: str) -> int | None:
         return int(call(cu.cuGetProcAddress, name.encode(), API_VERSION, 0))

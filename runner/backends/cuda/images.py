@@ -31,7 +31,8 @@ class Image:
 
         surface = call(cu.cuSurfObjectCreate, self._resource)
         free_with(self, cu.cuSurfObjectDestroy, surface)
-        table = np.array([*[0] * SAMPLERS, int(surface), *(*image.shape, 1, 1)[:3]], np.uint64)
+        facts = int(surface), *(*image.shape, 1, 1)[:3], image.channels
+        table = np.array([*[0] * SAMPLERS, *facts], np.uint64)
         gives_integers = formats.gives_integers(image)
         filters = ["nearest"] if gives_integers else FILTERS
         for settings in itertools.product(filters, ADDRESS_MODES, (False, True)):

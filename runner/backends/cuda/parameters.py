@@ -87,6 +87,8 @@ def check(kernel: Kernel, unit: Unit, demands: Demands) -> None:
 
 def _misfit(argument: NumericArgument, parameter: Parameter, unit: Unit) -> str | None:
     size = argument.dtype.itemsize
+    if parameter.is_raw_bytes:
+        return None
     if not argument.fields:
         is_padded = argument.parts[0].lanes == 3 and parameter.size not in (None, size)
         return f"a type of {parameter.size} bytes, not {size}," if is_padded else None

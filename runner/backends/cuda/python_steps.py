@@ -7,9 +7,9 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from runner.backends.actions import Action, LaneState, Operands
+from runner.backends.actions import LOOK_AGAIN_S, Action, LaneState, Operands
 from runner.backends.cuda import images
-from runner.backends.cuda.calls import call, is_complete
+from runner.backends.cuda.calls import call, check_for_failure, is_complete
 from runner.backends.cuda.launches import launch_arguments
 from runner.backends.objects import BoundKernel, Memory
 from runner.script.buffers import Array
@@ -135,7 +135,15 @@ def _event_action(placed: PlacedStep, lane: LaneState) -> Action:
         for slot in after:
             call(cu.cuLaunchHostFunc, events[slot].stream, function, 0)
         for _ in after:
-            arrivals.get()
+            while not has_arrived():  # no host function runs after a fault
+                check_for_failure()
+
+    def has_arrived() -> bool:
+        try:
+            arrivals.get(timeout=LOOK_AGAIN_S)
+        except queue.Empty:
+            return False
+        return True
 
     def open_gate() -> None:
         ctypes.c_uint32.from_address(events[after[0]].gate).value = events[after[0]].opening

@@ -1,7 +1,7 @@
 /* The steps that call CUDA's driver API. Its error codes are positive, so they are negated. */
-#include <errno.h>
 #include <semaphore.h>
 #include <string.h>
+#include <time.h>
 
 #include "../steps.h"
 
@@ -9,6 +9,7 @@ enum { CUDA_ERROR_NOT_READY = 600, CU_STREAM_WAIT_VALUE_GEQ = 0 };
 enum { CU_MEMORYTYPE_HOST = 1, CU_MEMORYTYPE_ARRAY = 3 };
 enum { STARTED = 2, ENDED = 3 }; /* among a command's stamps */
 #define NS_PER_MS 1e6
+#define NS_PER_S 1000000000
 
 /* CUDA_MEMCPY3D. */
 struct image_copy {
@@ -32,6 +33,7 @@ struct image_copy {
     CALL(cuMemsetD16Async, int, (void *, uint16_t, size_t, void *)) \
     CALL(cuMemsetD32Async, int, (void *, uint32_t, size_t, void *)) \
     CALL(cuStreamSynchronize, int, (void *)) \
+    CALL(cuStreamQuery, int, (void *)) \
     CALL(cuStreamWaitEvent, int, (void *, void *, unsigned)) \
     CALL(cuStreamWaitValue32, int, (void *, void *, uint32_t, unsigned)) \
     CALL(cuLaunchHostFunc, int, (void *, void (*)(void *), void *)) \
@@ -61,15 +63,33 @@ static void prepare(struct lane *lane) { sem_init(&((struct state *)lane->state)
 
 static void on_arrival(void *state) { sem_post(&((struct state *)state)->arrived); }
 
+/* A kernel's fault is the whole context's, so the default stream tells of it. */
+static int failure(struct lane *lane) {
+    int error = ((const struct calls *)lane->calls)->cuStreamQuery(NULL);
+    return error == CUDA_ERROR_NOT_READY ? 0 : -error;
+}
+
+static struct timespec next_look(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_REALTIME, &time);
+    int64_t ns = time.tv_nsec + LOOK_AGAIN_NS;
+    return (struct timespec){time.tv_sec + ns / NS_PER_S, ns % NS_PER_S};
+}
+
+/* No host function runs after a fault. */
 static int await_host_functions(struct lane *lane, int count, struct marker **list) {
     const struct calls *cu = lane->calls;
     struct state *state = lane->state;
     int error = 0, set = 0;
     while (set < count && !(error = cu->cuLaunchHostFunc(list[set]->stream, on_arrival, state)))
         set++;
-    while (set && !error)
-        if (sem_wait(&state->arrived) == 0 || errno != EINTR)
+    while (set && !error) {
+        struct timespec deadline = next_look();
+        if (sem_timedwait(&state->arrived, &deadline) == 0)
             set--;
+        else
+            error = -failure(lane);
+    }
     return error;
 }
 
@@ -217,4 +237,4 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
 }
 
 static const char *const call_names[] = {CALLS(AS_NAME) NULL};
-const struct backend backend = {call_names, sizeof(struct state), prepare, perform};
+const struct backend backend = {call_names, sizeof(struct state), prepare, perform, failure};

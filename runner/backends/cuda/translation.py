@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from runner.backends.cuda import expressions
 from runner.errors import Unsupported
 from runner.formulas.c_types import TYPES
+from runner.kernel_source.declarations import NO_NAMES
 from runner.kernel_source.words import CLOSING, Words
 
 NAMESPACE = "opencl::source"  # the user's names may hide the headers' own
@@ -25,8 +26,14 @@ CPP_WORDS = """
 """
 RENAMED = {word: f"{word}_" for word in CPP_WORDS.split()}
 RENAMED |= {"restrict": "__restrict__", "_Bool": "bool", "_Static_assert": "static_assert"}
+TRUE = "0X00001"  # as kernel_source/opencl_c.h spells it
+RENAMED[TRUE] = "true"
 OFFSET = "_offset_"  # ends the name of a local argument's parameter
-UNKNOWN_ATTRIBUTES = ("ext_vector_type", "vector_size")  # NVRTC would pass over them
+UNKNOWN_ATTRIBUTES = ("ext_vector_type", "vector_size", "mode")  # NVRTC would pass over them
+TYPE_QUERIES = ("sizeof", "typeof", "__typeof", "__typeof__", "_Alignof", "__alignof__")
+NO_CALLS = {*expressions.STATEMENTS, "return", "else", "do", "case"}
+PACKED = {"packed", "__packed__"}
+PACKING_PRAGMA = re.compile(r"#\s*pragma\s+pack\b")
 NO_FUNCTIONS = {"__attribute__", "void"}
 LOCAL = {"local", "__local"}
 
@@ -45,6 +52,7 @@ class Translation:
 
     code: str
     entries: dict[str, Entry] = field(default_factory=dict)
+    has_bool: bool = False  # see `needs_cast` in types.cuh
 
 
 def cpp_name(name: str) -> str:
@@ -64,33 +72,50 @@ class _Translator:
         self.entries: dict[str, Entry] = {}
         self.vectors = {name for name, (_, lanes) in TYPES.items() if lanes > 1}  # the types
         self.vector_names: set[str] = set()  # whatever is declared with one of those
+        self.vector_holders: set[str] = set()  # the structs that have one among their members
+        self.has_packing_pragma = bool(PACKING_PRAGMA.search(text))
         self.local_pointers: set[str] = set()  # the types
         self.members: set[str] = set()  # of structs; no such name is taken for a swizzle
         self.called: set[str] = set()  # whatever stands before a bracket inside a function
         self._open: list[int] = []  # the brackets around the word in hand
 
     def run(self) -> Translation:
-        words, questions = self.words, []
+        words, questions = self.words, dict[int, bool]()
         for place, word in enumerate(words.read):
             if word in CLOSING:
                 self._open.append(place)
             elif word in CLOSING.values():
                 del self._open[-1:]
             elif word == "?" and self._open and words[self._open[0] - 1] == ")":  # in a function
-                questions.append(place)
+                questions[place] = self._is_in_a_call()
             else:
                 words.output[place] = self._rewritten(place, word)
         for place, word in enumerate(words.read):
-            if word == "enum":
+            if word in TYPE_QUERIES:
+                expressions.check_type_query(words, place)
+            elif word in ("struct", "union"):
+                self._move_attributes(place)
+            elif word == "enum":
                 self._enum(place)
             elif word == "(":
                 expressions.literal(words, place, self.vectors)
-        for place in reversed(questions):
-            expressions.conditional(words, place, self.vectors | self.vector_names)
+        for place, is_argument in reversed(questions.items()):
+            expressions.conditional(words, place, self.vectors | self.vector_names, is_argument)
         for place, word in enumerate(words.read):
             if word in ("kernel", "__kernel") and words[place - 1] not in (".", "->"):
                 self._kernel(place)
-        return Translation(words.text(), self.entries)
+        has_bool = not {"bool", "_Bool", TRUE}.isdisjoint(words.read)
+        return Translation(words.text(), self.entries, has_bool)
+
+    def _is_in_a_call(self) -> bool:
+        """Whether the word in hand is in a function's argument, inside plain brackets at most."""
+        for opening in reversed(self._open):
+            before = self.words[opening - 1]
+            if self.words[opening] != "(" or before in NO_CALLS:
+                return False
+            if before.isidentifier():
+                return True
+        return False
 
     @property
     def _bracket(self) -> str:
@@ -99,13 +124,14 @@ class _Translator:
     def _rewritten(self, place: int, word: str) -> str:
         words = self.words
         if words[place - 1] in (".", "->"):
-            swizzle = word not in self.members and expressions.swizzle(words, place)
-            return swizzle or cpp_name(word)
+            return expressions.swizzle(words, place, self.members) or cpp_name(word)
         self._learn(place, word)
         if (bare := word.removeprefix("__")) in SPACES:
             return self._address_space(place, bare)
         if bare in (*IMAGE_ACCESSES, "kernel"):
             return "__global__" if bare == "kernel" else ""
+        if word.startswith("'"):  # an int in C
+            return f"(+{word})"
         if word.startswith(("<<", ">>")):
             return expressions.shift(words, place)
         if word == "char" and words[place - 1] not in ("signed", "unsigned"):
@@ -127,8 +153,10 @@ class _Translator:
                 self.vector_names.update(filter(str.isidentifier, declared))
         elif word in ("struct", "union"):
             self._struct(place)
-        elif word.strip("_") in UNKNOWN_ATTRIBUTES and words[place - 1] in "(,":
-            raise Unsupported(f"the attribute {word} is not carried over to CUDA")
+        elif any(words[opening - 1] == "__attribute__" for opening in self._open):
+            has_no_number = word.strip("_") == "aligned" and words[place + 1] != "("
+            if word.strip("_") in UNKNOWN_ATTRIBUTES or has_no_number:
+                raise Unsupported(f"the attribute {word} is not carried over to CUDA in this form")
 
     def _typedef(self, declaration: list[str]) -> None:
         if not LOCAL.isdisjoint(declaration):
@@ -138,17 +166,40 @@ class _Translator:
         elif not self.vectors.isdisjoint(declaration) and not {"*", "["} & set(declaration):
             self.vectors.update(set(declaration[1:]) - {",", "(", *expressions.QUALIFIERS})
 
-    def _struct(self, place: int) -> None:
+    def _body_of_struct(self, place: int) -> int | None:
+        """Its brace, if it is defined here, and is not what a function returns."""
         words = self.words
         opening = words.partner(max(words.outer(place, "{;),=*"))) + 1
-        if words[opening] != "{":
+        is_function = words[opening - 1] == ")" and (
+            words[words.partner(opening - 1) - 1] != "__attribute__"
+        )
+        return opening if words[opening] == "{" and not is_function else None
+
+    def _struct(self, place: int) -> None:
+        words = self.words
+        if (opening := self._body_of_struct(place)) is None:
             return
-        inside = words.read[opening : words.partner(opening)]
-        if words[opening - 1] != ")" or words[words.partner(opening - 1) - 1] == "__attribute__":
-            self.members.update(inside)
-            whole = words.read[place : words.partner(max(words.outer(place, ";"))) + 1]
-            if {"packed", "__packed__"} & set(whole) and not self.vectors.isdisjoint(inside):
+        inside = words.read[opening + 1 : words.partner(opening)]
+        whole = words.read[place : words.partner(max(words.outer(place, ";"))) + 1]
+        self.members.update(inside)
+        if not inside:
+            raise Unsupported("an empty struct is not carried over to CUDA, where it takes a byte")
+        if not (self.vectors | self.vector_holders).isdisjoint(inside):
+            outside = words.at(list(words.outer(place, ";")))
+            self.vector_holders |= set(filter(str.isidentifier, outside)) - NO_NAMES
+            if self.has_packing_pragma or PACKED.intersection(whole):
                 raise Unsupported("a packed struct with a vector in it is not carried over to CUDA")
+
+    def _move_attributes(self, place: int) -> None:
+        """NVRTC passes over those that follow a struct's brace, and heeds them before its name."""
+        words = self.words
+        if (opening := self._body_of_struct(place)) is None:
+            return
+        start = end = words.partner(opening) + 1
+        while words[end] == "__attribute__":
+            end = words.partner(end + 1) + 1
+        words.output[place] = " ".join([words.output[place], *words.output[start:end]])
+        words.output[start:end] = [""] * (end - start)
 
     def _enum(self, place: int) -> None:
         """C converts an int to an enum and C++ does not, so what is declared becomes an int."""

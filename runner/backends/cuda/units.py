@@ -40,6 +40,7 @@ class Unit:
     flags: list[str]  # those that bear on the results or the speed
     entries: dict[str, translation.Entry] | None = None  # if it was OpenCL C
     text: str = ""  # the user's own
+    has_bool: bool = False
 
     @property
     def source(self) -> Source:
@@ -54,7 +55,8 @@ class Unit:
     def all_flags(self) -> list[str]:
         """But for the architecture, and where CUDA's headers are."""
         of_language = () if self.entries is None else OPENCL_FLAGS
-        return ["--device-as-default-execution-space", *of_language, *self.flags]
+        macros = ["-DLAUNCHLAB_HAS_BOOL"] if self.has_bool else []
+        return ["--device-as-default-execution-space", *of_language, *macros, *self.flags]
 
     def name_of(self, kernel: Kernel) -> str:
         """Its entry, as a C++ expression."""
@@ -80,7 +82,7 @@ def unit_of(kernel: Kernel, source: bytes) -> Unit:
     macros = dict.fromkeys(re.findall(r"#define (\w+)", headers))
     prelude = "\n".join([headers, *(f"#undef {name}" for name in macros)])
     body = f'namespace {translation.NAMESPACE} {{\n#line 1 "{file}"\n{translated.code}\n}}'
-    return Unit(file, prelude, body, wanted.flags, translated.entries, text)
+    return Unit(file, prelude, body, wanted.flags, translated.entries, text, translated.has_bool)
 
 
 def passed(kernel: Kernel) -> list[Argument]:

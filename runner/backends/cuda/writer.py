@@ -165,7 +165,7 @@ class CudaWriter(Writer):
                 calls = (
                     checked("cuLaunchHostFunc", own, "on_arrival", "arrivals()") for own in streams
                 )
-                return [*calls, f"await_arrivals({len(awaited)});"]
+                return [*calls, f"await_host_functions({len(awaited)});"]
         return []  # CUDA has no flush, sets no arguments and releases no events
 
     def _command(

@@ -204,6 +204,10 @@ class OpenCL(Backend):
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         return python_steps.actions_for(placed, on, lane)
 
+    def check_for_failure(self, queues: list[Handle]) -> None:
+        for queue in queues:
+            queue.binding.flush()
+
     def address_of(self, name: str) -> int | None:
         if name.endswith(("KHR", "INTEL")):
             return extensions.address_of(self.device, name)

@@ -80,7 +80,10 @@ class Prober:
 
         Members are set by name. If the description has other names, they are set in order.
         """
-        if not (isinstance(argument, NumericArgument) and argument.fields):
+        if (
+            not (isinstance(argument, NumericArgument) and argument.fields)
+            or parameter.is_raw_bytes
+        ):
             return None
         parts = [] if argument.is_raw_bytes else [p for p in argument.parts if p.scalar != "half"]
         numbers = {part.names: _telling_number(part, n) for n, part in enumerate(parts)}

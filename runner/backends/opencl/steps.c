@@ -55,10 +55,11 @@ enum { SVM = 0, USM = -1 };
 struct calls { CALLS(AS_MEMBER) };
 // clang-format on
 
-/* A lane's state: how the driver's thread tells it of completed events. */
+/* A lane's state: mostly how the driver's thread tells it of completed events. */
 struct callbacks {
     sem_t arrived;
     int error;
+    void *flushed; /* the queue that a spinning host waits for */
 };
 
 static void prepare(struct lane *lane) {
@@ -169,7 +170,7 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
             return cl->clEnqueueSVMUnmap(queue, m->handle, count, list, event);
         return cl->clEnqueueUnmapMemObject(queue, m->handle, m->view, count, list, event);
     case Flush:
-        return cl->clFlush(queue);
+        return cl->clFlush(((struct callbacks *)lane->state)->flushed = queue);
     case Finish:
         return cl->clFinish(queue);
     case Wait:
@@ -207,5 +208,10 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     return CALL_FAILED;
 }
 
+static int failure(struct lane *lane) {
+    void *queue = ((struct callbacks *)lane->state)->flushed;
+    return queue ? ((const struct calls *)lane->calls)->clFlush(queue) : 0;
+}
+
 static const char *const call_names[] = {CALLS(AS_NAME) NULL};
-const struct backend backend = {call_names, sizeof(struct callbacks), prepare, perform};
+const struct backend backend = {call_names, sizeof(struct callbacks), prepare, perform, failure};

@@ -139,4 +139,4 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
 }
 
 static const char *const call_names[] = {CALLS(AS_NAME) NULL};
-const struct backend backend = {call_names, 0, NULL, perform};
+const struct backend backend = {call_names, 0, NULL, perform, NULL};

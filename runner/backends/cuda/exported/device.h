@@ -82,8 +82,8 @@ static inline struct buffer new_registered_memory(size_t bytes) {
     return on_the_host(bytes, view);
 }
 
-/* A kernel gets a table: a texture for each of OpenCL's samplers, a surface, and the sides. A side
- * that it lacks is 0 here. */
+/* A kernel gets a table: a texture for each of OpenCL's samplers, a surface, the sides and the
+ * number of channels. A side that it lacks is 0 here. */
 static inline struct buffer new_image(size_t bytes, CUarray_format format, int channels,
                                       int gives_integers, size_t width, size_t height,
                                       size_t depth) {
@@ -96,7 +96,7 @@ static inline struct buffer new_image(size_t bytes, CUarray_format format, int c
                                      format, channels, CUDA_ARRAY3D_SURFACE_LDST};
     CHECK(cuArray3DCreate(&made.image, &shape));
     CUDA_RESOURCE_DESC resource = {CU_RESOURCE_TYPE_ARRAY, .res.array.hArray = made.image};
-    unsigned long long table[] = {[SAMPLERS + 1] = width, made.height, made.depth};
+    unsigned long long table[] = {[SAMPLERS + 1] = width, made.height, made.depth, channels};
     CHECK(cuSurfObjectCreate(&table[SAMPLERS], &resource));
     for (int sampler = 0; sampler < SAMPLERS; sampler++) {
         int is_normalized = sampler % 2, address = sampler % 16 / 2, is_linear = sampler / 16;
@@ -246,3 +246,18 @@ static inline void poll_event(CUevent event) {
 }
 
 static inline void on_arrival(void *arrived) { sem_post(arrived); }
+
+/* No host function runs after a kernel's fault, so a long wait asks the driver now and then. */
+static inline void await_host_functions(int count) {
+    while (count) {
+        struct timespec deadline;
+        clock_gettime(CLOCK_REALTIME, &deadline);
+        deadline.tv_sec++;
+        if (sem_timedwait(arrivals(), &deadline) == 0) {
+            count--;
+        } else {
+            CUresult result = cuStreamQuery(NULL);
+            check(result == CUDA_ERROR_NOT_READY ? 0 : result, "a command");
+        }
+    }
+}

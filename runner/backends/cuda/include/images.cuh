@@ -5,7 +5,7 @@ typedef uint sampler_t; // the sum of its constants in kernel_source/opencl_c.h
 
 // A texture has its sampler built in, so an image has one for each. images.py fills this in.
 template <int sides> struct image {
-    ulong textures[32], surface, width, height, depth;
+    ulong textures[32], surface, width, height, depth, channels;
 };
 typedef const image<1> *image1d_t;
 typedef const image<2> *image2d_t;
@@ -15,6 +15,7 @@ template <int sides> int get_image_width(const image<sides> *of) { return of->wi
 template <int sides> int get_image_height(const image<sides> *of) { return of->height; }
 inline int get_image_depth(image3d_t of) { return of->depth; }
 inline int2 get_image_dim(image2d_t of) { return int2(of->width, of->height); }
+inline int4 get_image_dim(image3d_t of) { return int4(of->width, of->height, of->depth, 0); }
 
 inline float centre(float at) { return at; }
 inline float centre(int at) { return at + 0.5f; }
@@ -45,7 +46,8 @@ inline void put(image3d_t to, int4 at, uint4 pixel) {
 #define READ_AND_WRITE(suffix, Pixel)                                                              \
     template <class Image, class At> Pixel read_image##suffix(Image from, sampler_t how, At at) {  \
         ::Pixel texel = fetch<::Pixel>(from, how, at);                                             \
-        return Pixel(texel.x, texel.y, texel.z, texel.w);                                          \
+        bool has_alpha = __ldg(&from->channels) == 4; /* or else it is 1, at the border too */     \
+        return Pixel(texel.x, texel.y, texel.z, has_alpha ? texel.w : 1);                          \
     }                                                                                              \
     template <class Image, class At> Pixel read_image##suffix(Image from, At at) {                 \
         return read_image##suffix(from, sampler_t(0), at);                                         \

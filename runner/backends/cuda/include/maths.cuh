@@ -41,7 +41,16 @@ CUDAS_1(rint) CUDAS_1(round) CUDAS_1(rsqrt) CUDAS_1(sin) CUDAS_1(sinh) CUDAS_1(s
 CUDAS_1(sqrt) CUDAS_1(tan) CUDAS_1(tanh) CUDAS_1(tgamma) CUDAS_1(trunc)
 CUDAS_2(atan2) CUDAS_2(copysign) CUDAS_2(fdim) CUDAS_2(fmax) CUDAS_2(fmin) CUDAS_2(fmod)
 CUDAS_2(hypot) CUDAS_2(nextafter) CUDAS_2(pow) CUDAS_2(remainder)
-REAL_2(powr, pow(x, y), pow(x, y))
+#define NOT_A_NUMBER __builtin_bit_cast(float, 0x7fffffff)
+template <class T> T power_of_positive(T x, T y) { // as exp(y * log(x)) would be
+    bool is_open = x == 1 ? ::isinf(y) : y == 0 && (x == 0 || ::isinf(x));
+    return is_open || !(x >= 0) || y != y ? NOT_A_NUMBER : pow(fabs(x), y);
+}
+#define EITHER_2(name, value) REAL_2(name, value, value)
+EITHER_2(powr, power_of_positive(x, y))
+EITHER_2(maxmag, fabs(x) > fabs(y) ? x : fabs(y) > fabs(x) ? y : fmax(x, y))
+EITHER_2(minmag, fabs(x) < fabs(y) ? x : fabs(y) < fabs(x) ? y : fmin(x, y))
+REAL_1(tanpi, sinpi(x) / cospi(x), sinpi(x) / cospi(x))
 #define OVER_PI(name) REAL_1(name##pi, name(x) * 0.318309886f, name(x) * 0.3183098861837907)
 OVER_PI(acos) OVER_PI(asin) OVER_PI(atan)
 REAL_2(atan2pi, atan2(x, y) * 0.318309886f, atan2(x, y) * 0.3183098861837907)
@@ -69,14 +78,49 @@ QUICK_1(log, __logf(x)) QUICK_1(log2, __log2f(x)) QUICK_1(log10, __log10f(x))
 QUICK_1(sqrt, sqrt(x)) QUICK_1(rsqrt, rsqrt(x)) QUICK_1(recip, __fdividef(1, x))
 QUICK_2(divide, __fdividef(x, y)) QUICK_2(powr, __powf(x, y))
 
+// A float holds no integer past 2^24 exactly, and would take an odd one for even.
+inline double pown(double x, int n) { return pow(x, double(n)); }
+inline float pown(float x, int n) {
+    return -(1 << 24) <= n && n <= 1 << 24 ? pow(x, float(n)) : float(pown(double(x), n));
+}
+
+inline double rootn(double x, int n) {
+    if (!n || (x < 0 && n % 2 == 0))
+        return NOT_A_NUMBER;
+    int exponent; // the rounding of 1 / n would grow with it, so its multiples of n are taken out
+    double fraction = ::frexp(fabs(x), &exponent);
+    double root = ::ldexp(pow(::ldexp(fraction, exponent % n), 1.0 / n), exponent / n);
+    return n % 2 ? copysign(root, x) : root;
+}
+inline float rootn(float x, int n) { return rootn(double(x), n); }
+
+// OpenCL C gives 7 bits of the quotient, and CUDA only 3.
+inline int low_quotient(double x, double y) {
+    double rest = fmod(fabs(x), 128 * fabs(y)), unit = fabs(y);
+    double quotient = rest / unit - remainder(rest, unit) / unit;
+    int low = quotient == quotient ? int(rint(quotient)) & 127 : 0;
+    return (x < 0) == (y < 0) ? low : -low;
+}
+
 // These have an integer, or a second result.
 #define MIXED(T, f)                                                                                \
-    inline T pown(T x, int n) { return pow(x, T(n)); }                                             \
     inline T ldexp(T x, int n) { return ::ldexp##f(x, n); }                                        \
     inline T frexp(T x, int *exponent) { return ::frexp##f(x, exponent); }                         \
     inline int ilogb(T x) { return ::ilogb##f(x); }                                                \
     inline T modf(T x, T *whole) { return ::modf##f(x, whole); }                                   \
-    inline T fract(T x, T *whole) { return fmin(x - (*whole = floor(x)), nextafter(T(1), T(0))); } \
+    inline T fract(T x, T *whole) {                                                                \
+        T rest = fmin(x - (*whole = floor(x)), nextafter(T(1), T(0)));                             \
+        return x != x ? x : x == 0 || ::isinf(x) ? copysign(T(0), x) : rest;                       \
+    }                                                                                              \
+    inline T remquo(T x, T y, int *quotient) {                                                     \
+        *quotient = low_quotient(x, y);                                                            \
+        return remainder(x, y);                                                                    \
+    }                                                                                              \
+    inline T lgamma_r(T x, int *sign) {                                                            \
+        bool is_pole = x <= 0 && x == floor(x);                                                    \
+        *sign = is_pole || x != x ? 0 : x < 0 && fmod(floor(x), T(2)) ? -1 : 1;                    \
+        return lgamma(x);                                                                          \
+    }                                                                                              \
     inline T sincos(T x, T *cosine) {                                                              \
         T sine;                                                                                    \
         ::sincos##f(x, &sine, cosine);                                                             \
@@ -86,7 +130,14 @@ MIXED(float, f) MIXED(double, )
 #define WITH_INTEGER(name)                                                                         \
     VECTOR V name(V x, exactly<vector<int, N>> n) BY_LANE(T, N, name(x[i], n[i]))
 #define WITH_RESULT(name) VECTOR V name(V x, V *second) BY_LANE(T, N, name(x[i], &(*second)[i]))
-WITH_INTEGER(pown) WITH_INTEGER(ldexp) WITH_RESULT(modf) WITH_RESULT(fract) WITH_RESULT(sincos)
+#define WITH_INTEGERS(name) VECTOR V name(V x, vector<int, N> *n) BY_LANE(T, N, name(x[i], &(*n)[i]))
+WITH_INTEGER(pown) WITH_INTEGER(rootn) WITH_INTEGER(ldexp) WITH_INTEGERS(frexp) WITH_INTEGERS(lgamma_r)
+WITH_RESULT(modf) WITH_RESULT(fract) WITH_RESULT(sincos)
+VECTOR V remquo(V x, exactly<V> y, vector<int, N> *n) BY_LANE(T, N, remquo(x[i], y[i], &(*n)[i]))
+VECTOR vector<int, N> ilogb(V x) BY_LANE(int, N, ilogb(x[i]))
+inline float nan(uint) { return NOT_A_NUMBER; }
+inline double nan(ulong) { return NOT_A_NUMBER; }
+VECTOR auto nan(V) { return vector<decltype(nan(T())), N>(nan(T())); }
 
 template <class T> constexpr T highest = T(~0ul >> 64 - 8 * sizeof(T) + is_signed<T>);
 template <class T> constexpr T lowest = is_signed<T> ? ~highest<T> : 0;
@@ -94,6 +145,12 @@ template <class T> constexpr int bits = 8 * sizeof(T);
 template <class T, class S> T saturated(S x) {
     return x < S(lowest<T>) ? lowest<T> : x > S(highest<T>) ? highest<T> : T(x);
 }
+// Wide enough for a product of two, and one more.
+template <class T> struct widened_twice { typedef long type; };
+template <> struct widened_twice<uint> { typedef ulong type; };
+template <> struct widened_twice<long> { typedef __int128 type; };
+template <> struct widened_twice<ulong> { typedef unsigned __int128 type; };
+template <class T> using product = typename widened_twice<T>::type;
 // `W` is wide enough for a sum of two. For 64 bits, that takes __int128.
 #define INTEGER(T, W)                                                                              \
     inline T min(T x, T y) { return y < x ? y : x; }                                               \
@@ -106,6 +163,7 @@ template <class T, class S> T saturated(S x) {
     inline T hadd(T x, T y) { return (x & y) + ((x ^ y) >> 1); }                                   \
     inline T rhadd(T x, T y) { return (x | y) - ((x ^ y) >> 1); }                                  \
     inline T mul_hi(T x, T y) { return high_product(x, y); }                                       \
+    inline T mad_sat(T x, T y, T z) { return saturated<T>(product<T>(x) * y + z); }                \
     inline T mad_hi(T x, T y, T z) { return mul_hi(x, y) + z; }                                    \
     inline T popcount(T x) { return sizeof x > 4 ? __popcll(x) : __popc(unsigned_like<T>(x)); }    \
     inline T clz(T x) {                                                                            \
@@ -134,7 +192,9 @@ inline uint mul24(uint x, uint y) { return __umul24(x, y); }
 inline int mad24(int x, int y, int z) { return mul24(x, y) + z; }
 inline uint mad24(uint x, uint y, uint z) { return mul24(x, y) + z; }
 LANES_2(add_sat) LANES_2(sub_sat) LANES_2(hadd) LANES_2(rhadd) LANES_2(mul_hi) LANES_3(mad_hi)
-LANES_1(popcount) LANES_1(clz) LANES_2(rotate) LANES_2(mul24) LANES_3(mad24)
+LANES_1(popcount) LANES_1(clz) LANES_2(rotate) LANES_2(mul24) LANES_3(mad24) LANES_3(mad_sat)
+VECTOR auto upsample(V high, exactly<vector<unsigned_like<T>, N>> low)
+    BY_LANE(decltype(upsample(high[0], low[0])), N, upsample(high[i], low[i]))
 VECTOR vector<unsigned_like<T>, N> abs(V x) BY_LANE(unsigned_like<T>, N, abs(x[i]))
 VECTOR vector<unsigned_like<T>, N> abs_diff(V x, V y)
     BY_LANE(unsigned_like<T>, N, abs_diff(x[i], y[i]))
@@ -150,7 +210,7 @@ REAL_3(clamp, fmin(fmax(x, y), z)) LANES_3(clamp)
     }                                                                                              \
     inline T dot(T x, T y) { return x * y; }                                                       \
     inline T length(T x) { return fabs(x); }                                                       \
-    inline T normalize(T x) { return sign(x); }                                                    \
+    inline T normalize(T x) { return x == x ? sign(x) : x; }                                       \
     inline T distance(T x, T y) { return fabs(x - y); }
 EDGES(float) EDGES(double)
 LANES_2(step) LANES_3(smoothstep)
@@ -165,12 +225,36 @@ VECTOR V cross(V a, V b) {
     EACH_LANE(3) result[i] = a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];
     return result;
 }
-VECTOR T length(V x) { return sqrt(dot(x, x)); }
+// Whether a sum of squares has neither overflowed nor lost its digits.
+template <class T> bool is_in_range(T squares) {
+    return squares >= (sizeof(T) == 4 ? 0x1p-100f : 0x1p-960) && !::isinf(squares);
+}
+// A power of two by which the squares of a vector's lanes come into range.
+template <class T> T scale_for(T squares) {
+    T up = sizeof(T) == 4 ? 0x1p100 : 0x1p600;
+    return squares < 1 ? up : sizeof(T) == 4 ? 0x1p-70 : 0x1p-600;
+}
+VECTOR T length(V x) {
+    T squares = dot(x, x), scale = scale_for(squares);
+    return is_in_range(squares) ? sqrt(squares) : sqrt(dot(x * scale, x * scale)) / scale;
+}
+VECTOR V normalize(V x) {
+    T squares = dot(x, x);
+    if (!is_in_range(squares)) {
+        V scaled = x * scale_for(squares);
+        bool has_infinity = ::isinf(dot(scaled, scaled));
+        EACH_LANE(N) x[i] = has_infinity ? copysign(T(::isinf(x[i]) != 0), x[i]) : scaled[i];
+        squares = dot(x, x);
+    }
+    return squares == 0 ? x : x * rsqrt(squares);
+}
 VECTOR T distance(V x, V y) { return length(x - y); }
-VECTOR V normalize(V x) { return dot(x, x) ? x * rsqrt(dot(x, x)) : x; }
-VECTOR T fast_length(V x) { return length(x); }
-VECTOR T fast_distance(V x, V y) { return distance(x, y); }
-VECTOR V fast_normalize(V x) { return normalize(x); }
+VECTOR T fast_length(V x) { return sqrt(dot(x, x)); }
+VECTOR T fast_distance(V x, V y) { return fast_length(x - y); }
+VECTOR V fast_normalize(V x) { return dot(x, x) ? x * rsqrt(dot(x, x)) : x; }
+inline float fast_length(float x) { return length(x); }
+inline float fast_distance(float x, float y) { return distance(x, y); }
+inline float fast_normalize(float x) { return normalize(x); }
 
 // A scalar's answer is 0 or 1, and a lane's 0 or -1.
 #define TEST_1(name, value)                                                                        \
@@ -183,7 +267,8 @@ TEST_1(isnan, x != x) TEST_1(isinf, !!::isinf(x)) TEST_1(isfinite, !!::isfinite(
 TEST_1(signbit, !!::signbit(x))
 TEST_1(isnormal, isfinite(x) && fabs(x) >= (sizeof x == 4 ? 0x1p-126f : 0x1p-1022))
 TEST_2(isequal, x == y) TEST_2(isnotequal, x != y) TEST_2(isless, x < y) TEST_2(isgreater, x > y)
-TEST_2(islessequal, x <= y) TEST_2(isgreaterequal, x >= y)
+TEST_2(islessequal, x <= y) TEST_2(isgreaterequal, x >= y) TEST_2(islessgreater, x < y || x > y)
+TEST_2(isordered, x == x && y == y) TEST_2(isunordered, x != x || y != y)
 inline int any(long x) { return x < 0; }
 inline int all(long x) { return x < 0; }
 VECTOR int any(V x) {

@@ -40,12 +40,25 @@ template <class To, class From> To as(const From &given) {
     }
 }
 template <class T> T bitselect(T a, exactly<T> b, exactly<T> mask) {
+    static_assert(!truth<T>, "cast the comparison to int");
     auto chosen = as<unsigned_like<T>>(mask);
     return as<T>(unsigned_like<T>(as<unsigned_like<T>>(a) & ~chosen | as<unsigned_like<T>>(b) & chosen));
 }
 template <class T, int N>
 vector<T, N> bitselect(vector<T, N> a, exactly<vector<T, N>> b, exactly<vector<T, N>> mask)
     BY_LANE(T, N, bitselect(a[i], b[i], mask[i]))
+
+// The nearest float or double towards zero ('z'), plus infinity ('p') or minus infinity ('n').
+template <class T, char rounding, class From> T directed(From x) {
+    T near = T(x), infinity = __builtin_bit_cast(float, 0x7f800000);
+    bool is_above, is_below;
+    if constexpr (is_real<From>)
+        is_above = near > x, is_below = near < x;
+    else
+        is_above = __int128(near) > x, is_below = __int128(near) < x;
+    bool goes_up = rounding == 'p' || (rounding == 'z' && x < 0);
+    return (goes_up ? is_below : is_above) ? nextafter(near, goes_up ? infinity : -infinity) : near;
+}
 
 // convert_int4_sat_rte becomes convert<int4, true, 'e'>.
 template <class To, bool saturates, char rounding, class From> To convert(From x) {
@@ -54,8 +67,7 @@ template <class To, bool saturates, char rounding, class From> To convert(From x
         static_assert(shape<To>::width == shape<From>::width, "the vectors' widths differ");
         BY_LANE(T, shape<To>::width, (convert<T, saturates, rounding>(x[i])))
     } else if constexpr (is_real<T>) {
-        static_assert(!rounding || rounding == 'e', "this rounding to a float is not carried over");
-        return T(x);
+        return rounding && rounding != 'e' ? directed<T, rounding>(x) : T(x);
     } else if constexpr (is_real<From>) {
         x = rounding == 'e' ? rint(x) : rounding == 'p' ? ceil(x) : rounding == 'n' ? floor(x) : x;
         if (!saturates)
@@ -86,13 +98,17 @@ template <int N, int stride> auto vload_halves(size_t place, const half *from) {
     else
         BY_LANE(float, N, widened(from[place * stride + i]))
 }
-template <int N, int stride, class T> void vstore_halves(T data, size_t place, half *to) {
-    if constexpr (N > 1)
-        EACH_LANE(N) vstore_halves<1, 1>(data[i], place * stride + i, to);
-    else if constexpr (is_same<T, double>)
-        asm("cvt.rn.f16.f64 %0, %1;" : "=h"(to[place].bits) : "d"(data));
-    else
-        asm("cvt.rn.f16.f32 %0, %1;" : "=h"(to[place].bits) : "f"(float(data)));
+#define NARROW(letter, mode)                                                                       \
+    if constexpr (rounding == letter && is_same<T, double>)                                        \
+        asm("cvt." mode ".f16.f64 %0, %1;" : "=h"(to[place].bits) : "d"(data));                    \
+    else if constexpr (rounding == letter)                                                         \
+        asm("cvt." mode ".f16.f32 %0, %1;" : "=h"(to[place].bits) : "f"(float(data)));
+template <int N, int stride, char rounding, class T> void vstore_halves(T data, size_t place, half *to) {
+    if constexpr (N > 1) {
+        EACH_LANE(N) vstore_halves<1, 1, rounding>(data[i], place * stride + i, to);
+    } else {
+        NARROW('e', "rn") NARROW('z', "rz") NARROW('p', "rp") NARROW('n', "rm")
+    }
 }
 
 // The work-group shares the copying, and each work-item's part is done when the call returns.

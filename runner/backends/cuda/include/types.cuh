@@ -22,6 +22,15 @@ template <class A> constexpr bool is_same<A, A> = true;
 template <class T> constexpr bool is_real = is_same<T, float> || is_same<T, double>;
 template <class T> constexpr bool is_signed = T(-1) < T(0);
 
+// A comparison is an int in C and a bool in C++, while OpenCL C's own bool sets every bit of a
+// vector. In a source that has both, only a cast may make a vector of one.
+template <class T> concept truth = is_same<T, bool>;
+#ifdef LAUNCHLAB_HAS_BOOL
+template <class T> constexpr bool needs_cast = truth<T>;
+#else
+template <class T> constexpr bool needs_cast = false;
+#endif
+
 template <int bytes> struct integers;
 #define INTEGERS(S, U)                                                                             \
     template <> struct integers<sizeof(S)> {                                                       \
@@ -60,6 +69,14 @@ template <class T, int N> struct shape<vector<T, N>> {
 template <class T, int N, int... I> struct shape<picked<T, N, I...>> : shape<vector<T, sizeof...(I)>> {};
 template <class T> constexpr bool is_number = !__is_class(T);
 
+// As C widens the result of ?: and of a comparison, and C++ does not.
+template <class T> constexpr auto promoted(T value) {
+    if constexpr (is_number<T> && sizeof(T) < sizeof(int))
+        return +value;
+    else
+        return value;
+}
+
 // The first of some types that is a vector, to which a function's other arguments are widened.
 template <bool, class... A> struct first_wide {};
 template <class A, class... B> struct first_wide<true, A, B...> {
@@ -81,8 +98,10 @@ template <class T, int N> struct alignas(sizeof(T) * (N == 3 ? 4 : N)) vector : 
     static constexpr int HALF = (N + 1) / 2;
 
     vector() = default;
-    template <class S, class = typename only_if<is_number<S>>::type>
+    template <class S, class = typename only_if<is_number<S> && !needs_cast<S>>::type>
     constexpr vector(S all) : vector(T(all), typename counted<N>::type()) {}
+    template <truth S, typename only_if<needs_cast<S>, char>::type = 0>
+    explicit constexpr vector(S all) : vector(-int(all)) {}
     template <class... S,
               typename only_if<sizeof...(S) == N && (is_number<S> && ...), int>::type = 0>
     constexpr vector(S... each) : lanes<T, N>{T(each)...} {}
@@ -102,22 +121,28 @@ template <class T, int N> struct alignas(sizeof(T) * (N == 3 ? 4 : N)) vector : 
     T &operator[](int i) { return (&this->x)[i]; }
     const T &operator[](int i) const { return (&this->x)[i]; }
 
-    // v.xy becomes v.pick<0, 1>(), and v.hi becomes v.half_from<1, 1>().
-    template <int... I> picked<T, N, I...> pick() const { return {const_cast<vector &>(*this)}; }
+    // v.xy becomes v.pick<0, 1>(), and v.hi becomes v.half_from<1, 1>(). After either of them, .y
+    // becomes .lane<1>().
+    template <int i> T &lane() const { return const_cast<T &>((*this)[i]); }
+    template <int... I> const picked<T, N, I...> pick() const { return {const_cast<vector &>(*this)}; }
     template <int which, int stride> decltype(auto) half_from() const {
         if constexpr (N == 2)
-            return const_cast<T &>((*this)[which]);
+            return lane<which>();
         else
             return spaced<stride == 1 ? which * HALF : which, stride>(typename counted<HALF>::type());
     }
 
+#define BESIDE_A_BOOL(op)                                                                          \
+    template <truth B> friend auto operator op(vector a, B b) { return a op int(b); }              \
+    template <truth B> friend auto operator op(B a, vector b) { return int(a) op b; }
 #define ARITHMETIC(op, right)                                                                      \
-    friend vector operator op(vector a, vector b) BY_LANE(T, N, a[i] op right)                     \
-    vector &operator op##=(vector b) { return *this = *this op b; }                             \
+    friend vector operator op(vector a, vector b) BY_LANE(T, N, a[i] op right) BESIDE_A_BOOL(op)   \
+    vector &operator op##=(vector b) { return *this = *this op b; }                                \
+    template <truth B> vector &operator op##=(B b) { return *this = *this op b; }                  \
     void operator op##=(vector b) volatile { *this = vector(*this) op b; }
 #define COMPARISON(op)                                                                             \
     friend vector<signed_like<T>, N> operator op(vector a, vector b)                               \
-        BY_LANE(signed_like<T>, N, -(a[i] op b[i]))
+        BY_LANE(signed_like<T>, N, -(a[i] op b[i])) BESIDE_A_BOOL(op)
     ARITHMETIC(+, b[i]) ARITHMETIC(-, b[i]) ARITHMETIC(*, b[i]) ARITHMETIC(/, b[i])
     ARITHMETIC(%, b[i]) ARITHMETIC(&, b[i]) ARITHMETIC(|, b[i]) ARITHMETIC(^, b[i])
     ARITHMETIC(<<, b[i]) ARITHMETIC(>>, b[i]) // only with counts that `masked` has seen to
@@ -134,7 +159,7 @@ template <class T, int N> struct alignas(sizeof(T) * (N == 3 ? 4 : N)) vector : 
 
   private:
     template <int... I> constexpr vector(T all, places<I...>) : lanes<T, N>{(void(I), all)...} {}
-    template <int first, int stride, int... I> auto spaced(places<I...>) const {
+    template <int first, int stride, int... I> decltype(auto) spaced(places<I...>) const {
         return pick<first + stride * I...>();
     }
     void append(int &next, T number) { (*this)[next++] = number; }
@@ -143,31 +168,51 @@ template <class T, int N> struct alignas(sizeof(T) * (N == 3 ? 4 : N)) vector : 
     }
 };
 
-// Some lanes of a vector. It is a copy of them, which passes on what is assigned to it.
+// The j-th of some places. One past them, as in the upper half of three lanes, is in no vector.
+template <int j, int... I> constexpr int nth = 16;
+template <int j, int first, int... I> constexpr int nth<j, first, I...> = j ? nth<j - 1, I...> : first;
+
+// Some lanes of a vector. It is a copy of them, which passes on what is assigned to it. It is always
+// const, so that any other write, which would be lost, does not compile.
 template <class T, int N, int... I> struct picked : vector<T, sizeof...(I)> {
     typedef vector<T, sizeof...(I)> value;
     vector<T, N> &whole;
+    mutable T nowhere;
 
-    picked(vector<T, N> &whole) : value(whole[I < N ? I : 0]...), whole(whole) {}
-    value operator=(value given) {
+    picked(vector<T, N> &whole) : value(whole[I < N ? I : 0]...), whole(whole), nowhere() {}
+    value operator=(value given) const {
         int i = 0;
         ((I < N ? whole[I] = given[i] : T(), i++), ...);
         return given;
     }
-    value operator=(const picked &given) { return *this = value(given); }
+    value operator=(const picked &given) const { return *this = value(given); }
 #define ASSIGNMENT(op)                                                                             \
-    value operator op##=(value b) { return *this = *this op b; }
+    value operator op##=(value b) const { return *this = *this op b; }
     ASSIGNMENT(+) ASSIGNMENT(-) ASSIGNMENT(*) ASSIGNMENT(/) ASSIGNMENT(%)
     ASSIGNMENT(&) ASSIGNMENT(|) ASSIGNMENT(^) ASSIGNMENT(<<) ASSIGNMENT(>>)
-    value operator++() { return *this += 1; }
-    value operator--() { return *this -= 1; }
-    value operator++(int) { return ++*this - 1; }
-    value operator--(int) { return --*this + 1; }
-    const T &operator[](int i) const { return value::operator[](i); } // a write would be lost
+    value operator++() const { return *this += 1; }
+    value operator--() const { return *this -= 1; }
+    value operator++(int) const { return ++*this - 1; }
+    value operator--(int) const { return --*this + 1; }
+
+    template <int j> T &lane() const { return nth<j, I...> < N ? whole[nth<j, I...>] : nowhere; }
+    template <int... J> const picked<T, N, nth<J, I...>...> pick() const { return {whole}; }
+    template <int which, int stride> decltype(auto) half_from() const {
+        if constexpr (sizeof...(I) == 2)
+            return lane<which>();
+        else
+            return spaced<stride == 1 ? which * value::HALF : which, stride>(
+                typename counted<value::HALF>::type());
+    }
+
+  private:
+    template <int first, int stride, int... J> decltype(auto) spaced(places<J...>) const {
+        return pick<first + stride * J...>();
+    }
 };
 
 // (float4)(a, b) becomes literal<float4>(a, b), since in C++ that comma would drop a.
-template <class V, class... S> constexpr V literal(const S &...parts) { return V(parts...); }
+template <class V, class... S> constexpr V literal(const S &...parts) { return V(promoted(parts)...); }
 
 // OpenCL C takes a shift's count modulo the width. So a << b becomes a << masked() << b, and a <<= b
 // becomes a <<= masked() = b. Neither changes how the operands are parsed.
@@ -204,11 +249,12 @@ template <class C, class A, class B> auto choose(C condition, A if_true, B if_fa
     if constexpr (shape<C>::width > 1) {
         typedef decltype(typename shape<First>::scalar() + typename shape<Second>::scalar()) Scalar;
         typedef vector<Scalar, shape<C>::width> Widened;
-        widest<First, Second, Widened> a = if_true(), b = if_false();
+        widest<First, Second, Widened> a = promoted(if_true()), b = promoted(if_false());
         EACH_LANE(shape<C>::width) a[i] = signed_like<decltype(condition.x)>(condition[i]) < 0 ? a[i] : b[i];
         return a;
     } else if constexpr (shape<First>::width > 1 || shape<Second>::width > 1) {
-        return condition ? widest<First, Second>(if_true()) : widest<First, Second>(if_false());
+        typedef widest<First, Second> Wide;
+        return condition ? Wide(promoted(if_true())) : Wide(promoted(if_false()));
     } else {
         return condition ? if_true() : if_false();
     }

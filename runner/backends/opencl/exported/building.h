@@ -29,13 +29,15 @@ static inline cl_program build_for(cl_context context, cl_device_id device, cons
     char version[256], *newest;
     const char *source = read_file(file, NULL);
     cl_int error;
-    cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &error);
-    check(error, "clCreateProgramWithSource");
     CHECK(clGetDeviceInfo(device, CL_DEVICE_VERSION, sizeof version, version, NULL));
     char major = version[strlen("OpenCL ")];
     check(asprintf(&newest, "-cl-std=CL%c.0 -D LL_SYSTEM_ATOMICS %s", major, options) < 0,
           "asprintf");
-    if (language == NEWEST_LANGUAGE && !clBuildProgram(program, 1, &device, newest, NULL, NULL))
+    cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, &error);
+    check(error, "clCreateProgramWithSource");
+    if (language == USUAL_LANGUAGE)
+        return built(program, device, options);
+    if (clBuildProgram(program, 1, &device, newest, NULL, NULL) == CL_SUCCESS)
         return program;
-    return built(program, device, options);
+    return build_for(context, device, file, options, USUAL_LANGUAGE);
 }

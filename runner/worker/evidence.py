@@ -1,0 +1,58 @@
+"""Whether the numbers that a check compared could have shown a mistake."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from runner.script import data
+from runner.script.buffers import Array
+from runner.script.script import Script
+
+INFINITIES = {"inf", "INFINITY"}
+
+
+class Fault(StrEnum):
+    """What has become of results that a wrong kernel would reach as well."""
+
+    OVERFLOWED = "overflowed"
+    VANISHED = "vanished"
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a formula gave for one part of a buffer."""
+
+    values: Array
+    atol: float
+    is_meant: bool  # whether zeros are plainly what was asked for, as with `expect: 0`
+
+    def fault(self, expects_infinity: bool) -> Fault | None:
+        values = self.values
+        if values.dtype.kind != "f":
+            return None if self.is_meant or values.any() else Fault.VANISHED
+        finite = np.isfinite(values)
+        if 2 * np.count_nonzero(finite) < values.size:
+            return None if expects_infinity else Fault.OVERFLOWED
+        least = np.float64(max(self.atol, float(np.finfo(values.dtype).tiny)))
+        return (
+            None if self.is_meant or (finite & (np.abs(values) > least)).any() else Fault.VANISHED
+        )
+
+
+def fault_in(results: Sequence[Result], expects_infinity: bool) -> Fault | None:
+    """Of a buffer's parts. A field that is all zeros is no fault while others hold something."""
+    faults = {result.fault(expects_infinity) for result in results}
+    if Fault.OVERFLOWED in faults:
+        return Fault.OVERFLOWED
+    return Fault.VANISHED if faults == {Fault.VANISHED} else None
+
+
+def expects_infinity(script: Script) -> bool:
+    """Whether the data or a kernel's formula names it, as for the distances in a graph."""
+    kernels = (call.kernel for call in script.calls())
+    texts = {own.expect_of(part) for k in kernels for own in k.buffers for part in own.parts}
+    buffers = (buffer.argument for buffer in script.buffers.values())
+    texts |= {own.init_of(part) for own in buffers for part in own.parts}
+    return any(INFINITIES & data.names_in(text) for text in texts if text)
