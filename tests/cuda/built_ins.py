@@ -214,5 +214,7 @@ def disagreements(call, kind, first, second):
         largest = np.nextafter(np.finfo(dtype).max, dtype.type(0))
         size = np.minimum(np.maximum(abs(ours), abs(theirs)), largest)
         step = np.spacing(np.maximum(size, dtype.type(call.terms)))
-        is_close = (abs(ours - theirs) <= 2 * call.ulps * step) & (ours != theirs)
+        # Rounding may carry the greatest number over into an infinity.
+        gap = abs(np.clip(ours, -largest, largest) - np.clip(theirs, -largest, largest))
+        is_close = (gap <= 2 * call.ulps * step) & (ours != theirs) & (call.ulps > 0)
     return np.flatnonzero(~(is_close | (first == second) | (np.isnan(ours) & np.isnan(theirs))))

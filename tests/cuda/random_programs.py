@@ -1,7 +1,10 @@
 """Seeded, random OpenCL C whose results the standard fixes to the last bit."""
 
+import contextlib
 import random
 
+from runner.backends.cuda.translation import translate
+from runner.errors import Unsupported
 from tests.cuda.built_ins import INTEGERS, ROUNDINGS
 
 SCALARS = (*INTEGERS, "float")
@@ -159,7 +162,12 @@ class Writer:
 def program(seed, blocks, layouts, items):
     """Its source, and the text behind each row of its `out`."""
     writer = Writer(seed)
-    structs = [writer.layout(number) for number in range(layouts)]
+    structs = []
+    while len(structs) < layouts:
+        struct = writer.layout(len(structs))
+        with contextlib.suppress(Unsupported):  # as an alignment that CUDA would lower is
+            translate("".join(declaration for declaration, _ in [*structs, struct]))
+            structs.append(struct)
     bodies = [*(writer.block() for _ in range(blocks)), *(body for _, body in structs)]
     lines = ["#pragma OPENCL EXTENSION cl_khr_fp64 : enable", "#pragma OPENCL FP_CONTRACT OFF"]
     lines += [declaration for declaration, _ in structs]

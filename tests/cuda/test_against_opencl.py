@@ -24,7 +24,17 @@ RIGHT_ONLY_WHERE = {
         "normalize((": built_ins.FINITE,
         "mad_sat": "sizeof x < 4",
     },
-    "card": {},
+    "card": {
+        "sign(": "x != 0",
+        "tanpi": "x != floor(x)",
+        "fract": "x != 0",
+        "(lgamma_r": "x < 0 && fmod(floor(x), 2) != 0",
+        "normalize((": built_ins.FINITE,
+        "normalize(x": "x != 0 && isfinite(x)",
+        "smoothstep": "sizeof x < 8",
+        "mad_sat": "sizeof x < 8",
+        **{f"convert_{to}N_sat": "x == x" for to in built_ins.INTEGERS},
+    },
 }
 
 

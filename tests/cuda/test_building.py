@@ -1,16 +1,19 @@
 """What NVRTC makes of kernels. It needs no card."""
 
 import re
+import subprocess
 from dataclasses import replace
 
 import pytest
 
+from runner.backends.cuda import layouts, translation
 from runner.errors import KernelError, Unsupported
 from runner.programs.sources import with_macros
 from runner.programs.wrapping import wrapper_source
 from runner.script.helpers import Role
 from runner.script.steps import calls_of
 from runner.worker.measure import prepare_script
+from tests.cuda import random_programs
 from tests.support import ROOT, assert_verified, measure, own_kernel, plan, write
 
 LANGUAGE = ROOT / "tests" / "fixtures" / "language"
@@ -101,6 +104,9 @@ def test_maths_options_carry_over(own, option, present, absent):
         ("bool b = 1; int4 v = b;", "no suitable constructor"),
         ("int n = sizeof((1 < 2));", r"use of \(1<2\)"),
         ("struct { int a; } __attribute__((aligned)) s;", "aligned"),
+        ("struct { float8 a __attribute__((aligned(16))); } s;", "lower an alignment"),
+        ("struct { double a; } __attribute__((aligned(4))) s;", "lower an alignment"),
+        ("typedef double D __attribute__((aligned(4)));", "lower an alignment"),
         ("struct {} s;", "empty struct"),
         (
             "struct V { int4 v; }; struct __attribute__((packed)) { char a; struct V b; } s;",
@@ -117,6 +123,33 @@ def test_maths_options_carry_over(own, option, present, absent):
 def test_what_is_not_carried_over_is_unsupported(own, body, problem):
     with pytest.raises(Unsupported, match=problem):
         own(f"kernel void k() {{ {body} }}")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_struct_is_laid_out_as_a_c_compiler_does_or_is_refused(own, tmp_path, seed):
+    writer = random_programs.Writer(seed)
+    declarations, refused = [], 0
+    for _ in range(40):
+        declaration, _ = writer.layout(len(declarations))
+        try:
+            translation.translate("".join([*declarations, declaration]))
+            declarations.append(declaration)
+        except Unsupported:
+            refused += 1
+    assert 0 < refused < 25
+    sizes = [f"sizeof(S{n}) * 1000 + __alignof__(S{n})" for n in range(len(declarations))]
+    prints = "".join(f'__builtin_printf("%zu ", {size});' for size in sizes)
+    vectors = [
+        f"typedef struct {{ _Alignas({size}) char bytes[{size}]; }} {name};"
+        for name, size in layouts.ALIGNMENTS.items()
+        if name[-1].isdigit()
+    ]
+    scalars = [f"typedef unsigned {name} u{name};" for name in ("char", "short", "int", "long")]
+    program = "".join([*vectors, *scalars, *declarations, f"int main() {{ {prints} }}"])
+    subprocess.run(["cc", "-xc", "-", "-o", tmp_path / "c"], input=program, text=True, check=True)
+    due = subprocess.check_output(tmp_path / "c", text=True).split()
+    checks = [f'_Static_assert({size} == {n}, "");' for size, n in zip(sizes, due, strict=True)]
+    assert own("\n".join([*declarations, *checks, "kernel void k() {}"]))
 
 
 STRUCT = "typedef struct { int a; float b, c; } P; kernel void k(P p) {}"

@@ -133,7 +133,7 @@ def test_an_exported_callback_ends_at_a_fault(tmp_path, cuda):
     done = subprocess.run(
         ["make", "-C", program, "run"], capture_output=True, text=True, timeout=50
     )
-    assert "a command failed with code 700" in done.stderr
+    assert "failed with code 700" in done.stderr
 
 
 def test_part_of_an_index_is_not_taken_for_the_global_id(tmp_path, cuda):

@@ -9,9 +9,9 @@ import re
 from dataclasses import dataclass, field
 
 from runner.backends.cuda import expressions
+from runner.backends.cuda.layouts import ATTRIBUTE, Layouts
 from runner.errors import Unsupported
 from runner.formulas.c_types import TYPES
-from runner.kernel_source.declarations import NO_NAMES
 from runner.kernel_source.words import CLOSING, Words
 
 NAMESPACE = "opencl::source"  # the user's names may hide the headers' own
@@ -29,11 +29,8 @@ RENAMED |= {"restrict": "__restrict__", "_Bool": "bool", "_Static_assert": "stat
 TRUE = "0X00001"  # as kernel_source/opencl_c.h spells it
 RENAMED[TRUE] = "true"
 OFFSET = "_offset_"  # ends the name of a local argument's parameter
-UNKNOWN_ATTRIBUTES = ("ext_vector_type", "vector_size", "mode")  # NVRTC would pass over them
 TYPE_QUERIES = ("sizeof", "typeof", "__typeof", "__typeof__", "_Alignof", "__alignof__")
 NO_CALLS = {*expressions.STATEMENTS, "return", "else", "do", "case"}
-PACKED = {"packed", "__packed__"}
-PACKING_PRAGMA = re.compile(r"#\s*pragma\s+pack\b")
 NO_FUNCTIONS = {"__attribute__", "void"}
 LOCAL = {"local", "__local"}
 
@@ -72,10 +69,8 @@ class _Translator:
         self.entries: dict[str, Entry] = {}
         self.vectors = {name for name, (_, lanes) in TYPES.items() if lanes > 1}  # the types
         self.vector_names: set[str] = set()  # whatever is declared with one of those
-        self.vector_holders: set[str] = set()  # the structs that have one among their members
-        self.has_packing_pragma = bool(PACKING_PRAGMA.search(text))
+        self.layouts = Layouts(self.words, self.vectors)
         self.local_pointers: set[str] = set()  # the types
-        self.members: set[str] = set()  # of structs; no such name is taken for a swizzle
         self.called: set[str] = set()  # whatever stands before a bracket inside a function
         self._open: list[int] = []  # the brackets around the word in hand
 
@@ -94,7 +89,7 @@ class _Translator:
             if word in TYPE_QUERIES:
                 expressions.check_type_query(words, place)
             elif word in ("struct", "union"):
-                self._move_attributes(place)
+                self.layouts.move_attributes(place)
             elif word == "enum":
                 self._enum(place)
             elif word == "(":
@@ -124,7 +119,8 @@ class _Translator:
     def _rewritten(self, place: int, word: str) -> str:
         words = self.words
         if words[place - 1] in (".", "->"):
-            return expressions.swizzle(words, place, self.members) or cpp_name(word)
+            # The name of a struct's member is never taken for a swizzle.
+            return expressions.swizzle(words, place, self.layouts.members) or cpp_name(word)
         self._learn(place, word)
         if (bare := word.removeprefix("__")) in SPACES:
             return self._address_space(place, bare)
@@ -145,6 +141,7 @@ class _Translator:
         if words[place + 1] == "(" and self._open and words[self._open[0]] == "{":
             self.called.add(word)
         if word == "typedef":
+            self.layouts.typedef(place)
             self._typedef(words.at(list(words.outer(place + 1, ";"))))
         elif word in self.vectors:
             ends = ";),{" if self._bracket == "(" else ";)"
@@ -152,11 +149,9 @@ class _Translator:
                 declared = itertools.takewhile(lambda own: own not in ("=", "{"), words.at(part))
                 self.vector_names.update(filter(str.isidentifier, declared))
         elif word in ("struct", "union"):
-            self._struct(place)
-        elif any(words[opening - 1] == "__attribute__" for opening in self._open):
-            has_no_number = word.strip("_") == "aligned" and words[place + 1] != "("
-            if word.strip("_") in UNKNOWN_ATTRIBUTES or has_no_number:
-                raise Unsupported(f"the attribute {word} is not carried over to CUDA in this form")
+            self.layouts.struct(place)
+        elif any(words[opening - 1] == ATTRIBUTE for opening in self._open):
+            self.layouts.attribute(place)
 
     def _typedef(self, declaration: list[str]) -> None:
         if not LOCAL.isdisjoint(declaration):
@@ -165,41 +160,6 @@ class _Translator:
             self.local_pointers.add(declaration[-1])
         elif not self.vectors.isdisjoint(declaration) and not {"*", "["} & set(declaration):
             self.vectors.update(set(declaration[1:]) - {",", "(", *expressions.QUALIFIERS})
-
-    def _body_of_struct(self, place: int) -> int | None:
-        """Its brace, if it is defined here, and is not what a function returns."""
-        words = self.words
-        opening = words.partner(max(words.outer(place, "{;),=*"))) + 1
-        is_function = words[opening - 1] == ")" and (
-            words[words.partner(opening - 1) - 1] != "__attribute__"
-        )
-        return opening if words[opening] == "{" and not is_function else None
-
-    def _struct(self, place: int) -> None:
-        words = self.words
-        if (opening := self._body_of_struct(place)) is None:
-            return
-        inside = words.read[opening + 1 : words.partner(opening)]
-        whole = words.read[place : words.partner(max(words.outer(place, ";"))) + 1]
-        self.members.update(inside)
-        if not inside:
-            raise Unsupported("an empty struct is not carried over to CUDA, where it takes a byte")
-        if not (self.vectors | self.vector_holders).isdisjoint(inside):
-            outside = words.at(list(words.outer(place, ";")))
-            self.vector_holders |= set(filter(str.isidentifier, outside)) - NO_NAMES
-            if self.has_packing_pragma or PACKED.intersection(whole):
-                raise Unsupported("a packed struct with a vector in it is not carried over to CUDA")
-
-    def _move_attributes(self, place: int) -> None:
-        """NVRTC passes over those that follow a struct's brace, and heeds them before its name."""
-        words = self.words
-        if (opening := self._body_of_struct(place)) is None:
-            return
-        start = end = words.partner(opening) + 1
-        while words[end] == "__attribute__":
-            end = words.partner(end + 1) + 1
-        words.output[place] = " ".join([words.output[place], *words.output[start:end]])
-        words.output[start:end] = [""] * (end - start)
 
     def _enum(self, place: int) -> None:
         """C converts an int to an enum and C++ does not, so what is declared becomes an int."""
