@@ -27,9 +27,9 @@ RIGHT_ONLY_WHERE = {
     "card": {
         "sign(": "x != 0",
         "tanpi": "x != floor(x)",
-        "fract": "x != 0",
-        "(lgamma_r": "x < 0 && fmod(floor(x), 2) != 0",
-        "normalize((": built_ins.FINITE,
+        "fract": "x != 0 && !isinf(x)",
+        "(lgamma_r": "0",
+        "normalize((": f"{built_ins.FINITE} && (isnormal(x) || isnormal(y) || isnormal(z))",
         "normalize(x": "x != 0 && isfinite(x)",
         "smoothstep": "sizeof x < 8",
         "mad_sat": "sizeof x < 8",
