@@ -11,6 +11,7 @@ NAMES = (
     "sycl",
     "round_trip",
     "requests",
+    "clock_reading",
     "clpeak",
     "planning",
     "scale",

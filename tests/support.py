@@ -16,6 +16,7 @@ from runner.errors import UsageError
 from runner.planning.plan import make_plan
 
 ROOT = Path(__file__).parent.parent
+RELEASED_FOLDERS = ("format_1", "format_1_second_release")  # in fixtures/, by 6c7abe2 and 80ab8e0
 QUICK = ["rounds=1", "samples=5", "warmup_ms=0"]
 NOT_IN_CUDA = "(backend == 'cuda' and (queue == 'out_of_order' or access == 'map'))"
 COMMAND = [sys.executable, "-m", "runner"]

@@ -12,7 +12,17 @@ import pyarrow.parquet as pq
 import pytest
 
 import runner
-from tests.support import COMMAND, QUICK, ROOT, cli, measure, planted, table_of, write
+from tests.support import (
+    COMMAND,
+    QUICK,
+    RELEASED_FOLDERS,
+    ROOT,
+    cli,
+    measure,
+    planted,
+    table_of,
+    write,
+)
 
 
 def test_the_headline_command(tmp_path, intel):
@@ -116,9 +126,10 @@ def test_the_public_surface(tmp_path):
         runner.load(tmp_path, table="sample")
 
 
-def test_a_folder_of_format_version_1_opens_and_resumes(tmp_path):
-    folder = shutil.copytree(ROOT / "tests" / "fixtures" / "format_1", tmp_path / "run")
-    expected = json.loads((ROOT / "tests" / "fixtures" / "format_1.json").read_text())
+@pytest.mark.parametrize("name", RELEASED_FOLDERS)
+def test_a_folder_of_each_release_opens_and_resumes(tmp_path, name):
+    folder = shutil.copytree(ROOT / "tests" / "fixtures" / name, tmp_path / "run")
+    expected = json.loads((ROOT / "tests" / "fixtures" / f"{name}.json").read_text())
     for command in (["report", folder], ["compare", folder, folder], ["resume", folder]):
         assert cli(*command).returncode == 0
         for table, (rows, columns) in expected["tables"].items():

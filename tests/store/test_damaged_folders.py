@@ -11,7 +11,7 @@ import pytest
 
 import runner
 from runner.__main__ import main
-from tests.support import ROOT, assert_complete, measure, table_of, write
+from tests.support import RELEASED_FOLDERS, ROOT, assert_complete, measure, table_of, write
 
 WORDS = "batch=1,2", "queue.profiling=true", "rounds=3"
 PART = "part-00000.parquet"
@@ -208,8 +208,9 @@ def test_a_report_overwrites_only_a_report(folder, command):
     assert (command("report", folder)[0], (folder / "report.html").read_text()) == (2, "mine")
 
 
-def test_a_folder_of_format_version_1_takes_further_rounds(tmp_path, monkeypatch, command, sycl):
-    folder = shutil.copytree(ROOT / "tests" / "fixtures" / "format_1", tmp_path / "run")
+@pytest.mark.parametrize("name", RELEASED_FOLDERS)
+def test_a_folder_of_each_release_takes_further_rounds(tmp_path, monkeypatch, command, sycl, name):
+    folder = shutil.copytree(ROOT / "tests" / "fixtures" / name, tmp_path / "run")
     old = runner.load(folder, table="samples")
     stored = json.loads((folder / "provenance.json").read_text())
     stored["hosts"]["lab"]["selections"] = {}  # this machine's devices may have other names
