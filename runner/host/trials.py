@@ -14,6 +14,10 @@ from runner.records.requests import OpenDevice, Try
 # A trial that takes this much longer than the whole loop did has hung.
 SPARE_S, SLOWER = 2, 3
 UNTRIED = " That could not be tried on the device, and is only a doubt."
+MASKED = (
+    "The later steps would hide a small mistake in what {kernel} writes to {name}, as a clamp "
+    "does. Use data that they let through."
+)
 
 
 class TrialRunner:
@@ -37,11 +41,13 @@ class TrialRunner:
                 return gap.may_be_input and (gap.has_other_outputs or gap.trial.kernel in writing)
             return gap.trial is not None and outcomes[gap.trial] == Trial.NOTICED
 
-        gaps = [
-            Gap(gap.name, gap.problem + UNTRIED) if gap.trial and not outcomes[gap.trial] else gap
-            for gap in checks.gaps
-            if not is_closed(gap)
-        ]
+        def explained(gap: Gap) -> Gap:
+            if gap.trial and outcomes[gap.trial] == Trial.MASKED:
+                return Gap(gap.name, MASKED.format(kernel=gap.trial.kernel, name=gap.name))
+            is_untried = gap.trial and not outcomes[gap.trial]
+            return Gap(gap.name, gap.problem + UNTRIED) if is_untried else gap
+
+        gaps = [explained(gap) for gap in checks.gaps if not is_closed(gap)]
         is_noticed = any(outcomes[output] == Trial.NOTICED for output in doubts)
         return checks.with_gaps(bool(checks.verified) or is_noticed, gaps)
 

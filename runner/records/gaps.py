@@ -29,4 +29,5 @@ class Trial(StrEnum):
 
     NOTICED = "noticed"
     MISSED = "missed"
+    MASKED = "masked"  # that was noticed, but a small mistake would not be
     NOTHING_WRITTEN = "nothing written"

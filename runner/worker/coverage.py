@@ -180,7 +180,7 @@ class Coverage:
             argument = self.workspace.buffers[name].argument
             elements = self._found(name).view(argument.dtype)
             results = [
-                Result(p.of(elements), argument.tolerances(p)[1], False) for p in argument.parts
+                Result(p.of(elements), *argument.tolerances(p), False) for p in argument.parts
             ]
             faults.append(fault_in(results, self.prediction.expects_infinity))
         return faults[0] if faults and all(faults) else None
@@ -201,6 +201,7 @@ class Coverage:
 
 REMEDIES = {
     Fault.OVERFLOWED: "fewer passes or smaller numbers",
+    Fault.LEVELLED: "fewer passes, or data that does not end as one number all over",
     Fault.VANISHED: "fewer passes, or an `init` that leads to results above `atol` and zero",
 }
 

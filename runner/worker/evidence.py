@@ -18,6 +18,7 @@ class Fault(StrEnum):
 
     OVERFLOWED = "overflowed"
     VANISHED = "vanished"
+    LEVELLED = "levelled out"
 
 
 @dataclass(frozen=True)
@@ -25,20 +26,33 @@ class Result:
     """What a formula gave for one part of a buffer."""
 
     values: Array
+    rtol: float
     atol: float
     is_meant: bool  # whether zeros are plainly what was asked for, as with `expect: 0`
+    before: Array | None = None  # the same kernel's last result, if this was made from that
 
     def fault(self, expects_infinity: bool) -> Fault | None:
         values = self.values
-        if values.dtype.kind != "f":
-            return None if self.is_meant or values.any() else Fault.VANISHED
-        finite = np.isfinite(values)
-        if 2 * np.count_nonzero(finite) < values.size:
-            return None if expects_infinity else Fault.OVERFLOWED
-        least = np.float64(max(self.atol, float(np.finfo(values.dtype).tiny)))
-        return (
-            None if self.is_meant or (finite & (np.abs(values) > least)).any() else Fault.VANISHED
-        )
+        is_something = values.any()
+        if values.dtype.kind == "f":
+            finite = np.isfinite(values)
+            if 2 * np.count_nonzero(finite) < values.size:
+                return None if expects_infinity else Fault.OVERFLOWED
+            least = np.float64(max(self.atol, float(np.finfo(values.dtype).tiny)))
+            is_something = (finite & (np.abs(values) > least)).any()
+        if self.is_meant:
+            return None
+        if not is_something:
+            return Fault.VANISHED
+        return Fault.LEVELLED if self._has_levelled_out() else None
+
+    def _has_levelled_out(self) -> bool:
+        """Whether it is one number all over, which the last pass did not change."""
+        values, before = self.values, self.before
+        if before is None or len(values) < 2 or before.shape != values.shape:
+            return False
+        rtol = self.rtol if values.dtype.kind == "f" else 0
+        return all(np.allclose(values, other, rtol, self.atol) for other in (values[0], before))
 
 
 def fault_in(results: Sequence[Result], expects_infinity: bool) -> Fault | None:
@@ -46,7 +60,9 @@ def fault_in(results: Sequence[Result], expects_infinity: bool) -> Fault | None:
     faults = {result.fault(expects_infinity) for result in results}
     if Fault.OVERFLOWED in faults:
         return Fault.OVERFLOWED
-    return Fault.VANISHED if faults == {Fault.VANISHED} else None
+    if not faults or None in faults:
+        return None
+    return Fault.LEVELLED if Fault.LEVELLED in faults else Fault.VANISHED
 
 
 def expects_infinity(script: Script) -> bool:

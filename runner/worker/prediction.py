@@ -7,7 +7,7 @@ import numpy as np
 
 from runner.backends.workspace import Workspace
 from runner.engines.engine import Engine
-from runner.errors import WrongResult
+from runner.errors import KernelError, WrongResult
 from runner.inputs.files import StoredFiles
 from runner.programs.sources import may_vary, users_kernels
 from runner.records.gaps import Output
@@ -21,8 +21,9 @@ from runner.script.script import Script
 from runner.script.steps import Copy, Read
 from runner.worker.comparing import poisoned
 from runner.worker.evidence import Fault, Result, expects_infinity, fault_in
+from runner.worker.faulty import IdleSimulation, NudgedSimulation
 from runner.worker.model import Model, Region
-from runner.worker.simulation import IdleSimulation, Simulation
+from runner.worker.simulation import Simulation
 
 ON_THE_HOST, AT_THE_END = "the host's copy of {}", "at the end, buffer {}"
 
@@ -130,7 +131,7 @@ class Prediction:
             positions = data.checked_positions(region.argument)
             values = part.of(region.elements(model.data))[... if positions is None else positions]
             is_flag = values.size == 1 and values.dtype.kind != "f"
-            results.append(Result(values, region.argument.tolerances(part)[1], is_flag))
+            results.append(Result(values, *region.argument.tolerances(part), is_flag))
         return fault_in(results, self.expects_infinity)
 
     def fault_of(self, output: Output, buffers: list[str]) -> Fault | None:
@@ -140,7 +141,7 @@ class Prediction:
         return faults[0] if faults and all(faults) else None
 
     def _evidence(self) -> Iterator[tuple[str, str, Model]]:
-        """The same as `_checked`, less the numbers that have overflowed or vanished."""
+        """The same as `_checked`, less the numbers that a wrong kernel would reach as well."""
         spoilt = {name for (_, name), fault in self._faults.items() if fault}
         for step in self.script.work() if spoilt else ():
             if isinstance(step, Copy) and step.buffer in spoilt:
@@ -156,15 +157,29 @@ class Prediction:
     @functools.cached_property
     def _telling(self) -> list[tuple[str, str]]:
         """The evidence that kernels which do nothing would fail."""
-        idle = IdleSimulation(self.script, self.inputs, self.outputs)
+        return self._failed_by(IdleSimulation(self.script, self.inputs, self.outputs))
 
+    def _failed_by(self, faulty: Simulation) -> list[tuple[str, str]]:
         def left(name: str, text: str) -> Array:
-            model = (idle.fetched if text == ON_THE_HOST else idle.models).get(name)
-            return model.data if model else idle.start(name)
+            model = (faulty.fetched if text == ON_THE_HOST else faulty.models).get(name)
+            return model.data if model else faulty.start(name)
 
         return [
             (n, text) for n, text, model in self._evidence() if any(model.problems(left(n, text)))
         ]
+
+    def hides_mistakes_in(self, output: Output) -> bool:
+        """Whether the formulas show that the check passes with that output a little off."""
+        if any(self.models[name].known is not None for name in self.finals if name in self.models):
+            return False  # the way to a stated result leads through a kernel that has no formula
+        for sign in (1, -1):
+            try:
+                nudged = NudgedSimulation(self.script, self.inputs, output, sign)
+            except KernelError:  # as when an index is now out of range
+                return False
+            if not nudged.has_nudged or self._failed_by(nudged):
+                return False
+        return True
 
     @property
     def is_telling(self) -> bool:

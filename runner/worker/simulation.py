@@ -1,6 +1,5 @@
 """Follows one sample through NumPy, from the initial data and by the kernels' `expect`."""
 
-import functools
 from collections.abc import Hashable
 from dataclasses import replace
 
@@ -23,9 +22,7 @@ from runner.script.steps import (
     Step,
     Write,
     calls_of,
-    launches_in,
 )
-from runner.worker.comparing import poisoned
 from runner.worker.evidence import Result
 from runner.worker.model import Model, Region
 
@@ -42,6 +39,7 @@ class Simulation:
         self.models: dict[str, Model] = {}
         self.fetched: dict[str, Model] = {}  # of the incoming copies
         self.last_results: dict[tuple[Output, str], list[Result]] = {}  # also by buffer
+        self._writers: dict[str, Output] = {}  # by buffer, the last
         self._cache: dict[Hashable, Array] = {}
         self._is_lost = False  # once a loop's end depends on what no formula gives
         for _, step in follow(script.work(), self._jumps):
@@ -167,7 +165,10 @@ class Simulation:
         read: dict[str, tuple[Model, Region]],
     ) -> None:
         """For a launch whose inputs are still as it found them."""
-        results = []
+        output, results = Output(call.kernel.name, argument.name), []
+        sources = (call.buffers[name] for name in read)
+        own = next((name for name in sources if self._writers.get(name) == output), "")
+        earlier = iter(self.last_results.get((output, own), ()))
         for part, found in zip(argument.parts, values, strict=True):
             if found is None:
                 continue
@@ -178,8 +179,9 @@ class Simulation:
             if found.size == 1 and found.dtype.kind != "f":  # a flag, or a count that has run out
                 inputs = (read[name] for name in named & read.keys())
                 is_meant = all(model.data[own.start : own.stop].any() for model, own in inputs)
-            results.append(Result(found, argument.tolerances(part)[1], is_meant))
-        output = Output(call.kernel.name, argument.name)
+            before = next((result.values for result in earlier), None)
+            results.append(Result(found, *argument.tolerances(part), is_meant, before))
+        self._writers[call.buffers[argument.name]] = output
         self.last_results[output, call.buffers[argument.name]] = results
 
     def _evaluate(
@@ -211,27 +213,6 @@ class Simulation:
             self._cache.clear()
         self._cache[key] = data.expected_data(argument, part, numbers, arrays, self.inputs)
         return self._cache[key]
-
-
-class IdleSimulation(Simulation):
-    """The same sample with kernels that do nothing, which a check must be able to tell from it."""
-
-    def __init__(self, script: Script, inputs: StoredFiles, poisoned_outputs: set[str]) -> None:
-        self._poisoned = poisoned_outputs
-        super().__init__(script, inputs)
-
-    def start(self, name: str) -> Array:
-        argument = self.script.buffers[name].argument
-        return poisoned(argument) if name in self._poisoned else super().start(name)
-
-    def _take(self, step: Step) -> None:
-        # Where there is no kernel, the fills and copies are the work.
-        if self._has_kernels and not calls_of(step):
-            super()._take(step)
-
-    @functools.cached_property
-    def _has_kernels(self) -> bool:
-        return any(map(launches_in, self.script.work()))
 
 
 def _slice(known: Array | None, part: slice) -> Array | None:

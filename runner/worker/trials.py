@@ -52,17 +52,23 @@ class Trials:
         self.backend = backend
         self.script = strategies.on_the_device((script.as_written or script).single_pass)
         self.prediction = Prediction(self.script, backend.inputs)
+        self._right_ending = 0  # which the first trial finds, with nothing thrown away
 
     def answer(self, output: Output | None) -> Reply:
         """With None, nothing is thrown away."""
         script, diverted = self._without(output)
         workspace = Workspace(self.backend, script, Queue(), check_signatures=False)
         errors: tuple[type[Exception], ...] = DriverError, *self.backend.errors
+        self.prediction.ending = self._right_ending
+        is_masked = output and self.prediction.hides_mistakes_in(output)
+        noticed = Trial.MASKED if is_masked else Trial.NOTICED
         try:
             if any(self._is_noticed(script, workspace, filler) for filler in FILLERS):
-                return Reply(trial=Trial.NOTICED)
+                return Reply(trial=noticed)
         except errors:  # as when a kernel reads past a buffer
-            return Reply(trial=Trial.NOTICED, is_tainted=True)
+            return Reply(trial=noticed, is_tainted=True)
+        if not output:
+            self._right_ending = self.prediction.ending
         for name in diverted:
             after, before = (workspace.read(role.format(name)) for role in (SPARE, BEFORE))
             if after.tobytes() != before.tobytes():

@@ -11,15 +11,18 @@ from tests.support import assert_verified, measure, own_kernel, planted, warning
 ARRAY = "type: float, init: i + 1"
 # Each kernel's parameters, its statement, and its description.
 KERNELS = {
-    "grow": ("v", "v[i] *= 3", f"v: {{{ARRAY}, expect: 2 * v}}"),  # wrong, as are the next three
+    "grow": ("v", "v[i] *= 3", f"v: {{{ARRAY}, expect: 2 * v}}"),  # wrong, as are the next four
     "fade": ("v", "v[i] *= 0.25f", f"v: {{{ARRAY}, expect: v / 2}}"),
     "halve": ("n", "n[i] /= 3", "n: {type: int, init: 100 + i, expect: n // 2}"),
+    "settle": ("v", "v[i] = v[i] / 4 + 0.75f", f"v: {{{ARRAY}, expect: v / 2 + 0.5}}"),
     "stray": ("x y", "y[i] = x[i] + (i != 7)", "x: IN, y: {OUT, expect: x + 1}"),
     "add": ("x y", "y[i] = x[i] + 1", "x: IN, y: {OUT, expect: x + 1}"),
     "drop": ("x y", "y[i] = 0 * x[i] + i", "x: IN, y: {OUT, expect: 0 * x + i}"),
     "both": ("x y z", "y[i] = z[i] = x[i] + 1", "x: IN, y: {OUT, expect: x + 1}, z: {OUT}"),
     "clear": ("y", "y[i] = 0", "y: {OUT, expect: 0}"),
     "cap": ("y", "y[i] = min(y[i], 9.0f)", "y: {type: float, expect: 'min(y, 9)'}"),
+    "squash": ("y", "y[i] = min(y[i], 0.1f)", "y: {type: float, expect: 'min(y, 0.1)'}"),
+    "trim": ("y", "y[i] = min(y[i], 1.5f)", "y: {type: float, expect: 'min(y, 1.5)'}"),
     "make": ("x t", "t[i] = 2 * x[i]", "x: IN, t: {type: float}"),  # these have no formula
     "use": ("t y", "y[i] = t[i] + 1", "t: {type: float}, y: {type: float}"),
     "own": (
@@ -73,6 +76,8 @@ UNCHECKED = {
     "overflow": (repeated("grow", "v"), "grow writes to v has overflowed"),
     "underflow": (repeated("fade", "v"), "fade writes to v has vanished"),
     "integers": (repeated("halve", "n"), "halve writes to n has vanished"),
+    "levelled": (repeated("settle", "v"), "settle writes to v has levelled out"),
+    "clamped": ("{launch: stray}, {launch: squash}, {read: y}", "mistake in what stray writes"),
     "stated": (repeated("fade", "v") + " -> v: 0", "fade writes to v has vanished"),
     "revived": (repeated("fade", "v") + ", {launch: add, bind: {x: v}}, finish", "fade writes"),
     "overwritten": ("{launch: stray}, launch, {read: y}", "without what stray writes to y"),
@@ -96,6 +101,7 @@ CHECKED = {
     " -> y: x + 2",
     "in_place": "{launch: make, bind: {t: y}}, {launch: use, bind: {t: y}}, finish -> y: 2 * x + 1",
     "own_room": "{write: x}, {launch: own}, {read: y}",
+    "partly_clamped": "launch, {launch: trim}, {read: y}",
     "cleared": "{launch: clear}, finish",
     "copied": "{launch: make}, {copy: t, to: y}, {read: y} -> y: 2 * x",
 }
@@ -115,7 +121,7 @@ def test_what_reaches_a_checked_output_needs_no_expect(tmp_path, configs, driver
 
 
 def test_fewer_passes_catch_the_wrong_kernels(tmp_path, configs, intel):
-    for kernel, buffer in (("grow", "v"), ("fade", "v"), ("halve", "n")):
+    for kernel, buffer in (("grow", "v"), ("fade", "v"), ("halve", "n"), ("settle", "v")):
         steps = repeated(kernel, buffer).replace("200", "3")
         write(configs, {f"sequence/few_{kernel}.yaml": f"steps: [{steps}]"})
     words = "--config-dir", configs, "protocol=sequence", "sequence=glob(few_*)"
