@@ -16,8 +16,8 @@ from runner.errors import Unsupported
 from runner.inputs.files import CUDAS_SUFFIXES, StoredFiles
 from runner.kernel_source.source import Source
 from runner.kernel_source.words import names_in, without_attributes
-from runner.programs.dialects import CACHED_READ, DIALECTS, LIBRARYS_MACRO
-from runner.programs.geometry import telling_word
+from runner.programs.dialects import DIALECTS, LIBRARYS_MACRO
+from runner.programs.fitting import check_cached_reads, check_sizes, refusal
 from runner.programs.sources import source_of, with_macros
 from runner.script.helpers import Role
 from runner.script.repeats import rolled
@@ -141,8 +141,8 @@ class _Writer:
         yield source.text.rstrip()
         yield ""
         for call in calls:
-            self._check_sizes(call, source)
-            self._check_cached_reads(call, source)
+            check_sizes(self.wrapper, call, source, self.dialect)
+            check_cached_reads(self.wrapper, call, source)
             yield from self._typedefs(call, source)
             entry = (renamed.get(word, word) for word in source.entry(call.kernel.entry))
             self._entries[id(call)] = re.sub(r" ?([^\w ]) ?", r"\1", " ".join(entry))
@@ -153,52 +153,6 @@ class _Writer:
                 yield f"#undef {name}"
         if "FP_CONTRACT" in names_in(source.text):
             yield "#pragma OPENCL FP_CONTRACT DEFAULT"
-
-    def _refusal(self, call: InnerCall, problem: str) -> Unsupported:
-        return Unsupported(f"{self.wrapper.name} cannot take in {call.place}: {problem}")
-
-    def _check_sizes(self, call: InnerCall, source: Source) -> None:
-        kernel, dialect = call.kernel, self.dialect
-        size, own_group = kernel.global_size, kernel.local_size or kernel.global_size
-        if own_group == size == self.group:
-            return
-        if len(size) != len(self.group) and not dialect.mixes_dimensions:
-            raise self._refusal(
-                call, f"it has fewer dimensions than the {len(self.group)} of others"
-            )
-        if source.doubts.has_unknown_words:
-            raise self._refusal(
-                call,
-                "only the device's compiler can tell what its macros make, which may depend on the "
-                f"work-groups. A global and a local size of {list(self.group)} would fit",
-            )
-        sees_groups = telling_word(source, kernel.entry, dialect.sees_groups)
-        sees_size = telling_word(source, kernel.entry, dialect.sees_size)
-        if own_group != size and sees_groups:
-            raise self._refusal(
-                call,
-                f"it has several work-groups, which its {sees_groups} can tell from one. A "
-                f"global size of {list(own_group)} would fit",
-            )
-        if size != self.group and (word := sees_groups or sees_size):
-            raise self._refusal(
-                call,
-                f"it has {list(size)} work-items where others have {list(self.group)}, which its "
-                f"{word} can tell. A global size of {list(self.group)} would fit",
-            )
-
-    def _check_cached_reads(self, call: InnerCall, source: Source) -> None:
-        passed = zip(call.parameters, call.kernel.args, strict=True)
-        changing = [
-            argument.name
-            for name, argument in passed
-            if name in self.wrapper.changing
-            and isinstance(argument, BufferArgument)
-            and argument.access != "write"
-        ]
-        if changing and (word := telling_word(source, call.kernel.entry, CACHED_READ)):
-            problem = f"its {word} reads through a cache that would miss a change to {changing[0]}"
-            raise self._refusal(call, f"{problem}. Read it in the plain way")
 
     def _passed(self, call: InnerCall) -> list[str]:
         """In CUDA C++ a local argument is no parameter."""
@@ -214,7 +168,8 @@ class _Writer:
         entry, names = call.kernel.entry, self._passed(call)
         declared = [[]] * len(names) if self.dialect.is_cpp else source.parameters(entry)
         if declared is None or len(declared) != len(names):
-            raise self._refusal(
+            raise refusal(
+                self.wrapper,
                 call,
                 f"the parameters of {entry} depend on an #if that only the device's compiler can "
                 "decide. Take the kernel's head out of it",
@@ -224,7 +179,7 @@ class _Writer:
             is_image = isinstance(arguments[name].passing(), AsImage)
             if (is_image or source.is_constant(words)) and name in self.wrapper.changing:
                 problem = "an image or a constant buffer must not change while a kernel runs"
-                raise self._refusal(call, f"{problem}, and its argument {index + 1} would")
+                raise refusal(self.wrapper, call, f"{problem}, and its argument {index + 1} would")
             if name in self._types:
                 continue
             if not self.dialect.is_cpp and (plain := _plain_type(arguments[name], words)):

@@ -1,0 +1,55 @@
+"""Whether a kernel does the same inside a wrapper as by itself. The checks raise Unsupported."""
+
+from runner.arguments.buffer import BufferArgument
+from runner.errors import Unsupported
+from runner.kernel_source.source import Source
+from runner.programs.dialects import CACHED_READ, Dialect
+from runner.programs.geometry import telling_word
+from runner.script.wrapper import InnerCall, Wrapper
+
+
+def refusal(wrapper: Wrapper, call: InnerCall, problem: str) -> Unsupported:
+    return Unsupported(f"{wrapper.name} cannot take in {call.place}: {problem}")
+
+
+def check_sizes(wrapper: Wrapper, call: InnerCall, source: Source, dialect: Dialect) -> None:
+    kernel, group = call.kernel, wrapper.local_size
+    size, own_group = kernel.global_size, kernel.local_size or kernel.global_size
+    if own_group == size == group:
+        return
+    sees_groups = telling_word(source, kernel.entry, dialect.sees_groups)
+    sees_size = telling_word(source, kernel.entry, dialect.sees_size)
+    if len(size) != len(group) and not dialect.mixes_dimensions:
+        problem = f"it has fewer dimensions than the {len(group)} of others"
+    elif source.doubts.has_unknown_words:
+        problem = (
+            "only the device's compiler can tell what its macros make, which may depend on the "
+            f"work-groups. A global and a local size of {list(group)} would fit"
+        )
+    elif own_group != size and sees_groups:
+        problem = (
+            f"it has several work-groups, which its {sees_groups} can tell from one. A "
+            f"global size of {list(own_group)} would fit"
+        )
+    elif size != group and (word := sees_groups or sees_size):
+        problem = (
+            f"it has {list(size)} work-items where others have {list(group)}, which its "
+            f"{word} can tell. A global size of {list(group)} would fit"
+        )
+    else:
+        return
+    raise refusal(wrapper, call, problem)
+
+
+def check_cached_reads(wrapper: Wrapper, call: InnerCall, source: Source) -> None:
+    passed = zip(call.parameters, call.kernel.args, strict=True)
+    changing = [
+        argument.name
+        for name, argument in passed
+        if name in wrapper.changing
+        and isinstance(argument, BufferArgument)
+        and argument.access != "write"
+    ]
+    if changing and (word := telling_word(source, call.kernel.entry, CACHED_READ)):
+        problem = f"its {word} reads through a cache that would miss a change to {changing[0]}"
+        raise refusal(wrapper, call, f"{problem}. Read it in the plain way")
