@@ -1,7 +1,7 @@
 """Whether the numbers that a check compared could have shown a mistake."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -29,7 +29,13 @@ class Result:
     rtol: float
     atol: float
     is_meant: bool  # whether zeros are plainly what was asked for, as with `expect: 0`
-    before: Array | None = None  # the same kernel's last result, if this was made from that
+    before: Array | None = None  # of the launch before, once the kernel's results have changed
+
+    def following(self, earlier: "Result | None") -> "Result":
+        """Results that were always the same have not levelled out: nothing was lost on the way."""
+        if not earlier or (earlier.before is None and np.array_equal(earlier.values, self.values)):
+            return self
+        return replace(self, before=earlier.values)
 
     def fault(self, expects_infinity: bool) -> Fault | None:
         values = self.values

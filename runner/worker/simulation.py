@@ -39,7 +39,7 @@ class Simulation:
         self.models: dict[str, Model] = {}
         self.fetched: dict[str, Model] = {}  # of the incoming copies
         self.last_results: dict[tuple[Output, str], list[Result]] = {}  # also by buffer
-        self._writers: dict[str, Output] = {}  # by buffer, the last
+        self._latest: dict[Output, list[Result]] = {}  # in whichever buffer
         self._cache: dict[Hashable, Array] = {}
         self._is_lost = False  # once a loop's end depends on what no formula gives
         for _, step in follow(script.work(), self._jumps):
@@ -166,9 +166,7 @@ class Simulation:
     ) -> None:
         """For a launch whose inputs are still as it found them."""
         output, results = Output(call.kernel.name, argument.name), []
-        sources = (call.buffers[name] for name in read)
-        own = next((name for name in sources if self._writers.get(name) == output), "")
-        earlier = iter(self.last_results.get((output, own), ()))
+        earlier = iter(self._latest.get(output, ()))
         for part, found in zip(argument.parts, values, strict=True):
             if found is None:
                 continue
@@ -179,9 +177,9 @@ class Simulation:
             if found.size == 1 and found.dtype.kind != "f":  # a flag, or a count that has run out
                 inputs = (read[name] for name in named & read.keys())
                 is_meant = all(model.data[own.start : own.stop].any() for model, own in inputs)
-            before = next((result.values for result in earlier), None)
-            results.append(Result(found, *argument.tolerances(part), is_meant, before))
-        self._writers[call.buffers[argument.name]] = output
+            result = Result(found, *argument.tolerances(part), is_meant)
+            results.append(result.following(next(earlier, None)))
+        self._latest[output] = results
         self.last_results[output, call.buffers[argument.name]] = results
 
     def _evaluate(

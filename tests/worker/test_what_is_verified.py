@@ -11,11 +11,12 @@ from tests.support import assert_verified, measure, own_kernel, planted, warning
 ARRAY = "type: float, init: i + 1"
 # Each kernel's parameters, its statement, and its description.
 KERNELS = {
-    "grow": ("v", "v[i] *= 3", f"v: {{{ARRAY}, expect: 2 * v}}"),  # wrong, as are the next four
+    "grow": ("v", "v[i] *= 3", f"v: {{{ARRAY}, expect: 2 * v}}"),  # wrong, as are the next five
     "fade": ("v", "v[i] *= 0.25f", f"v: {{{ARRAY}, expect: v / 2}}"),
     "halve": ("n", "n[i] /= 3", "n: {type: int, init: 100 + i, expect: n // 2}"),
     "settle": ("v", "v[i] = v[i] / 4 + 0.75f", f"v: {{{ARRAY}, expect: v / 2 + 0.5}}"),
     "stray": ("x y", "y[i] = x[i] + (i != 7)", "x: IN, y: {OUT, expect: x + 1}"),
+    "relax": ("x y", "y[i] = x[i] / 4 + 0.75f", "x: IN, y: {OUT, expect: x / 2 + 0.5}"),
     "add": ("x y", "y[i] = x[i] + 1", "x: IN, y: {OUT, expect: x + 1}"),
     "drop": ("x y", "y[i] = 0 * x[i] + i", "x: IN, y: {OUT, expect: 0 * x + i}"),
     "both": ("x y z", "y[i] = z[i] = x[i] + 1", "x: IN, y: {OUT, expect: x + 1}, z: {OUT}"),
@@ -77,6 +78,10 @@ UNCHECKED = {
     "underflow": (repeated("fade", "v"), "fade writes to v has vanished"),
     "integers": (repeated("halve", "n"), "halve writes to n has vanished"),
     "levelled": (repeated("settle", "v"), "settle writes to v has levelled out"),
+    "copied_back": (
+        "{write: x}, {repeat: 200, steps: [{launch: relax}, {copy: y, to: x}]}, {read: y}",
+        "relax writes to y has levelled out",
+    ),
     "clamped": ("{launch: stray}, {launch: squash}, {read: y}", "mistake in what stray writes"),
     "stated": (repeated("fade", "v") + " -> v: 0", "fade writes to v has vanished"),
     "revived": (repeated("fade", "v") + ", {launch: add, bind: {x: v}}, finish", "fade writes"),
@@ -103,6 +108,7 @@ CHECKED = {
     "own_room": "{write: x}, {launch: own}, {read: y}",
     "partly_clamped": "launch, {launch: trim}, {read: y}",
     "cleared": "{launch: clear}, finish",
+    "always_level": "{repeat: 3, steps: [{fill: x, value: 2}, launch]}, {read: y}",
     "copied": "{launch: make}, {copy: t, to: y}, {read: y} -> y: 2 * x",
 }
 
