@@ -58,12 +58,17 @@ def may_vary(kernel: Kernel, inputs: StoredFiles) -> bool:
     return source.doubts.has_unknown_words or any(map(ATOMIC.fullmatch, suspects))
 
 
-def leaves_groups_open(kernel: Kernel, inputs: StoredFiles) -> str | None:
-    """The word with which it can tell its work-groups, if it leaves their size to the driver."""
-    if kernel.local_size or kernel.source not in inputs or is_compiled(kernel):
+def sees_its_groups(kernel: Kernel, inputs: StoredFiles) -> str | None:
+    """The word with which it can tell the size of its work-groups, if there is one."""
+    if kernel.source not in inputs or is_compiled(kernel):
         return None
     telling = DIALECTS[PurePath(kernel.source).suffix].sees_groups
     return telling_word(source_of(kernel, inputs), kernel.entry, telling)
+
+
+def leaves_groups_open(kernel: Kernel, inputs: StoredFiles) -> bool:
+    """Whether it can tell its work-groups, and leaves their size to the driver."""
+    return not kernel.local_size and bool(sees_its_groups(kernel, inputs))
 
 
 def may_keep_state(kernel: Kernel, inputs: StoredFiles) -> bool:

@@ -11,7 +11,7 @@ from runner.config.schema import Kernel
 from runner.errors import DriverError, KernelError, LoadError, Overrun, Unsupported, WrongResult
 from runner.importing import lasting_imports
 from runner.keys.reading import read
-from runner.programs.sources import leaves_groups_open
+from runner.programs.sources import sees_its_groups
 from runner.records.requests import (
     Conclude,
     Describe,
@@ -89,7 +89,7 @@ class Server:
             return Reply("error", str(error))
         except WrongResult as error:
             is_overrun = isinstance(error, Overrun)
-            reason = f"{error}{self._about_groups(request)}"
+            reason = f"{error}{self._about_sizes(request, is_overrun)}"
             return Reply("wrong_result", reason, is_tainted=True, is_overrun=is_overrun)
         except driver_errors as error:
             return Reply("error", str(error) or "out of memory", is_tainted=True)
@@ -98,17 +98,24 @@ class Server:
             reason = f"{type(error).__name__} in {place.name}: {error}"
             return Reply("error", reason, is_tainted=True)
 
-    def _about_groups(self, request: Request) -> str:
+    def _about_sizes(self, request: Request, is_overrun: bool) -> str:
         """A kernel that was written for one size of work-group goes wrong with another."""
+        hints = ["Check the buffer's `length` against `global_size`"] if is_overrun else []
         config = request.task.config if isinstance(request, Measure) else None
         for kernel in (config.kernel, *config.kernels) if config else ():
-            if word := leaves_groups_open(kernel, self.inputs):
-                key = "kernel" if config and kernel is config.kernel else f"kernels.{kernel.name}"
-                return (
-                    f". {kernel.entry} uses {word}, and the driver chose its work-groups: set "
-                    f"{key}.local_size as your program does"
+            if not (word := sees_its_groups(kernel, self.inputs)):
+                continue
+            group = "kernel" if config and kernel is config.kernel else f"kernels.{kernel.name}"
+            start, key = f"{kernel.entry} uses {word}", f"{group}.local_size"
+            if not kernel.local_size:
+                hints.append(
+                    f"{start}, and the driver chose its work-groups: set {key} as your program does"
                 )
-        return ""
+            elif is_overrun:  # a draft's size is a guess
+                hints.append(
+                    f"{start}: see that {key}, {list(kernel.local_size)}, is your program's"
+                )
+        return "".join(f". {hint}" for hint in hints)
 
 
 def main(reply_descriptor: int, parent: int) -> None:

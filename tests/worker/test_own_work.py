@@ -2,6 +2,7 @@
 
 import pytest
 
+from runner.__main__ import main
 from runner.script import mailbox
 from tests.strategies.test_rewrites import ADD, ADD_ARGS, STAGES
 from tests.support import assert_verified, measure, own_kernel, planted, warnings_about
@@ -90,3 +91,14 @@ def test_writing_past_a_buffer_points_to_the_work_groups(tmp_path, intel):
         "uses get_group_id, and the driver chose its work-groups: set kernel.local"
         in summary.reason[0]
     )
+
+
+def test_a_drafts_guess_at_the_work_groups_is_named(tmp_path, intel):
+    source = tmp_path / "rows.cl"
+    source.write_text("kernel void rows(global int *y) { y[get_group_id(0) * 64] = 1; }")
+    assert main(["new", str(source), "--device", "Intel"]) == 0
+    draft = f"kernel={source.with_suffix('.yaml')}"
+    summary = measure(tmp_path, *intel, draft, "kernel.local_size=[16],[64]")
+    assert summary.status.tolist() == ["wrong_result", "ok"]
+    assert "`length` against `global_size`" in summary.reason[0]
+    assert "see that kernel.local_size, [16], is your program's" in summary.reason[0]
