@@ -114,6 +114,9 @@ def _check_build_settings(kernel: Kernel, source: str, key: str) -> None:
 
 def check_defines(kernel: Kernel, key: str) -> None:
     for name, value in kernel.defines.items():
+        if "(" in name:
+            remedy = f"Put it among the options, as -D'{name}={value}'."
+            raise BadKey(f"{key}.defines.{name}", f"is a macro with parameters. {remedy}")
         if not name.isidentifier():
             raise BadKey(f"{key}.defines.{name}", "is no name in C. Rename it.")
         line = value.rstrip()

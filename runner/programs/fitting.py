@@ -2,9 +2,12 @@
 
 from runner.arguments.buffer import BufferArgument
 from runner.errors import Unsupported
+from runner.inputs.files import StoredFiles
 from runner.kernel_source.source import Source
+from runner.kernel_source.words import names_in
 from runner.programs.dialects import CACHED_READ, Dialect
 from runner.programs.geometry import telling_word
+from runner.programs.sources import source_of
 from runner.script.wrapper import InnerCall, Wrapper
 
 
@@ -53,3 +56,16 @@ def check_cached_reads(wrapper: Wrapper, call: InnerCall, source: Source) -> Non
     if changing and (word := telling_word(source, call.kernel.entry, CACHED_READ)):
         problem = f"its {word} reads through a cache that would miss a change to {changing[0]}"
         raise refusal(wrapper, call, f"{problem}. Read it in the plain way")
+
+
+def check_counters(
+    wrapper: Wrapper, one_of_each_source: list[InnerCall], inputs: StoredFiles
+) -> None:
+    counting = [
+        call
+        for call in one_of_each_source
+        if "__COUNTER__" in names_in(source_of(call.kernel, inputs).text)
+    ]
+    if len(counting) > 1:
+        problem = f"its __COUNTER__ would go on from that of {counting[0].place}"
+        raise refusal(wrapper, counting[1], f"{problem}. Write its numbers out")

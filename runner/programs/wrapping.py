@@ -17,7 +17,7 @@ from runner.inputs.files import CUDAS_SUFFIXES, StoredFiles
 from runner.kernel_source.source import Source
 from runner.kernel_source.words import names_in, without_attributes
 from runner.programs.dialects import DIALECTS, LIBRARYS_MACRO
-from runner.programs.fitting import check_cached_reads, check_sizes, refusal
+from runner.programs.fitting import check_cached_reads, check_counters, check_sizes, refusal
 from runner.programs.sources import source_of, with_macros
 from runner.script.helpers import Role
 from runner.script.repeats import rolled
@@ -99,6 +99,7 @@ class _Writer:
 
     def text(self) -> str:
         wrapper, dialect = self.wrapper, self.dialect
+        check_counters(wrapper, [calls[0] for calls in self.by_source.values()], self.inputs)
         taken = set(OWN_NAMES)
         sources = ["\n".join(self._source(own, taken)) for own in self.by_source.values()]
         strides = (math.prod(self.group[:axis]) for axis in range(len(self.group)))
@@ -138,6 +139,8 @@ class _Writer:
         restored = macros if self.dialect.restores_macros else []
         yield from (f'#pragma push_macro("{name}")' for name in restored)
         yield from (f"#define {name} {value}" for name, value in renamed.items())
+        if "__LINE__" in names_in(source.text):
+            yield "#line 1"
         yield source.text.rstrip()
         yield ""
         for call in calls:
@@ -171,8 +174,9 @@ class _Writer:
             raise refusal(
                 self.wrapper,
                 call,
-                f"the parameters of {entry} depend on an #if that only the device's compiler can "
-                "decide. Take the kernel's head out of it",
+                f"the parameters of {entry} are not certain, as when they depend on an #if that "
+                "only the device's compiler can decide. Write the kernel once, in plain C, outside "
+                "any #if",
             )
         arguments = {argument.name: argument for argument in self.wrapper.args}
         for index, (name, words) in enumerate(zip(names, declared, strict=True)):

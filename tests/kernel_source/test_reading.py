@@ -202,6 +202,7 @@ def test_options_are_split_into_macros_and_flags():
         ('defines: {N: "1\\n2"}', "defines.N .* one line"),
         ("defines: {N: 1 /* one}", "defines.N .* close its comments"),
         ("defines: {N: 1\\}", "defines.N"),
+        ("defines: {'F(a)': (a + 1)}", r"options, as -D'F\(a\)=\(a \+ 1\)'"),
         ('options: -DN="1', "options .* quotes"),
     ],
 )
@@ -218,4 +219,17 @@ def test_macros_that_only_the_device_can_expand_are_not_wrapped(tmp_path):
     script, _ = prepare_script(planned.tasks[0].config, is_gpu=True)
     (wrapper,) = (call.kernel for step in script.work() for call in calls_of(step))
     with pytest.raises(Unsupported, match="only the device's compiler can tell"):
+        wrapper_source(wrapper, planned.inputs)
+
+
+def test_two_builds_do_not_share_a_counter(tmp_path):
+    described = "items: 8\nargs: {y: {type: int}}"
+    steps = "steps: [launch, {launch: other}, finish]"
+    _, folder, *words = own_kernel(tmp_path, kernel_with("*y = __COUNTER__"), described, s=steps)
+    other = (folder / "kernel/k.yaml").read_text() + "\ndefines: {N: 1}"
+    (folder / "kernel/other.yaml").write_text(other)
+    planned = plan(*words, "dispatch=fused", folder=folder)
+    script, _ = prepare_script(planned.tasks[0].config, is_gpu=True)
+    (wrapper,) = (call.kernel for step in script.work() for call in calls_of(step))
+    with pytest.raises(Unsupported, match="__COUNTER__ would go on"):
         wrapper_source(wrapper, planned.inputs)

@@ -148,6 +148,17 @@ def test_kernels_of_several_files_share_one_wrapper(tmp_path, driver):
     assert_verified(measure(tmp_path, *driver, *own, "dispatch=fused,resident"))
 
 
+@pytest.mark.parametrize(
+    ("value", "options"),
+    [("__LINE__ + 40", ""), ("ADD(__LINE__, 40)", "options: -D'ADD(a,b)=((a) + (b))'")],
+)
+def test_a_wrapper_keeps_line_numbers_and_macros(tmp_path, intel, value, options):
+    source = f"kernel void k(global int *y) {{\ny[get_global_id(0)] = {value}; }}"
+    described = f"items: 8\nargs: {{y: {{type: int, access: write, expect: 42}}}}\n{options}"
+    words = own_kernel(tmp_path, source, described)
+    assert_verified(measure(tmp_path, *intel, *words, "dispatch=enqueue,fused"))
+
+
 def test_a_kernel_that_keeps_state(tmp_path, intel):
     source = (
         "kernel void k(global const int *x, global int *sum) { sum[get_global_id(0)] += x[0]; }"
