@@ -15,8 +15,8 @@ from runner.records.requests import OpenDevice, Try
 SPARE_S, SLOWER = 2, 3
 UNTRIED = " That could not be tried on the device, and is only a doubt."
 MASKED = (
-    "The later steps would hide a small mistake in what {kernel} writes to {name}, as a clamp "
-    "does. Use data that they let through."
+    "The later steps would hide a small mistake in what {kernel} writes to {name}, or in half of "
+    "it, as a clamp or a fill does. Use data that they let through, or check {kernel} by itself."
 )
 
 

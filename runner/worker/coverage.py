@@ -21,7 +21,7 @@ from runner.records.gaps import Gap, Output
 from runner.records.measurements import Checks
 from runner.script.buffers import Array
 from runner.script.paths import touches
-from runner.script.steps import Copy, Read, calls_of
+from runner.script.steps import Copy, Fill, Read, Write, calls_of
 from runner.worker.evidence import Fault, Result, fault_in
 from runner.worker.model import Model
 from runner.worker.prediction import Prediction
@@ -40,6 +40,7 @@ class Coverage:
         self.read_back: set[str] = set()  # the buffers that the host reads
         self.consumed: set[str] = set()  # those that the device reads after it has written them
         self.copied_to: set[str] = set()
+        self.covered: set[str] = set()  # those that a fill or an upload was the last to write
         self._follow()
         self._found = functools.lru_cache(1)(lambda name: workspace.read(name).view(np.uint8))
         self._initial = functools.lru_cache(1)(lambda name: workspace.initial(name).view(np.uint8))
@@ -60,7 +61,9 @@ class Coverage:
                 continue
             used = touches(step, self.script.buffers)
             self.consumed |= written.intersection(t.buffer for t in used if t.access != "write")
-            if isinstance(step, Copy):
+            if isinstance(step, Fill | Write):
+                self.covered.add(step.buffer)
+            elif isinstance(step, Copy):
                 self.copied_to.add(step.target)
                 written.add(step.target)
             for call in dict.fromkeys(call for call in calls_of(step) if not call.helper):
@@ -72,6 +75,7 @@ class Coverage:
                     )
                     self.arguments[output], self.buffers[output][name] = argument, None
                     written.add(name)
+                    self.covered.discard(name)
 
     def _open_parts(self, name: str, model: Model) -> Iterator[Part]:
         final = self.prediction.finals.get(name)
@@ -103,7 +107,8 @@ class Coverage:
 
     def _is_plainly_checked(self, output: Output) -> bool:
         telling = self.prediction.telling_buffers.intersection(self.buffers[output])
-        return any(self._writers(name) == [output] for name in telling - self.copied_to)
+        untouched = telling - self.copied_to - self.covered
+        return any(self._writers(name) == [output] for name in untouched)
 
     def checks(self) -> Checks:
         plain = [output for output in self.outputs if self._is_plainly_checked(output)]
@@ -159,7 +164,9 @@ class Coverage:
         fault = self.prediction.fault_of(output, list(names))
         if is_real and not fault and (fault := self._fault_found(output)) == Fault.VANISHED:
             fault = None if is_mixed else fault  # another kernel may have cleared it
-        may_reach = is_mixed or not (self.consumed | self.copied_to).isdisjoint(names)
+        partly_covered = self.covered & self.prediction.telling_buffers
+        leading_on = self.consumed | self.copied_to | partly_covered
+        may_reach = is_mixed or not leading_on.isdisjoint(names)
         can_try = may_reach and self.prediction.is_telling and not (fault and is_real)
         problem = (
             f"The check would pass without what {kernel} writes to {shown}. Use data that it "

@@ -41,10 +41,12 @@ class IdleSimulation(Simulation):
 
 
 class NudgedSimulation(Simulation):
-    """The same sample with each number of one output a little off, up or down at random."""
+    """The same sample with one half of one output a little off, up or down at random."""
 
-    def __init__(self, script: Script, inputs: StoredFiles, output: Output, sign: int) -> None:
-        self._output, self._sign = output, sign
+    def __init__(
+        self, script: Script, inputs: StoredFiles, output: Output, half: int, sign: int
+    ) -> None:
+        self._output, self._half, self._sign = output, half, sign
         self.has_nudged = False  # which takes a formula
         super().__init__(script, inputs)
 
@@ -64,6 +66,8 @@ class NudgedSimulation(Simulation):
         self.has_nudged = True
         rtol, atol = (TOLERANCES_IN_A_NUDGE * own for own in argument.tolerances(part))
         signs = self._sign * np.random.default_rng(0).choice([-1, 1], values.shape)
+        if len(signs) > 1:
+            np.array_split(signs, 2)[1 - self._half][...] = 0
         with np.errstate(all="ignore"):
             if values.dtype.kind != "f":
                 return np.asarray(values + (signs * (1 + int(atol))).astype(values.dtype))

@@ -169,12 +169,15 @@ class Prediction:
         ]
 
     def hides_mistakes_in(self, output: Output) -> bool:
-        """Whether the formulas show that the check passes with that output a little off."""
+        """Whether the formulas show that the check passes with half of it a little off."""
         if any(self.models[name].known is not None for name in self.finals if name in self.models):
             return False  # the way to a stated result leads through a kernel that has no formula
+        return any(self._hides_mistakes_in_half(output, half) for half in (0, 1))
+
+    def _hides_mistakes_in_half(self, output: Output, half: int) -> bool:
         for sign in (1, -1):
             try:
-                nudged = NudgedSimulation(self.script, self.inputs, output, sign)
+                nudged = NudgedSimulation(self.script, self.inputs, output, half, sign)
             except KernelError:  # as when an index is now out of range
                 return False
             if not nudged.has_nudged or self._failed_by(nudged):

@@ -83,6 +83,11 @@ UNCHECKED = {
         "relax writes to y has levelled out",
     ),
     "clamped": ("{launch: stray}, {launch: squash}, {read: y}", "mistake in what stray writes"),
+    "mostly_filled": ("{launch: stray}, {fill: y, offset: 2, value: 3}, {read: y}", "half of it"),
+    "half_used": (
+        "{launch: stray, bind: {y: t}}, {copy: t, to: y, length: 4}, {fill: t, value: 1}, finish",
+        "what stray writes to t, or in half of it",
+    ),
     "stated": (repeated("fade", "v") + " -> v: 0", "fade writes to v has vanished"),
     "revived": (repeated("fade", "v") + ", {launch: add, bind: {x: v}}, finish", "fade writes"),
     "overwritten": ("{launch: stray}, launch, {read: y}", "without what stray writes to y"),
@@ -108,6 +113,7 @@ CHECKED = {
     "own_room": "{write: x}, {launch: own}, {read: y}",
     "partly_clamped": "launch, {launch: trim}, {read: y}",
     "cleared": "{launch: clear}, finish",
+    "border": "launch, {fill: y, length: 1, value: 3}, {read: y}",
     "always_level": "{repeat: 3, steps: [{fill: x, value: 2}, launch]}, {read: y}",
     "copied": "{launch: make}, {copy: t, to: y}, {read: y} -> y: 2 * x",
 }
