@@ -9,10 +9,11 @@ from runner.host.process import Worker, WorkerLost
 from runner.host.units import Unit
 from runner.records.gaps import Gap, Output, Trial
 from runner.records.measurements import Checks
-from runner.records.requests import OpenDevice, Try
+from runner.records.requests import Nudge, OpenDevice, Try
 
 # A trial that takes this much longer than the whole loop did has hung.
 SPARE_S, SLOWER = 2, 3
+MOST_NUDGES = 4  # simulations of the loop for one output: each half, up and down
 UNTRIED = " That could not be tried on the device, and is only a doubt."
 MASKED = (
     "The later steps would hide a small mistake in what {kernel} writes to {name}, or in half of "
@@ -64,11 +65,22 @@ class TrialRunner:
                 return dict.fromkeys(outputs)
             limit_s = SPARE_S + SLOWER * (time.monotonic() - began)
             for output in outputs:
+                # This is asked apart, so that a slow simulation cannot pass for a hang.
+                if not (noticed := _nudged(worker, output, task.timeout_s)):
+                    return outcomes | {output: None}
                 try:
                     reply = worker.ask(Try(task, output), limit_s)
                 except WorkerLost as lost:  # a crash or a hang would not have gone unnoticed
-                    return outcomes | {output: None if lost.is_from_outside else Trial.NOTICED}
-                outcomes[output] = reply.trial
+                    return outcomes | {output: None if lost.is_from_outside else noticed}
+                outcomes[output] = noticed if reply.trial == Trial.NOTICED else reply.trial
                 if reply.is_tainted:
                     break
         return outcomes
+
+
+def _nudged(worker: Worker, output: Output, timeout_s: float) -> Trial | None:
+    """What it will mean if the device notices the loss of that output. None if NumPy fails."""
+    try:
+        return worker.ask(Nudge(output), MOST_NUDGES * timeout_s).trial
+    except WorkerLost:
+        return None

@@ -96,7 +96,15 @@ class Try:
     inputs: dict[str, bytes] = field(default_factory=dict)  # with the first request
 
 
-Request = Start | ListDevices | OpenDevice | Measure | TakeTurns | Conclude | Describe | Try
+@dataclass(frozen=True)
+class Nudge:
+    """Asks what NumPy makes of a small mistake in an output of the cell that is being tried."""
+
+    kind: ClassVar[str] = "nudge"
+    output: Output
+
+
+Request = Start | ListDevices | OpenDevice | Measure | TakeTurns | Conclude | Describe | Try | Nudge
 
 
 @dataclass(frozen=True)

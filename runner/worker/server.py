@@ -18,6 +18,7 @@ from runner.records.requests import (
     Hold,
     ListDevices,
     Measure,
+    Nudge,
     OpenDevice,
     Reply,
     Request,
@@ -72,6 +73,8 @@ class Server:
                 self.inputs |= inputs
                 self.trials = self.trials or Trials(task.config, self.bench.backend)
                 return self.trials.answer(output)
+            case Nudge(output) if self.trials:
+                return self.trials.nudge(output)
         return Reply()
 
     def answer(self, request: Request) -> Reply:

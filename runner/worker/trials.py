@@ -59,14 +59,11 @@ class Trials:
         script, diverted = self._without(output)
         workspace = Workspace(self.backend, script, Queue(), check_signatures=False)
         errors: tuple[type[Exception], ...] = DriverError, *self.backend.errors
-        self.prediction.ending = self._right_ending
-        is_masked = output and self.prediction.hides_mistakes_in(output)
-        noticed = Trial.MASKED if is_masked else Trial.NOTICED
         try:
             if any(self._is_noticed(script, workspace, filler) for filler in FILLERS):
-                return Reply(trial=noticed)
+                return Reply(trial=Trial.NOTICED)
         except errors:  # as when a kernel reads past a buffer
-            return Reply(trial=noticed, is_tainted=True)
+            return Reply(trial=Trial.NOTICED, is_tainted=True)
         if not output:
             self._right_ending = self.prediction.ending
         for name in diverted:
@@ -74,6 +71,11 @@ class Trials:
             if after.tobytes() != before.tobytes():
                 return Reply(trial=Trial.MISSED)
         return Reply(trial=Trial.NOTHING_WRITTEN)
+
+    def nudge(self, output: Output) -> Reply:
+        self.prediction.ending = self._right_ending
+        is_masked = self.prediction.hides_mistakes_in(output)
+        return Reply(trial=Trial.MASKED if is_masked else Trial.NOTICED)
 
     def _without(self, output: Output | None) -> tuple[Script, set[str]]:
         """The loop, and the buffers that have stand-ins in it."""

@@ -145,6 +145,21 @@ def test_a_kernel_that_hangs_in_a_trial_costs_no_cell(tmp_path, configs, intel):
     assert assert_verified(loops(tmp_path, configs, intel, steps)).unchecked.isna().all()
 
 
+@pytest.mark.slow
+def test_a_slow_simulation_is_not_taken_for_a_kernel_that_hangs(tmp_path, configs, intel):
+    fault = """
+        import time
+        from runner.worker.prediction import Prediction
+        def slowly(*given, honest=Prediction.hides_mistakes_in):
+            time.sleep(10)
+            return honest(*given)
+        Prediction.hides_mistakes_in = slowly
+        """
+    steps, reason = UNCHECKED["mostly_filled"]
+    rows = loops(tmp_path, configs, intel, {"slow": steps}, planted(tmp_path, fault))
+    assert reason in rows.why_unchecked.fillna("")["slow"]
+
+
 def test_a_stale_reply_warning_names_the_buffer_and_its_remedies_work(tmp_path, configs, intel):
     steps, recorded = {"scratch": CHECKED["scratch"]}, "dispatch=recorded"
     rows = loops(tmp_path, configs, intel, steps, recorded, "reset=false,true")
