@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import assert_verified, cli, measure, own_kernel, plan
+from tests.support import assert_verified, cli, measure, own_kernel, plan, write
 
 ARGS = """
     args:
@@ -92,6 +92,16 @@ def test_a_wrapper_keeps_the_kernels_language(tmp_path, intel, before, body):
     summary = assert_verified(measure(tmp_path, *intel, *words))
     cli("export", summary.attrs["folder"], "-o", tmp_path / "program")
     subprocess.run(["make", "-s", "-C", tmp_path / "program", "run"], check=True)
+
+
+def test_a_stand_in_for_a_built_in_macro_leaves_that_to_the_next_file(tmp_path, intel):
+    stand_in = "#ifndef M_PI_F\n#define M_PI_F 3.14f\n#endif"
+    first = f"{stand_in}\nkernel void k(global int *y) {{ *y = M_PI_F; }}"
+    described = "items: 1\nargs: {%s: {type: int, access: write, expect: 3}}"
+    own = own_kernel(tmp_path, first, described % "y", s="steps: [launch, launch: b, finish]")
+    second = "kernel void b(global int *z) { *z = M_PI_F; }"
+    write(own[1], {"kernel/b.cl": second, "kernel/b.yaml": "file: b.cl\n" + described % "z"})
+    assert_verified(measure(tmp_path, *intel, *own, "dispatch=fused"))
 
 
 def test_a_kernel_that_a_macro_makes_is_wrapped(tmp_path, intel):

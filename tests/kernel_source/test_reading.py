@@ -12,7 +12,7 @@ from runner.programs.dialects import DIALECTS
 from runner.programs.geometry import telling_word
 from runner.programs.sources import may_vary
 from runner.programs.structs import as_tree, members_in_source
-from runner.programs.wrapping import wrapper_source
+from runner.programs.wrapping import _as_typedef, wrapper_source
 from runner.script.steps import calls_of
 from runner.worker.measure import prepare_script
 from tests.support import own_kernel, plan, refusal
@@ -46,6 +46,14 @@ def test_names_kernels_and_parameters():
     assert source.kernels == ["k", "made_int"]
     assert source.parameters("made_int") == [["global", "int", "*", "p"]]
     assert [len(words) for words in source.parameters("k")] == [8, 2]
+
+
+def test_a_parameters_type_gets_a_name():
+    text = "kernel void k(global float rows[][4], Name n __attribute__((aligned(8)))) {}"
+    assert [_as_typedef(words, "T") for words in Source(text, ".cl").parameters("k")] == [
+        "typedef global float (*T ) [ 4 ];",
+        "typedef Name T;",
+    ]
 
 
 def test_constant_is_seen_through_macros_and_typedefs():
