@@ -113,7 +113,7 @@ class Starter:
     def _length(self, parameter: Parameter) -> Tree:
         """Where one element for each work-item may be too few."""
         factors = ["items"] * (2 if self._has_rows() else self.dimensions)
-        if parameter.type in ("char", "uchar", "void") and POINTER_CAST.search(self.code):
+        if parameter.is_raw_bytes and POINTER_CAST.search(self.code):
             factors.append(str(WIDEST_CAST))
         return {"length": " * ".join(factors)} if len(factors) > self.dimensions else {}
 

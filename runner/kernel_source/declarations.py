@@ -25,8 +25,12 @@ class Declaration:
     parameters: list[list[str]]  # of a function: each one's words
 
     @property
+    def has_body(self) -> bool:
+        return self.words[-1] == "}"
+
+    @property
     def is_kernel(self) -> bool:
-        return self.words[-1] == "}" and not KERNEL_WORDS.isdisjoint(self.head)
+        return self.has_body and not KERNEL_WORDS.isdisjoint(self.head)
 
     @property
     def keeps_state(self) -> bool:

@@ -52,7 +52,7 @@ class Source:
         """The functions of its name, whatever their namespace and template arguments."""
         words = self.entry(entry)
         name = words[: (*words, "<").index("<")][-1:]
-        return [d for d in self.declarations if [d.function] == name and d.words[-1] == "}"]
+        return [d for d in self.declarations if [d.function] == name and d.has_body]
 
     def parameters(self, entry: str) -> list[list[str]] | None:
         """Each one's words. None unless the kernel is defined in just one way."""

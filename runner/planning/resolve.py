@@ -186,13 +186,15 @@ class Resolver:
                 f"{character} in {key}.options is a character, as a driver would read it. For "
                 f"{character[1:-1]} itself, leave out the quotes"
             )
-        for name in given.get("defines") or {}:
-            if name in read_build(options, {}).macros:
+        if not (defines := given.get("defines")):
+            return
+        in_options = read_build(options, {}).macros
+        in_source = names_in(self.inputs.contents[kernel["source"]].decode())
+        described = re.findall(r"\w+", str([value for _, value in trees.leaves(given)]))
+        for name in defines:
+            if name in in_options:
                 notes.add(
                     f"{name} is set in {key}.options too, which gives way to {key}.defines.{name}"
                 )
-            source = self.inputs.contents[kernel["source"]].decode()
-            values = [value for _, value in trees.leaves(given)]
-            described = re.findall(r"\w+", str(values))
-            if name not in names_in(source) and name not in described:
+            if name not in in_source and name not in described:
                 notes.add(f"{key}.defines.{name} does not occur in {kernel['file']}")

@@ -20,7 +20,7 @@ GLOBAL_IDS = [
 
 def telling_word(source: Source, entry: str, telling: re.Pattern[str]) -> str | None:
     """One that the kernel may use. The name of a function that the source defines is none."""
-    defined = {own.function for own in source.declarations if own.words[-1] == "}"}
+    defined = {own.function for own in source.declarations if own.has_body}
     words = set(_without_global_ids(source.used_by(entry))).difference(defined)
     return min(filter(telling.fullmatch, words), default=None)
 

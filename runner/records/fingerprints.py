@@ -52,9 +52,11 @@ class Fingerprint:
     def first_difference(self, other: Self) -> range | None:
         """The elements among which the two first differ beyond rounding."""
         apart = np.abs(np.subtract(self.sums, other.sums)) > np.add(self.leeways, other.leeways)
-        for number in np.flatnonzero(apart | np.not_equal(self.exact, other.exact))[:1].tolist():
-            return range(number * self.block, (number + 1) * self.block)
-        return None
+        differing = np.flatnonzero(apart | np.not_equal(self.exact, other.exact))
+        if not differing.size:
+            return None
+        start = int(differing[0]) * self.block
+        return range(start, start + self.block)
 
 
 def as_text(fingerprints: list[Fingerprint]) -> str | None:

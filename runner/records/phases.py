@@ -38,8 +38,8 @@ def announced(phase: Phase) -> Iterator[None]:
         yield
     finally:
         _entered.pop()
-        for outer in _entered[-1:]:
-            _rename(outer)
+        if _entered:
+            _rename(_entered[-1])
 
 
 def within_a_worker(phase: Phase) -> contextlib.AbstractContextManager[None]:

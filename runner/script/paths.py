@@ -13,7 +13,7 @@ from runner.script.steps import (
     Label,
     Step,
     Write,
-    calls_of,
+    users_calls,
 )
 
 # What a sample of a script that jumps records: its launches, which of `endings` it came to, and how
@@ -64,7 +64,7 @@ def touches(step: Step, buffers: Mapping[str, Buffer]) -> list[Touch]:
             written = Touch(target, target_start, target_start + nbytes, "write")
             return [Touch(name, start, start + nbytes, "read"), written]
     found = []
-    for call in dict.fromkeys(call for call in calls_of(step) if not call.helper):
+    for call in dict.fromkeys(users_calls(step)):
         for argument in sorted(call.kernel.buffers, key=lambda a: a.access == "write"):
             name, start = call.buffers[argument.name], call.windows.get(argument.name, 0)
             found.append(Touch(name, start, start + argument.nbytes, argument.access))

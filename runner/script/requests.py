@@ -12,7 +12,7 @@ from runner.script.buffers import Array, Buffer, Change, Variation
 from runner.script.data import initial_data, names_in
 from runner.script.paths import touches
 from runner.script.script import Script
-from runner.script.steps import CheckReply, Read, Write, calls_of
+from runner.script.steps import CheckReply, Read, Write
 
 VERSIONS = 3  # so a reply that is one or two requests late cannot pass
 MOST_REQUEST_BYTES = 2**28  # with its reply; the host keeps several versions of both
@@ -39,7 +39,7 @@ def with_varied_inputs(script: Script, may_change_integers: bool) -> Script:
     inputs = {name: script.buffers[name] for name in parts}
     changes = {name: Change.REDRAWN for name, own in inputs.items() if _is_random(own)}
     reals_first = sorted(inputs, key=lambda name: not _is_real(inputs[name]))
-    items = {math.prod(c.kernel.global_size) for step in script.work() for c in calls_of(step)}
+    items = {math.prod(call.kernel.global_size) for call in script.calls()}
     open_to_change = [
         name
         for name in reals_first

@@ -391,7 +391,12 @@ def calls_of(step: Step) -> tuple[Call, ...]:
     return step.calls if isinstance(step, Replay) else ()
 
 
+def users_calls(step: Step) -> list[Call]:
+    """The same, without those of helpers."""
+    return [call for call in calls_of(step) if not call.helper]
+
+
 def launches_in(step: Step) -> int:
     """Without those of helpers."""
     repeats = step.count if isinstance(step, Launch) else 1
-    return repeats * sum(not call.helper for call in calls_of(step))
+    return repeats * len(users_calls(step))

@@ -8,7 +8,6 @@ from runner.engines.engine import Engine
 from runner.records.measurements import Checks
 from runner.script import state
 from runner.script.script import Outcome, Script
-from runner.script.steps import calls_of
 from runner.worker import counting, used_data
 from runner.worker.coverage import Coverage
 from runner.worker.prediction import Prediction, poison, run_from_fresh_data
@@ -77,7 +76,7 @@ class Checker:
 
     def _used_data(self) -> Checks:
         # A reset comes before each sample, but not between the launches of a batch.
-        calls = (call for step in self.script.work() for call in calls_of(step) if not call.helper)
+        calls = (call for call in self.script.calls() if not call.helper)
         bindings = {tuple(call.buffers.values()) for call in calls}
         is_batch = self.script.once and self.launches > len(bindings)
         if self.config.reset and not is_batch:

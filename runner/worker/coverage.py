@@ -21,8 +21,8 @@ from runner.records.gaps import Gap, Output
 from runner.records.measurements import Checks
 from runner.script.buffers import Array
 from runner.script.paths import touches
-from runner.script.steps import Copy, Fill, Read, Write, calls_of
-from runner.worker.evidence import Fault, Result, fault_in
+from runner.script.steps import Copy, Fill, Read, Write, users_calls
+from runner.worker.evidence import Fault, Result, fault_in, shared_fault
 from runner.worker.model import Model
 from runner.worker.prediction import Prediction
 
@@ -66,13 +66,11 @@ class Coverage:
             elif isinstance(step, Copy):
                 self.copied_to.add(step.target)
                 written.add(step.target)
-            for call in dict.fromkeys(call for call in calls_of(step) if not call.helper):
+            for call in dict.fromkeys(users_calls(step)):
                 self.kernels[call.kernel.name] = None
                 for argument in (own for own in call.kernel.buffers if own.access != "read"):
-                    output, name = (
-                        Output(call.kernel.name, argument.name),
-                        call.buffers[argument.name],
-                    )
+                    output = Output(call.kernel.name, argument.name)
+                    name = call.buffers[argument.name]
                     self.arguments[output], self.buffers[output][name] = argument, None
                     written.add(name)
                     self.covered.discard(name)
@@ -190,11 +188,11 @@ class Coverage:
                 Result(p.of(elements), *argument.tolerances(p), False) for p in argument.parts
             ]
             faults.append(fault_in(results, self.prediction.expects_infinity))
-        return faults[0] if faults and all(faults) else None
+        return shared_fault(faults)
 
     def _fingerprints(self) -> str | None:
         """Of what nothing else checks. One round's are enough."""
-        if not self.workspace.check_signatures or self.prediction.may_vary:
+        if not (self.open and self.workspace.check_signatures) or self.prediction.may_vary:
             return None
         made = []
         for name, parts in self.open.items():

@@ -71,6 +71,16 @@ def fault_in(results: Sequence[Result], expects_infinity: bool) -> Fault | None:
     return Fault.LEVELLED if Fault.LEVELLED in faults else Fault.VANISHED
 
 
+def shared_fault(faults: Sequence[Fault | None]) -> Fault | None:
+    """Of the buffers that one output goes to. Any sound one among them is evidence."""
+    return faults[0] if faults and all(faults) else None
+
+
+def is_flag(values: Array) -> bool:
+    """Whether it is one integer, such as a flag or a count, which may rightly end as zero."""
+    return values.size == 1 and values.dtype.kind != "f"
+
+
 def expects_infinity(script: Script) -> bool:
     """Whether the data or a kernel's formula names it, as for the distances in a graph."""
     kernels = (call.kernel for call in script.calls())

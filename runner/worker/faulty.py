@@ -13,6 +13,7 @@ from runner.script.buffers import Array, Call
 from runner.script.script import Script
 from runner.script.steps import Step, calls_of, launches_in
 from runner.worker.comparing import poisoned
+from runner.worker.evidence import is_flag
 from runner.worker.model import Model, Region
 from runner.worker.simulation import Simulation
 
@@ -46,7 +47,8 @@ class NudgedSimulation(Simulation):
     def __init__(
         self, script: Script, inputs: StoredFiles, output: Output, half: int, sign: int
     ) -> None:
-        self._output, self._half, self._sign = output, half, sign
+        self._output = output
+        self._signs = functools.lru_cache(1)(functools.partial(_signs, half, sign))
         self.has_nudged = False  # which takes a formula
         super().__init__(script, inputs)
 
@@ -61,16 +63,22 @@ class NudgedSimulation(Simulation):
         values = super()._evaluate(call, argument, part, read, cause)
         if values is None or Output(call.kernel.name, argument.name) != self._output:
             return values
-        if values.size == 1 and values.dtype.kind != "f":  # a flag or a count, tested only for zero
+        if is_flag(values):  # which is tested only for zero
             return values
         self.has_nudged = True
         rtol, atol = (TOLERANCES_IN_A_NUDGE * own for own in argument.tolerances(part))
-        signs = self._sign * np.random.default_rng(0).choice([-1, 1], values.shape)
-        if len(signs) > 1:
-            np.array_split(signs, 2)[1 - self._half][...] = 0
+        signs = self._signs(values.shape)
         with np.errstate(all="ignore"):
             if values.dtype.kind != "f":
                 return np.asarray(values + (signs * (1 + int(atol))).astype(values.dtype))
             sizes = np.nan_to_num(np.abs(values.astype(float)), posinf=0)
             steps = max(LEAST_NUDGE, rtol) * (sizes + (sizes.mean() or 1)) + atol
             return np.asarray(values + signs * steps, values.dtype)
+
+
+def _signs(half: int, sign: int, shape: tuple[int, ...]) -> Array:
+    """The same for each launch: 1 or -1 at random in one half, and 0 in the other."""
+    signs: Array = sign * np.random.default_rng(0).choice([-1, 1], shape)
+    if len(signs) > 1:
+        np.array_split(signs, 2)[1 - half][...] = 0
+    return signs

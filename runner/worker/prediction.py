@@ -20,7 +20,7 @@ from runner.script.requests import Comparison
 from runner.script.script import Script
 from runner.script.steps import Copy, Read
 from runner.worker.comparing import poisoned
-from runner.worker.evidence import Fault, Result, expects_infinity, fault_in
+from runner.worker.evidence import Fault, Result, expects_infinity, fault_in, is_flag, shared_fault
 from runner.worker.faulty import IdleSimulation, NudgedSimulation
 from runner.worker.model import Model, Region
 from runner.worker.simulation import Simulation
@@ -130,15 +130,14 @@ class Prediction:
         for part in (part for part in region.argument.parts if region.argument.expect_of(part)):
             positions = data.checked_positions(region.argument)
             values = part.of(region.elements(model.data))[... if positions is None else positions]
-            is_flag = values.size == 1 and values.dtype.kind != "f"
-            results.append(Result(values, *region.argument.tolerances(part), is_flag))
+            results.append(Result(values, *region.argument.tolerances(part), is_flag(values)))
         return fault_in(results, self.expects_infinity)
 
     def fault_of(self, output: Output, buffers: list[str]) -> Fault | None:
         """What has become of all its results, in these buffers that it writes."""
         known = [self._faults[output, name] for name in buffers if (output, name) in self._faults]
         faults = known or [self._final_fault(name) for name in buffers if name in self.finals]
-        return faults[0] if faults and all(faults) else None
+        return shared_fault(faults)
 
     def _evidence(self) -> Iterator[tuple[str, str, Model]]:
         """The same as `_checked`, less the numbers that a wrong kernel would reach as well."""

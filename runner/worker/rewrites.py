@@ -58,7 +58,8 @@ class Reference:
         for version in range(VERSIONS):
             self._request(engine, version)
             for name, versions in arrived.items():
-                del versions[: 0 if self.has_versions else 1]
+                if not self.has_versions:
+                    versions.clear()
                 versions.append(workspace.incoming(name).view(np.uint8).copy())
         workspace.check_guards()
         self.replies = {

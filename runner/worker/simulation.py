@@ -21,9 +21,9 @@ from runner.script.steps import (
     Read,
     Step,
     Write,
-    calls_of,
+    users_calls,
 )
-from runner.worker.evidence import Result
+from runner.worker.evidence import Result, is_flag
 from runner.worker.model import Model, Region
 
 MOST_CACHED = 16  # results of formulas, for launches that repeat others
@@ -81,7 +81,7 @@ class Simulation:
             if is_whole_output and not (name in self.models or isinstance(step, Write)):
                 self.outputs.add(name)
             self._model(name)
-        for call in dict.fromkeys(call for call in calls_of(step) if not call.helper):
+        for call in dict.fromkeys(users_calls(step)):
             self._launch(call)
         if isinstance(step, HostTransfer):
             self._transfer(step)
@@ -174,7 +174,7 @@ class Simulation:
             named = {name.partition(".")[0] for name in names}
             constants = {*call.kernel.numbers, *(own.name for own in call.kernel.scalars)}
             is_meant = named <= constants
-            if found.size == 1 and found.dtype.kind != "f":  # a flag, or a count that has run out
+            if is_flag(found):
                 inputs = (read[name] for name in named & read.keys())
                 is_meant = all(model.data[own.start : own.stop].any() for model, own in inputs)
             result = Result(found, *argument.tolerances(part), is_meant)

@@ -33,7 +33,7 @@ from runner.script.steps import (
     Label,
     Launch,
     Step,
-    calls_of,
+    users_calls,
 )
 from runner.worker.measure import prepare_script
 from runner.worker.prediction import Prediction
@@ -108,7 +108,7 @@ class Trials:
     def _steps(self, output: Output | None) -> Iterator[Step]:
         plain: dict[Call, list[Step]] = {}
         for step in self.script.work():
-            for call in (call for call in calls_of(step) if not call.helper):
+            for call in users_calls(step):
                 if call not in plain:
                     plain[call] = list(self._launch(replace(call, shares=None), output))
                 yield from plain[call]

@@ -99,19 +99,22 @@ class OpenCL(Backend):
         self._memories.download(memory, data, offset)
 
     def build(self, kernel: Kernel) -> Any:
-        is_text = not spirv.is_wanted(kernel)
-        if self._has_atomics and is_text and wants_system_atomics(kernel, self.source_of(kernel)):
+        text, is_text = self.source_of(kernel), not spirv.is_wanted(kernel)
+        if self._has_atomics and is_text and wants_system_atomics(kernel, text):
             with contextlib.suppress(KernelError):  # not all OpenCL C 1.2 is also 2.0
-                return self._build(kernel, atomics_options(devices.major_version(self.device)))
-        return self._build(kernel)
+                return self._build(
+                    kernel, text, atomics_options(devices.major_version(self.device))
+                )
+        return self._build(kernel, text)
 
     @property
     def _has_atomics(self) -> bool:
         return "system_atomics" in self.info.features
 
-    def _build(self, kernel: Kernel, options: str = "", cache_dir: str | None = None) -> Any:
+    def _build(
+        self, kernel: Kernel, text: bytes, options: str = "", cache_dir: str | None = None
+    ) -> Any:
         source: bytes | str
-        text = self.source_of(kernel)
         if spirv.is_wanted(kernel):
             self.require("spirv", "SPIR-V support")
             source, options = spirv.module_for(kernel, text, self._has_atomics)
@@ -151,7 +154,7 @@ class OpenCL(Backend):
     def _with_argument_info(self, kernel: Kernel) -> Any:
         """A program from pyopencl's cache has lost that."""
         with tempfile.TemporaryDirectory(prefix="launchlab-") as empty:
-            return self._build(kernel, "-cl-kernel-arg-info ", empty)
+            return self._build(kernel, self.source_of(kernel), "-cl-kernel-arg-info ", empty)
 
     def _prober(self, kernel: Kernel) -> Prober:
         source = self.source_of(kernel)
