@@ -95,7 +95,8 @@ def test_writing_past_a_buffer_points_to_the_work_groups(tmp_path, intel):
 
 def test_a_drafts_guess_at_the_work_groups_is_named(tmp_path, intel):
     source = tmp_path / "rows.cl"
-    source.write_text("kernel void rows(global int *y) { y[get_group_id(0) * 64] = 1; }")
+    # 16 groups end 180 bytes past y, within its guard band. Any further could crash the worker.
+    source.write_text("kernel void rows(global int *y) { y[get_group_id(0) * 20] = 1; }")
     assert main(["new", str(source), "--device", "Intel"]) == 0
     draft = f"kernel={source.with_suffix('.yaml')}"
     summary = measure(tmp_path, *intel, draft, "kernel.local_size=[16],[64]")
