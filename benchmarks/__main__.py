@@ -11,7 +11,6 @@ NAMES = (
     "sycl",
     "round_trip",
     "requests",
-    "clock_reading",
     "clpeak",
     "planning",
     "scale",

@@ -6,13 +6,14 @@ from runner.script.steps import (
     CopyToView,
     Finish,
     Flush,
+    MarkIfAsked,
     Transfer,
     WordStep,
     calls_of,
 )
 from runner.worker.measure import prepare_script
 
-VERBS = {CopyToView: "fill", CopyFromView: "drain"}
+VERBS = {CopyToView: "fill", CopyFromView: "drain", MarkIfAsked: "mark"}
 NUMBERS = {"value": "value", "flags": "flags", "nanoseconds": "ns", "skip": "skip"}
 NUMBERS |= {"alive_index": "alive", "limit_ns": "limit"}
 

@@ -12,7 +12,7 @@
 #define HOST_OPS(OP) \
     OP(Mark) OP(Add) OP(Jump) OP(JumpIfWithin) OP(Meet) OP(Sleep) OP(Pause) OP(CopyToView) \
     OP(CopyFromView) OP(Send) OP(Receive) OP(Await) OP(Store) OP(WhileEqual) OP(SkipIfEqual) \
-    OP(NextRequest) OP(Produce) OP(CheckReply) OP(Post) OP(Gather) OP(PostTag)
+    OP(NextRequest) OP(Produce) OP(CheckReply) OP(Post) OP(Gather) OP(PostTag) OP(MarkIfAsked)
 #define AS_ENUMERATOR(name) name,
 enum op { DRIVER_OPS(AS_ENUMERATOR) HOST_OPS(AS_ENUMERATOR) };
 // clang-format on

@@ -3,8 +3,6 @@
 from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from runner.backends.workspace import Workspace
 from runner.errors import WrongResult
 from runner.script.buffers import Array
@@ -53,13 +51,9 @@ class Engine(ABC):
             for _ in layout.lanes[1:]
         ]
 
-    def blank_rows(self, samples: int) -> Array:
-        # Written here, so that no page fault lands inside a sample.
-        return np.full((samples, self.layout.width), 0, np.int64)
-
     def run(self, samples: int) -> Array:
         """A row of readings for each sample."""
-        return self.fill(self.blank_rows(samples))
+        return self.fill(self.layout.blank_rows(samples))
 
     def times(self, samples: int) -> Array:
         """Only each sample's length, in nanoseconds."""

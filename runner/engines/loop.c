@@ -198,6 +198,8 @@ static inline int run_steps(struct lane *lane, const struct step *steps, int fir
             for (int i = 0; i < step->after_count; i++)
                 lane->wait_list[i] = lane->events[step->after[i]];
             outcome = lane->backend->perform(lane, step, row);
+        } else if (step->op == MarkIfAsked) {
+            row[step->column] = row[step->column] ? now() : 0;
         } else if (step->op == Add) {
             row[step->column] += step->value;
         } else if (step->op == Jump || step->op == JumpIfWithin) {

@@ -1,5 +1,6 @@
 """Lays a script out for an engine: numbers its events, and gives each reading a column."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
@@ -22,15 +23,19 @@ from runner.script.steps import (
     Launch,
     Map,
     Mark,
+    MarkIfAsked,
     Meet,
     Release,
     Status,
     Step,
+    Transfer,
     Unmap,
 )
 
 SUBMITTED = "submitted"  # the mark after a lane's last non-blocking call
 USERS_MARK = "mark_"  # starts the name of each mark that becomes a column of `samples/`
+SAMPLES_PER_ASKED_MARK = 32
+NOT_TAKEN = -1  # in the place of a duration whose mark the sample has not asked for
 
 
 @dataclass(frozen=True)
@@ -53,10 +58,17 @@ class Layout:
     lanes: list[list[PlacedStep]] = field(default_factory=list)  # each thread's part of a sample
     epilogue: list[PlacedStep] = field(default_factory=list)
     columns: dict[str, int] = field(default_factory=dict)
+    asked_columns: list[int] = field(default_factory=list)  # those of each MarkIfAsked
     width: int = 0  # of a row
     events: int = 0  # the size of a lane's table
     restart: int = 0  # the step at which a sample starts again if its resident kernel has left
     profiled: list[Command] = field(default_factory=list)
+
+    def blank_rows(self, samples: int) -> Array:
+        # Written here, so that no page fault lands inside a sample.
+        rows = np.full((samples, self.width), 0, np.int64)
+        rows[::-SAMPLES_PER_ASKED_MARK, self.asked_columns] = 1  # the first may be a lead-in
+        return rows
 
     def place(self, steps: Iterable[Step]) -> list[PlacedStep]:
         """Steps on different ways through a script may have the same event or column."""
@@ -87,6 +99,8 @@ class Layout:
             return 0
         if step.name not in self.columns:
             self.columns[step.name] = self.width
+            if isinstance(step, MarkIfAsked):
+                self.asked_columns.append(self.width)
             self.width += len(STAMPS) if isinstance(step, Collect) else 1
         return self.columns[step.name]
 
@@ -101,7 +115,7 @@ def lay_out(script: Script, profiling: bool = False, idle: Step | None = None) -
             lane = _profiled(lane, script, layout.profiled, meet)
         # The lanes meet once all are ready and once the clock has been read, so that none starts
         # early. The meetings at either end keep a reset away from the other lanes' work.
-        timed = [*meet, Mark("start"), *meet, *lane.timed, *meet, Mark("stop")]
+        timed = [*meet, Mark("start"), *meet, *_undisturbed(lane.timed), *meet, Mark("stop")]
         steps = [*meet, *_released([*lane.before, *timed, *lane.after]), *meet]
         if number:
             steps = [_renamed(step, number) for step in steps]
@@ -115,10 +129,21 @@ def lay_out(script: Script, profiling: bool = False, idle: Step | None = None) -
     return layout
 
 
+def _undisturbed(steps: Sequence[Step]) -> Iterator[Step]:
+    """Few samples read the clock between a launch and a blocking transfer.
+
+    On some hosts the 40 ns that a reading takes there make NVIDIA's OpenCL a microsecond faster
+    than it is in a user's program.
+    """
+    for step, following in itertools.pairwise([*steps, Step()]):
+        blocks_next = isinstance(following, Transfer) and following.blocking
+        yield MarkIfAsked(SUBMITTED) if blocks_next and step == Mark(SUBMITTED) else step
+
+
 def _renamed(step: Step, lane: int) -> Step:
     """The marks that every lane has get columns of their own."""
     if isinstance(step, Mark) and step.name in ("start", "stop", "drained", SUBMITTED):
-        return Mark(f"{step.name} in lane {lane}")
+        return replace(step, name=f"{step.name} in lane {lane}")
     return step
 
 
@@ -175,6 +200,6 @@ def durations(rows: Array, layout: Layout) -> dict[str, Array]:
     if "reset" in layout.columns:
         found["untimed_ns"] += since("resetting", "reset")
     if submitted := [since("start", name) for name in layout.columns if name.startswith(SUBMITTED)]:
-        found["submit_ns"] = np.max(submitted, axis=0)
+        found["submit_ns"] = np.maximum(np.max(submitted, axis=0), NOT_TAKEN)
     marks = (name for name in layout.columns if name.startswith(USERS_MARK))
     return found | {f"{name}_ns": since("start", name) for name in marks}

@@ -222,6 +222,10 @@ class Mark(Step):
     name: str
 
 
+class MarkIfAsked(Mark):
+    """Records the clock in the samples whose row asks for it, by a number other than 0."""
+
+
 @dataclass(frozen=True)
 class Add(Step):
     """Adds to a count that each sample records, which starts from 0."""

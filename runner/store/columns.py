@@ -134,7 +134,11 @@ SAMPLES = (
     SAMPLE,
     WARMUP,
     LAUNCHES,
-    column("submit_ns", INT, "Until the last non-blocking call returned"),
+    column(
+        "submit_ns",
+        INT,
+        "Until the last non-blocking call returned; sparse before a blocking read",
+    ),
     column("total_ns", INT, "Until the host knew that the work was complete"),
     column("untimed_ns", INT, "The sample's own work outside that, without `idle_us`"),
 )

@@ -10,6 +10,7 @@ import pyarrow as pa
 from runner.records.jobs import Result
 from runner.records.measurements import NOT_RUN, STAMP_PROBLEMS, Measurement, Profile
 from runner.script.buffers import Array
+from runner.script.layout import NOT_TAKEN
 from runner.script.steps import STAMPS
 from runner.store import columns
 from runner.wire import unpack
@@ -71,11 +72,14 @@ def _in_us(name: str) -> str:
 
 
 def _median_us(nanoseconds: Array) -> float | None:
-    return float(np.median(nanoseconds)) / NS_PER_US if len(nanoseconds) else None
+    taken = np.ma.compressed(nanoseconds)
+    return float(np.median(taken)) / NS_PER_US if len(taken) else None
 
 
 def _durations(measured: Measurement) -> dict[str, Array]:
-    return {name: unpack(text) for name, text in measured.samples.items()}
+    return {
+        name: np.ma.masked_equal(unpack(text), NOT_TAKEN) for name, text in measured.samples.items()
+    }
 
 
 def _event_figures(profile: Profile, warmup: int) -> Values:
@@ -91,9 +95,9 @@ def _event_figures(profile: Profile, warmup: int) -> Values:
         **asdict(profile.occupancy),
     }
     for name in events.keys() & {"enqueue_ns", *INTERVALS}:
-        row[_in_us(name)] = _median_us(np.ma.compressed(events[name][launches]))
+        row[_in_us(name)] = _median_us(events[name][launches])
     for name in ("wake_min_ns", "wake_max_ns"):
-        row[_in_us(name)] = _median_us(np.ma.compressed(events[name][steady]))
+        row[_in_us(name)] = _median_us(events[name][steady])
     return row
 
 

@@ -96,7 +96,7 @@ def sample_count(engine: Engine, task: Task, period_ns: float) -> int:
 def sample(engine: Engine, task: Task, period_ns: float, affinity: int | None) -> Block:
     # Poisoning and telemetry have just disturbed the caches, so a few more samples are warm-up.
     lead_in = min(int(LEAD_IN_NS / period_ns), LEAD_IN_SAMPLES)
-    rows = engine.blank_rows(lead_in + sample_count(engine, task, period_ns))
+    rows = engine.layout.blank_rows(lead_in + sample_count(engine, task, period_ns))
     watch = Stopwatch()
     with pinned(affinity):
         watch.start()

@@ -59,7 +59,7 @@ class _Player:
         count = sampling.sample_count(opened.engine, opened.task, period_ns)
         self.per_slice = max(round(slice_ns / period_ns), 1)
         self.lead_in = math.ceil(LEAD_IN_SHARE * self.per_slice)
-        self.rows = opened.engine.blank_rows(count)
+        self.rows = opened.engine.layout.blank_rows(count)
         self.spent, self.slices, self.filled = Spent(), 0, 0
         self.rehearsed_ns = 0
 
@@ -81,7 +81,7 @@ class _Player:
         first, last = (len(self.rows) * end // passes for end in (number, number + 1))
         if first == last or self.is_overspent:
             return
-        taken = self.opened.engine.blank_rows(self.lead_in + last - first)
+        taken = self.opened.engine.layout.blank_rows(self.lead_in + last - first)
         watch.start()
         self.opened.engine.fill(taken)
         self.spent += watch.stop()

@@ -27,6 +27,17 @@ def test_launch(tmp_path, driver):
     assert (samples[~samples.warmup].groupby("cell_id").size() == 5).all()
 
 
+def test_few_samples_read_the_clock_before_a_blocking_transfer(tmp_path, intel):
+    cases = "{protocol:pingpong},{protocol:pingpong,kernel:vector_add},{protocol:transfer}"
+    words = f"sweep.cases=[{cases}]", "transfer.direction=to_host", "samples=320", "slice_ms=0"
+    summary = measure(tmp_path, *intel, *words)
+    assert ((summary.submit_us > 0) & (summary.submit_us < summary.p99_us)).tolist() == [True] * 3
+    samples = table_of(summary, "samples").query("not warmup")
+    assert samples.groupby("cell_id").submit_ns.count().tolist() == [10] * 3
+    marked = samples.dropna(subset="submit_ns")
+    assert ((marked.submit_ns > 0) & (marked.submit_ns <= marked.total_ns)).all()
+
+
 def test_memory_kinds_and_kernels(tmp_path, driver):
     summary = measure(
         tmp_path, *driver, "memory=device,host,shared", "kernel=vector_add,busy,increment,empty"
