@@ -11,6 +11,7 @@ from runner import backends
 from runner.errors import BadKey, suggest
 from runner.keys import trees
 from runner.keys.trees import Tree
+from runner.planning.compose import origin_of
 from runner.planning.conditions import Condition
 from runner.planning.defaults_lists import Layer
 from runner.planning.folders import Folders
@@ -58,54 +59,88 @@ class Grid:
 class Sweep:
     """One experiment's cells: a grid for each case, less the exclusions."""
 
+    experiment: str | None
     grids: list[Grid]
     exclusions: list[Condition]
     where: list[tuple[str, Path | None]]  # formulas that each cell must meet, and their file
     notes: list[str]
 
 
-def read_sweep(layers: list[Layer], command: list[Axis], folders: Folders) -> Sweep:
+Entry = tuple[Any, Path | None]  # an item under `sweep`, and the file that it stands in
+
+
+def read_sweep(experiment: str | None, command: list[Axis], folders: Folders) -> Sweep:
     """What the files declare, with the command line's axes in place of theirs."""
-    declared: dict[str, tuple[Any, Path | None]] = {}
+    layers = folders.layers({"experiment": experiment} if experiment else {})
+    try:
+        common, entries = _declarations(layers, command, folders)
+        commanded = {axis.key: axis for axis in command if axis.section != "sweep"}
+        grids = _grids(common, commanded, entries, layers, folders)
+        exclusions = [_condition(*entry, folders, "sweep.exclude") for entry in entries["exclude"]]
+    except BadKey as error:
+        assignment = [(axis, axis.values[0]) for axis in command]
+        raise error.found_in(origin_of(error.key, layers, assignment)) from None
+    where = [(str(formula), file) for formula, file in entries["where"]]
+    return Sweep(experiment, grids, exclusions, where, list(_overridden(common, grids, layers)))
+
+
+def _declarations(
+    layers: list[Layer], command: list[Axis], folders: Folders
+) -> tuple[dict[str, Axis], dict[str, list[Entry]]]:
+    """The axes that every case has, and the entries under each of SWEEP_KEYS."""
+    declared: dict[str, Entry] = {}
     common: dict[str, Axis] = {}
     for layer in layers:
         _check_hydra_section(layer.tree.get("hydra"))
         common |= _axes(trees.get(layer.tree, PARAMS) or {}, layer.file, folders, PARAMS)
         for name, value in _mapping(layer.tree.get("sweep") or {}, "sweep").items():
             declared[f"sweep.{name}"] = value, layer.file
-    commanded = {axis.key: axis for axis in command if not trees.within(axis.key, "sweep")}
-    declared |= {axis.key: (axis.values[0], None) for axis in command if axis.key not in commanded}
-    for key in declared.keys() - {f"sweep.{name}" for name in SWEEP_KEYS}:
-        raise BadKey(key, f"unknown key. {suggest(key[6:], SWEEP_KEYS)}")
+    declared |= {axis.key: (axis.values[0], None) for axis in command if axis.section == "sweep"}
+    entries: dict[str, list[Entry]] = {name: [] for name in SWEEP_KEYS}
+    for key, (value, file) in declared.items():
+        name = key.partition(".")[2]
+        if name not in SWEEP_KEYS:
+            raise BadKey(key, f"unknown key. {suggest(name, SWEEP_KEYS)}")
+        if value is not None:
+            items = value if isinstance(value, list) else [value]
+            entries[name] = [({} if item is None else item, file) for item in items]
+    return common, entries
 
-    def entries(key: str) -> list[tuple[Any, Path | None]]:
-        value, file = declared.get(key, (None, None))
-        listed = value if isinstance(value, list) else [] if value is None else [value]
-        return [({} if item is None else item, file) for item in listed]
 
-    zips = _zips([entry for entry, _ in entries("sweep.zip")])
+def _grids(
+    common: dict[str, Axis],
+    commanded: dict[str, Axis],
+    entries: dict[str, list[Entry]],
+    layers: list[Layer],
+    folders: Folders,
+) -> list[Grid]:
+    zips = _zips([entry for entry, _ in entries["zip"]])
     grids, mentioned = [], {*common, *commanded}
-    for case, file in entries("sweep.cases") or [({}, None)]:
-        when = _axes(_mapping(case, "sweep.cases").get("when") or {}, file, folders, "sweep.cases")
-        own = _axes(trees.without(case, "when"), file, folders, "sweep.cases")
-        mentioned.update(own)
-        axes = {
-            a.key: a for a in (*common.values(), *own.values()) if not _is_superseded(a, layers)
-        }
-        grids.append(Grid(_dimensions(axes | commanded, zips), list(when.values())))
+    for case, file in entries["cases"] or [({}, None)]:
+        when = _mapping(case, "sweep.cases").get("when") or {}
+        condition = _condition(when, file, folders, "sweep.cases")
+        of_case = _axes(trees.without(case, "when"), file, folders, "sweep.cases")
+        mentioned.update(of_case)
+        in_files = (*common.values(), *of_case.values())
+        axes = {axis.key: axis for axis in in_files if not _is_superseded(axis, layers)}
+        grids.append(Grid(_dimensions(axes | commanded, zips), condition))
+    grids += _on_other_backends(grids, entries["also_on"], folders)
+    if strays := zips.keys() - mentioned:
+        key = min(strays)
+        raise BadKey("sweep.zip", f"{key} is not an axis of this sweep. {suggest(key, mentioned)}")
+    return grids
+
+
+def _on_other_backends(grids: list[Grid], also_on: list[Entry], folders: Folders) -> list[Grid]:
     open_grids = [grid for grid in grids if all(axis.key != "backend" for axis in grid.axes)]
-    for backend, file in entries("sweep.also_on"):
+    added = []
+    for backend, file in also_on:
         if str(backend) not in backends.NAMES:
             problem = f"unknown backend {backend!r}. {suggest(str(backend), backends.NAMES)}"
             raise BadKey("sweep.also_on", problem).found_in(file)
         axis = make_axis("backend", backend, file, folders)
-        grids += [Grid([*grid.dimensions, [axis]], grid.when, True) for grid in open_grids]
-    for key in zips.keys() - mentioned:
-        raise BadKey("sweep.zip", f"{key} is not an axis of this sweep. {suggest(key, mentioned)}")
-    exclusions = (_axes(*entry, folders, "sweep.exclude") for entry in entries("sweep.exclude"))
-    conditions = [list(condition.values()) for condition in exclusions]
-    where = [(str(formula), file) for formula, file in entries("sweep.where")]
-    return Sweep(grids, conditions, where, list(_overridden(common, grids, layers)))
+        added += [Grid([*grid.dimensions, [axis]], grid.when, True) for grid in open_grids]
+    return added
 
 
 def _overridden(common: dict[str, Axis], grids: list[Grid], layers: list[Layer]) -> Iterator[str]:
@@ -113,29 +148,28 @@ def _overridden(common: dict[str, Axis], grids: list[Grid], layers: list[Layer])
     used = [axis for grid in grids for axis in grid.axes]
     for key, axis in common.items():
         from_this_file = [other for other in used if (other.key, other.file) == (key, axis.file)]
-        own = [layer for layer in layers if layer.file == axis.file]
-        if from_this_file and not any(other is axis for other in from_this_file):
+        if not from_this_file:
+            continue
+        if not any(other is axis for other in from_this_file):
             yield f"{key} under {PARAMS} in {axis.file} gives way to each of sweep.cases"
-        elif from_this_file and any(
-            key in layer.chooses or not isinstance(trees.get(layer.tree, key, {}), dict)
-            for layer in own
-        ):
+        elif any(_sets(layer, key) for layer in layers if layer.file == axis.file):
             yield f"{key} in {axis.file} gives way to the same key under {PARAMS}"
+
+
+def _sets(layer: Layer, key: str) -> bool:
+    return key in layer.chooses or not isinstance(trees.get(layer.tree, key, {}), dict)
+
+
+def _sweeps(layer: Layer, key: str) -> bool:
+    params = trees.get(layer.tree, PARAMS) or {}
+    return any(name.lstrip("+") == key for name, _ in trees.leaves(params))
 
 
 def _is_superseded(axis: Axis, layers: list[Layer]) -> bool:
     """An experiment that extends another replaces the axes that it sets itself."""
     later = list(itertools.dropwhile(lambda layer: layer.file != axis.file, layers))[1:]
-    return any(
-        axis.key in layer.chooses
-        or not isinstance(trees.get(layer.tree, axis.key, {}), dict)
-        or any(
-            key.lstrip("+") == axis.key
-            for key, _ in trees.leaves(trees.get(layer.tree, PARAMS) or {})
-        )
-        for layer in later
-        if layer.group == "experiment"
-    )
+    experiments = (layer for layer in later if layer.group == "experiment")
+    return any(_sets(layer, axis.key) or _sweeps(layer, axis.key) for layer in experiments)
 
 
 def _check_hydra_section(section: Any) -> None:
@@ -162,6 +196,10 @@ def _axes(entry: Any, file: Path | None, folders: Folders, where: str) -> dict[s
     except BadKey as error:
         raise error.found_in(file) from None
     return {axis.key: axis for axis in axes}
+
+
+def _condition(entry: Any, file: Path | None, folders: Folders, where: str) -> Condition:
+    return list(_axes(entry, file, folders, where).values())
 
 
 def _zips(entries: list[Any]) -> dict[str, int]:

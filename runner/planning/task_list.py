@@ -18,7 +18,6 @@ class TaskList:
 
     def __init__(self) -> None:
         self.tasks: dict[tuple[str, str], Task] = {}
-        self.excluded = self.left_out = 0  # by sweep.exclude, and by sweep.where
         self.compositions: dict[tuple[str, ...], None] = {}  # as a set that keeps its order
         self._merged: Counter[str] = Counter()
         self._applied: dict[str, bool] = {}

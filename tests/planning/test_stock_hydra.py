@@ -29,7 +29,7 @@ def assert_stock_agrees(experiment, words=()):
     composer = Composer(folders, "")
     choice = {"experiment": experiment} if experiment else {}
     commanded = [parse_override(word, folders) for word in words]
-    sweep = read_sweep(folders.layers(choice), commanded, folders)
+    sweep = read_sweep(experiment, commanded, folders)
     drafts = [
         draft
         for grid in sweep.grids

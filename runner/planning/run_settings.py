@@ -1,0 +1,47 @@
+"""The keys that belong to a run as a whole, though each of its cells carries them."""
+
+from runner.cells.schema import RUN_KEYS, CellConfig
+from runner.cells.tasks import Precision
+from runner.config.schema import Launcher
+from runner.errors import BadKey
+from runner.keys.numerals import to_share
+from runner.keys.secrets import is_worth_hiding
+from runner.planning.compose import Draft
+from runner.planning.launchers import settle_launcher
+
+
+class RunSettings:
+    """The first cell sets them, and the others must agree. Only questions may differ."""
+
+    def __init__(self, notes: set[str]) -> None:
+        self.launcher = Launcher()
+        self._notes = notes
+        self._first: CellConfig | None = None
+        self._questions: dict[str | None, str | None] = {}  # by experiment
+
+    def add(self, draft: Draft, config: CellConfig) -> None:
+        if self._first is None:
+            self._first = config
+            self.launcher = settle_launcher(config.launcher, draft, self._notes)
+        self._questions.setdefault(draft.choices.get("experiment"), config.question)
+        for key in RUN_KEYS:
+            if key != "question" and getattr(config, key) != getattr(self._first, key):
+                problem = "differs between cells of one run. Set it on the command line."
+                raise BadKey(key, problem).found_in(draft.origin(key))
+
+    @property
+    def config(self) -> CellConfig:
+        assert self._first
+        return self._first
+
+    @property
+    def precision(self) -> Precision | None:
+        share = to_share(self.config.precision or "")
+        return None if share is None else Precision(share, self.config.max_time_s)
+
+    def question(self, secrets: set[str]) -> str | None:
+        """Those of all experiments. No cell holds them, so no report would mask a secret there."""
+        text = " ".join(dict.fromkeys(filter(None, self._questions.values())))
+        for secret in filter(is_worth_hiding, secrets):
+            text = text.replace(secret, "(hidden)")
+        return text or None
