@@ -9,8 +9,11 @@ cells that take turns counts as such a loss, and they are measured apart in late
 from collections import deque
 from collections.abc import Iterator
 
+from runner.host.account import Account
+from runner.host.crew import Crew
+from runner.host.learnt import Learnt
 from runner.host.process import WorkerLost
-from runner.host.shift import Learnt, Shift
+from runner.host.shift import Shift
 from runner.host.spares import Spares
 from runner.host.trials import TrialRunner
 from runner.host.units import Unit
@@ -31,27 +34,24 @@ class Supervisor:
         """The units can share a shift."""
         pending = deque(units)
         while pending:
-            shift = Shift(self.inputs, self._learnt, self._spares)
-            yield from shift.run(pending)
-            if shift.loss is None:
-                yield self._commit(shift.answered)
-            else:
+            shift = Shift(pending, Crew(self.inputs, self._learnt, self._spares), self._learnt)
+            try:
+                yield from shift.run()
+            except WorkerLost as loss:
                 yield Discard()
-                yield from self._investigate(shift, shift.loss, is_second_try)
+                yield from self._investigate(shift.account, loss, is_second_try)
+            else:
+                yield self._commit(shift.account.answered)
 
     def _commit(self, answered: list[tuple[Unit, Reply]]) -> Commit:
         self._learnt.checked.update(unit.key for unit, _ in answered)
         self.failed.update(unit.key for unit, reply in answered if reply.status != "ok")
         return Commit()
 
-    def _investigate(self, shift: Shift, loss: WorkerLost, is_second_try: bool) -> Iterator[Entry]:
-        others = [unit for unit, _ in shift.answered]
-        if shift.in_hand:
-            suspect, verdict = shift.in_hand, loss.reply
-        else:  # it was lost after its last reply, which may say more than its end does
-            suspect, last_reply = others.pop(), shift.answered[-1][1]
-            verdict = last_reply if last_reply.is_tainted else loss.reply
-        others += [unit for unit in shift.held if unit is not suspect]
+    def _investigate(
+        self, account: Account, loss: WorkerLost, is_second_try: bool
+    ) -> Iterator[Entry]:
+        suspect, verdict, others = account.suspicion(loss)
         may_be_chance = loss.is_from_outside and not is_second_try
         if verdict.is_overrun or not (others or may_be_chance):
             yield suspect.result(verdict)
