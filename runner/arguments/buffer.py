@@ -99,8 +99,9 @@ class _Data:
         return tree
 
     def _member(self, member: Tree, where: str, lengths: tuple[int, ...]) -> Tree:
-        own = (member["length"],) if isinstance(member.get("length"), int) else ()
-        return self.resolved(member, f"{where}.fields.{member['name']}", (*lengths, *own))
+        if isinstance(member.get("length"), int):
+            lengths = (*lengths, member["length"])
+        return self.resolved(member, f"{where}.fields.{member['name']}", lengths)
 
     def _is_file(self, value: object) -> bool:
         """`atoms.mass` and `2 * atoms.mass` are formulas, and `atoms.csv` is a file."""

@@ -70,9 +70,10 @@ class NumericArgument(Argument):
 
     def refuse_in_members(self, where: str, *keys: str) -> None:
         for part in self.parts:
-            for name in (name for name in keys if getattr(part.member, name, None) is not None):
-                problem = f"does not apply to a field of a {self.kind}. Remove it."
-                raise BadKey(f"{self.key_of(part, where)}.{name}", problem)
+            for name in keys:
+                if getattr(part.member, name, None) is not None:
+                    problem = f"does not apply to a field of a {self.kind}. Remove it."
+                    raise BadKey(f"{self.key_of(part, where)}.{name}", problem)
 
     def misfit(self, parameter: Parameter) -> str | None:
         if self.kind != parameter.kind:
@@ -136,8 +137,9 @@ def _with_type(given: Tree, where: str, scope: Scope) -> Tree:
     if not isinstance(named, dict) or not named:
         problem = "takes `name: {type: ...}` pairs, in the struct's order."
         raise BadKey(f"{where}.fields", problem)
-    for name in given.keys() & {"type", "value", "init", "expect"}:
-        raise BadKey(f"{where}.{name}", "does not go with `fields`. Give it to each field.")
+    if misplaced := given.keys() & {"type", "value", "init", "expect"}:
+        problem = "does not go with `fields`. Give it to each field."
+        raise BadKey(f"{where}.{min(misplaced)}", problem)
     members = [_member(name, tree, f"{where}.fields.{name}", scope) for name, tree in named.items()]
     return given | {"type": STRUCT, "fields": members}
 
@@ -146,8 +148,8 @@ def _member(name: str, given: Any, where: str, scope: Scope) -> Tree:
     if not name.isidentifier() or not isinstance(given, dict):
         raise BadKey(where, "is no field. Write its name in C, and then {type: ...}.")
     tree = {field: value for field, value in given.items() if value is not None}
-    for field in tree.keys() - (fields_of(Member).keys() - {"name"}):
-        raise unknown_key(Member, f"{where}.", field)
+    if unknown := tree.keys() - (fields_of(Member).keys() - {"name"}):
+        raise unknown_key(Member, f"{where}.", min(unknown))
     return with_numbers(Member, _with_type(tree, where, scope), where, scope) | {"name": name}
 
 

@@ -50,7 +50,8 @@ def _resolved(name: str, given: Any, where: str, scope: Scope) -> Tree:
         raise BadKey(f"{where}.name", "is the argument's own key. Remove it.")
     tree["kind"] = _kind_of(tree, where)
     kind = Argument.kinds[tree["kind"]]
-    for field in (field for field in tree if field not in fields_of(kind)):
+    if strays := [field for field in tree if field not in fields_of(kind)]:
+        field = strays[0]
         if field not in fields_of(Argument):
             raise unknown_key(Argument, f"{where}.", field)
         raise BadKey(f"{where}.{field}", f"does not apply to a {tree['kind']}. Remove it.")

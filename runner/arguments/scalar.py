@@ -58,7 +58,7 @@ class ScalarArgument(NumericArgument):
                 raise BadKey(key, f"{problem}. Change the value or the type.")
 
     def changed(self, part: str, value: Numbers) -> "ScalarArgument":
-        parts = {found.dotted(self.name): found for found in self.parts}
+        parts = {each.dotted(self.name): each for each in self.parts}
         if part not in parts:
             raise ValueError(f"is no value of {self.name}. {suggest(part, parts)}")
         if problem := why_unfit(parts[part], value):

@@ -11,9 +11,9 @@ from runner.keys.trees import Tree
 def secret_values(settings: Tree, keys: Iterable[str]) -> dict[str, str]:
     """A cell's variables that look like credentials, and its values of these further keys."""
     env = settings.get("env", {})
-    found = {f"env.{name}": value for name, value in env.items() if looks_secret(name, value)}
-    found |= {key: str(value) for key in keys if (value := trees.get(settings, key))}
-    return {key: value for key, value in found.items() if is_worth_hiding(value)}
+    values = {f"env.{name}": value for name, value in env.items() if looks_secret(name, value)}
+    values |= {key: str(value) for key in keys if (value := trees.get(settings, key))}
+    return {key: value for key, value in values.items() if is_worth_hiding(value)}
 
 
 def secret_keys(tasks: Collection[Task], secrets: Iterable[str]) -> list[str]:
@@ -23,7 +23,9 @@ def secret_keys(tasks: Collection[Task], secrets: Iterable[str]) -> list[str]:
     keys: set[str] = set()
     for task in tasks:
         keys.update(secret_values(task.settings, ()))
-        for key, value in trees.leaves(task.settings | task.variables) if known else ():
+        if not known:
+            continue
+        for key, value in trees.leaves(task.settings | task.variables):
             if any(secret in str(value) for secret in known):
                 keys.add(key)
     return sorted(keys)

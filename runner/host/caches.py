@@ -28,14 +28,14 @@ def _cache_home(env: Mapping[str, str]) -> Path:
     return Path(home).absolute()
 
 
-def _own_cache() -> str:
+def _launchlab_cache() -> str:
     """By this process's variables, since those of a cold start hide every cache."""
     folder = Path(os.environ.get(OWN_CACHE) or _cache_home(os.environ) / "launchlab").absolute()
     return str(folder) if _can_write(folder) else _spare_folder().name
 
 
 def with_usable_cache(env: dict[str, str]) -> dict[str, str]:
-    env = env | {OWN_CACHE: _own_cache()}
+    env = env | {OWN_CACHE: _launchlab_cache()}
     if all(_can_write(_cache_home(env) / name) for name in CACHE_USERS):
         return env
     spare = _spare_folder().name

@@ -23,13 +23,13 @@ def _ask_for_devices(backend: str, env: dict[str, str], tries: int = 2) -> Reply
 
 def list_devices(backend: str, env: dict[str, str]) -> Selection:
     reply = _ask_for_devices(backend, env)
-    found = reply.selection or Selection(reply.status, [], reply.reason)
-    if found.status != "ok" or found.devices:
-        return found
+    listing = reply.selection or Selection(reply.status, [], reply.reason)
+    if listing.status != "ok" or listing.devices:
+        return listing
     reason = backends.SPECS[backend].no_device
-    if found.skipped:
-        reason = f"no device is usable: {'; '.join(found.skipped)}"
-    return replace(found, status="unsupported", reason=reason)
+    if listing.skipped:
+        reason = f"no device is usable: {'; '.join(listing.skipped)}"
+    return replace(listing, status="unsupported", reason=reason)
 
 
 def _matching(devices: list[DeviceInfo], text: str) -> list[DeviceInfo]:
@@ -49,14 +49,14 @@ def _preference(device: DeviceInfo) -> tuple[bool, bool]:
 
 
 def choose(devices: list[DeviceInfo], choice: Device) -> list[DeviceInfo]:
-    found = sorted(_matching(devices, choice.match or ""), key=_preference)
+    fitting = sorted(_matching(devices, choice.match or ""), key=_preference)
     if choice.name in ("gpu", "cpu"):
-        found = [device for device in found if device.device_type == choice.name]
+        fitting = [device for device in fitting if device.device_type == choice.name]
     elif choice.name == "auto":
-        found = [device for device in found if device.device_type == "gpu"] or found
+        fitting = [device for device in fitting if device.device_type == "gpu"] or fitting
     if choice.name == "all" and choice.index is None:
-        return found
-    return found[choice.index or 0 :][:1]
+        return fitting
+    return fitting[choice.index or 0 :][:1]
 
 
 def select(tasks: list[Task]) -> dict[str, Selection]:
@@ -71,15 +71,15 @@ def select(tasks: list[Task]) -> dict[str, Selection]:
     required = {task.selection for task in tasks if not task.is_optional}
     selections = {}
     for selection, task in {task.selection: task for task in tasks}.items():
-        found = selections[selection] = _picked(listed(task.backend.name, task.env), task)
+        picked = selections[selection] = _picked(listed(task.backend.name, task.env), task)
         # An optional backend is to reach the device that the others measure, not a lesser one.
-        if selection not in required and task.choice.name == "auto" and found.devices:
+        if selection not in required and task.choice.name == "auto" and picked.devices:
             reach = (
                 choose(listed(name, task.env).devices, task.choice)
                 for name in backends.NAMES
                 if backends.runs_kernels(name)
             )
-            if not _has_gpu(found.devices) and any(map(_has_gpu, reach)):
+            if not _has_gpu(picked.devices) and any(map(_has_gpu, reach)):
                 selections[selection] = Selection("unsupported", [], "it does not reach the GPU")
     return selections
 

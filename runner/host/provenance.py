@@ -25,9 +25,9 @@ CODE_SUFFIXES = (".py", ".c", ".h", ".cl", ".cuh", ".cpp", ".hpp", ".spv")
 def version() -> str:
     """The release, and a hash of the code that measures, since two checkouts can differ."""
     root, kernels = (Path(str(resources.files(name))) for name in ("runner", "runner.kernels"))
-    own = (f for f in root.rglob("[!.]*") if f.relative_to(root).parts[0] not in NOT_MEASURING)
+    code = (f for f in root.rglob("[!.]*") if f.relative_to(root).parts[0] not in NOT_MEASURING)
     digest = hashlib.sha256()
-    for file in (*sorted(own), *sorted(kernels.rglob("[!.]*"))):
+    for file in (*sorted(code), *sorted(kernels.rglob("[!.]*"))):
         if file.suffix in CODE_SUFFIXES:
             digest.update(file.read_bytes())
     return f"{metadata.version('launchlab')}+{digest.hexdigest()[:8]}"

@@ -35,7 +35,7 @@ class TrialRunner:
         outcomes = self._outcomes.setdefault(work, {})
         while untried := [output for output in doubts if output not in outcomes]:
             outcomes |= self._try(unit, untried)
-        writing = {own.kernel for own in doubts if outcomes[own] != Trial.NOTHING_WRITTEN}
+        writing = {output.kernel for output in doubts if outcomes[output] != Trial.NOTHING_WRITTEN}
 
         def is_closed(gap: Gap) -> bool:
             if gap.trial and outcomes[gap.trial] == Trial.NOTHING_WRITTEN:  # it may be an input

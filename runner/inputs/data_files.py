@@ -77,12 +77,12 @@ def _cause(error: Exception, suffix: str, dtype: str) -> str:
         return f"its size is no multiple of a {dtype}'s. Change the type, or copy it again"
     if isinstance(error, UnicodeDecodeError):
         return "it is not UTF-8 text. Save it as UTF-8"
-    found = re.search(r"convert string (.*) to \w+ at row (\d+), column (\d+)", str(error))
-    if not found:
+    match = re.search(r"convert string (.*) to \w+ at row (\d+), column (\d+)", str(error))
+    if not match:
         uneven = str(error).partition(";")[0]
         return f"{uneven}. Give each row as many numbers. {DECIMAL_POINT}"
-    text, row, column = found[1][1:-1], int(found[2]) + 1, found[3]
-    return f"row {row}, column {column} is {found[1]}, {_why_no_number(text, row, suffix)}"
+    text, row, column = match[1][1:-1], int(match[2]) + 1, match[3]
+    return f"row {row}, column {column} is {match[1]}, {_why_no_number(text, row, suffix)}"
 
 
 def _why_no_number(text: str, row: int, suffix: str) -> str:

@@ -33,19 +33,21 @@ def _lines_in_open_comments(text: str) -> set[int]:
     """The lines that end inside a comment of the kind /* */."""
     lines: set[int] = set()
     line, counted_to = 0, 0
-    for found in STRING_OR_COMMENT.finditer(text):
-        line += text.count("\n", counted_to, found.start())
-        counted_to = found.start()
-        if found[0].startswith("/*"):
-            lines.update(range(line, line + found[0].count("\n")))
+    for match in STRING_OR_COMMENT.finditer(text):
+        line += text.count("\n", counted_to, match.start())
+        counted_to = match.start()
+        if match[0].startswith("/*"):
+            lines.update(range(line, line + match[0].count("\n")))
     return lines
 
 
 def _is_guarded(code: str) -> bool:
     """Whether one `#ifndef X`, `#define X` and `#endif` enclose the whole of it."""
+    if not GUARD.match(code):
+        return False
     lines, depth = code.strip().split("\n"), 0
-    for index, line in enumerate(lines if GUARD.match(code) else ()):
-        word = found[1] if (found := CONDITIONAL.match(line)) else None
+    for index, line in enumerate(lines):
+        word = match[1] if (match := CONDITIONAL.match(line)) else None
         depth += (word == "if") - (word == "endif")
         if depth == 0 or (depth == 1 and word == "el"):
             return index == len(lines) - 1
@@ -98,15 +100,17 @@ class SourceReader:
         self, text: str, within: tuple[Path, ...], outer: Branches, is_guarded: bool
     ) -> str:
         lines, commented = text.split("\n"), _lines_in_open_comments(text)
-        own: list[int] = []
+        inner: list[int] = []
         for index, code in enumerate(without_comments(text).split("\n")):
             if conditional := CONDITIONAL.match(code):
-                own = own if conditional[1] == "if" else own[:-1]
-                own = own if conditional[1] == "endif" else [*own, next(self._branch_numbers)]
+                if conditional[1] != "if":
+                    inner = inner[:-1]
+                if conditional[1] != "endif":
+                    inner.append(next(self._branch_numbers))
             elif macro := NAMES_A_HEADER.match(code):
                 self._macros.setdefault(macro[1], []).append(macro[2])
             elif include := INCLUDE.match(code):
-                branches = (*outer, *(own[1:] if is_guarded else own))
+                branches = (*outer, *(inner[1:] if is_guarded else inner))
                 if (inserted := self._included(include[1], within, branches)) is not None:
                     start = "*/\n" if index - 1 in commented else ""
                     end = f"{index + 1}\n/*" if index in commented else index + 2

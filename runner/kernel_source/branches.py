@@ -82,13 +82,13 @@ def _asks_the_compiler(condition: Line, bodies: Bodies, varying: set[str]) -> bo
 
 
 def _gathered(lines: Sequence[Line], bodies: Bodies) -> Doubts:
-    own = (
+    written = (
         word
         for line in lines
         if line.directive in (None, "define")
         for word in (_anywhere(line.words[1:]) if line.directive else line.words)
     )
-    words = _with_macros(own, bodies)
+    words = _with_macros(written, bodies)
     # A header in angle brackets is the toolkit's.
     has_header = any(line.directive == "include" and line.words[:1] != ["<"] for line in lines)
     return Doubts(words, "##" in words or has_header)

@@ -56,9 +56,9 @@ class Declaration:
             if depth == 0:
                 in_enum = word == "enum" or (in_enum and word not in {*";}("})
                 is_value = word == "=" or (is_value and word not in {*";,"})
-            is_own = depth == 0 and not is_value and after in {*"(;=[{,", "__attribute__"}
+            is_declared = depth == 0 and not is_value and after in {*"(;=[{,", "__attribute__"}
             is_enumerator = in_enum and depth == 1 and before in {*"{,"}
-            if word.isidentifier() and (is_enumerator or (is_own and word not in self.head)):
+            if word.isidentifier() and (is_enumerator or (is_declared and word not in self.head)):
                 names.add(word)
         return {name for name in names - NO_NAMES if not name.startswith("__")}
 
@@ -97,11 +97,11 @@ def _parameters_start(words: Words, head: list[int]) -> int | None:
 
 
 def _declaration(words: Words, start: int, end: int, opening: int | None) -> Declaration:
-    own = words.read[start : end + 1]
+    declared = words.read[start : end + 1]
     head = [] if opening is None else words.read[start : opening - 1]
     name = "" if opening is None else words[opening - 1]
     if opening is None or "operator" in (*head, name) or not name.isidentifier():
-        return Declaration(own, None, [], [])
+        return Declaration(declared, None, [], [])
     listed = (part for part in words.listed(opening + 1, ")") if part)
     parameters = [words.read[part[0] : words.partner(part[-1]) + 1] for part in listed]
-    return Declaration(own, name, head, [p for p in parameters if p != ["void"]])
+    return Declaration(declared, name, head, [p for p in parameters if p != ["void"]])

@@ -21,8 +21,8 @@ DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(\w+\()?")
 def without_comments(text: str) -> str:
     """With the same lines."""
 
-    def blank(found: re.Match[str]) -> str:
-        return found[0] if not found[0].startswith("/") else " " + "\n" * found[0].count("\n")
+    def blank(match: re.Match[str]) -> str:
+        return match[0] if not match[0].startswith("/") else " " + "\n" * match[0].count("\n")
 
     return STRING_OR_COMMENT.sub(blank, text)
 
@@ -30,7 +30,7 @@ def without_comments(text: str) -> str:
 def _joined(text: str) -> str:
     """As the preprocessor first sees it: lines that go on are one, and a comment is a space."""
     spliced = text.replace("\\\n", "")
-    return STRING_OR_COMMENT.sub(lambda found: " " if found[0][0] == "/" else found[0], spliced)
+    return STRING_OR_COMMENT.sub(lambda match: " " if match[0][0] == "/" else match[0], spliced)
 
 
 @functools.lru_cache(maxsize=16)
@@ -51,9 +51,9 @@ class Line:
 def lines_of(text: str) -> list[Line]:
     lines = []
     for line in _joined(text).split("\n"):
-        if found := DIRECTIVE.match(line):
-            is_function = found[1] == "define" and bool(found[2])
-            lines.append(Line(found[1], _split(line[found.end(1) :]), is_function))
+        if match := DIRECTIVE.match(line):
+            is_function = match[1] == "define" and bool(match[2])
+            lines.append(Line(match[1], _split(line[match.end(1) :]), is_function))
         elif words := _split(line):
             lines.append(Line(None, words))
     return lines
@@ -123,11 +123,11 @@ class Words:
     def listed(self, place: int, ends: Collection[str]) -> list[list[int]]:
         """The outer places, split at the commas."""
         parts: list[list[int]] = [[]]
-        for own in self.outer(place, ends):
-            if self[own] == ",":
+        for outer in self.outer(place, ends):
+            if self[outer] == ",":
                 parts.append([])
             else:
-                parts[-1].append(own)
+                parts[-1].append(outer)
         return parts
 
     def at(self, places: Collection[int]) -> list[str]:

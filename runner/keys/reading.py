@@ -22,12 +22,12 @@ BOOLEANS |= {"false": False, "no": False, "off": False, "0": False}
 def read(section: type[T], tree: Any, prefix: str = "") -> T:
     if not isinstance(tree, dict):
         raise BadKey(prefix[:-1], f"{tree!r} stands where `key: value` pairs belong.")
-    own: Any = section
-    if has_kinds(own):
-        kind = fields_of(own)["kind"]
-        own = own.kinds[read_value(kind, tree.get("kind", kind.default), f"{prefix}kind")]
-        tree = {name: value for name, value in tree.items() if name not in own.padding}
-    fields = fields_of(own)
+    form: Any = section
+    if has_kinds(form):
+        kind = fields_of(form)["kind"]
+        form = form.kinds[read_value(kind, tree.get("kind", kind.default), f"{prefix}kind")]
+        tree = {name: value for name, value in tree.items() if name not in form.padding}
+    fields = fields_of(form)
     values = {}
     for name, value in tree.items():
         if name not in fields:
@@ -37,7 +37,7 @@ def read(section: type[T], tree: Any, prefix: str = "") -> T:
     for name, field in fields.items():
         if field.default is dataclasses.MISSING and name not in values:
             raise BadKey(prefix + name, f"is missing. Add it: {field.rules['doc']}.")
-    return typing.cast(T, own(**values))
+    return typing.cast(T, form(**values))
 
 
 def unknown_key(section: type, prefix: str, name: str) -> BadKey:
@@ -57,8 +57,9 @@ def read_value(field: Field, value: Any, key: str) -> Any:
     if field.container is dict:
         if not isinstance(value, dict):
             raise BadKey(key, f"{value!r} stands where `NAME: value` pairs belong.")
-        for name in (name for name, item in value.items() if item is None):
-            raise BadKey(f"{key}.{name}", "has no value. Write 1, or '' for an empty one.")
+        for name, item in value.items():
+            if item is None:
+                raise BadKey(f"{key}.{name}", "has no value. Write 1, or '' for an empty one.")
         return {name: _read_element(field, item, f"{key}.{name}") for name, item in value.items()}
     if field.container is tuple or (isinstance(value, list) and field.rules.get("may_be_list")):
         items = value if isinstance(value, list) else [value]

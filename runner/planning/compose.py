@@ -46,7 +46,7 @@ class _Picks:
     """The choices that can overrule what a file says about a key."""
 
     commanded: Tree  # what the options that the command line picks set
-    has_own_kernel: bool  # whether it is in the user's folder, or other than the study's
+    has_other_kernel: bool  # whether it is in the user's folder, or other than the study's
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,13 @@ class Composer:
         options = [(axis, value) for axis, value in assignment if self._is_option(axis, value)]
         values = [(axis, value) for axis, value in assignment if not self._is_option(axis, value)]
         commanded_groups = []
-        for axis, option in (pair for pair in options if pair[1] is not None):
+        for axis, option in options:
+            if option is None:
+                continue
             is_new_group = axis.adds and axis.key not in GROUPS
             choices[f"+{axis.key}" if is_new_group else axis.key] = option
-            commanded_groups += [axis.key] if axis.file is None else []
+            if axis.file is None:
+                commanded_groups.append(axis.key)
         layers: list[Layer] = []
         try:
             selection = self.select(tuple(choices.items()), tuple(commanded_groups))
@@ -111,9 +114,9 @@ class Composer:
         """The settings, and the user's own top-level keys, which interpolations refer to."""
         referenced = {key.partition(".")[0] for key in self.referenced} & tree.keys()
         self.notes.update(ambiguity_notes(referenced, keys))
-        own = referenced - FIRST_KEYS - keys
-        variables = {name: value for name, value in tree.items() if name in own}
-        return {name: value for name, value in tree.items() if name not in own}, variables
+        names = referenced - FIRST_KEYS - keys
+        variables = {name: value for name, value in tree.items() if name in names}
+        return {name: value for name, value in tree.items() if name not in names}, variables
 
     def note_numerals(self, key: str, value: Any) -> None:
         if not VERBATIM.match(key):
@@ -142,10 +145,10 @@ class Composer:
             if layer.group in commanded_groups and layer.group in layer.tree:
                 commanded = trees.merge(commanded, {layer.group: layer.tree[layer.group]})
         files = _kernel_files(layers)
-        is_own = not all(map(self.folders.is_built_in, files))
-        if experiment and commanded_groups and not is_own:
-            is_own = files != _kernel_files(self.folders.layers({"experiment": experiment}))
-        return _Picks(commanded, is_own)
+        is_other = not all(map(self.folders.is_built_in, files))
+        if experiment and commanded_groups and not is_other:
+            is_other = files != _kernel_files(self.folders.layers({"experiment": experiment}))
+        return _Picks(commanded, is_other)
 
     def _settings_of(self, layer: Layer, picks: _Picks) -> Tree:
         """What a file sets, less its sweep and the keys that give way."""
@@ -164,7 +167,7 @@ class Composer:
 
     def _is_overruled(self, key: str, file: Path, picks: _Picks) -> bool:
         """Whether what a file says about a key of another group gives way to the user's choice."""
-        if key == "kernel.local_size" and picks.has_own_kernel and self.folders.is_built_in(file):
+        if key == "kernel.local_size" and picks.has_other_kernel and self.folders.is_built_in(file):
             return True  # a built-in study's work-group size is meant for its own kernel
         commanded = picks.commanded
         if not key.startswith("kernel.") or "kernel" not in commanded:

@@ -22,7 +22,9 @@ def check_condition(condition: Condition, folders: Folders, variables: set[str])
     for axis in condition:
         field = find_field(axis.key)
         try:
-            for value in (value for value in axis.values if value is not None):
+            for value in axis.values:
+                if value is None:
+                    continue
                 if folders.is_group(axis.key):
                     folders.check_option(axis.key, value)
                 elif axis.section in YIELDING and axis.key in variables:
@@ -41,9 +43,9 @@ def matches(condition: Condition, draft: Draft) -> bool:
     tree = trees.merge(DEFAULTS, draft.tree) | draft.variables if condition else {}
     for axis in condition:
         key = axis.key
-        found = [trees.get(tree, key), trees.get(tree, f"{key}.name"), draft.choices.get(key)]
+        held = [trees.get(tree, key), trees.get(tree, f"{key}.name"), draft.choices.get(key)]
         key = _unless_a_variable(key, draft)
-        present = [_comparable(key, value) for value in found if not isinstance(value, dict | None)]
+        present = [_comparable(key, value) for value in held if not isinstance(value, dict | None)]
         if not any(_comparable(key, wanted) in (present or [None]) for wanted in axis.values):
             return False
     return True

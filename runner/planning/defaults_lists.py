@@ -137,9 +137,9 @@ class Repository(ConfigRepository):
     def defaults(self, choices: Mapping[str, str]) -> list[Default]:
         """Lowest priority first. Raises one of HYDRA_ERRORS for a bad list."""
         plain = {
-            f"{group}/{BLANK}": own
+            f"{group}/{BLANK}": defaults
             for group, option in choices.items()
-            if group in GROUPS and (own := self._if_plain(group, option))
+            if group in GROUPS and (defaults := self._if_plain(group, option))
         }
         blanked = ((g, BLANK if f"{g}/{BLANK}" in plain else o) for g, o in choices.items())
         outline = self._attempt("config", tuple(blanked))
@@ -148,9 +148,9 @@ class Repository(ConfigRepository):
         return [default for entry in outline for default in plain.get(entry.path, [entry])]
 
     def _if_plain(self, group: str, option: str) -> list[Default] | None:
-        found = self._attempt(f"{group}/{option}", ()) or []
-        is_plain = all(d.package == group and not self.loaded[d.path].chooses for d in found)
-        return found if is_plain else None
+        defaults = self._attempt(f"{group}/{option}", ()) or []
+        is_plain = all(d.package == group and not self.loaded[d.path].chooses for d in defaults)
+        return defaults if is_plain else None
 
     def _ask_or_none(self, root: str, choices: tuple[tuple[str, str], ...]) -> list[Default] | None:
         try:
@@ -165,6 +165,6 @@ class Repository(ConfigRepository):
             kind = OverrideType.ADD if package or key.startswith("+") else OverrideType.CHANGE
             overrides.append(Override(kind, group, ValueType.ELEMENT, option, package or None))
         with warnings.catch_warnings(action="ignore"):  # _self_ last is what users expect
-            found = create_defaults_list(self, root, overrides, False, False).defaults
-        listed = [Default(entry.config_path or "", entry.package or "") for entry in found]
+            entries = create_defaults_list(self, root, overrides, False, False).defaults
+        listed = [Default(entry.config_path or "", entry.package or "") for entry in entries]
         return [default for default in listed if default.path != ALL_KEYS]

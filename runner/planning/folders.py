@@ -63,8 +63,8 @@ class Folders:
         name = key.partition("@")[0]
         if name in YIELDING:  # which gives way to a group of the user's, as it does to a variable
             return bool(self.options(name))
-        is_own = name != "experiment" and "\0" not in name and find_field(name) is None
-        return name in GROUPS or (is_own and self.repository.group_exists(name))
+        may_be_users = name != "experiment" and "\0" not in name and find_field(name) is None
+        return name in GROUPS or (may_be_users and self.repository.group_exists(name))
 
     def options(self, group: str) -> list[str]:
         return self.repository.get_group_options(group.partition("@")[0], ObjectType.CONFIG)

@@ -7,7 +7,7 @@ from runner.config.schema import Launcher
 from runner.errors import BadKey
 from runner.planning.compose import Draft
 
-OWN_KEYS = {
+KEYS_BY_LAUNCHER = {
     "local": {"name"},
     "ssh": {"name", "mode", "python", "hosts", "ssh_config"},
     "slurm": vars(Launcher()).keys() - {"hosts", "ssh_config"},
@@ -19,7 +19,7 @@ def settle_launcher(launcher: Launcher, draft: Draft, notes: set[str]) -> Launch
     is_commanded = any(axis.key == "launcher" and not axis.file for axis, _ in draft.assignment)
     try:
         for name, default in vars(Launcher()).items():
-            if name in OWN_KEYS[launcher.name] or getattr(launcher, name) == default:
+            if name in KEYS_BY_LAUNCHER[launcher.name] or getattr(launcher, name) == default:
                 continue
             problem = f"has no effect with launcher={launcher.name}"
             if not (is_commanded and draft.origin(f"launcher.{name}")):

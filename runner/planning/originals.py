@@ -10,7 +10,7 @@ MOST_BYTES = 100_000  # of one file whose text is kept
 
 
 def originals_of(folders: Folders, inputs: InputFiles) -> list[Original]:
-    def is_own(file: Located) -> bool:
+    def is_users(file: Located) -> bool:
         return not (file.named_in and folders.is_built_in(file.named_in))
 
     by_path = [Located(path, None, written) for written, path in folders.named_by_path.items()]
@@ -19,12 +19,12 @@ def originals_of(folders: Folders, inputs: InputFiles) -> list[Original]:
         *(_original(path, _small_content(path)) for path in folders.user_files()),
         *(
             _original(file.path, _small_content(file.path), file)
-            for file in filter(is_own, (*by_path, *data_files))
+            for file in filter(is_users, (*by_path, *data_files))
         ),
         *(
             _original(file.path, inputs.contents[stored], file)
             for file, stored in inputs.sources_named
-            if is_own(file)
+            if is_users(file)
         ),
     ]
 

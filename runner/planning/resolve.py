@@ -116,9 +116,12 @@ class Resolver:
         if not protocol.launches_own_kernel(tree):
             self._note_unlaunched(draft, protocol.name, used)
         given = tree.get("kernels") or {}
-        if not isinstance(given, dict) or not all(isinstance(own, dict) for own in given.values()):
+        if not isinstance(given, dict) or not all(
+            isinstance(keys, dict) for keys in given.values()
+        ):
             raise BadKey("kernels", "takes a kernel's keys by name. Write kernels.NAME.items=8.")
-        for name in given.keys() - set(others):
+        if strays := given.keys() - set(others):
+            name = min(strays)
             if name == tree["kernel"].get("name"):
                 raise BadKey(f"kernels.{name}", "is the cell's own kernel. Write kernel.KEY=VALUE.")
             raise BadKey(f"kernels.{name}", f"no step or node uses it. {suggest(name, others)}")
@@ -133,10 +136,12 @@ class Resolver:
                     " Set their keys as in kernels.NAME.items=8"
                 )
 
-    def _other_kernel(self, name: str, own: Tree, user: str, draft: Draft, used: set[str]) -> Tree:
+    def _other_kernel(
+        self, name: str, given: Tree, user: str, draft: Draft, used: set[str]
+    ) -> Tree:
         key = f"kernels.{name}"
         layers: list[Layer] = []
-        if not own.get("file"):
+        if not given.get("file"):
             try:
                 self.composer.folders.check_option("kernel", name)
             except BadKey as error:
@@ -147,10 +152,10 @@ class Resolver:
 
         def origin(inner: str) -> Path | None:
             rest = inner.removeprefix(key + ".")
-            is_own = trees.get(own, rest) is not None
-            return draft.origin(inner) if is_own else origin_of(f"kernel.{rest}", layers, [])
+            is_given = trees.get(given, rest) is not None
+            return draft.origin(inner) if is_given else origin_of(f"kernel.{rest}", layers, [])
 
-        alone = draft.variables | draft.tree | {"kernel": trees.merge(base, own) | {"name": name}}
+        alone = draft.variables | draft.tree | {"kernel": trees.merge(base, given) | {"name": name}}
         try:
             tree = self._interpolated(alone, key) if "${" in str(base) else alone["kernel"]
             return self._kernel(tree, key, _locator(origin), layers, used)[0]

@@ -207,7 +207,8 @@ def _zips(entries: list[Any]) -> dict[str, int]:
     groups = entries if all(isinstance(entry, list) for entry in entries) else [entries]
     numbers: dict[str, int] = {}
     for number, group in enumerate(groups):
-        for key in (str(key).lstrip("+") for key in group):
+        for written in group:
+            key = str(written).lstrip("+")
             if numbers.setdefault(key, number) != number:
                 raise BadKey("sweep.zip", f"{key} is in two groups. Join them into one.")
     return numbers

@@ -20,11 +20,11 @@ def meant_as_keys(layers: list[Layer], values: Assignment, folders: Folders) -> 
 
     As in Hydra, a variable is declared in one of the user's files, or with a + on the command line.
     """
-    own_layers = (layer for layer in layers if not folders.is_built_in(layer.file))
-    declared = {name for layer in own_layers for name in layer.tree}
+    users_layers = (layer for layer in layers if not folders.is_built_in(layer.file))
+    declared = {name for layer in users_layers for name in layer.tree}
     for axis, _ in values:
-        is_own = not folders.is_built_in(axis.file) if axis.file else axis.adds
-        if axis.section in YIELDING and (is_own or not _suits_the_key(axis)):
+        is_declared = not folders.is_built_in(axis.file) if axis.file else axis.adds
+        if axis.section in YIELDING and (is_declared or not _suits_the_key(axis)):
             declared.add(axis.section)
     return frozenset(YIELDING - declared - set(OUTSIDE_SETTINGS))
 

@@ -62,7 +62,7 @@ def _convert(node: yaml.Node, path: Path, seen: Iterator[int], depth: int = 0) -
         return None if node.tag.endswith(":null") else node.value
     if isinstance(node, yaml.SequenceNode):
         return [_convert(item, path, seen, depth + 1) for item in node.value]
-    own: Tree = {}
+    mapping: Tree = {}
     taken: set[str] = set()
     for name, value in node.value:
         where = f"{path}, line {name.start_mark.line + 1}"
@@ -70,16 +70,17 @@ def _convert(node: yaml.Node, path: Path, seen: Iterator[int], depth: int = 0) -
             raise UsageError(f"{where}: a key must be a plain name. Quote text with braces in it.")
         converted = _convert(value, path, seen, depth + 1 + name.value.count("."))
         keys = _keys_set(name.value, converted)
-        for key in sorted(keys & taken or {name.value} & own.keys()):
-            raise UsageError(f"{where}: {key} is set twice. Keep one.")
-        own[name.value] = converted
+        if keys & taken or name.value in mapping:
+            repeated = min(keys & taken, default=name.value)
+            raise UsageError(f"{where}: {repeated} is set twice. Keep one.")
+        mapping[name.value] = converted
         taken |= keys
-    inherited = own.pop("<<", [])
+    inherited = mapping.pop("<<", [])
     for parent in inherited if isinstance(inherited, list) else [inherited]:
         if not isinstance(parent, dict):
             raise UsageError(f"{path}: << takes `key: value` pairs. Point it at a mapping.")
-        own = parent | own
-    return own
+        mapping = parent | mapping
+    return mapping
 
 
 def _keys_set(name: str, value: Any) -> set[str]:

@@ -142,8 +142,8 @@ class Collector:
         elif changed := _changes(host.provenance, hello.provenance):
             text = f"later rounds ran with {changed}: start a new run if that matters"
             self._note(hello.host, text)
-        for found in hello.selections.values():
-            for problem in found.skipped:
+        for selection in hello.selections.values():
+            for problem in selection.skipped:
                 self._note(hello.host, f"a device was skipped: {problem}")
         host.selections |= hello.selections
         host.problem = None

@@ -66,8 +66,9 @@ class Ledger:
         """For each selection, the slots of the devices that it found on each host of a place."""
         offers = defaultdict(set)
         for name, known in self.folder.hosts.items():
-            for selection, found in known.selections.items() if place in (ANYWHERE, name) else ():
-                offers[selection].add(tuple(device.device_slot for device in found.devices))
+            if place in (ANYWHERE, name):
+                for selection, picked in known.selections.items():
+                    offers[selection].add(tuple(device.device_slot for device in picked.devices))
         return offers
 
     def count(self, host: str) -> Count:

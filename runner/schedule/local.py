@@ -11,7 +11,8 @@ from runner.schedule.collector import Collector
 def launch(collector: Collector) -> None:
     collector.absorb_leftovers()
     host = socket.gethostname()
-    for other in collector.folder.hosts.keys() - {host}:
+    if others := collector.folder.hosts.keys() - {host}:
+        other = min(others)
         if not collector.ledger.missing(other):
             return
         raise UsageError(

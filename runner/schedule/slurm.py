@@ -81,7 +81,9 @@ class _Cluster:
             key: getattr(launcher, key) for key in ("partition", "account", "gres", "constraint")
         }
         options = [*options, *(f"--{key}={value}" for key, value in named.items() if value)]
-        options += ["--exclusive"] * launcher.exclusive + [f"--time={launcher.time_min}"]
+        if launcher.exclusive:
+            options.append("--exclusive")
+        options.append(f"--time={launcher.time_min}")
         options += ["--nodes=1", "--no-requeue", "--output=/dev/null", *launcher.options]
         # Slurm expands % in the whole path, so the script opens the journal itself.
         command = shlex.join([launcher.python or sys.executable, "-m", "runner.host", str(file)])
@@ -139,7 +141,8 @@ class _Cluster:
     def look(self, waited_s: float) -> list[Element]:
         """The run's jobs. Says why some wait, and ends those that would wait for ever."""
         elements = self.client.elements()
-        for array in self._unseen - {element.id.partition("_")[0] for element in elements}:
+        if unlisted := self._unseen - {element.id.partition("_")[0] for element in elements}:
+            array = min(unlisted)
             raise RunError(
                 f"squeue does not list array {array}, which was just submitted, so it is neither "
                 "watched nor submitted again. If it went to another cluster, cancel it there, and "

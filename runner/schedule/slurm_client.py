@@ -76,8 +76,8 @@ class Client:
 
     def submit(self, options: list[str], size: int, script: str) -> str:
         """Returns the array's id. The options that it is found by come last, and so prevail."""
-        own = f"--job-name={self._name}", f"--array=0-{size - 1}"
-        reply = _run("sbatch", "--parsable", *options, *own, script=script)
+        identifying = f"--job-name={self._name}", f"--array=0-{size - 1}"
+        reply = _run("sbatch", "--parsable", *options, *identifying, script=script)
         if not reply:
             raise Refused("sbatch submitted no job")
         return reply[-1].partition(";")[0]  # on another cluster, its name follows

@@ -114,7 +114,7 @@ def _installer(launcher: Launcher, host: str) -> str:
     """A command that installs there what is installed here."""
     # In a checkout, the build's own metadata is found first, and does not say where it came from.
     origins = (
-        found.read_text("direct_url.json") for found in metadata.distributions(name="launchlab")
+        package.read_text("direct_url.json") for package in metadata.distributions(name="launchlab")
     )
     origin = json.loads(next(filter(None, origins), "{}"))
     url, ssh = origin.get("url", ""), [*_client(launcher), host]
@@ -168,9 +168,10 @@ def launch(collector: Collector) -> None:
     equipped = []
     for host in ready:
         known = collector.folder.host(host)
-        found = {d.device_name for s in known.selections.values() for d in s.devices}
-        equipped += [host] if found else []
-        version, devices = known.provenance.versions["launchlab"], ", ".join(sorted(found))
+        names = {d.device_name for s in known.selections.values() for d in s.devices}
+        if names:
+            equipped.append(host)
+        version, devices = known.provenance.versions["launchlab"], ", ".join(sorted(names))
         collector.progress.say(
             f"{host}: answers, with launchlab {version} and {devices or 'no device'}"
         )

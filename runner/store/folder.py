@@ -67,8 +67,8 @@ class RunFolder:
             settings = self._settings.take([task for _, _, task in measured]).to_pylist()
             self.samples.append(
                 table
-                for (measurement, keys, _), own in zip(measured, settings, strict=True)
-                for table in rows.sample_tables(measurement, keys, own, self.samples.schema)
+                for (measurement, keys, _), of_cell in zip(measured, settings, strict=True)
+                for table in rows.sample_tables(measurement, keys, of_cell, self.samples.schema)
             )
         if any(measurement.profile for measurement, _, _ in measured):
             self.events.append(
@@ -122,16 +122,16 @@ class RunFolder:
         write_tables(self.path / "provenance.parquet", schema, [table_of(facts, schema)])
 
     def summary(self) -> pa.Table:
-        found = list(summary.summary_rows(self.plan, self.rounds.read(), self.samples.files()))
-        found += summary.unmeasured_rows(self.plan, self.hosts, found)
-        found.sort(
+        cells = list(summary.summary_rows(self.plan, self.rounds.read(), self.samples.files()))
+        cells += summary.unmeasured_rows(self.plan, self.hosts, cells)
+        cells.sort(
             key=lambda row: (row.values["host"], row.values.get("device_slot") or "", row.task)
         )
-        for row in found:
+        for row in cells:
             row.values["run_id"] = self.run.run_id
         schema = pa.schema([*columns.SUMMARY, *self._parts_us])
-        figures = table_of([row.values for row in found], schema)
-        settings = self._settings.take(pa.array([row.task for row in found], INT))
+        figures = table_of([row.values for row in cells], schema)
+        settings = self._settings.take(pa.array([row.task for row in cells], INT))
         at = len(columns.KEYS) + len(columns.DEVICE)
         fields = [*list(figures.schema)[:at], *settings.schema, *list(figures.schema)[at:]]
         arrays = [*figures.columns[:at], *settings.columns, *figures.columns[at:]]

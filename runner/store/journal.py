@@ -10,13 +10,13 @@ from runner.errors import UsageError
 from runner.records.jobs import Entry, Result, read_entry
 
 # A local or SSH job's journal and a Slurm job's description; a Slurm job's journal and log.
-OWN_NAME = re.compile(r"[0-9a-f]{8}\.(jsonl|job)|\d+_\d+\.(jsonl|log)")
+JOURNAL_NAME = re.compile(r"[0-9a-f]{8}\.(jsonl|job)|\d+_\d+\.(jsonl|log)")
 
 
 def journal_files(folder: Path, suffix: str = ".jsonl") -> list[Path]:
     """Those in a run's folder that launchlab wrote. Any other file there is the user's."""
-    found = (folder / "journal").glob(f"*{suffix}")
-    return sorted(path for path in found if OWN_NAME.fullmatch(path.name) and path.is_file())
+    paths = (folder / "journal").glob(f"*{suffix}")
+    return sorted(path for path in paths if JOURNAL_NAME.fullmatch(path.name) and path.is_file())
 
 
 class Journal:

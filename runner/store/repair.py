@@ -57,7 +57,7 @@ def repair(folder: Path, run_id: str) -> list[str]:
     damage = [damage for name in IN_PARTS for damage in stored.audit(name).damage]
     lacking = stored.lacking("samples") | stored.lacking("events")
     whole = stored.audit("rounds").rounds - lacking
-    kept_as += [_set_aside(folder, found.path) for found in damage if found.path.exists()]
+    kept_as += [_set_aside(folder, harmed.path) for harmed in damage if harmed.path.exists()]
     for name in IN_PARTS:
         for path in stored.audit(name).sound:
             if not _keys_in(path, name) <= whole:

@@ -90,7 +90,7 @@ def settings_table(plan: Plan) -> pa.Table:
     built_in = {key: field for key, field in built_in_keys().items() if key not in swept}
     names = {field.name for field in built_in.values()}
     open_ended = ("env", "kernel.defines")
-    found = [
+    named = [
         f"{section}.{name}"
         for section in open_ended
         for t in described
@@ -99,7 +99,7 @@ def settings_table(plan: Plan) -> pa.Table:
     outside = set(OUTSIDE_SETTINGS) - variables
     further = [
         key
-        for key in dict.fromkeys([*plan.axes, *found])
+        for key in dict.fromkeys([*plan.axes, *named])
         if column_name(key) not in names
         and key.partition(".")[0] not in outside
         and key not in open_ended

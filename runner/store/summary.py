@@ -49,8 +49,8 @@ class _RoundTable:
         texts = (_shared_strings(table[name]) for name in _Round._fields)
         self.rounds = list(map(_Round._make, zip(*texts, strict=True)))
         self.groups: defaultdict[Key, list[int]] = defaultdict(list)
-        for index, found in enumerate(self.rounds):
-            self.groups[found.cell_id, found.placement].append(index)
+        for index, row in enumerate(self.rounds):
+            self.groups[row.cell_id, row.placement].append(index)
         reals = [field.name for field in table.schema if field.type == columns.REAL]
         self._figures = [name for name in reals if name != "finished_unix_s"]
         self._counts = [field.name for field in columns.COUNTS]
@@ -72,12 +72,12 @@ class _RoundTable:
         medians = np.median(figures, axis=0)
         for index in np.flatnonzero(np.isnan(medians) & ~np.isnan(figures).all(axis=0)):
             medians[index] = np.nanmedian(figures[:, index])
-        found: Values = {
+        combined: Values = {
             self._figures[index]: medians[index] for index in np.flatnonzero(~np.isnan(medians))
         }
         for name, values in zip(self._counts, counts.T, strict=True):
-            found[name] = None if np.isnan(values).all() else int(np.nansum(values))
-        return found
+            combined[name] = None if np.isnan(values).all() else int(np.nansum(values))
+        return combined
 
 
 def _shared_strings(column: pa.ChunkedArray) -> list[Any]:
@@ -110,10 +110,10 @@ def _tails(files: Iterable[Path]) -> dict[Key, Values]:
 def summary_rows(plan: Plan, stored: pa.Table, samples: Iterable[Path]) -> Iterator[SummaryRow]:
     """One for each cell and placement that has a round."""
 
-    def owed_to(found: _Round) -> tuple[str | None, ...]:
+    def owed_to(row: _Round) -> tuple[str | None, ...]:
         """Shared-out rounds count towards one total, on whichever host they ran."""
-        host = found.host if plan.launcher.mode == "replicate" else None
-        return found.cell_id, host, found.device_slot
+        host = row.host if plan.launcher.mode == "replicate" else None
+        return row.cell_id, host, row.device_slot
 
     table, tails = _RoundTable(stored), _tails(samples)
     done = Counter(map(owed_to, table.rounds))
@@ -143,10 +143,10 @@ def _over_all(rounds: list[_Round]) -> Values:
         return joint.join(sorted(set(filter(None, texts)))) or None
 
     return {
-        "host": joined("+", (found.host for found in rounds)),
-        "device_id": joined("+", (found.device_id for found in rounds)),
-        "power_state": joined(",", (found.power_state for found in rounds)),
-        "rounds": sum(found.status == "ok" for found in rounds),
+        "host": joined("+", (row.host for row in rounds)),
+        "device_id": joined("+", (row.device_id for row in rounds)),
+        "power_state": joined(",", (row.power_state for row in rounds)),
+        "rounds": sum(row.status == "ok" for row in rounds),
         "rounds_missing": 0,
     }
 
@@ -199,4 +199,4 @@ def unmeasured_rows(
 
 
 def _has_gaps(host: HostLog) -> bool:
-    return bool(host.problem) or not all(found.devices for found in host.selections.values())
+    return bool(host.problem) or not all(picked.devices for picked in host.selections.values())
