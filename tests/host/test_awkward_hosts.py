@@ -4,10 +4,12 @@ import re
 
 import pytest
 
+from runner.host import devices
 from tests.support import (
     assert_verified,
     cli,
     measure,
+    plan,
     planted,
     quickened,
     table_of,
@@ -22,9 +24,9 @@ def test_no_place_for_caches(tmp_path, monkeypatch, intel, pocl, name):
     assert len(assert_verified(measure(tmp_path, "device=all", "device.match=OpenCL,pocl"))) == 2
 
 
-def test_pocl_by_its_usual_name(tmp_path, pocl):
-    summary = measure(tmp_path, "device.match=pocl")
-    assert summary.platform_name.tolist() == ["Portable Computing Language"]
+def test_pocl_by_its_usual_name(pocl):
+    (selection,) = devices.select(plan("device.match=pocl").tasks).values()
+    assert [device.platform_name for device in selection.devices] == ["Portable Computing Language"]
 
 
 @pytest.mark.parametrize("backend", ["opencl", "sycl"])

@@ -1,5 +1,6 @@
 import pytest
 
+from runner.__main__ import main
 from runner.errors import UsageError
 from tests.support import cli, plan, write
 
@@ -160,8 +161,14 @@ def test_the_root_config_cannot_be_shadowed(tmp_path):
         (["compare", "a", "b", "--threshold", "0.05"], "percentage"),
     ],
 )
-def test_a_refusal_exits_with_2_and_writes_nothing(tmp_path, words, message):
-    done = cli(*words, cwd=tmp_path)
-    assert (done.returncode, done.stdout) == (2, "")
-    assert message in done.stderr
+def test_a_refusal_exits_with_2_and_writes_nothing(tmp_path, monkeypatch, capfd, words, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(words) == 2
+    printed = capfd.readouterr()
+    assert not printed.out
+    assert message in printed.err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_refusal_is_the_exit_status_of_the_process(tmp_path):
+    assert cli("batch=1,8", cwd=tmp_path).returncode == 2

@@ -13,7 +13,9 @@ from runner.arguments.data_types import Part
 from runner.backends.numpy.driver import _quickest
 from runner.errors import UsageError
 from runner.keys import trees
+from tests.planning.caching import with_folders_read_once
 from tests.support import assert_verified, measure, plan, write
+from tests.synthetic import made_up_run
 
 
 def values(found, key):
@@ -107,6 +109,7 @@ def test_sizes_and_scalars_have_the_same_functions(formula, expected):
     assert values(found, "kernel.args.3.value") == [expected]
 
 
+@with_folders_read_once
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(-7, 7).filter(bool), st.booleans())
 def test_sorting_a_range_keeps_its_values(start, stop, step, reverse):
     if expected := sorted(range(start, stop, step), reverse=reverse):
@@ -139,9 +142,9 @@ def test_a_number_with_a_leading_zero_is_spelt_out(tmp_path):
     assert note.startswith("kernel.global_size: 024 is read as 24")
 
 
-def test_defines_in_any_spelling_become_columns(tmp_path, intel):
+def test_defines_in_any_spelling_become_columns(tmp_path):
     words = "+kernel.defines.MASK=0xFF,020", "+kernel.defines.ONE=1u,1.0f"
-    summary = assert_verified(measure(tmp_path, *intel, *words))
+    summary = runner.load(made_up_run(tmp_path / "run", [*words, "rounds=1"], lambda _: 10))
     assert set(summary.kernel_defines_MASK) == {255, 16}
     assert set(summary.kernel_defines_ONE) == {"1u", "1.0f"}
 

@@ -9,6 +9,7 @@ import pytest
 from runner.errors import Unsupported, UsageError
 from runner.planning.plan import make_plan
 from runner.worker.measure import prepare_script
+from tests.planning.caching import with_folders_read_once
 from tests.strategies.test_rewrites import ADD, ADD_ARGS
 from tests.support import own_kernel, plan, refusal, write
 
@@ -74,6 +75,7 @@ SETTINGS = {
         *(f"protocol=sequence kernel=k sequence={name}" for name in LOOPS),
     ],
 )
+@with_folders_read_once
 def test_the_settings_that_a_refusal_advises_lead_somewhere(tmp_path, work):
     loops = {name: f"steps: [{steps}]" for name, steps in LOOPS.items()}
     folder = own_kernel(tmp_path, ADD, ADD_ARGS, **loops)[1]

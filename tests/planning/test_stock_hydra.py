@@ -13,6 +13,7 @@ import yaml
 from omegaconf import OmegaConf
 
 from runner import protocols
+from runner.__main__ import main
 from runner.cli.completion import complete
 from runner.planning.compose import Composer
 from runner.planning.conditions import matches
@@ -86,15 +87,22 @@ def test_lists_that_are_put_together_equal_those_that_hydra_makes_whole(tmp_path
         assert repository.defaults(choices) == repository._ask("config", tuple(choices.items()))
 
 
-def test_info_shows_the_cell_that_would_run(tmp_path):
+def test_info_shows_the_cell_that_would_run(tmp_path, capsys):
+    def output_of(*words):
+        assert main(list(map(str, words))) == 0
+        return capsys.readouterr().out
+
     write(tmp_path, {"experiment/e.yaml": "protocol: pingpong\nsync: spin\nkernel.items: 2"})
     words = "--config-dir", tmp_path, "experiment=e"
-    shown = cli("--info", *words).stdout
+    shown = output_of("--info", *words)
     cell = yaml.safe_load(shown)
     assert (cell["memory"], cell["kernel"]["global_size"]) == ("coherent", [2])
-    assert cell == yaml.safe_load(cli("--cfg", "job", *words).stdout)
+    assert cell == yaml.safe_load(output_of("--cfg", "job", *words))
     assert shown.index("kernel/increment.yaml") < shown.index(str(tmp_path / "experiment/e.yaml"))
-    assert yaml.safe_load(cli("--info", "batch=7").stdout)["batch"] == 7
+    assert yaml.safe_load(output_of("--info", "batch=7"))["batch"] == 7
+
+
+def test_hydra_answers_its_own_flags():
     assert "BasicSweeper" in cli("--info", "plugins").stdout
     assert "--multirun" in cli("--hydra-help").stdout
 

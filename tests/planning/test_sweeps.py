@@ -11,6 +11,7 @@ from runner.cells.schema import CellConfig
 from runner.keys import trees
 from runner.keys.reading import read, to_plain
 from runner.planning.folders import built_in_folder
+from tests.planning.caching import with_folders_read_once
 from tests.support import ROOT, plan, write
 from tools import generate
 
@@ -87,6 +88,7 @@ def test_override_grammar(word, key, expected):
     assert values(plan(word), key) == expected
 
 
+@with_folders_read_once
 @given(
     st.lists(
         st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0\\"), min_size=1),
@@ -99,6 +101,7 @@ def test_any_quoted_text_survives(labels):
     assert values(plan(f"label={quoted}"), "label") == labels
 
 
+@with_folders_read_once
 @given(
     st.sets(st.integers(1, 99), min_size=1, max_size=4),
     st.sets(st.sampled_from(["finish", "flush", "poll"]), min_size=1),
@@ -184,12 +187,14 @@ def test_yaml_as_people_save_it(tmp_path, saved):
 
 def test_the_json_schema_accepts_the_built_in_files_and_catches_a_typo():
     schema = json.loads((ROOT / "conf" / "schema.json").read_text())
+    validator = jsonschema.validators.validator_for(schema)(schema)
+    validator.check_schema(schema)
     for group in ("experiment", "kernel", "graph", "sequence"):
         for path in (*ROOT.glob(f"conf/{group}/*.yaml"), *ROOT.glob(f"examples/{group}/*.yaml")):
-            jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+            validator.validate(yaml.safe_load(path.read_text()))
     for wrong in ({"bacth": 1}, {"batch": 0}, {"engine": "pyton"}):
         with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(wrong, schema)
+            validator.validate(wrong)
 
 
 def test_generated_files_are_current():

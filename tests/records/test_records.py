@@ -26,9 +26,13 @@ def sent(record):
     return json.loads(wire.to_line(record))
 
 
+@pytest.fixture(scope="module")
+def task():
+    return plan().tasks[0]
+
+
 @given(st.binary(), st.dictionaries(st.integers(0, 9), st.lists(st.integers(0, 9))), st.text())
-def test_a_job_survives_the_way(content, work, text):
-    (task,) = plan().tasks
+def test_a_job_survives_the_way(task, content, work, text):
     job = Job("1", "run", None, 0, {3: task}, {text: content}, work, {("cell", text, 1)})
     assert wire.decode(Job, sent(job)) == job
     for request in (Start(), Measure(task, text, job.inputs, True)):
