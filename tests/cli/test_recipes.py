@@ -15,6 +15,7 @@ RECIPES = dict(
 SHOWS = {
     "Where does the rest go": "Where a profiled launch's time goes",
     "after a pause": "wake-up",
+    "round trip of one integer": r"Ping-pong on .*\nmemory +map +copy",
     "burn a whole core": "CPU",
     "callbacks": "p99.9",
     "profiling itself": "A profiled sample",
