@@ -24,7 +24,7 @@ def _call(call):
     return f"{kernel.entry}({buffers}{numbers}){list(kernel.global_size)}{list(kernel.local_size)}"
 
 
-def _step(placed):
+def render_step(placed):
     step, fields = placed.step, vars(placed.step)
     words = [VERBS.get(type(step), type(step).__name__.lower()), *map(_call, calls_of(step))]
     words += [f"x{step.count}"] if "count" in fields else []
@@ -40,11 +40,11 @@ def _step(placed):
     return " ".join(words)
 
 
-def render_cell(config):
-    script, layout = prepare_script(config, is_gpu=True)
+def render_cell(config, target):
+    script, layout = prepare_script(config, target)
     for name, buffer in script.buffers.items():
         flags = ["direct"] * buffer.direct + ["host copies"] * buffer.has_host_copies
         yield " ".join(["buffer", name, buffer.memory, f"{buffer.nbytes} bytes", *flags])
-    yield from (f"prologue {_step(placed)}" for placed in layout.prologue)
-    yield from (_step(placed) for lane in layout.lanes for placed in lane)
-    yield from (f"epilogue {_step(placed)}" for placed in layout.epilogue)
+    yield from (f"prologue {render_step(placed)}" for placed in layout.prologue)
+    yield from (render_step(placed) for lane in layout.lanes for placed in lane)
+    yield from (f"epilogue {render_step(placed)}" for placed in layout.epilogue)

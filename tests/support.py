@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,8 +13,11 @@ import pytest
 import runner
 from runner.analysis.results import Results
 from runner.analysis.warnings import warnings
+from runner.backends.spec import DeviceInfo
 from runner.errors import UsageError
 from runner.planning.plan import make_plan
+from runner.strategies.base import Target
+from runner.worker.measure import script_of
 
 ROOT = Path(__file__).parent.parent
 RELEASED_FOLDERS = ("format_1", "format_1_second_release")  # in fixtures/, by 6c7abe2 and 80ab8e0
@@ -59,6 +63,24 @@ def start(*words, env=None):
 
 def plan(*words, folder=None):
     return make_plan(words, folder, multirun=True)
+
+
+def target(planned, task, **facts):
+    """A made-up GPU that can do everything, for scripts that are made and not run."""
+    device = DeviceInfo("made up", "card", "1", "gpu", "made up:0", "0", features=["recorded"])
+    return Target(replace(device, **facts), task.backend, planned.inputs)
+
+
+def scripts(*words, **facts):
+    """Of a sweep's cells. The words may start with --config-dir."""
+    folder, words = (words[1], words[2:]) if words[:1] == ("--config-dir",) else (None, words)
+    planned = plan(*words, folder=folder)
+    return [script_of(task.config, target(planned, task, **facts)) for task in planned.tasks]
+
+
+def script(*words, **facts):
+    (only,) = scripts(*words, **facts)
+    return only
 
 
 def write(folder, files):

@@ -11,7 +11,7 @@ import pytest
 
 from runner.errors import Unsupported
 from tests.rendering import render_cell
-from tests.support import plan, write
+from tests.support import plan, target, write
 from tests.synthetic import made_up_run
 
 PINS = Path(__file__).parent / "fixtures" / "pins"
@@ -66,20 +66,20 @@ IDENTIFIED = [
 
 def cells(sweeps, folder):
     for words in sweeps:
-        yield f"## {' '.join(words)}", plan(*words, folder=write(folder, FILES)).tasks
+        yield f"## {' '.join(words)}", plan(*words, folder=write(folder, FILES))
 
 
 def ids(folder):
-    for title, tasks in cells(IDENTIFIED, folder):
-        yield from (title, *(task.cell_id for task in tasks))
+    for title, planned in cells(IDENTIFIED, folder):
+        yield from (title, *(task.cell_id for task in planned.tasks))
 
 
 def scripts(folder):
-    for title, tasks in cells(SCRIPTED, folder):
+    for title, planned in cells(SCRIPTED, folder):
         yield title
-        for task in tasks:
+        for task in planned.tasks:
             try:
-                yield from (f"# {task.cell_id}", *render_cell(task.config))
+                yield from (f"# {task.cell_id}", *render_cell(task.config, target(planned, task)))
             except Unsupported as reason:
                 yield f"# {task.cell_id} is unsupported: {reason}"
 

@@ -185,8 +185,7 @@ class Backend(ABC):
 
     @property
     def is_gpu(self) -> bool:
-        return self.info.device_type == "gpu"
+        return self.info.is_gpu
 
     def require(self, feature: str, what: str) -> None:
-        if feature not in self.info.features:
-            raise Unsupported(f"this device has no {what}")
+        self.info.require(feature, what)

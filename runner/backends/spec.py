@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from runner.errors import Unsupported
 from runner.script.steps import STAMPS
 
 OWN_CACHE = "LAUNCHLAB_CACHE"  # names the folder for what backends build of their own code
@@ -23,9 +24,17 @@ class DeviceInfo:
     max_work_group_size: int | None = None
     max_buffer_bytes: int | None = None
     timer_resolution_ns: int | None = None
-    features: list[str] = field(default_factory=list)  # what `Backend.require` asks for
+    features: list[str] = field(default_factory=list)  # what `require` asks for
     vendor: str = ""  # of the platform
     through: str = ""  # the API beneath the backend, where there is a choice
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.device_type == "gpu"
+
+    def require(self, feature: str, what: str) -> None:
+        if feature not in self.features:
+            raise Unsupported(f"this device has no {what}")
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,8 @@ class Spec:
     out_of_reach: tuple[str, ...] = ("device",)  # those of them that `access=direct` cannot use
     # The kinds of step, and the ways of passing an argument, that it has not; each with the reason.
     lacks: Mapping[type, str] = field(default_factory=dict)
+    # Those that only some of its devices have; each with the feature, and what that is called.
+    needs: Mapping[type, tuple[str, str]] = field(default_factory=dict)
     most_behind_gate: int | None = None  # launches that a shut gate can hold back
     stamps: tuple[str, ...] = STAMPS  # the timestamps that it has: the last so many of STAMPS
     has_eventless_commands: bool = False  # whether `queue.events` means anything to it
@@ -55,3 +66,10 @@ class Spec:
     caches_on: Mapping[str, str] = field(default_factory=dict)  # and that enable them
     prepare: Callable[[], None] = lambda: None  # runs before its driver is imported
     why_unusable: Callable[[DeviceInfo], str | None] = lambda _: None
+
+    def require(self, kind: type, device: DeviceInfo) -> None:
+        """Raises Unsupported if the device lacks this kind of step, or this way of passing."""
+        if reason := self.lacks.get(kind):
+            raise Unsupported(reason)
+        if kind in self.needs:
+            device.require(*self.needs[kind])

@@ -73,8 +73,8 @@ class Workspace:
         self.requests = 0  # begun so far
         self.replies: Mapping[str, Expectation] = {}  # for the engines that are made from now on
         self._versions: dict[str, Array] = {}
-        for step in (*script.prologue, *script.work()):
-            self._require(type(step))
+        for kind in dict.fromkeys(map(type, (*script.prologue, *script.work()))):
+            self._require(kind)
         self._check_gates(script)
         self.backend = backend.serving(script, queue)
         pool, asked = {} if pool is None else pool, (queue, script.queues, script.wait)
@@ -97,11 +97,10 @@ class Workspace:
                 self.kernel(call)
 
     def _require(self, kind: type) -> None:
-        if reason := self.backend.spec.lacks.get(kind):
-            raise Unsupported(reason)
+        self.backend.spec.require(kind, self.backend.info)
 
     def _check_gates(self, script: Script) -> None:
-        held = sum(launches_in(step) for lane in script.lanes for step in lane.before)
+        held = sum(launches_in(step) for lane in script.lanes for step in lane.flat.before)
         if (most := self.backend.spec.most_behind_gate) and held > most:
             raise Unsupported(f"a gate holds at most {most} launches here, not {held:,}")
 
@@ -208,12 +207,6 @@ class Workspace:
 
     def _check_sizes(self, kernel: Kernel) -> None:
         group, limit = math.prod(kernel.local_size), self.backend.info.max_work_group_size
-        if limit and group > limit and isinstance(kernel, Wrapper):
-            largest = max(kernel.calls, key=lambda call: math.prod(call.kernel.global_size))
-            raise Unsupported(
-                f"{kernel.name} needs work that fits one work-group, and {largest.place} makes "
-                f"that {group:,} work-items: at most {limit:,} would fit on this device"
-            )
         if limit and group > limit:
             raise Unsupported(f"a work-group of {group} is past this device's {limit}")
 
@@ -230,7 +223,7 @@ class Workspace:
 
     def recording(self, step: Replay) -> Handle:
         """A new one for each step, since one recording may not be pending twice."""
-        kernels = [self.kernel(call) for call in step.calls]
+        kernels = [self.kernel(call) for call in calls_of(step)]
         self._lasting.append(made := self.backend.record(self.queues[step.queue], kernels))
         return made
 

@@ -1,24 +1,45 @@
 """What a backend offers to `launchlab export`: its driver's calls, as the text of a program."""
 
+import functools
 import re
 import sys
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import PurePath
 from typing import ClassVar
 
+import numpy as np
+
+from runner.arguments.base import Argument, ByValue
+from runner.arguments.buffer import BufferArgument
+from runner.backends.declaring import Declarations
 from runner.backends.spec import DeviceInfo
 from runner.config.schema import Config, Kernel
+from runner.errors import Unsupported
 from runner.inputs.files import StoredFiles
 from runner.programs import c_text
+from runner.programs.c_text import plus
 from runner.programs.wrapping import text_to_build
-from runner.script.buffers import Buffer
+from runner.script.buffers import Array, Buffer, Call
+from runner.script.expressions import formulas_of
 from runner.script.helpers import Role
+from runner.script.indexed import Indices, Number, indices_in
 from runner.script.layout import PlacedStep
+from runner.script.loops import step_at
 from runner.script.script import Script
-from runner.script.steps import CopyToView, HostCopy, HostTransfer, Write
+from runner.script.steps import (
+    Copy,
+    CopyToView,
+    Fill,
+    HostCopy,
+    HostTransfer,
+    Launch,
+    Loop,
+    Step,
+    Write,
+)
 from runner.script.wrapper import Wrapper
 
 
@@ -33,8 +54,8 @@ class MeasuredCell:
     allocation: str  # as the column has it
 
 
-class Writer(ABC):
-    """Collects one program's objects as its steps come to need them. It imports no driver.
+class Writer(Declarations):
+    """Writes one backend's steps, and declares the objects that they need. It imports no driver.
 
     The files in the backend's folder exported/ go with each program, and include a `Makefile` and
     `device.h`. That header gives `struct buffer`, with `bytes`, `view`, `outgoing` and `incoming`,
@@ -44,13 +65,8 @@ class Writer(ABC):
     main_file: ClassVar[str] = "main.c"
 
     def __init__(self, cell: MeasuredCell) -> None:
+        super().__init__()
         self.cell = cell
-        self.files: dict[str, bytes] = {}
-        self.declarations: list[str] = []
-        self.set_up: list[str] = []
-        self._names: set[str] = set()
-        self._variables: dict[str, str] = {}
-        self._file_names: dict[bytes, str] = {}
         count = cell.script.queues
         self.queues = ["queue"] if count == 1 else [f"queue_{number}" for number in range(count)]
         self.buffers = {name: self.name(name, "_buffer") for name in cell.script.buffers}
@@ -63,19 +79,24 @@ class Writer(ABC):
         self.files["Makefile"] = self.files["Makefile"].replace(b"@HOME@", home)
         self.open_device()
         for name, buffer in self.cell.script.buffers.items():
-            self.declare("struct buffer", self.buffers[name], self.allocation(buffer))
+            self.declare(
+                "struct buffer", self.buffers[name], self.allocation(buffer, self.size_of(name))
+            )
 
     @abstractmethod
     def open_device(self) -> None:
         """Adds what opens the device and makes `queues`."""
 
     @abstractmethod
-    def allocation(self, buffer: Buffer) -> str:
+    def allocation(self, buffer: Buffer, size: str) -> str:
         """An expression for its `struct buffer`, with a lasting view if it is direct."""
 
     @abstractmethod
     def statements(self, placed: PlacedStep, lane: int) -> list[str]:
-        """For a driver step. A lane's steps come in their order. Raises Unsupported."""
+        """For a driver step. A lane's steps come in their order, and a loop's only once.
+
+        It ends in `raise unwritten(step)`, so that a step is never left out unless it says so.
+        """
 
     def locals(self, events: int) -> list[str]:
         """What a function declares if its steps keep this many events."""
@@ -84,29 +105,6 @@ class Writer(ABC):
     def home(self) -> str:
         """Where this installation has the headers and libraries that the Makefile needs."""
         return sys.prefix
-
-    def name(self, hint: str, ending: str) -> str:
-        self._names.add(name := c_text.unused_name(hint, ending, self._names))
-        return name
-
-    def declare(self, kind: str, name: str, value: str) -> str:
-        self.declarations.append(f"static {kind} {name};".replace("* ", "*"))
-        self.set_up.append(f"{name} = {value};")
-        return name
-
-    def declare_once(self, kind: str, hint: str, ending: str, value: str) -> str:
-        """Equal values share one variable."""
-        if value not in self._variables:
-            self._variables[value] = self.declare(kind, self.name(hint, ending), value)
-        return self._variables[value]
-
-    def add_file(self, folder: str, hint: str, ending: str, content: bytes) -> str:
-        """Returns its path as a C string. Equal contents share one file."""
-        if content not in self._file_names:
-            taken = {path.removeprefix(f"{folder}/") for path in self.files}
-            path = self._file_names[content] = f"{folder}/{c_text.unused_name(hint, ending, taken)}"
-            self.files[path] = content
-        return c_text.string(self._file_names[content])
 
     def source_of(self, kernel: Kernel) -> bytes:
         return text_to_build(kernel, self.cell.inputs, Role.opencl_source)
@@ -117,11 +115,73 @@ class Writer(ABC):
             return "wrapper"
         return PurePath(kernel.file).stem if kernel.source in self.cell.inputs else kernel.source
 
-    def host_bytes(self, step: HostTransfer | HostCopy) -> tuple[str, int]:
-        """An expression for where they start, and their number."""
+    def size_of(self, buffer: str) -> str:
+        return self.constant(buffer, "_BYTES", self.cell.script.buffers[buffer].nbytes)
+
+    def nbytes(self, step: HostTransfer | HostCopy | Fill | Copy) -> Number:
+        nbytes = self.field(step, "nbytes")
+        is_whole = nbytes in (None, self.cell.script.buffers[step.buffer].nbytes)
+        return self.size_of(step.buffer) if is_whole else nbytes
+
+    def host_start(self, step: HostTransfer | HostCopy) -> str:
+        """Where its bytes start in the host's copy."""
         place = "outgoing" if isinstance(step, Write | CopyToView) else "incoming"
-        start = plus(f"{self.buffers[step.host or step.buffer]}.{place}", step.offset)
-        return start, step.nbytes or self.cell.script.buffers[step.buffer].nbytes
+        return plus(f"{self.buffers[step.host or step.buffer]}.{place}", self.field(step, "offset"))
+
+    def plain_value(self, call: Call, argument: Argument) -> tuple[str, str] | None:
+        """The C type and the value of an argument that is one plain number."""
+        passing = argument.passing()
+        assert isinstance(passing, ByValue)
+        plain = c_text.scalar(passing.value)
+        if not (plain and formulas_of(call, argument)):
+            return plain
+        value = self.scalar(call, argument)
+        return (plain[0], value) if value else None
+
+    def value_address(self, call: Call, argument: Argument) -> str:
+        """Of any argument that is passed by value. Only C can take that of a plain one."""
+        if plain := self.plain_value(call, argument):
+            return "&({}){{{}}}".format(*plain)
+        if formulas_of(call, argument):
+            return self.argument_address(call, argument)
+        passing = argument.passing()
+        assert isinstance(passing, ByValue)
+        return c_text.string(passing.value.tobytes())
+
+    def local_length(self, call: Call, argument: Argument, length: int) -> Number:
+        return self.whole(call.formulas, f"args.{argument.name}", length)
+
+    def pattern_address(self, step: Fill) -> str | None:
+        """None unless the pattern changes from pass to pass."""
+
+        def pattern(indices: Indices) -> Array:
+            return np.frombuffer(step_at(step, indices).pattern, np.uint8)
+
+        if not any(formula.target == "pattern" for formula in step.formulas):
+            return None
+        return self.address(indices_in(step.formulas), pattern, f"{step.buffer} fill")
+
+    def window_object(self, call: Call, argument: BufferArgument, kind: str, whole: str) -> str:
+        """The driver's own object for a window. `whole` is what `window_into` takes it from."""
+        name = call.buffers[argument.name]
+        made = f"window_into({whole}, {self.window(call, argument.name)}, {argument.nbytes})"
+        indices = indices_in(f for f in call.formulas if f.target == f"windows.{argument.name}")
+        if not indices:
+            return self.declare_once(kind, name, "_window", made)
+        nest, windows = self.nest.needed_for(indices), self.name(name, "_windows")
+        return self.declare_for_each_pass(nest, kind, windows, lambda one: [f"{one} = {made};"])
+
+    def each_launch(self, steps: Sequence[Step], write: Callable[[Call], str]) -> list[str]:
+        """The statements for the body of a recording."""
+        statements = []
+        for step in steps:
+            if isinstance(step, Loop):
+                statements += self.loop(step, functools.partial(self.each_launch, step.body, write))
+            elif isinstance(step, Launch):
+                statements.append(write(step.call))
+            else:
+                raise unwritten(step)
+        return statements
 
     @property
     def device_index(self) -> int:
@@ -129,8 +189,8 @@ class Writer(ABC):
         return int(self.cell.device.device_slot.rpartition(":")[2])
 
 
-def plus(address: str, offset: int) -> str:
-    return f"{address} + {offset}" if offset else address
+def unwritten(step: Step) -> Unsupported:
+    return Unsupported(f"export has no code for the step {type(step).__name__}")
 
 
 def checked(function: str, *arguments: object) -> str:
@@ -140,11 +200,7 @@ def checked(function: str, *arguments: object) -> str:
 def repeated(statement: str, count: int) -> list[str]:
     if count < 2:
         return [statement] * count
-    return [
-        "\n".join(
-            [f"for (int launch = 0; launch < {count}; launch++)", *c_text.indented([statement])]
-        )
-    ]
+    return [c_text.block(f"for (int launch = 0; launch < {count}; launch++)", [statement])]
 
 
 def flags(names: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ import hashlib
 import json
 from typing import Any
 
-from runner import backends, protocols
+from runner import backends, protocols, strategies
 from runner.cells.schema import FIELDS, OUTSIDE_SETTINGS, SECTIONS, CellConfig
 from runner.keys import trees
 from runner.keys.reading import read
@@ -22,8 +22,10 @@ def ignored_keys(config: CellConfig) -> list[str]:
     protocol = PROTOCOLS[config.protocol.name]
     ignored = [*protocol.keys_without_effect(config), *backends.SPECS[config.backend].unused_keys]
     ignored += [section.key for section in SECTIONS if section is not protocol.section]
-    if config.dispatch != "resident" or "dispatch" in protocol.unused_keys:
-        ignored.append("resident")
+    in_use = (
+        None if "dispatch" in protocol.unused_keys else strategies.named(config.dispatch).section
+    )
+    ignored += [section for section in strategies.SECTIONS if section != in_use]
     if config.sync.name != "flush":
         ignored.append("sync.window")
     if config.sync.name not in ("finish", "flush", "event"):

@@ -8,6 +8,7 @@ from runner.config.schema import Config, Launcher, ProtocolChoice
 from runner.keys.fields import Field, field_at, fields_of, key, walk_fields
 from runner.keys.limits import MAX_ROUNDS, MAX_SAMPLES
 from runner.protocols import PROTOCOLS
+from runner.strategies import STRATEGIES
 
 SECTIONS = [protocol.section for protocol in PROTOCOLS.values() if protocol.section]
 # Keys that take the name of a file in the folder of their own name.
@@ -23,7 +24,7 @@ OUTSIDE_SETTINGS = (*EFFORT_KEYS, *RUN_KEYS, "limit")
 
 
 def _with_choices(section: type, name: str, choices: Any) -> tuple[str, type, Any]:
-    """A key whose values the backends or protocols supply."""
+    """A key whose values the backends, protocols or strategies supply."""
     field = fields_of(section)[name]
     return name, str, key(field.default, **field.rules, choices=tuple(dict.fromkeys(choices)))
 
@@ -35,6 +36,7 @@ def _extended_config() -> type:
     fields = [
         _with_choices(Config, "backend", backends.SPECS),
         _with_choices(Config, "memory", memories),
+        _with_choices(Config, "dispatch", STRATEGIES),
         ("protocol", protocol, key(protocol, "What is timed")),
         *((section.key, section.kind, key(section.kind, section.doc)) for section in SECTIONS),
     ]

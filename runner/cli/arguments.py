@@ -29,7 +29,7 @@ Main keys, default first (docs/config.md has them all):
   protocol   {protocol}
   kernel     vector_add empty increment busy ray_angles, or yours; kernel.items, kernel.loops
   sync       finish flush event poll callback spin
-  dispatch   enqueue gated recorded fused resident
+  dispatch   {dispatch}
   memory     {memory}
   access     copy map direct
   queue      in_order out_of_order; queue.count=1, queue.profiling=false

@@ -38,7 +38,7 @@ def main(words: list[str]) -> int:
 
 
 def _help(folders: Folders) -> str:
-    names = "backend", "protocol.name", "memory"
+    names = "backend", "protocol.name", "dispatch", "memory"
     choices = {key.removesuffix(".name"): " ".join(FIELDS[key].rules["choices"]) for key in names}
     return arguments.HELP.format(experiment=" ".join(folders.options("experiment")), **choices)
 

@@ -12,9 +12,7 @@ from runner.keys.numerals import define_number
 
 SYNCS = ("finish", "flush", "event", "poll", "callback", "spin")
 HINTS = ("low", "medium", "high")
-DISPATCHES = ("enqueue", "gated", "recorded", "fused", "resident")
 HOLDOFF = 512
-ACCESSOR = "accessor"  # the value of `memory` with which the runtime orders a buffer's commands
 
 
 @dataclass(frozen=True)
@@ -186,7 +184,7 @@ class Config:
         added=True,
     )
     sync: Sync = key(Sync, "How the host waits")
-    dispatch: str = key("enqueue", "How work is started", choices=DISPATCHES)
+    dispatch: str = key("enqueue", "How work is started")
     resident: Resident = key(Resident, "For `dispatch=resident`")
     queue: Queue = key(Queue, "The queues")
     batch: int = key(1, "Launches between two sync calls", low=1, high=MAX_STEPS)
@@ -209,11 +207,6 @@ class Config:
     def may_overlap(self) -> bool:
         """Whether the device is free to run two of a sample's launches at once."""
         return self.queue.name == "out_of_order" or self.queue.count > 1
-
-    @property
-    def has_accessors(self) -> bool:
-        """Whether the runtime orders each buffer's commands by itself."""
-        return self.memory == ACCESSOR
 
     def kernel_named(self, name: str | None) -> Kernel:
         return next((kernel for kernel in self.kernels if kernel.name == name), self.kernel)

@@ -15,9 +15,10 @@ from runner.export.functions import Functions
 from runner.export.verifying import Verifier
 from runner.inputs.files import StoredFiles
 from runner.programs import c_text
-from runner.script.layout import Layout, lay_out
+from runner.script.outline import Outline, outline_of
 from runner.script.steps import Post
-from runner.worker.measure import prepare_script
+from runner.strategies.base import Target
+from runner.worker.measure import idle_step, script_of
 
 WIDTH = 100
 
@@ -50,7 +51,8 @@ def write_program(origin: Origin) -> Program:
     task, config = origin.task, origin.task.config
     if not (writer_type := backends.writer(config.backend)):
         raise Unsupported(f"backend={config.backend} has no program to export")
-    script, layout = prepare_script(config, origin.device.device_type == "gpu")
+    script = script_of(config, Target(origin.device, task.backend, origin.inputs))
+    outline = outline_of(script, config.queue.profiling, idle_step(config))
     writer = writer_type(
         MeasuredCell(config, script, origin.inputs, origin.device, origin.allocation)
     )
@@ -62,24 +64,26 @@ def write_program(origin: Origin) -> Program:
     verifier = Verifier(writer, origin.replies_differ)
     writer.set_up += verifier.set_up()
     functions = Functions(writer, verifier.untimed)
-    work = list(_work(functions, verifier, layout))
+    work = list(_work(functions, verifier, outline))
     notes = list(_notes(origin, verifier))
     has_slots = any(isinstance(step, Post) for step in script.work())
-    headers = ["support.h", "device.h", "checks.h", *["slots.h"] * has_slots]
+    headers = ["support.h", "device.h", "checks.h", *(["slots.h"] if has_slots else [])]
     lines = [
         *_head([*origin.description, *notes]),
         *(f'#include "{name}"' for name in headers),
         "",
         *_settings(origin),
         "",
+        *writer.constants,
+        "",
         *writer.declarations,
         *functions.variables,
-        *_function("void set_up", c_text.with_loops(writer.set_up)),
+        *_function("void set_up", writer.set_up),
         *work,
         "",
         '#include "timing.h"',
     ]
-    main = "".join(f"{own}\n" for line in lines for own in _folded(line))
+    main = "".join(f"{piece}\n" for line in lines for piece in _folded(line))
     return Program(
         {writer.main_file: main.encode(), **_files(writer, has_slots)}, writer.main_file, notes
     )
@@ -88,7 +92,7 @@ def write_program(origin: Origin) -> Program:
 def _files(writer: Writer, has_slots: bool) -> dict[str, bytes]:
     engines = resources.files("runner.engines")
     shared = [*(resources.files(__package__) / "files").iterdir(), engines / "comparison.h"]
-    shared += [engines / "slots.h"] * has_slots
+    shared += [engines / "slots.h"] if has_slots else []
     return writer.files | {file.name: file.read_bytes() for file in shared}
 
 
@@ -103,30 +107,26 @@ def _cache_variables(task: Task) -> Mapping[str, str]:
 
 
 def _function(head: str, body: Iterable[str], about: str = "") -> list[str]:
-    lines = c_text.indented(body)
-    start = ["", *[f"/* {about} */"] * bool(about)]
-    return (
-        [*start, f"static {head}(void) {{", *lines, "}"]
-        if lines
-        else [*start, f"static {head}(void) {{}}"]
-    )
+    head, statements = f"static {head}(void)", list(body)
+    text = c_text.block(head, statements) if statements else f"{head} {{}}"
+    return ["", *([f"/* {about} */"] if about else []), *text.split("\n")]
 
 
-def _work(functions: Functions, verifier: Verifier, layout: Layout) -> Iterator[str]:
-    first, *others = layout.lanes
+def _work(functions: Functions, verifier: Verifier, outline: Outline) -> Iterator[str]:
+    first, *others = outline.lanes
     about = "What is timed lies between the two readings of the clock."
     yield from _function("int64_t sample", functions.body(first, is_timed=True), about)
-    names = [f"thread_{number}" for number in range(1, len(layout.lanes))]
+    names = [f"thread_{number}" for number in range(1, len(outline.lanes))]
     for number, (name, steps) in enumerate(zip(names, others, strict=True), 1):
         yield from _function(f"void {name}", functions.body(steps, number))
     yield from (
         "",
         f"static void (*const other_threads[])(void) = {{{c_text.listed([*names, 'NULL'])}}};",
     )
-    yield from _function("void begin_samples", functions.body(layout.prologue))
-    yield from _function("void end_samples", functions.body(layout.epilogue))
+    yield from _function("void begin_samples", functions.body(outline.prologue))
+    yield from _function("void end_samples", functions.body(outline.epilogue))
     if verifier.once:
-        yield from _function("void one_pass", functions.body(lay_out(verifier.once).lanes[0]))
+        yield from _function("void one_pass", functions.body(outline_of(verifier.once).lanes[0]))
     yield from _function("void restore_all", verifier.restore_all())
     yield from _function(
         "void verify", list(verifier.verify()), "From the initial data, before any sample is timed."
@@ -145,12 +145,12 @@ def _settings(origin: Origin) -> Iterator[str]:
         (
             "DIVISOR",
             origin.launches if is_per_launch else 1,
-            "the launches in a sample" * is_per_launch,
+            "the launches in a sample" if is_per_launch else "",
         ),
         ("CORE", "(-1)" if affinity is None else affinity, "to pin the timing thread to, or -1"),
         ("TIMES_START_UP", int(task.protocol.times_start_up), ""),
     ):
-        yield f"#define {name} {value}" + f" /* {about} */" * bool(about)
+        yield f"#define {name} {value} /* {about} */" if about else f"#define {name} {value}"
 
 
 def _notes(origin: Origin, verifier: Verifier) -> Iterator[str]:
@@ -173,7 +173,7 @@ def _notes(origin: Origin, verifier: Verifier) -> Iterator[str]:
 
 def _head(sentences: Iterable[str]) -> list[str]:
     paragraphs = (textwrap.wrap(c_text.comment(text), WIDTH - 3) for text in sentences)
-    lines = [f" * {line}".rstrip() for own in paragraphs for line in (*own, "")]
+    lines = [f" * {line}".rstrip() for wrapped in paragraphs for line in (*wrapped, "")]
     return ["/*", *lines[:-1], " */"]
 
 

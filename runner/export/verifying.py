@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from runner.backends.writing import Writer, plus
+from runner.backends.writing import Writer
 from runner.programs import c_text
+from runner.programs.c_text import plus
 from runner.script import state
 from runner.script.data import initial_data
 from runner.script.requests import VERSIONS, Comparison, checked_replies, versions_of
@@ -23,9 +24,9 @@ ONE_SAMPLE = ["begin_samples();", "sample();", "end_samples();"]
 def _launch_by_launch(script: Script) -> Script:
     """A simulation takes a repeated launch for one."""
     steps = [
-        own
+        single
         for step in script.work()
-        for own in [step] * (step.count if isinstance(step, Launch) else 1)
+        for single in [step] * (step.count if isinstance(step, Launch) else 1)
     ]
     return replace(script, lanes=[Lane(steps)], once=None)
 

@@ -1,6 +1,7 @@
 """Parses, checks and evaluates formulas."""
 
 import ast
+import contextlib
 import copy
 import difflib
 import functools
@@ -89,6 +90,7 @@ class _Parsed:
     code: CodeType  # with NumPy's own operators, which cost a baseline no further call
     code_as_in_c: CodeType
     names: frozenset[str]
+    as_written: ast.expr
 
 
 def _compile(node: ast.expr) -> CodeType:
@@ -116,8 +118,8 @@ def _parse(formula: str, syntax: tuple[type, ...] = SYNTAX) -> _Parsed:
         if not is_number and not isinstance(node, syntax):
             raise SyntaxError(REMEDY_FOR_NODE.get(type(node), "Write only arithmetic and calls."))
     as_in_c = _OperatorsToCalls(OPERATORS).visit(copy.deepcopy(tree)).body
-    body = _OperatorsToCalls(BOUNDED).visit(tree).body
-    return _Parsed(body, _compile(body), _compile(as_in_c), _names(body))
+    body = _OperatorsToCalls(BOUNDED).visit(copy.deepcopy(tree)).body
+    return _Parsed(body, _compile(body), _compile(as_in_c), _names(body), tree.body)
 
 
 def _remedy_for_text(formula: str, error: Exception) -> str:
@@ -132,6 +134,10 @@ def _remedy_for_text(formula: str, error: Exception) -> str:
 
 def names_in(formula: str) -> frozenset[str]:
     return _parse(formula).names
+
+
+def syntax_tree(formula: str) -> ast.expr:
+    return _parse(formula).as_written
 
 
 def _parse_for(key: str, formula: str, syntax: tuple[type, ...] = SYNTAX) -> _Parsed:
@@ -226,8 +232,10 @@ def evaluate_condition(formula: str, value_of: Callable[[str], Any], key: str) -
 
 def _evaluate(formula: str, numbers: Mapping[str, float], key: str) -> Any:
     parsed = _parse_for(key, formula)
-    if not parsed.names <= numbers.keys():  # a loop's formulas come here for each of its passes
-        check_formula(formula, numbers, key)
+    with contextlib.suppress(BadKey, NameError):  # a loop comes here for each of its passes
+        if not callable(result := _constant(formula, parsed.code_as_in_c, numbers, key)):
+            return result
+    check_formula(formula, numbers, key)  # which has the better message
     return _constant(formula, parsed.code_as_in_c, numbers, key)
 
 

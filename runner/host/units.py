@@ -11,6 +11,7 @@ from runner.cells.tasks import Task
 from runner.keys import trees
 from runner.records.jobs import CellOnDevice, Result
 from runner.records.requests import Reply
+from runner.strategies import STRATEGIES
 
 LONGEST_PAUSE_US = 100  # that a cell may spin for, and still take turns
 
@@ -37,9 +38,10 @@ class Unit:
     def may_take_turns(self) -> bool:
         """As far as its settings tell. Its worker knows more, once it has warmed it up."""
         config = self.task.config
+        strategy = STRATEGIES[config.dispatch]
         needs_room = (
             not self.task.slice_ms or self.task.protocol.times_start_up,
-            config.dispatch in ("gated", "resident") or config.sync.name == "callback",
+            strategy.enqueues_ahead or strategy.stays or config.sync.name == "callback",
             config.load != "none",
             config.threads > 1 or config.queue.count > 1 or config.affinity is not None,
             config.sync.sleep_us > 0,

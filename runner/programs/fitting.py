@@ -1,25 +1,35 @@
 """Whether a kernel does the same inside a wrapper as by itself. The checks raise Unsupported."""
 
+from pathlib import PurePath
+
 from runner.arguments.buffer import BufferArgument
+from runner.config.schema import Kernel
 from runner.errors import Unsupported
 from runner.inputs.files import StoredFiles
 from runner.kernel_source.source import Source
 from runner.kernel_source.words import names_in
-from runner.programs.dialects import CACHED_READ, Dialect
+from runner.programs.dialects import CACHED_READ, DIALECTS
 from runner.programs.geometry import telling_word
 from runner.programs.sources import source_of
 from runner.script.wrapper import InnerCall, Wrapper
 
 
 def refusal(wrapper: Wrapper, call: InnerCall, problem: str) -> Unsupported:
-    return Unsupported(f"{wrapper.name} cannot take in {call.place}: {problem}")
+    return _refusal(wrapper.name, call.place, problem)
 
 
-def check_sizes(wrapper: Wrapper, call: InnerCall, source: Source, dialect: Dialect) -> None:
-    kernel, group = call.kernel, wrapper.local_size
+def _refusal(setting: str, place: str, problem: str) -> Unsupported:
+    return Unsupported(f"{setting} cannot take in {place}: {problem}")
+
+
+def check_sizes(
+    setting: str, place: str, kernel: Kernel, group: tuple[int, ...], inputs: StoredFiles
+) -> None:
+    """For a wrapper whose one work-group has the size `group`."""
     size, own_group = kernel.global_size, kernel.local_size or kernel.global_size
     if own_group == size == group:
         return
+    source, dialect = source_of(kernel, inputs), DIALECTS[PurePath(kernel.source).suffix]
     sees_groups = telling_word(source, kernel.entry, dialect.sees_groups)
     sees_size = telling_word(source, kernel.entry, dialect.sees_size)
     if len(size) != len(group) and not dialect.mixes_dimensions:
@@ -41,7 +51,7 @@ def check_sizes(wrapper: Wrapper, call: InnerCall, source: Source, dialect: Dial
         )
     else:
         return
-    raise refusal(wrapper, call, problem)
+    raise _refusal(setting, place, problem)
 
 
 def check_cached_reads(wrapper: Wrapper, call: InnerCall, source: Source) -> None:

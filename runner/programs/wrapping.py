@@ -16,11 +16,11 @@ from runner.errors import Unsupported
 from runner.inputs.files import CUDAS_SUFFIXES, StoredFiles
 from runner.kernel_source.source import Source
 from runner.kernel_source.words import names_in, without_attributes
+from runner.programs import c_text
 from runner.programs.dialects import DIALECTS, LIBRARYS_MACRO
-from runner.programs.fitting import check_cached_reads, check_counters, check_sizes, refusal
+from runner.programs.fitting import check_cached_reads, check_counters, refusal
 from runner.programs.sources import source_of, with_macros
 from runner.script.helpers import Role
-from runner.script.repeats import rolled
 from runner.script.wrapper import (
     ALIVE_WORD,
     ARGUMENT_PREFIX,
@@ -29,12 +29,13 @@ from runner.script.wrapper import (
     SLOTS_AT_ONCE,
     Inner,
     InnerCall,
-    InnerCopy,
-    InnerFill,
+    InnerLoop,
+    InnerMove,
+    Passed,
     Wrapper,
+    statements_in,
 )
 
-WORD_BYTES = 4
 MOST_MAILBOX_BYTES = 2**16  # one work-group moves more far slower than the driver does
 OWN_NAMES = {"ll_put", "ll_get", "ll_nth", "ll_parameter"}  # at the top level of wrapper.jinja
 OPAQUE_TYPES = {"sampler_t", "image1d_t", "image2d_t", "image3d_t"}
@@ -87,6 +88,7 @@ class _Writer:
             self.by_source.setdefault(_source_key(call.kernel), []).append(call)
         self._entries: dict[int, str] = {}  # by each call's id, what its kernel is called here
         self._types: dict[str, str] = {}  # by parameter
+        self._constant: set[str] = set()  # the parameters that point to constant memory
 
     def _say(self, text: str, **fields: object) -> str:
         sizes = ", ".join(map(str, (*self.group, 1, 1)[:3]))
@@ -101,7 +103,7 @@ class _Writer:
         wrapper, dialect = self.wrapper, self.dialect
         check_counters(wrapper, [calls[0] for calls in self.by_source.values()], self.inputs)
         taken = set(OWN_NAMES)
-        sources = ["\n".join(self._source(own, taken)) for own in self.by_source.values()]
+        sources = ["\n".join(self._source(calls, taken)) for calls in self.by_source.values()]
         strides = (math.prod(self.group[:axis]) for axis in range(len(self.group)))
         terms = (
             f"{stride} * {self._local_id(axis)}".removeprefix("1 * ")
@@ -118,7 +120,7 @@ class _Writer:
                 item=" + ".join(terms),
                 items=items,
                 body=list(self._statements(wrapper.body)),
-                moves_bytes=not all(isinstance(own, InnerCall) for own in wrapper.body),
+                moves_bytes=any(isinstance(s, InnerMove) for s in statements_in(wrapper.body)),
                 mailbox=mailbox,
                 at_once=mailbox and min(-(-mailbox.request.count // items), SLOTS_AT_ONCE),
                 alive=ALIVE_WORD,
@@ -144,7 +146,6 @@ class _Writer:
         yield source.text.rstrip()
         yield ""
         for call in calls:
-            check_sizes(self.wrapper, call, source, self.dialect)
             check_cached_reads(self.wrapper, call, source)
             yield from self._typedefs(call, source)
             entry = (renamed.get(word, word) for word in source.entry(call.kernel.entry))
@@ -157,18 +158,18 @@ class _Writer:
         if "FP_CONTRACT" in names_in(source.text):
             yield "#pragma OPENCL FP_CONTRACT DEFAULT"
 
-    def _passed(self, call: InnerCall) -> list[str]:
+    def _passed(self, call: InnerCall) -> list[Passed]:
         """In CUDA C++ a local argument is no parameter."""
         has_locals = not call.kernel.source.endswith(CUDAS_SUFFIXES)
         return [
-            name
-            for name, argument in zip(call.parameters, call.kernel.args, strict=True)
+            passed
+            for passed, argument in zip(call.arguments, call.kernel.args, strict=True)
             if has_locals or not isinstance(argument.passing(), LocalSpace)
         ]
 
     def _typedefs(self, call: InnerCall, source: Source) -> Iterator[str]:
         """The wrapper's parameters have the very types that the kernel's do."""
-        entry, names = call.kernel.entry, self._passed(call)
+        entry, names = call.kernel.entry, [passed.parameter for passed in self._passed(call)]
         declared = [[]] * len(names) if self.dialect.is_cpp else source.parameters(entry)
         if declared is None or len(declared) != len(names):
             raise refusal(
@@ -186,6 +187,8 @@ class _Writer:
                 raise refusal(self.wrapper, call, f"{problem}, and its argument {index + 1} would")
             if name in self._types:
                 continue
+            if source.is_constant(words):
+                self._constant.add(name)
             if not self.dialect.is_cpp and (plain := _plain_type(arguments[name], words)):
                 self._types[name] = plain
                 continue
@@ -203,43 +206,52 @@ class _Writer:
                 declared.append(f"{self._types[name]} {name}")
             elif name == "box":
                 declared.append(f"{space}volatile unsigned *ll_box")
-            elif name not in passed:
-                is_buffer = isinstance(argument, BufferArgument)
-                declared.append(
-                    f"{space}unsigned char *{name}" if is_buffer else f"unsigned ll_{name}"
-                )
+            elif name in passed:
+                continue
+            elif isinstance(argument, BufferArgument):
+                declared.append(f"{space}unsigned char *{name}")
+            else:  # the index of a loop around the wrapper, or a limit of one that stays
+                is_index = name.startswith(ARGUMENT_PREFIX)
+                declared.append(f"int {name}" if is_index else f"unsigned ll_{name}")
         return declared
 
     def _statements(self, body: Sequence[Inner]) -> Iterator[str]:
-        for times, stretch in rolled(body):
-            lines = [line for own in stretch for line in (*self._statement(own), "LL_BARRIER;")]
-            if times == 1:
-                yield from lines
+        for inner in body:
+            if isinstance(inner, InnerLoop):
+                yield from c_text.block(inner.head, list(self._statements(inner.body))).split("\n")
             else:
-                yield f"for (unsigned ll_pass = 0; ll_pass < {times}; ll_pass++) {{"
-                yield from (*(f"    {line}" for line in lines), "}")
+                yield self._call(inner) if isinstance(inner, InnerCall) else self._move(inner)
+                yield "LL_BARRIER;"
 
-    def _statement(self, inner: Inner) -> Iterator[str]:
-        if isinstance(inner, InnerCall):
-            call = f"{self._entries[id(inner)]}({', '.join(self._passed(inner))});"
-            sizes = zip((*inner.kernel.global_size, 1, 1), self.group, strict=False)
-            limits = [
-                f"{self._local_id(axis)} < {own}"
-                for axis, (own, side) in enumerate(sizes)
-                if own < side
-            ]
-            yield f"if ({' && '.join(limits)}) {call}" if limits else call
-            return
-        target = inner.target
-        spans = [target, inner.source] if isinstance(inner, InnerCopy) else [target]
-        is_whole_words = all(n % WORD_BYTES == 0 for s in spans for n in (s.offset, s.nbytes))
-        unit, kind = (WORD_BYTES, "unsigned") if is_whole_words else (1, "unsigned char")
-        to, *source = (
-            f"(({self.dialect.space}{kind} *)({s.parameter} + {s.offset}))[ll_i]" for s in spans
-        )
-        if isinstance(inner, InnerFill):
-            source = [_element_of(inner.pattern, unit)]
-        yield f"LL_SHARE(ll_i, {target.nbytes // unit}) {to} = {source[0]};"
+    def _call(self, inner: InnerCall) -> str:
+        call = f"{self._entries[id(inner)]}({', '.join(map(self._argument, self._passed(inner)))});"
+        sizes = enumerate(zip((*inner.global_size, 1, 1), self.group, strict=False))
+        limits = [
+            f"{self._local_id(axis)} < {size}" for axis, (size, side) in sizes if size != side
+        ]
+        return f"if ({' && '.join(limits)}) {call}" if limits else call
+
+    def _argument(self, passed: Passed) -> str:
+        name, kind = passed.parameter, self._types[passed.parameter]
+        if passed.value:
+            return f"({kind}){passed.value}"
+        if passed.address:
+            return f"*({self.dialect.space}{kind} *)({passed.address})"
+        space = "constant " if name in self._constant else self.dialect.space
+        return f"({kind})(({space}char *){name} + {passed.offset})" if passed.offset else name
+
+    def _move(self, move: InnerMove) -> str:
+        def element(address: str, place: str) -> str:
+            kind = "unsigned char" if move.unit == 1 else "unsigned"
+            return f"(({self.dialect.space}{kind} *)({address}))[{place}]"
+
+        if isinstance(move.source, bytes):
+            source = _element_of(move.source, move.unit)
+        else:
+            place = f"ll_i % {move.period // move.unit}" if move.period else "ll_i"
+            source = element(move.source, place)
+        units = c_text.divided(move.nbytes, move.unit)
+        return f"LL_SHARE(ll_i, {units}) {element(move.target, 'll_i')} = {source};"
 
 
 def _plain_type(argument: Argument, parameter: list[str]) -> str | None:

@@ -1,18 +1,9 @@
 """What is timed. A file here that sets `PROTOCOL` adds one, under the file's name."""
 
-import importlib
-import pkgutil
-
+from runner.importing import plug_ins
 from runner.protocols.base import Protocol
 
-
-def _found() -> list[Protocol]:
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
-    kinds = (getattr(importlib.import_module(f"{__name__}.{n}"), "PROTOCOL", None) for n in names)
-    return [kind(name) for name, kind in zip(names, kinds, strict=True) if kind]
-
-
-PROTOCOLS = {found.name: found for found in sorted(_found(), key=lambda found: found.position)}
+PROTOCOLS: dict[str, Protocol] = plug_ins(__name__, "PROTOCOL")
 
 
 def named(name: str) -> Protocol:

@@ -9,6 +9,7 @@ from runner.config.schema import Config
 from runner.errors import Unsupported
 from runner.keys.trees import Tree
 from runner.script.script import Script
+from runner.strategies.base import Target
 
 T = TypeVar("T")
 ResolveBuffers = Callable[
@@ -84,7 +85,7 @@ class Protocol:
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def script(self, config: Config, is_gpu: bool) -> Script:
+    def script(self, config: Config, target: Target) -> Script:
         """One sample's steps. Raises Unsupported for settings that make no sense together."""
         raise Unsupported(f"this launchlab has no protocol {self.name}")
 

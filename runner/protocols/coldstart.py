@@ -14,10 +14,10 @@ from runner.protocols.base import (
     View,
 )
 from runner.script.buffers import Buffer
-from runner.script.layout import SUBMITTED
 from runner.script.parts import bind, launch_once
 from runner.script.script import Lane, Script
-from runner.script.steps import Finish, Launch, Mark
+from runner.script.steps import SUBMITTED, Finish, Launch, Mark
+from runner.strategies.base import Target
 
 PARTS = START_UP_PHASES | {"steady": "a later launch and wait; not part of the total"}
 
@@ -51,7 +51,7 @@ class Coldstart(Protocol):
     def timed_parts(self, settings: Tree) -> dict[str, str]:
         return {part: f"`coldstart`: {meaning}" for part, meaning in PARTS.items()}
 
-    def script(self, config: Config, is_gpu: bool) -> Script:
+    def script(self, config: Config, target: Target) -> Script:
         buffers: dict[str, Buffer] = {}
         call = bind(config.kernel, {}, config.memory, buffers)
         timed = [Launch(call, name=config.kernel.name), Mark(SUBMITTED), Finish()]

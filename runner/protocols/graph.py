@@ -13,11 +13,18 @@ from runner.keys.limits import MAX_STEPS
 from runner.keys.trees import Tree
 from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, Section, View
 from runner.script.buffers import Buffer, Call
+from runner.script.indexed import Formula
+from runner.script.loops import step_at
 from runner.script.parts import bind, wait
+from runner.script.rewriting import with_only_awaited_events
 from runner.script.script import Lane, Script
-from runner.script.steps import Flush, Launch, Step
+from runner.script.steps import Flush, Launch, Loop, Step
+from runner.strategies import STRATEGIES
+from runner.strategies.base import Target
 
 NODES = "graph.nodes"
+INDEX = "iteration"
+ITERATION = Formula("iteration", INDEX, frozenset([INDEX]))
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ class Graph(Protocol):
 
     def keys_without_effect(self, config: Config) -> list[str]:
         # Graphs are profiled by default, and a resident kernel's calls have no timestamps.
-        of_commands = ["queue.profiling"] if config.dispatch == "resident" else []
+        of_commands = ["queue.profiling"] if STRATEGIES[config.dispatch].stays else []
         return [*self.unused_keys, *of_commands, *strategies.keys_without_effect(config)]
 
     def kernels_named(self, section: Tree) -> list[str | None]:
@@ -89,59 +96,64 @@ class Graph(Protocol):
         check_bindings(uses, NODES, config.kernel)
         return len(graph.nodes) * graph.iterations
 
-    def script(self, config: Config, is_gpu: bool) -> Script:
-        script = self._as_written(config)
-        return (
-            strategies.rewrite(script, config, is_gpu)
-            if strategies.is_asked_for(config)
-            else script
-        )
+    def script(self, config: Config, target: Target) -> Script:
+        return strategies.rewrite_if_asked(_Launcher(config).script(), config, target)
 
-    def _as_written(self, config: Config) -> Script:
-        graph, queues = GRAPH.of(config), config.queue.count
-        nodes = graph.nodes
-        buffers: dict[str, Buffer] = {}
-        calls = [bind(config.kernel_named(n.kernel), n.bind, config.memory, buffers) for n in nodes]
-        position = {node.name: index for index, node in enumerate(nodes)}
-        node_queues = [(i if n.queue is None else n.queue) % queues for i, n in enumerate(nodes)]
-        hazards = _Hazards()
-        steps: list[Step] = []
-        dependencies: list[tuple[int, int]] = []
-        queue_of = node_queues * graph.iterations  # by each launch's number
-        for number, queue in enumerate(queue_of):
-            iteration, index = divmod(number, len(nodes))
-            implied = hazards.add(number, calls[index])
-            named = {iteration * len(nodes) + position[name] for name in nodes[index].after}
-            dependencies += [(other, number) for other in sorted(implied | named)]
-            earlier = named if config.has_accessors else implied | named
-            elsewhere = {other for other in earlier if queue_of[other] != queue}
-            # OpenCL needs a queue flushed before another queue waits for one of its events.
-            steps += [Flush(queue=q) for q in sorted({queue_of[other] for other in elsewhere})]
-            after = elsewhere if config.queue.name == "in_order" else earlier
-            steps.append(
-                Launch(
-                    calls[index],
-                    queue=queue,
-                    event=number,
-                    after=tuple(sorted(after)),
-                    name=nodes[index].name,
-                    iteration=iteration,
-                )
-            )
+
+class _Launcher:
+    """Makes a graph's steps. Each launch keeps its event under its node's number."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.nodes = nodes = GRAPH.of(config).nodes
+        self.buffers: dict[str, Buffer] = {}
+        kernels = ((config.kernel_named(node.kernel), node.bind) for node in nodes)
+        self.calls = [bind(kernel, names, config.memory, self.buffers) for kernel, names in kernels]
+        count = config.queue.count
+        self.queues = [(i if n.queue is None else n.queue) % count for i, n in enumerate(nodes)]
+        self._places = {node.name: place for place, node in enumerate(nodes)}
+        self._hazards = _Hazards()
+
+    def script(self) -> Script:
+        config, iterations, size = self.config, GRAPH.of(self.config).iterations, len(self.nodes)
+        waits = [self._waits(number) for number in range(iterations * size)]
+        # All iterations after the first wait for the same nodes.
+        first, later = self._iteration(waits[:size]), self._iteration(waits[size : 2 * size])
+        steps: list[Step] = [Loop(INDEX, iterations, first)]
+        if later and later != first:
+            steps = [
+                *(step_at(s, {INDEX: 0}) for s in first),
+                Loop(INDEX, iterations, later, start=1),
+            ]
         if config.queue.skips_events:
-            steps = _with_only_awaited_events(steps)
-        lane = Lane([*steps, *wait(Sync(), queues, [])])
-        return Script(buffers, [lane], queues, dependencies=dependencies)
+            steps = with_only_awaited_events(steps)
+        lane = Lane([*steps, *wait(Sync(), config.queue.count, [])])
+        pairs = [
+            (other, n)
+            for n, (named, implied) in enumerate(waits)
+            for other in sorted(named | implied)
+        ]
+        return Script(self.buffers, [lane], config.queue.count, dependencies=pairs)
 
+    def _waits(self, number: int) -> tuple[set[int], set[int]]:
+        """The earlier launches that a launch names, and those that its buffers imply."""
+        place = number % len(self.nodes)
+        named = {number - place + self._places[name] for name in self.nodes[place].after}
+        return named, self._hazards.add(number, self.calls[place])
 
-def _with_only_awaited_events(steps: list[Step]) -> list[Step]:
-    awaited = {event for step in steps if isinstance(step, Launch) for event in step.after}
-    return [
-        replace(step, event=None)
-        if isinstance(step, Launch) and step.event not in awaited
-        else step
-        for step in steps
-    ]
+    def _iteration(self, waits: list[tuple[set[int], set[int]]]) -> tuple[Step, ...]:
+        steps: list[Step] = []
+        has_accessors = any(buffer.has_accessors for buffer in self.buffers.values())
+        for place, (named, implied) in enumerate(waits):
+            queue, launches = self.queues[place], named if has_accessors else named | implied
+            earlier = [number % len(self.nodes) for number in sorted(launches)]
+            elsewhere = [other for other in earlier if self.queues[other] != queue]
+            # OpenCL needs a queue flushed before another queue waits for one of its events.
+            steps += [Flush(queue=q) for q in sorted({self.queues[other] for other in elsewhere})]
+            after = tuple(elsewhere if self.config.queue.name == "in_order" else earlier)
+            launch = Launch(self.calls[place], queue=queue, event=place, after=after)
+            steps.append(replace(launch, name=self.nodes[place].name, formulas=(ITERATION,)))
+        return tuple(steps)
 
 
 class _Hazards:

@@ -10,10 +10,10 @@ from runner.keys import trees
 from runner.keys.limits import MAX_BYTES, MAX_LAUNCHES, MAX_STEPS
 from runner.keys.trees import Tree
 from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, View
+from runner.script import loops
 from runner.script.buffers import Buffer
 from runner.script.parts import (
     EVENT_WAITS,
-    behind_gate,
     bind,
     drain,
     each_queue,
@@ -22,17 +22,9 @@ from runner.script.parts import (
     wait,
 )
 from runner.script.script import Lane, Script
-from runner.script.steps import (
-    Command,
-    DriverStep,
-    Flush,
-    Gate,
-    Launch,
-    Open,
-    Replay,
-    Step,
-    calls_of,
-)
+from runner.script.steps import Command, DriverStep, Flush, Launch, Step, calls_of
+from runner.strategies import AS_WRITTEN, STRATEGIES
+from runner.strategies.base import Submitting, Target
 
 
 class Launches(Protocol):
@@ -49,7 +41,7 @@ class Launches(Protocol):
         },
         views=[View.BATCHES],
     )
-    unused_keys = ("access", "resident", *HOST_COPY_KEYS)
+    unused_keys = ("access", *strategies.SECTIONS, *HOST_COPY_KEYS)
     has_host_baseline = True
 
     def keys_without_effect(self, config: Config) -> list[str]:
@@ -65,7 +57,9 @@ class Launches(Protocol):
 
     def check(self, config: Config) -> int:
         launches = self.promised_launches(config)
-        is_unrolled = config.may_overlap or config.queue.profiling or config.dispatch == "recorded"
+        strategy = STRATEGIES[config.dispatch]
+        is_recorded = isinstance(strategy, Submitting) and strategy.records
+        is_unrolled = config.may_overlap or config.queue.profiling or is_recorded
         limit = MAX_STEPS if is_unrolled else MAX_LAUNCHES
         if launches > limit:
             problem = f"gives {launches:,} launches a sample, past the limit of {limit:,}"
@@ -76,26 +70,27 @@ class Launches(Protocol):
             raise BadKey("batch", f"{problem}. Lower it or kernel.items.")
         return launches
 
-    def script(self, config: Config, is_gpu: bool) -> Script:
-        if config.dispatch == "resident":
-            raise Unsupported(
-                "a resident kernel serves requests, not launches: use protocol=pingpong"
-            )
-        if config.dispatch == "fused":
-            return self._fused(config, is_gpu)
+    def script(self, config: Config, target: Target) -> Script:
+        strategy = STRATEGIES[config.dispatch]
+        if not isinstance(strategy, Submitting):
+            return self._rewritten(config, target)
         buffers: dict[str, Buffer] = {}
-        lanes = [_Thread(config, number, buffers).lane() for number in range(config.threads)]
+        threads = (_Thread(config, number, buffers) for number in range(config.threads))
+        lanes = [thread.lane(strategy) for thread in threads]
         script = Script(buffers, lanes, config.queue.count)
         first = next(call for step in script.work() for call in calls_of(step))
         return replace(script, once=launch_once(first))
 
-    def _fused(self, config: Config, is_gpu: bool) -> Script:
+    def _rewritten(self, config: Config, target: Target) -> Script:
+        strategy = STRATEGIES[config.dispatch]
+        if strategy.stays:
+            problem = f"a {strategy.name} kernel serves requests, not launches"
+            raise Unsupported(f"{problem}: use protocol=pingpong")
         if config.threads > 1 or config.sync.name == "flush":
-            raise Unsupported(
-                "dispatch=fused makes one launch of a sample: use one thread and a wait"
-            )
-        plain = self.script(replace(config, dispatch="enqueue", sync=Sync()), is_gpu)
-        return strategies.rewrite(plain, config, is_gpu)
+            problem = f"{strategy.setting} makes one launch of a sample"
+            raise Unsupported(f"{problem}: use one thread and a wait")
+        plain = self.script(replace(config, dispatch=AS_WRITTEN.name, sync=Sync()), target)
+        return strategies.rewrite(plain, config, target)
 
 
 def _batches(config: Config) -> int:
@@ -114,8 +109,10 @@ class _Thread:
         self.queues = list(range(number, count, config.threads)) or [number % count]
         self.may_overlap = len(self.queues) > 1 or config.queue.name == "out_of_order"
 
-    def lane(self) -> Lane:
+    def lane(self, strategy: Submitting) -> Lane:
         """The launches, with what `sync` and `dispatch` put around them."""
+        if self.may_overlap and strategy.records:
+            raise Unsupported(f"{strategy.setting} needs a single in-order queue")
         config, steps = self.config, self._submission()
         sync, queues = config.sync, len(self.queues)
         events: list[int] = []
@@ -130,32 +127,27 @@ class _Thread:
                 *each_queue(Flush, queues)[1:],
                 Launch(call, after=tuple(events), name="signal"),
             ]
-        before: list[Step] = []
-        if config.dispatch == "gated":
-            gated = behind_gate(steps, config.queue.name == "in_order")
-            before = [Gate(event="gate"), *gated, *each_queue(Flush, queues)]
-            steps = [Open(after=("gate",))]
-        parts = [*steps, *wait(sync, queues, events, spin)], before, drain(config, queues)
-        return Lane(*([self._on_its_queue(step) for step in part] for part in parts))
+        sent = strategy.submit(steps, config, queues)
+        timed = [*sent.timed, *wait(sync, queues, events, spin)]
+        parts = timed, sent.before, [*sent.after, *drain(config, queues)]
+        return Lane(*(loops.each_replaced(part, self._on_its_queue) for part in parts))
 
-    def _on_its_queue(self, step: Step) -> Step:
+    def _on_its_queue(self, step: Step) -> list[Step]:
         if isinstance(step, DriverStep) and self.config.threads > 1:
-            return replace(step, queue=self.queues[step.queue])
-        return step
+            return [replace(step, queue=self.queues[step.queue])]
+        return [step]
 
     def _submission(self) -> list[Step]:
         """The launches, and the flushes between their batches."""
         config = self.config
         flushes = each_queue(Flush, len(self.queues)) if config.sync.name == "flush" else []
         if not self.may_overlap:
-            own = self._own_outputs(0) if config.may_overlap else {}  # with other threads' launches
-            call, name = bind(config.kernel, own, config.memory, self.buffers), config.kernel.name
-            batch: Step = Launch(call, config.batch, name=name)
-            if config.dispatch == "recorded":
-                batch = Replay((call,) * config.batch, name=name)
-            return [batch, *flushes] * _batches(config)
-        if config.dispatch == "recorded":
-            raise Unsupported("dispatch=recorded needs a single in-order queue")
+            apart = (
+                self._own_outputs(0) if config.may_overlap else {}
+            )  # from other threads' launches
+            call = bind(config.kernel, apart, config.memory, self.buffers)
+            batch = Launch(call, config.batch, name=config.kernel.name)
+            return loops.repeated([batch, *flushes], _batches(config), "batch number")
         steps: list[Step] = []
         for first in range(0, config.batch * _batches(config), config.batch):
             steps += [*map(self._apart, range(first, first + config.batch)), *flushes]

@@ -20,6 +20,7 @@ from runner.script.script import Script
 from runner.script.steps import Command
 from runner.sequences.instructions import KEY, normalise_steps, words_in_formulas
 from runner.sequences.translation import SequenceKeys, translate
+from runner.strategies.base import Target
 
 MOVING = ("write", "read", "map", "copy")
 SEQUENCE = Section(
@@ -73,13 +74,8 @@ class Sequence(Protocol):
             isinstance(step, Command) for step in translate(config, SEQUENCE.of(config)).work()
         )
 
-    def script(self, config: Config, is_gpu: bool) -> Script:
-        script = translate(config, SEQUENCE.of(config))
-        return (
-            strategies.rewrite(script, config, is_gpu)
-            if strategies.is_asked_for(config)
-            else script
-        )
+    def script(self, config: Config, target: Target) -> Script:
+        return strategies.rewrite_if_asked(translate(config, SEQUENCE.of(config)), config, target)
 
 
 def _moves_data(steps: object) -> bool:

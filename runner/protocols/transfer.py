@@ -21,10 +21,10 @@ from runner.protocols.base import (
 )
 from runner.script.buffers import Buffer, Call
 from runner.script.helpers import Role, helper_kernel, scalar, words
-from runner.script.layout import SUBMITTED
 from runner.script.parts import chained
 from runner.script.script import Lane, Outcome, Script
 from runner.script.steps import (
+    SUBMITTED,
     TOKEN_STEP,
     WORD_MASK,
     CopyFromView,
@@ -43,6 +43,7 @@ from runner.script.steps import (
     Word,
     Write,
 )
+from runner.strategies.base import Target
 
 PATTERN = 2654435761  # as in kernels/transfer.cl
 GPU_GROUP, CPU_GROUP = 256, 4096
@@ -110,13 +111,13 @@ class Transfers(Protocol):
     def problem_size(self, settings: Tree) -> object:
         return settings["transfer"]
 
-    def script(self, config: Config, is_gpu: bool) -> Script:
+    def script(self, config: Config, target: Target) -> Script:
         keys = TRANSFER.of(config)
         length, to_device = keys.bytes // WORD_BYTES, keys.direction == "to_device"
         data = words("data", length, f"uint32(i) * uint32({PATTERN})" if to_device else None)
         totals = words("totals", 2)
         entry = "consume" if to_device else "produce"
-        items, group = _work_sizes(length, is_gpu)
+        items, group = _work_sizes(length, target.device.is_gpu)
         arguments = data, totals, scalar("length", length)
         kernel = helper_kernel(Role.TRANSFER, *arguments, entry=entry, items=items, group=group)
         launch = Launch(Call(kernel, {"data": "data", "totals": "totals"}), name=entry)
@@ -127,12 +128,13 @@ class Transfers(Protocol):
             receive = Receive(Word("data", place=Place.INCOMING))
             timed = [launch, Mark(SUBMITTED), *TO_HOST[config.access], receive]
         is_direct = config.access == "direct"
+        buffers = {
+            "data": Buffer(data, config.memory, direct=is_direct, has_host_copies=True),
+            "totals": Buffer(totals, "device"),
+        }
         return Script(
-            {
-                "data": Buffer(data, config.memory, direct=is_direct, has_host_copies=True),
-                "totals": Buffer(totals, "device"),
-            },
-            [Lane(chained(config, timed))],
+            buffers,
+            [Lane(chained(config, timed, buffers))],
             check=functools.partial(_check, to_device=to_device),
             outputs=["data"],
             finals=_after_one_sample(data, totals, config.memory, to_device),

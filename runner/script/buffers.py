@@ -1,6 +1,6 @@
 """What steps work on: buffers, and kernels that are bound to them."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 from runner.arguments.buffer import BufferArgument
 from runner.config.schema import Kernel
+from runner.script.indexed import Formula
 
 Array = NDArray[Any]
+ACCESSOR = "accessor"  # a value of `memory`
 
 
 class Polling(StrEnum):
@@ -55,6 +57,12 @@ class Buffer:
     needs_map_or_flags: bool = False
     host_memory: str = "pageable"  # these two are for its outgoing and incoming copies
     host_offset: int = 0
+    contents: bytes | None = None  # in the place of the argument's initial data
+
+    @property
+    def has_accessors(self) -> bool:
+        """Whether the runtime orders its commands by itself, and the host maps it with none."""
+        return self.memory == ACCESSOR
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -77,3 +85,6 @@ class Call:
     # Calls with the same text here share one kernel object, as the passes of a program's loop do.
     # SetArgument steps then tell the driver what differs.
     shares: str | None = None
+    formulas: tuple[Formula, ...] = ()  # for its arguments, sizes and windows
+    # What it becomes in each pass. Calls are told apart by identity, so each is made only once.
+    variants: dict[Hashable, "Call"] = field(default_factory=dict, init=False, repr=False)

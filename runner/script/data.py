@@ -24,6 +24,8 @@ Names = Mapping[str, Any]
 def initial_data(buffer: Buffer, inputs: StoredFiles, draw: int = 0) -> Array:
     """With another `draw`, `random` gives other numbers."""
     argument = buffer.argument
+    if buffer.contents is not None:
+        return np.frombuffer(buffer.contents, argument.dtype).copy()
     elements = np.zeros(argument.length, argument.dtype)
     for part in argument.parts:
         if formula := argument.init_of(part):

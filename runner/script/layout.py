@@ -1,17 +1,18 @@
 """Lays a script out for an engine: numbers its events, and gives each reading a column."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from runner.config.schema import ACCESSOR
 from runner.script.buffers import Array
+from runner.script.outline import outline_of
+from runner.script.paths import LAUNCH_COUNT
 from runner.script.script import Lane, Script
 from runner.script.steps import (
     STAMPS,
+    SUBMITTED,
     Add,
     Collect,
     Command,
@@ -20,19 +21,14 @@ from runner.script.steps import (
     Jump,
     JumpIfWithin,
     Label,
-    Launch,
-    Map,
     Mark,
     MarkIfAsked,
-    Meet,
-    Release,
     Status,
     Step,
-    Transfer,
-    Unmap,
+    users_calls,
 )
+from runner.script.wrapper import Wrapper
 
-SUBMITTED = "submitted"  # the mark after a lane's last non-blocking call
 USERS_MARK = "mark_"  # starts the name of each mark that becomes a column of `samples/`
 SAMPLES_PER_ASKED_MARK = 32
 NOT_TAKEN = -1  # in the place of a duration whose mark the sample has not asked for
@@ -81,16 +77,18 @@ class Layout:
                 for index in jumps.pop(step.name, []):
                     placed[index] = replace(placed[index], skip=len(placed) - index - 1)
                 continue
-            event, after, own_users = None, tuple[int, ...](), set[type]()
+            event, after, users_of_event = None, tuple[int, ...](), set[type]()
             if isinstance(step, DriverStep):
                 after = tuple(slots[name] for name in step.after)
                 event = None if step.event is None else slots.setdefault(step.event, len(slots))
-                own_users = users[step.event]  # which the later steps add to
+                users_of_event = users[step.event]  # which the later steps add to
                 for name in step.after:
                     users[name].add(type(step))
             elif isinstance(step, Jump | JumpIfWithin):
                 jumps[step.to].append(len(placed))
-            placed.append(PlacedStep(step, event, after, self._column_of(step), users=own_users))
+            placed.append(
+                PlacedStep(step, event, after, self._column_of(step), users=users_of_event)
+            )
         self.events = max(self.events, len(slots))
         return placed
 
@@ -106,85 +104,32 @@ class Layout:
 
 
 def lay_out(script: Script, profiling: bool = False, idle: Step | None = None) -> Layout:
-    layout = Layout()
-    meet = [Meet()] if len(script.lanes) > 1 else []
-    head = [Mark("resetting"), *script.reset, Mark("reset")] if script.reset else []
-    head += [idle] if idle else []
-    for number, lane in enumerate(script.lanes):
-        if profiling:
-            lane = _profiled(lane, script, layout.profiled, meet)
-        # The lanes meet once all are ready and once the clock has been read, so that none starts
-        # early. The meetings at either end keep a reset away from the other lanes' work.
-        timed = [*meet, Mark("start"), *meet, *_undisturbed(lane.timed), *meet, Mark("stop")]
-        steps = [*meet, *_released([*lane.before, *timed, *lane.after]), *meet]
-        if number:
-            steps = [_renamed(step, number) for step in steps]
-        else:
-            if len(steps) > len(timed):
-                head, steps = [*head, Mark("begin")], [*steps, Mark("end")]
-            layout.restart, steps = len(head), [*head, *steps]
-        layout.lanes.append(layout.place(steps))
-    layout.prologue = layout.place(_released(script.prologue))
-    layout.epilogue = layout.place(_released(script.epilogue))
+    """This is where loops are flattened, so that an engine only replays steps."""
+    outline = outline_of(script, profiling, idle, _flat)
+    layout = Layout(restart=outline.restart, profiled=outline.profiled)
+    layout.lanes = list(map(layout.place, outline.lanes))
+    layout.prologue, layout.epilogue = map(layout.place, (outline.prologue, outline.epilogue))
     return layout
 
 
-def _undisturbed(steps: Sequence[Step]) -> Iterator[Step]:
-    """Few samples read the clock between a launch and a blocking transfer.
-
-    On some hosts the 40 ns that a reading takes there make NVIDIA's OpenCL a microsecond faster
-    than it is in a user's program.
-    """
-    for step, following in itertools.pairwise([*steps, Step()]):
-        blocks_next = isinstance(following, Transfer) and following.blocking
-        yield MarkIfAsked(SUBMITTED) if blocks_next and step == Mark(SUBMITTED) else step
+def _flat(lane: Lane) -> Lane:
+    lane = lane.flat
+    if any(isinstance(step, JumpIfWithin) for step in lane.timed):
+        return replace(lane, timed=list(_counting_launches(lane.timed)))
+    return lane
 
 
-def _renamed(step: Step, lane: int) -> Step:
-    """The marks that every lane has get columns of their own."""
-    if isinstance(step, Mark) and step.name in ("start", "stop", "drained", SUBMITTED):
-        return replace(step, name=f"{step.name} in lane {lane}")
-    return step
-
-
-def _released(steps: Sequence[Step]) -> list[Step]:
-    keeps_events = any(isinstance(step, DriverStep) and step.event is not None for step in steps)
-    return [*steps, Release()] if keeps_events else list(steps)
-
-
-def _profiled(lane: Lane, script: Script, profiled: list[Command], meet: Sequence[Step]) -> Lane:
-    """With the clock read around each command, and its stamps collected. Adds to `profiled`."""
-
-    def is_host_accessor(step: Step) -> bool:
-        """That is no command, and has no event."""
-        return isinstance(step, Map | Unmap) and script.buffers[step.buffer].memory == ACCESSOR
-
-    def watched(steps: Sequence[Step]) -> Iterator[Step]:
-        for step in steps:
-            if not isinstance(step, Command) or is_host_accessor(step):
-                yield step
-                continue
-            for command in _one_by_one(step):
-                number = len(profiled)
-                if command.event is None:
-                    command = replace(command, event=("profiled", number))
-                profiled.append(command)
-                yield from (Mark(f"call {number}"), command, Mark(f"return {number}"))
-
-    first = len(profiled)
-    before, timed = list(watched(lane.before)), list(watched(lane.timed))
-    collects = (
-        Collect(f"stamps {number}", after=(command.event,))
-        for number, command in enumerate(profiled[first:], first)
-    )
-    return Lane(timed, before, [*lane.after, *meet, Mark("drained"), *collects])
-
-
-def _one_by_one(step: Command) -> list[Command]:
-    """A repeated launch as single ones. Its event is that of the last."""
-    if not isinstance(step, Launch):
-        return [step]
-    return [*[replace(step, count=1, event=None)] * (step.count - 1), replace(step, count=1)]
+def _counting_launches(steps: Sequence[Step]) -> Iterator[Step]:
+    """A sample that can end early records how many of the user's launches it made."""
+    uncounted = 0
+    for step in steps:
+        if isinstance(step, Jump | JumpIfWithin | Label):
+            yield Add(LAUNCH_COUNT, uncounted)
+            uncounted = 0
+        yield step
+        kernels = (call.kernel for call in users_calls(step))
+        uncounted += sum(k.launches if isinstance(k, Wrapper) else 1 for k in kernels)
+    yield Add(LAUNCH_COUNT, uncounted)
 
 
 def durations(rows: Array, layout: Layout) -> dict[str, Array]:
@@ -194,12 +139,12 @@ def durations(rows: Array, layout: Layout) -> dict[str, Array]:
         difference: Array = rows[:, layout.columns[second]] - rows[:, layout.columns[first]]
         return difference
 
-    found = {"total_ns": since("start", "stop"), "untimed_ns": np.zeros(len(rows), np.int64)}
+    parts = {"total_ns": since("start", "stop"), "untimed_ns": np.zeros(len(rows), np.int64)}
     if "begin" in layout.columns:
-        found["untimed_ns"] = since("begin", "end") - found["total_ns"]
+        parts["untimed_ns"] = since("begin", "end") - parts["total_ns"]
     if "reset" in layout.columns:
-        found["untimed_ns"] += since("resetting", "reset")
+        parts["untimed_ns"] += since("resetting", "reset")
     if submitted := [since("start", name) for name in layout.columns if name.startswith(SUBMITTED)]:
-        found["submit_ns"] = np.maximum(np.max(submitted, axis=0), NOT_TAKEN)
+        parts["submit_ns"] = np.maximum(np.max(submitted, axis=0), NOT_TAKEN)
     marks = (name for name in layout.columns if name.startswith(USERS_MARK))
-    return found | {f"{name}_ns": since("start", name) for name in marks}
+    return parts | {f"{name}_ns": since("start", name) for name in marks}

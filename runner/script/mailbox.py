@@ -1,16 +1,17 @@
 """The host's side of the mailbox in kernels/resident.cl."""
 
 import functools
+from collections.abc import Callable
 
 from runner.arguments.scalar import ScalarArgument
 from runner.config.schema import HOLDOFF
 from runner.errors import WrongResult
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, scalar, words
-from runner.script.layout import SUBMITTED
 from runner.script.parts import nanoseconds
 from runner.script.script import Lane, Outcome, Script
 from runner.script.steps import (
+    SUBMITTED,
     TOKEN_STEP,
     WORD_MASK,
     Await,
@@ -21,6 +22,7 @@ from runner.script.steps import (
     Send,
     SkipIfEqual,
     Sleep,
+    Step,
     Store,
     WhileEqual,
     Word,
@@ -35,9 +37,6 @@ SPIN_LIMIT_NS = 2 * 10**9
 LIFE_NS = 4 * 10**8
 # Polls without a request before the kernel leaves: tens of milliseconds on either kind of device.
 GPU_PATIENCE, CPU_PATIENCE = 50_000, 50_000_000
-HAS_NO_STAMPS = (
-    "a resident kernel's requests are not commands, and have no stamps: set queue.profiling=false"
-)
 BOX = words("box", BOX_WORDS)
 
 
@@ -55,24 +54,30 @@ def serve(patience: int, holdoff: int = HOLDOFF) -> Launch:
     return Launch(Call(kernel, {"box": "box"}, helper=True))
 
 
+def start_if_gone(launch: Launch, alive: Word, tell: Callable[[int], Step]) -> list[Step]:
+    """Starts a kernel that stays, untimed, whenever it has left or has run for long."""
+    start = [
+        tell(QUIT),
+        Finish(),
+        tell(NO_REQUEST),
+        Store(alive, STARTING),
+        launch,
+        Flush(),
+        WhileEqual(alive, STARTING, SPIN_LIMIT_NS),
+    ]
+    return [SkipIfEqual(alive, RUNNING, len(start), LIFE_NS), *start]
+
+
 def resident_script(
     memory: str, patience: int, holdoff: int = HOLDOFF, sleep_us: float = 0
 ) -> Script:
-    """A round trip through a kernel that stays. It is started again, untimed, when it has left."""
-    start = [
-        Store(REQUEST, QUIT),
-        Finish(),
-        Store(REQUEST, NO_REQUEST),
-        Store(ALIVE, STARTING),
-        serve(patience, holdoff),
-        Flush(),
-        WhileEqual(ALIVE, STARTING, SPIN_LIMIT_NS),
-    ]
+    """A round trip through a kernel that stays."""
+    start = start_if_gone(serve(patience, holdoff), ALIVE, functools.partial(Store, REQUEST))
     sleep = [Sleep(nanoseconds(sleep_us))] if sleep_us else []
     timed = [Send(REQUEST), Mark(SUBMITTED), *sleep, Await(REPLY, SPIN_LIMIT_NS, ALIVE.index)]
     return Script(
         {"box": Buffer(BOX, memory, direct=True, carries_token=True, polling=Polling.BY_BOTH)},
-        [Lane(timed, before=[SkipIfEqual(ALIVE, RUNNING, len(start), LIFE_NS), *start])],
+        [Lane(timed, before=start)],
         # Some drivers compile at the first launch, which must not count against the spin's limit.
         prologue=[serve(0, holdoff), Finish()],
         epilogue=[Store(REQUEST, QUIT), Finish()],
@@ -83,9 +88,9 @@ def resident_script(
 def check_token(outcome: Outcome, word: Word) -> None:
     """The engine checks each reply. This also catches samples in which neither side moved."""
     expected = outcome.samples * (TOKEN_STEP + 1) & WORD_MASK
-    found = int(outcome.read(word.buffer)[word.index]) & WORD_MASK
-    if found != expected or outcome.token != expected:
+    on_device = int(outcome.read(word.buffer)[word.index]) & WORD_MASK
+    if on_device != expected or outcome.token != expected:
         raise WrongResult(
             f"after {outcome.samples} round trips the value should be {expected}, but the device "
-            f"has {found} and the host {outcome.token}: a request or a reply was skipped"
+            f"has {on_device} and the host {outcome.token}: a request or a reply was skipped"
         )

@@ -1,15 +1,15 @@
 """Pieces that several protocols build their scripts from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from runner.config.bindings import Bind, buffers_of
 from runner.config.schema import Config, Kernel, Sync
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, words
-from runner.script.layout import SUBMITTED
 from runner.script.script import Lane, Script
 from runner.script.steps import (
+    SUBMITTED,
     Await,
     Callback,
     Command,
@@ -76,33 +76,14 @@ def signal(name: str, buffers: dict[str, Buffer]) -> tuple[Call, Await]:
     return Call(kernel, {"value": name}, helper=True), Await(Word(name))
 
 
-def behind_gate(steps: Sequence[Step], in_order: bool) -> list[Step]:
-    """The same commands, none of which starts before the event "gate"."""
-    gated: list[Step] = []
-    held: set[int] = set()  # in-order queues whose first command holds back the rest
-    for step in steps:
-        if not isinstance(step, Command) or step.queue in held:
-            gated.append(step)
-            continue
-        if isinstance(step, Launch) and step.count > 1:
-            gated.append(replace(step, count=1, event=None, after=("gate",)))
-            gated.append(replace(step, count=step.count - 1))
-        else:
-            gated.append(replace(step, after=(*step.after, "gate")))
-        if in_order:
-            held.add(step.queue)
-    return gated
-
-
 def drain(config: Config, queues: int) -> list[Step]:
-    """Untimed. After a spin the kernel may still run, and after a poll a recording may be busy."""
-    is_replay_pending = config.dispatch == "recorded" and config.sync.name in ("poll", "callback")
-    return each_queue(Finish, queues) if config.sync.name == "spin" or is_replay_pending else []
+    """Untimed. After a spin the kernel may still run."""
+    return each_queue(Finish, queues) if config.sync.name == "spin" else []
 
 
-def chained(config: Config, steps: Sequence[Step]) -> list[Step]:
+def chained(config: Config, steps: Sequence[Step], buffers: Mapping[str, Buffer]) -> list[Step]:
     """On an out-of-order queue, makes each command wait for the last, unless accessors do."""
-    if config.queue.name == "in_order" or config.has_accessors:
+    if config.queue.name == "in_order" or any(b.has_accessors for b in buffers.values()):
         return list(steps)
     linked: list[Step] = []
     previous: tuple[EventName, ...] = ()

@@ -1,9 +1,11 @@
 """A script: all that one sample does, as plain data."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from runner.script.buffers import Array, Buffer, Call, Polling
+from runner.script.loops import Flattener
 from runner.script.paths import without_jumps
 from runner.script.steps import JumpIfWithin, Step, calls_of, launches_in
 
@@ -15,6 +17,12 @@ class Lane:
     timed: Sequence[Step]
     before: Sequence[Step] = ()
     after: Sequence[Step] = ()
+
+    @functools.cached_property
+    def flat(self) -> "Lane":
+        """The same with no Loop, as an engine runs it and as the checks follow it."""
+        before, timed, after = map(Flattener().flat, (self.before, self.timed, self.after))
+        return Lane(timed, before, after)
 
 
 @dataclass(frozen=True)
@@ -58,9 +66,9 @@ class Script:
     endings: Sequence[Mapping[str, str]] = ({},)
 
     def work(self) -> Iterator[Step]:
-        """The steps that lead to a sample's results, lane by lane."""
+        """The steps that lead to a sample's results, lane by lane and pass by pass."""
         for lane in self.lanes:
-            yield from (*lane.before, *lane.timed)
+            yield from (*lane.flat.before, *lane.flat.timed)
 
     def calls(self) -> list[Call]:
         """Each different one in `work`, once."""
@@ -79,6 +87,10 @@ class Script:
     @property
     def polls(self) -> bool:
         return any(buffer.polling != Polling.NONE for buffer in self.buffers.values())
+
+    @property
+    def has_accessors(self) -> bool:
+        return any(buffer.has_accessors for buffer in self.buffers.values())
 
     @property
     def has_jumps(self) -> bool:

@@ -15,12 +15,14 @@ from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 
 from runner.script.buffers import Call
+from runner.script.indexed import Formula
 
 TOKEN_STEP = 1_000_003  # odd, and the kernel adds 1, so requests are always odd
 WORD_MASK = 2**32 - 1
 STAMPS = ("queued", "submitted", "started", "ended")  # the timestamps that a command can have
+SUBMITTED = "submitted"  # the mark after a lane's last non-blocking call
 
-EventName = Hashable  # any value that is unique within a lane's sample
+EventName = Hashable  # it stands for the latest step of the lane that has kept an event under it
 
 
 class Place(IntEnum):
@@ -53,6 +55,26 @@ class Step:
     """One thing that an engine does."""
 
     position: str | None = field(default=None, kw_only=True)  # in the user's sequence
+    formulas: tuple[Formula, ...] = field(default=(), kw_only=True)  # only inside a Loop
+
+
+@dataclass(frozen=True)
+class Loop(Step):
+    """Repeats its body, with the index going through `passes`. loops.py works with these.
+
+    A loop that the device ends has a JumpIfWithin in its body, and that jump's Label after it.
+    Where `stop` has a formula, the field holds the least that the formula gives.
+    """
+
+    index: str  # the user's name for it, or else one that no formula can hold
+    stop: int
+    body: tuple[Step, ...]
+    start: int = 0
+    stride: int = 1
+
+    @property
+    def passes(self) -> range:
+        return range(self.start, self.stop, self.stride)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +82,7 @@ class DriverStep(Step):
     """A step that the backend performs. The engine performs all others."""
 
     queue: int = 0
-    event: EventName = None  # keeps the step's event under this name
+    event: EventName = None  # keeps the step's event under this name, until another takes it
     after: tuple[EventName, ...] = ()  # the events that it waits for, or acts on
 
 
@@ -84,7 +106,7 @@ class Launch(Command):
 class Replay(Command):
     """Enqueues launches that were recorded beforehand."""
 
-    calls: tuple[Call, ...]
+    body: tuple[Step, ...]  # single launches, and loops of those
 
 
 @dataclass(frozen=True)
@@ -389,10 +411,9 @@ class PostTag(WordStep):
 
 
 def calls_of(step: Step) -> tuple[Call, ...]:
-    """The calls in a step, with a repeated launch's only once."""
-    if isinstance(step, Launch):
-        return (step.call,)
-    return step.calls if isinstance(step, Replay) else ()
+    """The calls in a step of a flat script, with a repeated launch's only once."""
+    launches = step.body if isinstance(step, Replay) else (step,)
+    return tuple(launch.call for launch in launches if isinstance(launch, Launch))
 
 
 def users_calls(step: Step) -> list[Call]:

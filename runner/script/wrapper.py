@@ -3,9 +3,11 @@
 This is its description. programs/wrapping.py writes its source, around the user's unchanged one.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from runner.config.schema import Kernel
+from runner.script.indexed import Number
 
 SLOTS_AT_ONCE = 4  # that a work-item asks for before it looks at any, since each takes a while
 ARGUMENT_PREFIX = "ll_arg_"  # no name in wrapper.jinja starts so, and none can hide an argument
@@ -24,31 +26,54 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Passed:
+    """What a kernel gets for one argument: a parameter of the wrapper, or something of its type."""
+
+    parameter: str
+    offset: Number = 0  # the bytes by which a pointer moves on
+    value: str | None = None  # an expression that takes the parameter's place
+    address: str | None = None  # or where such a value lies
+
+
+@dataclass(frozen=True)
 class InnerCall:
     """A launch, as a function call."""
 
     kernel: Kernel
-    parameters: tuple[str, ...]  # of the wrapper: one for each of the kernel's arguments
+    arguments: tuple[Passed, ...]
+    global_size: tuple[Number, ...]
     place: str  # for messages
 
-
-@dataclass(frozen=True)
-class InnerFill:
-    """A fill, which the work-items share."""
-
-    target: Span
-    pattern: bytes
+    @property
+    def parameters(self) -> list[str]:
+        return [argument.parameter for argument in self.arguments]
 
 
 @dataclass(frozen=True)
-class InnerCopy:
-    """A copy, which the work-items share."""
+class InnerMove:
+    """A fill or a copy, whose units the work-items share."""
 
-    source: Span
-    target: Span
+    target: str  # these two are addresses of bytes
+    source: str | bytes  # or else a pattern
+    nbytes: Number
+    unit: int  # the bytes that a work-item moves at a time
+    period: int = 0  # for a pattern that lies at an address, its bytes
 
 
-Inner = InnerCall | InnerFill | InnerCopy
+@dataclass(frozen=True)
+class InnerLoop:
+    """A loop, which each work-item goes through."""
+
+    head: str  # `for (...)`
+    body: tuple["Inner", ...]
+
+
+Inner = InnerCall | InnerMove | InnerLoop
+
+
+def statements_in(body: Sequence[Inner]) -> Iterator[InnerCall | InnerMove]:
+    for inner in body:
+        yield from statements_in(inner.body) if isinstance(inner, InnerLoop) else (inner,)
 
 
 def slots_for(nbytes: int) -> int:
@@ -102,11 +127,11 @@ class Wrapper(Kernel):
     """Its `source` has the ending of the kernels' language, and tells wrappers apart."""
 
     body: tuple[Inner, ...] = ()
+    launches: int = 0  # those of the loop as it is written for which one run of the body stands
     mailbox: Mailbox | None = None
     # The parameters that point into a buffer which changes while the wrapper runs.
     changing: frozenset[str] = frozenset()
 
     @property
     def calls(self) -> list[InnerCall]:
-        """Each different one, once."""
-        return list({id(own): own for own in self.body if isinstance(own, InnerCall)}.values())
+        return [inner for inner in statements_in(self.body) if isinstance(inner, InnerCall)]

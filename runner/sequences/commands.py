@@ -1,8 +1,10 @@
-"""One pass of one instruction, as a command: its formulas worked out, and held to its buffers."""
+"""One pass of one instruction, as a step that is held to its buffers, and has its formulas."""
 
+import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +18,13 @@ from runner.config.schema import Config, Kernel
 from runner.errors import BadKey, suggest
 from runner.keys.numerals import to_number
 from runner.script.buffers import Buffer, Call
-from runner.script.steps import Command, Copy, Fill, Map, Read, Unmap, Write
+from runner.script.indexed import Formula, formula_of
+from runner.script.parts import nanoseconds
+from runner.script.steps import Command, Copy, Fill, JumpIfWithin, Map, Read, Sleep, Unmap, Write
 from runner.sequences.instructions import Instruction, Until
 
 LARGEST_EXACT = 2**53  # the loop compares numbers as doubles
+LONGEST_IDLE_US = 1e8
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,11 @@ class Pass:
     def numbers(self, kernel: Kernel | None = None) -> dict[str, float]:
         """A launch also has those of its own kernel, which count for more."""
         return {**self.config.kernel.numbers, **(kernel.numbers if kernel else {}), **self.indices}
+
+    def formula(
+        self, target: str, text: str | None, kernel: Kernel | None = None, **convert: Any
+    ) -> tuple[Formula, ...]:
+        return formula_of(target, text, self.numbers(kernel), self.indices, **convert)
 
     def value(
         self, text: str | None, option: str, kernel: Kernel | None = None
@@ -89,13 +99,24 @@ class Pass:
         first = self.count(given.offset or "0", "offset", 0)
         length = self.count(given.length, "length", 1) if given.length else argument.length - first
         offset, nbytes = _bytes_within(name, argument, first, max(length, 1))
+        rest = f"{argument.length} - ({given.offset})" if self.formula("", given.offset) else None
+        part = self.formula("offset", _in_bytes(given.offset, argument))
+        part += self.formula("nbytes", _in_bytes(given.length or rest, argument))
         if verb == "fill":
-            return Fill(name, offset, nbytes, _pattern(argument, self.value(given.value, "value")))
+            as_pattern = functools.partial(_pattern, argument)
+            pattern = as_pattern(self.value(given.value, "value"))
+            part += self.formula("pattern", given.value, convert=as_pattern)
+            return Fill(name, offset, nbytes, pattern, formulas=part)
         if verb == "copy":
-            return self._copy(given, first, length)
-        return kind(name, given.is_blocking, offset=offset, nbytes=nbytes)
+            target, target_offset = self._target(given, first, length)
+            part += self.formula(
+                "target_offset", _in_bytes(given.to_offset or given.offset, argument)
+            )
+            return Copy(name, offset, nbytes, target, target_offset, formulas=part)
+        return kind(name, given.is_blocking, offset=offset, nbytes=nbytes, formulas=part)
 
-    def _copy(self, given: Instruction, first: int, length: int) -> Copy:
+    def _target(self, given: Instruction, first: int, length: int) -> tuple[str, int]:
+        """Of a copy, and the byte at which it starts there."""
         if given.to is None:
             raise BadKey("to", "is missing. Write `{copy: a, to: b}`.")
         name, source = given.what or "", self.buffer(given.what, "copy")
@@ -108,8 +129,17 @@ class Pass:
             raise BadKey(
                 "to", "overlaps what is copied. Set length and to_offset so that it does not."
             )
-        target_offset, _ = _bytes_within(given.to, target, target_first, length)
-        return Copy(name, *_bytes_within(name, source, first, length), given.to, target_offset)
+        return given.to, _bytes_within(given.to, target, target_first, length)[0]
+
+    def sleep(self, text: str | None) -> Sleep:
+        try:
+            us = self.value(text, "idle")
+        except BadKey as error:
+            raise BadKey("idle", f"cannot idle: {error.problem}") from None
+        if isinstance(us, tuple) or not 0 <= us <= LONGEST_IDLE_US:
+            raise BadKey("idle", f"cannot idle for {text!r}. Give microseconds, up to 1e8.")
+        varying = self.formula("nanoseconds", _times(text, 1000), convert=round)
+        return Sleep(nanoseconds(us), formulas=varying)
 
     def call(self, given: Instruction, position: str) -> Call:
         kernel = self.config.kernel_named(given.what)
@@ -134,7 +164,25 @@ class Pass:
             numbers = self.numbers(kernel)
             sizes = {name: read_sizes(name, size, numbers, "") for name, size in written.items()}
             kernel = replace(with_sizes(kernel, sizes, ""), args=tuple(arguments.values()))
-        return Call(kernel, buffers, windows=windows, shares=position)
+        varying = tuple(self._formulas_of_call(given, kernel, buffers))
+        return Call(kernel, buffers, windows=windows, shares=position, formulas=varying)
+
+    def _formulas_of_call(
+        self, given: Instruction, kernel: Kernel, buffers: Mapping[str, str]
+    ) -> Iterator[Formula]:
+        for name, offset in given.windows.items():
+            start = _in_bytes(offset, self.buffers[buffers[name]].argument)
+            yield from self.formula(f"windows.{name}", start, kernel)
+        for part, text in given.args.items():
+            yield from self.formula(f"args.{part}", text, kernel)
+        sizes = {name: getattr(given, name) for name in SIZES}
+        if kernel.round_up and kernel.local_size:
+            asked = given.global_size or self.config.kernel_named(given.what).global_size
+            pairs = zip(asked, given.local_size or kernel.local_size, strict=True)
+            sizes["global_size"] = [f"round_up({size}, {unit})" for size, unit in pairs]
+        for name, texts in sizes.items():
+            for axis, text in enumerate(texts):
+                yield from self.formula(f"{name}.{axis}", text, kernel)
 
     def _window(self, argument: BufferArgument, name: str, offset: str, kernel: Kernel) -> int:
         option = f"bind.{argument.name}"
@@ -154,8 +202,7 @@ class Pass:
             raise BadKey(option, f"{problem}. Change the offset.")
         return start
 
-    def ending_range(self, until: Until) -> tuple[float, float]:
-        """The lowest and the highest value that end the loop."""
+    def ending(self, until: Until, label: str) -> JumpIfWithin:
         argument = self.buffer(until.buffer, "until.buffer")
         if argument.dtype.fields or argument.type == "half":
             raise BadKey("until.buffer", f"holds {argument.type}. Use integers, floats or doubles.")
@@ -166,10 +213,34 @@ class Pass:
         if isinstance(bound, tuple) or abs(bound) > LARGEST_EXACT:
             raise BadKey(option, f"is {bound}. Give one number, of at most 2**53.")
         if until.below:
-            return -math.inf, math.nextafter(bound, -math.inf)
+            varying = self.formula("high", until.below, convert=_just_below)
+            return JumpIfWithin(
+                label, until.buffer, -math.inf, _just_below(bound), formulas=varying
+            )
         if problem := why_unfit(argument.parts[0], bound):
             raise BadKey(option, f"{problem}, so the loop would never end. Change it.")
-        return (float(argument.dtype.type(bound)),) * 2
+        stored = _as_stored_in(argument)
+        varying = self.formula("low", until.equals, convert=stored)
+        varying += self.formula("high", until.equals, convert=stored)
+        return JumpIfWithin(label, until.buffer, stored(bound), stored(bound), formulas=varying)
+
+
+def _just_below(number: float) -> float:
+    return math.nextafter(number, -math.inf)
+
+
+def _as_stored_in(buffer: BufferArgument) -> Callable[[float], float]:
+    return lambda number: float(buffer.dtype.type(number))
+
+
+def _times(text: str | None, factor: int) -> str | None:
+    is_plain = not text or factor == 1 or to_number(text) is not None
+    return text if is_plain else f"({text}) * {factor}"
+
+
+def _in_bytes(elements: str | None, buffer: BufferArgument) -> str | None:
+    """The text of a formula. One that is a number never becomes a Formula, and stays as it is."""
+    return _times(elements, buffer.dtype.itemsize)
 
 
 def _bytes_within(name: str, buffer: BufferArgument, first: int, length: int) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """Refuses a sequence whose result would be left to chance."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,11 +16,11 @@ from runner.script.steps import (
     Map,
     Poll,
     Read,
+    Step,
     Unmap,
     Wait,
 )
 from runner.sequences.instructions import refuse
-from runner.sequences.unrolling import Located
 
 MAX_PARTS = 1024  # of one buffer, that commands which may overlap use before the host waits
 # Loops repeat themselves, so it is enough to follow the ways on which they end in one of these
@@ -61,12 +61,12 @@ class _Progress:
         self._first_element_read: dict[str, int] = {}  # by the buffer's name on the host
         self._loop_tests: dict[str, int] = {}
 
-    def step(self, index: int, located: Located) -> None:
-        position, step = located
+    def step(self, index: int, step: Step) -> None:
+        position = step.position or ""
         if isinstance(step, Command | Barrier):
             self._command(index, position, step)
         elif isinstance(step, Finish):
-            self._complete([i for i, found in self.pending.items() if found.queue == step.queue])
+            self._complete([i for i, other in self.pending.items() if other.queue == step.queue])
         elif isinstance(step, Wait | Poll):
             self._complete([self._events[name] for name in step.after])
         elif isinstance(step, JumpIfWithin):
@@ -145,8 +145,8 @@ class _Progress:
 
     def _complete(self, commands: list[int]) -> None:
         while commands:
-            if found := self.pending.pop(commands.pop(), None):
-                commands += found.earlier
+            if command := self.pending.pop(commands.pop(), None):
+                commands += command.earlier
         if not self.pending:
             self._users.clear()
 
@@ -162,9 +162,9 @@ class _Progress:
 
 
 def check_order(
-    steps: list[Located], buffers: Mapping[str, Buffer], in_order: bool, may_race: bool
+    steps: Sequence[Step], buffers: Mapping[str, Buffer], in_order: bool, may_race: bool
 ) -> None:
-    has_jumps = any(isinstance(step, JumpIfWithin) for _, step in steps)
+    has_jumps = any(isinstance(step, JumpIfWithin) for step in steps)
     for exit_pass in EXITS_FOLLOWED if has_jumps else [None]:
         progress = _Progress(buffers, in_order, may_race)
         _follow(steps, progress, exit_pass)
@@ -175,14 +175,12 @@ def check_order(
             raise refuse(command.position, problem)
 
 
-def _follow(steps: list[Located], progress: _Progress, exit_pass: int | None) -> None:
-    passes: Counter[str] = Counter()
-    position = ""
+def _follow(steps: Sequence[Step], progress: _Progress, exit_pass: int | None) -> None:
+    passes: Counter[str | None] = Counter()
 
-    def leaves(_: JumpIfWithin) -> bool:
-        passes[position] += 1
-        return passes[position] == exit_pass and bool(passes.pop(position))
+    def leaves(test: JumpIfWithin) -> bool:
+        passes[test.position] += 1
+        return passes[test.position] == exit_pass and bool(passes.pop(test.position))
 
-    for index, _ in follow((step for _, step in steps), leaves):
-        position = steps[index].position
-        progress.step(index, steps[index])
+    for index, step in follow(steps, leaves):
+        progress.step(index, step)

@@ -15,10 +15,11 @@ from runner.keys.fields import key
 from runner.script.buffers import Buffer
 from runner.script.script import Lane, Script
 from runner.script.steps import HostTransfer, Launch, Transfer
+from runner.sequences.building import Builder
+from runner.sequences.events import with_events
 from runner.sequences.instructions import KEY, Instruction, walk
 from runner.sequences.order import check_order
 from runner.sequences.swapping import Swapper
-from runner.sequences.unrolling import Unroller
 
 MAX_WINDOWS = 4096
 
@@ -41,13 +42,13 @@ class SequenceKeys:
 
 def translate(config: Config, sequence: SequenceKeys) -> Script:
     buffers = _buffers(config, sequence)
-    unroller = Unroller(config, sequence.steps, buffers)
-    swapper = Swapper(unroller.steps)
-    queues = len(unroller.queues) or 1
-    in_order = config.queue.name == "in_order"
-    may_race = (queues > 1 or not in_order) and not config.has_accessors
-    check_order(swapper.steps, buffers, in_order, may_race)
-    steps = [step for _, step in swapper.steps]
+    builder = Builder(config, sequence.steps, buffers)
+    swapper = Swapper(with_events(builder.steps))
+    lane, queues = Lane(swapper.steps), len(builder.queues) or 1
+    steps, in_order = lane.flat.timed, config.queue.name == "in_order"
+    is_ordered_by_runtime = all(buffer.has_accessors for buffer in buffers.values())
+    may_race = (queues > 1 or not in_order) and not is_ordered_by_runtime
+    check_order(steps, buffers, in_order, may_race)
     calls = (step.call for step in steps if isinstance(step, Launch))
     windows = {
         (call.buffers[name], start) for call in calls for name, start in call.windows.items()
@@ -59,7 +60,7 @@ def translate(config: Config, sequence: SequenceKeys) -> Script:
     on_host |= {step.host for step in steps if isinstance(step, HostTransfer) and step.host}
     buffers |= {name: replace(buffers[name], has_host_copies=True) for name in on_host}
     finals = _finals(config, sequence, buffers)
-    return Script(buffers, [Lane(steps)], queues, finals=finals, endings=swapper.endings)
+    return Script(buffers, [lane], queues, finals=finals, endings=swapper.endings)
 
 
 def _buffers(config: Config, sequence: SequenceKeys) -> dict[str, Buffer]:

@@ -1,28 +1,38 @@
-"""Rewrites a loop as the keys `access`, `dispatch` and `sync` ask.
+"""Rewrites a loop as the keys `dispatch`, `access` and `sync` ask.
 
-A rewrite keeps the order of the commands and the host's part. Where it cannot, it raises
-Unsupported, and names the step in the way.
+A file here that sets `STRATEGY` adds a value of `dispatch`, under the file's name. A rewrite keeps
+the order of the commands and the host's part. Where it cannot, it raises Unsupported, and names the
+step in the way.
 """
 
-import contextlib
 from dataclasses import replace
 
-from runner.config.schema import ACCESSOR, Config
-from runner.errors import Unsupported
+from runner.config.schema import Config
+from runner.importing import plug_ins
 from runner.keys import trees
 from runner.keys.trees import Tree
 from runner.script import requests
 from runner.script.requests import MOST_REQUEST_BYTES
 from runner.script.script import Lane, Script
 from runner.script.steps import CheckReply, NextRequest, Produce, Step
-from runner.strategies import access, gating, runs, serving, waits
+from runner.strategies import access
+from runner.strategies.base import Strategy, Target
+from runner.strategies.enqueue import Enqueue
 from runner.strategies.foreknowledge import foreknowledge
 
 KEYS = ("access", "dispatch", "sync")
+STRATEGIES: dict[str, Strategy] = plug_ins(__name__, "STRATEGY")
+SECTIONS = [strategy.section for strategy in STRATEGIES.values() if strategy.section]
+AS_WRITTEN = next(strategy for strategy in STRATEGIES.values() if type(strategy) is Enqueue)
+
+
+def named(name: str | None) -> Strategy:
+    """Stored results may be of one that is not installed, and a cell may be yet to be checked."""
+    return STRATEGIES.get(str(name), AS_WRITTEN)
 
 
 def works_in_place(sync: str | None, dispatch: str | None) -> bool:
-    return sync == "spin" or dispatch in ("gated", "resident")
+    return sync == "spin" or named(dispatch).works_in_place
 
 
 def with_direct_default(tree: Tree) -> Tree:
@@ -33,18 +43,17 @@ def with_direct_default(tree: Tree) -> Tree:
 
 def keys_without_effect(config: Config) -> list[str]:
     """Of those that say how a loop is rewritten."""
-    if config.dispatch == "resident":
-        return ["sync.name", "sync.window", "sync.wait"]
-    return ["sync.window"]
+    return ["sync.window", *STRATEGIES[config.dispatch].unused_keys]
 
 
-def is_asked_for(config: Config) -> bool:
+def rewrite_if_asked(loop: Script, config: Config, target: Target) -> Script:
     chosen = config.access, config.dispatch, config.sync.name, config.sync.sleep_us
-    return chosen != ("copy", "enqueue", "finish", 0)
+    is_as_written = chosen == ("copy", AS_WRITTEN.name, "finish", 0)
+    return loop if is_as_written else rewrite(loop, config, target)
 
 
 def rewrite(
-    loop: Script, config: Config, is_gpu: bool, may_change_integers: bool = False
+    loop: Script, config: Config, target: Target, may_change_integers: bool = False
 ) -> Script:
     """`loop` has one lane, with only timed steps. The last argument is that of the requests."""
     varying = requests.with_varied_inputs(loop, may_change_integers)
@@ -54,37 +63,21 @@ def rewrite(
         varied, replies = [], []  # its results are still checked, after the samples
     else:
         loop = varying
-    script = _rewritten(access.with_inner_buffers_on_device(loop, config), config, is_gpu)
+    strategy = STRATEGIES[config.dispatch]
+    script = strategy.rewrite(access.with_inner_buffers_on_device(loop, config), config, target)
     (lane,) = script.lanes
     fresh: list[Step] = [NextRequest(), *map(Produce, varied)]
     lane = Lane(lane.timed, [*fresh, *lane.before], [*map(CheckReply, replies), *lane.after])
-    known = foreknowledge(loop, script, config)
-    return replace(
-        script, lanes=[lane], as_written=on_the_device(loop), once=None, foreknowledge=known
-    )
-
-
-def _rewritten(script: Script, config: Config, is_gpu: bool) -> Script:
-    if config.dispatch == "resident":
-        return serving.resident(script, config, is_gpu)
-    if config.dispatch == "fused" and config.sync.name == "spin":
-        with contextlib.suppress(Unsupported):  # then a further kernel signals, as for any launch
-            return serving.one_request(script, config)
-    if config.dispatch == "gated":
-        gating.check(script, config)
-    script = access.rewrite(script, config)
-    if config.dispatch in ("recorded", "fused"):
-        script = runs.rewrite(script, config)
-    script = waits.rewrite(script, config)
-    return gating.rewrite(script, config) if config.dispatch == "gated" else script
+    script = replace(script, lanes=[lane], as_written=on_the_device(loop), once=None)
+    if strategy is AS_WRITTEN:
+        return script
+    return replace(script, foreknowledge=foreknowledge(loop, script, strategy.setting))
 
 
 def on_the_device(loop: Script) -> Script:
     """So that it shares no fault of the memory under test. But a kernel may need accessors."""
     buffers = {
-        name: buffer
-        if buffer.memory == ACCESSOR
-        else replace(buffer, memory="device", direct=False)
+        name: buffer if buffer.has_accessors else replace(buffer, memory="device", direct=False)
         for name, buffer in loop.buffers.items()
     }
     return replace(loop, buffers=buffers)

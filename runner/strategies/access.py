@@ -1,11 +1,14 @@
 """`access=direct` and `access=map`: the host copies the bytes itself, and the driver does not."""
 
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
 from runner.arguments.base import ByReference
 from runner.config.schema import Config
 from runner.errors import Unsupported
+from runner.script import loops
 from runner.script.paths import touches
+from runner.script.rewriting import Rewriter
 from runner.script.script import Script
 from runner.script.steps import (
     Barrier,
@@ -16,10 +19,12 @@ from runner.script.steps import (
     EventName,
     Finish,
     Flush,
+    HostCopy,
     HostTransfer,
     Jump,
     JumpIfWithin,
     Label,
+    Loop,
     Map,
     MapFlags,
     Poll,
@@ -28,21 +33,27 @@ from runner.script.steps import (
     Transfer,
     Unmap,
     Wait,
-    Write,
 )
-from runner.strategies.shapes import place_of, require_one_queue, steps_of, with_steps
+from runner.strategies.shapes import (
+    place_of,
+    require_in_order,
+    require_one_queue,
+    steps_of,
+    with_steps,
+)
 
 
 def _reached(script: Script) -> set[str]:
-    return {step.buffer for step in steps_of(script) if isinstance(step, Transfer)}
+    return {step.buffer for step in loops.leaves(steps_of(script)) if isinstance(step, Transfer)}
 
 
 def with_inner_buffers_on_device(script: Script, config: Config) -> Script:
     """In memory that the host can reach, a buffer between two kernels would only be slow."""
-    if config.access == "copy" or config.has_accessors or not (reached := _reached(script)):
+    if config.access == "copy" or script.has_accessors or not (reached := _reached(script)):
         return script
     # A driver copies only between buffers of one kind.
-    copied = [{step.buffer, step.target} for step in steps_of(script) if isinstance(step, Copy)]
+    steps = loops.leaves(steps_of(script))
+    copied = [{step.buffer, step.target} for step in steps if isinstance(step, Copy)]
     while joined := {name for ends in copied if ends & reached for name in ends} - reached:
         reached |= joined
     inner = script.buffers.keys() - reached
@@ -54,32 +65,47 @@ def rewrite(script: Script, config: Config) -> Script:
     if config.access == "copy" or not (reached := _reached(script)):
         return script
     rewriter = _Rewriter(script, config.access)
-    require_one_queue(steps_of(script), config, rewriter.setting)
-    for step in steps_of(script):
-        rewriter.take(step)
-    steps = rewriter.steps
+    require_one_queue(steps_of(script), rewriter.setting)
+    steps = rewriter.take_all(steps_of(script))
+    require_in_order(config, rewriter.setting)
     if config.access == "direct":
         direct = {name: replace(script.buffers[name], direct=True) for name in reached}
         return with_steps(replace(script, buffers={**script.buffers, **direct}), steps)
     # The host has its results before the last buffer is given back.
-    is_last = isinstance(steps[-1], Unmap)
-    return with_steps(script, steps[:-1] if is_last else steps, [*steps[-1:] * is_last, Finish()])
+    while isinstance(last := steps[-1], Loop) and isinstance([*loops.leaves([last])][-1], Unmap):
+        steps[-1:] = loops.with_last_pass_apart(last)
+    untimed = [steps.pop()] if isinstance(steps[-1], Unmap) else []
+    return with_steps(script, steps, [*untimed, Finish()])
 
 
-class _Rewriter:
-    """Goes through the steps of one in-order queue. A read is put off until the next wait."""
+def _nbytes(one_write: Iterable[Step]) -> int | None:
+    return next(step.nbytes for step in one_write if isinstance(step, HostTransfer))
+
+
+@dataclass
+class _Queue:
+    """What the host knows of its one in-order queue."""
+
+    is_busy: bool = False
+    used: set[str] = field(default_factory=set)  # the buffers of commands that may still be running
+    used_at_jumps: set[str] = field(default_factory=set)
+    users: dict[str, Step] = field(default_factory=dict, compare=False)  # the latest, for messages
+    reads: list[Read] = field(default_factory=list)  # which are put off until the next wait
+    transfers: dict[EventName, HostTransfer] = field(default_factory=dict)  # whose events are gone
+    latest_event: EventName = None  # of the very last command
+
+
+class _Rewriter(Rewriter[_Queue]):
+    """Puts the host's own copies in the place of writes and reads."""
 
     def __init__(self, script: Script, access: str) -> None:
+        super().__init__(_Queue())
         self.buffers = script.buffers
         self.maps = access == "map"
         self.setting = f"access={access}"
-        self.steps: list[Step] = []
-        self._users: dict[str, Step] = {}  # of each buffer, by commands that may still be running
-        self._at_jumps: dict[str, Step] = {}
-        self._is_busy = False
-        self._reads: list[Read] = []
-        self._transfers: dict[EventName, HostTransfer] = {}  # whose events are gone
-        self._latest: Step | None = None
+
+    def held_back(self) -> Iterable[Step]:
+        return self.state.reads
 
     def take(self, step: Step) -> None:
         if isinstance(step, HostTransfer):
@@ -94,7 +120,7 @@ class _Rewriter:
             self._wait_for_event(step)
         elif isinstance(step, Jump | JumpIfWithin | Label):
             self._branch(step)
-        elif self._is_busy or not isinstance(step, Flush):
+        elif self.state.is_busy or not isinstance(step, Flush):
             self.steps.append(step)
 
     def _refuse(self, first: Step, second: Step) -> Unsupported:
@@ -103,74 +129,81 @@ class _Rewriter:
             f"{place_of(second)}, which the loop does not: use access=copy"
         )
 
+    def _refuse_if_unread(self, name: str, step: Step) -> None:
+        if read := next((read for read in self.state.reads if read.buffer == name), None):
+            raise self._refuse(read, step)
+
     def _transfer(self, step: HostTransfer) -> None:
-        name, self._latest = step.buffer, step
+        queue, name = self.state, step.buffer
         if self.buffers[name].argument.passing() != ByReference():
             raise Unsupported(f"{place_of(step)} moves an image, which needs access=copy")
-        self._transfers[step.event] = step
+        queue.latest_event = step.event
+        if step.event is not None:
+            queue.transfers[step.event] = step
         if isinstance(step, Read):
-            self._reads.append(step)
+            queue.reads.append(step)
             if step.blocking:
                 self._wait()
             return
-        for earlier in (self._users.get(name), *(r for r in self._reads if r.buffer == name)):
-            if earlier:
-                raise self._refuse(earlier, step)
-        self._write(step)
+        if name in queue.used:
+            raise self._refuse(queue.users[name], step)
+        self._refuse_if_unread(name, step)
+        sizes = None, self.buffers[name].nbytes
+        is_whole = self.maps and self.in_every_pass([step], lambda one: _nbytes(one) in sizes)
+        self._copy(CopyToView, step, MapFlags.OVERWRITE if is_whole else MapFlags.WRITE)
+        queue.is_busy |= self.maps
 
-    def _write(self, step: HostTransfer) -> None:
-        copy = CopyToView(step.buffer, step.offset, step.nbytes, step.host)
+    def _copy(self, kind: type[HostCopy], step: HostTransfer, flags: MapFlags) -> None:
+        copy = kind(step.buffer, step.offset, step.nbytes, step.host, formulas=step.formulas)
         if not self.maps:
             self.steps.append(copy)
             return
-        is_whole = step.nbytes in (None, self.buffers[step.buffer].nbytes)
-        flags = MapFlags.OVERWRITE if is_whole else MapFlags.WRITE
-        self._around(copy, flags, step)
-        self._is_busy = True
-
-    def _around(self, copy: Step, flags: MapFlags, step: HostTransfer) -> None:
         self.steps.append(Map(step.buffer, True, flags, name=step.name, position=step.position))
         self.steps += [copy, Unmap(step.buffer, name=step.name, position=step.position)]
 
     def _command(self, step: Command | Barrier) -> None:
+        queue = self.state
         for name, _, _, access in touches(step, self.buffers):
-            self._users[name] = step
-            for read in (r for r in self._reads if r.buffer == name and access != "read"):
-                raise self._refuse(read, step)
-        self._is_busy, self._latest = True, step
+            queue.used.add(name)
+            queue.users[name] = step
+            if access != "read":
+                self._refuse_if_unread(name, step)
+        queue.is_busy, queue.latest_event = True, step.event if isinstance(step, Command) else None
         self.steps.append(replace(step, after=()))  # the queue keeps the order
 
     def _wait(self) -> None:
-        if self._is_busy and not (self.maps and self._reads):
+        queue = self.state
+        if queue.is_busy and not (self.maps and queue.reads):
             self.steps.append(Finish())
-        for read in self._reads:
-            copy = CopyFromView(read.buffer, read.offset, read.nbytes, read.host)
-            if self.maps:
-                self._around(copy, MapFlags.READ, read)
-            else:
-                self.steps.append(copy)
-        self._users, self._reads, self._is_busy = {}, [], False
+        for read in queue.reads:
+            self._copy(CopyFromView, read, MapFlags.READ)
+        queue.used, queue.reads, queue.is_busy = set(), [], False
 
     def _wait_for_event(self, step: Wait | Poll) -> None:
-        transfer = self._transfers.get(step.after[0])
+        queue = self.state
+        transfer, is_latest = (
+            queue.transfers.get(step.after[0]),
+            step.after[0] == queue.latest_event,
+        )
         if transfer is None:
             self.steps.append(step)
-            if isinstance(self._latest, Command) and self._latest.event == step.after[0]:
-                self._users, self._is_busy = {}, False
-        elif transfer is self._latest:
+            if is_latest:
+                queue.used, queue.is_busy = set(), False
+        elif is_latest:
             self._wait()
-        elif not isinstance(transfer, Write) and transfer in self._reads:
+        elif any(read.event == transfer.event for read in queue.reads):
             raise Unsupported(
                 f"with {self.setting}, {place_of(transfer)} has no event for {place_of(step)} to "
                 "wait for: use access=copy"
             )
 
     def _branch(self, step: Step) -> None:
-        for read in self._reads:
-            raise self._refuse(read, step)
+        queue = self.state
+        if queue.reads:
+            raise self._refuse(queue.reads[0], step)
         if isinstance(step, Label):
-            self._users = self._at_jumps | self._users
-            self._is_busy, self._latest = self._is_busy or bool(self._users), None
+            queue.used |= queue.used_at_jumps
+            queue.is_busy, queue.latest_event = queue.is_busy or bool(queue.used), None
         else:
-            self._at_jumps |= self._users
+            queue.used_at_jumps |= queue.used
         self.steps.append(step)

@@ -3,17 +3,14 @@
 from collections import defaultdict
 
 from runner.config.kernels import SIZES
-from runner.config.schema import Config
 from runner.script.buffers import Call
 from runner.script.script import Script
 from runner.script.steps import Launch, Replay
 from runner.strategies.shapes import place_of
 
 
-def foreknowledge(loop: Script, rewritten: Script, config: Config) -> str | None:
+def foreknowledge(loop: Script, rewritten: Script, setting: str) -> str | None:
     """None unless a step's launches differ from pass to pass, and are all made beforehand."""
-    if config.dispatch == "enqueue":
-        return None
     passes: defaultdict[str, list[Launch]] = defaultdict(list)
     for step in loop.work():
         if isinstance(step, Launch) and step.position:
@@ -24,7 +21,7 @@ def foreknowledge(loop: Script, rewritten: Script, config: Config) -> str | None
             counted = f", in {recordings:,} recordings" if recordings > 1 else ""
             return (
                 f"{place_of(first)} gets another {' and '.join(changing)} from pass to pass, and "
-                f"dispatch={config.dispatch} has each value built in before the sample{counted}"
+                f"{setting} has each value built in before the sample{counted}"
             )
     return None
 
@@ -34,7 +31,7 @@ def _changing(first: Call, later: list[Call]) -> list[str]:
 
     def values(call: Call) -> dict[str, object]:
         sizes = {name: getattr(call.kernel, name) for name in SIZES}
-        return {own.name: (own, call.windows.get(own.name)) for own in call.kernel.args} | sizes
+        return {a.name: (a, call.windows.get(a.name)) for a in call.kernel.args} | sizes
 
     usual, others = values(first), [values(call) for call in dict.fromkeys(later)]
-    return [name for name, value in usual.items() if any(own[name] != value for own in others)]
+    return [name for name, value in usual.items() if any(other[name] != value for other in others)]

@@ -2,39 +2,31 @@
 
 import hashlib
 import itertools
-import re
+import math
 import shlex
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from runner.arguments.base import Argument, ByReference, ByValue
-from runner.arguments.buffer import BufferArgument
-from runner.config.kernels import COMPILED
+from runner.config.kernels import COMPILED, SIZES
 from runner.config.schema import Kernel
 from runner.errors import Unsupported
-from runner.programs.options import program_key
+from runner.programs.fitting import check_sizes
+from runner.programs.wrapping import wrapper_source
+from runner.script import loops
 from runner.script.buffers import Buffer, Call
+from runner.script.indexed import indices_in
+from runner.script.loops import Irregular, Nest
 from runner.script.paths import touches
-from runner.script.repeats import rolled
-from runner.script.steps import Copy, Fill, HostTransfer, Launch, Read, Write
-from runner.script.wrapper import (
-    ARGUMENT_PREFIX,
-    LINE_WORDS,
-    Inner,
-    InnerCall,
-    InnerCopy,
-    InnerFill,
-    Mailbox,
-    Slots,
-    Span,
-    Wrapper,
-)
-from runner.strategies.shapes import Work, place_of
+from runner.script.script import Script
+from runner.script.steps import Command, Copy, Fill, Launch, Loop, Read, Step, Write
+from runner.script.wrapper import LINE_WORDS, Mailbox, Slots, Wrapper, statements_in
+from runner.strategies.base import Target
+from runner.strategies.inlining import Inliner
+from runner.strategies.runs import Joiner
+from runner.strategies.shapes import place_of, require_launches
 
-MOST_PARAMETER_BYTES = 1024  # which every OpenCL device allows
-POINTER_BYTES = 8
-MOST_STATEMENTS = 256  # once the loops are rolled up; compilers take minutes over thousands
+MOST_STATEMENTS = 256  # a loop's count only once; compilers take minutes over thousands
 
 
 @dataclass(frozen=True)
@@ -46,56 +38,107 @@ class Serving:
     stays: bool
 
 
-class Fuser:
+class Fuser(Joiner):
     """Makes the wrappers of one script. `setting` is the one that asks for them."""
 
-    def __init__(self, buffers: Mapping[str, Buffer], setting: str) -> None:
+    takes = Launch, Fill, Copy
+
+    def __init__(self, buffers: Mapping[str, Buffer], target: Target, setting: str) -> None:
         self.buffers = buffers
+        self.target = target
         self.setting = setting
         self._made: dict[Hashable, Call] = {}
+        self._tables: dict[str, Buffer] = {}
 
-    def call(self, work: Sequence[Work], serving: Serving | None = None) -> Call:
+    def check_kernels(self, steps: Sequence[Step]) -> None:
+        """Refuses a launch that no wrapper could take in, however the loop or its keys changed."""
+        launches = _of_each_size(require_launches(loops.without_loops(steps), self.setting))
+        largest = max(launches, key=_items)
+        self._check_group(_items(largest), largest)
+        for step in launches:
+            kernel = step.call.kernel
+            if language := COMPILED.get(PurePath(kernel.source).suffix):
+                problem = f"needs the kernel's source, and {place_of(step)} has only {language}"
+                raise Unsupported(f"{self.setting} {problem}")
+            self._check_sizes(step, kernel.global_size)
+
+    def with_tables(self, script: Script) -> Script:
+        """With the buffers from which its wrappers take the values that they cannot work out."""
+        launches = (s for s in loops.leaves(script.lanes[0].timed) if isinstance(s, Launch))
+        starts = (s for s in script.lanes[0].before if isinstance(s, Launch))
+        names = {name for step in (*launches, *starts) for name in step.call.buffers.values()}
+        tables = {name: table for name, table in self._tables.items() if name in names}
+        return replace(script, buffers={**script.buffers, **tables})
+
+    def join(self, run: Sequence[Step], nest: Nest) -> Command:
+        return Launch(self.call(run, nest), name="fused")
+
+    def call(self, work: Sequence[Step], nest: Nest, serving: Serving | None = None) -> Call:
         """Equal runs get the same one. With `serving`, its last arguments are still to come."""
-        key = tuple(replace(step, event=None, after=(), iteration=None) for step in work)
-        if key not in self._made:
-            self._made[key] = self._call(work, serving)
+        work = loops.each_replaced(work, _untied)
+        nest = nest.needed_for(set().union(*map(loops.free_indices, work)))
+        if (key := (*work, nest, serving is None)) not in self._made:
+            self._made[key] = self._call(work, nest, serving)
         return self._made[key]
 
-    def _call(self, work: Sequence[Work], serving: Serving | None) -> Call:
-        launches = [step for step in work if isinstance(step, Launch)]
-        if not launches:
-            raise Unsupported(f"{self.setting} is for launches, and this loop has none")
+    def _call(self, work: Sequence[Step], nest: Nest, serving: Serving | None) -> Call:
+        if _shape_indices(work).intersection(loop.index for loop in nest.loops):
+            raise Irregular  # each pass of the host's loop needs another wrapper
+        every_launch = require_launches(loops.without_loops(work, nest.passes()[0]), self.setting)
+        launches = _of_each_size(every_launch)
         self._check_alike(launches)
-        parameters = _Parameters(self.buffers, self.setting)
-        body = [own for step in work for own in parameters.inner(step)]
-        if sum(len(stretch) for _, stretch in rolled(body)) > MOST_STATEMENTS:
+        group, first = self._group_for(launches), launches[0].call.kernel
+        suffix = PurePath(first.source).suffix
+        inliner = Inliner(self.buffers, nest, suffix, self.setting)
+        body = inliner.body(work)
+        if len(list(statements_in(body))) > MOST_STATEMENTS:
             problem = f"takes at most {MOST_STATEMENTS} different commands in a row"
-            raise Unsupported(f"{self.setting} {problem}, and {place_of(work[0])} starts more")
-        mailbox = parameters.mailbox(serving) if serving else None
-        steps = [*work, *(serving.writes if serving else ())]
+            start = place_of(next(loops.leaves(work)))
+            raise Unsupported(f"{self.setting} {problem}, and {start} starts more")
+        mailbox = _mailbox(serving, inliner) if serving else None
+        steps = [*loops.leaves(work), *(serving.writes if serving else ())]
         used = (touch for step in steps for touch in touches(step, self.buffers))
         written = {touch.buffer for touch in used if touch.access != "read"}
-        kernels = [step.call.kernel for step in launches]
-        sizes = itertools.zip_longest(*(kernel.global_size for kernel in kernels), fillvalue=1)
-        group, first = tuple(map(max, sizes)), kernels[0]
+        changing = [parameter for parameter, name in inliner.bound.items() if name in written]
+        name = hashlib.sha256(repr((body, mailbox, changing)).encode()).hexdigest()[:16]
         wrapper = Wrapper(
             name=self.setting,
             file=f"the kernel that {self.setting} makes of {first.file}",
+            source=f"wrapper-{name}{suffix}",
             entry="launchlab_wrapper",
             options=shlex.join(first.build.flags) or None,
             via=first.via,
             global_size=group,
             local_size=group,
             global_offset=first.global_offset if len(first.global_offset) == len(group) else (),
-            args=tuple(parameters.arguments),
-            body=tuple(body),
+            args=tuple(inliner.arguments),
+            body=body,
+            launches=sum(step.count for step in every_launch),
             mailbox=mailbox,
-            changing=frozenset(own for own, name in parameters.bound.items() if name in written),
+            changing=frozenset(changing),
         )
-        described = repr((list(rolled(body)), mailbox, sorted(wrapper.changing)))
-        name = hashlib.sha256(described.encode()).hexdigest()[:16]
-        wrapper = replace(wrapper, source=f"wrapper-{name}{PurePath(first.source).suffix}")
-        return Call(wrapper, parameters.bound, windows=parameters.windows)
+        wrapper_source(wrapper, self.target.inputs)  # what that refuses comes before any key
+        self._tables |= inliner.tables
+        formulas = tuple(inliner.formulas)
+        return Call(wrapper, inliner.bound, windows=inliner.windows, formulas=formulas)
+
+    def _group_for(self, launches: Sequence[Launch]) -> tuple[int, ...]:
+        sizes = (step.call.kernel.global_size for step in launches)
+        group = tuple(map(max, itertools.zip_longest(*sizes, fillvalue=1)))
+        self._check_group(math.prod(group), max(launches, key=_items))
+        for step in launches:
+            self._check_sizes(step, group)
+        return group
+
+    def _check_group(self, items: int, largest: Launch) -> None:
+        if (limit := self.target.device.max_work_group_size) and items > limit:
+            raise Unsupported(
+                f"{self.setting} needs work that fits one work-group, and {place_of(largest)} "
+                f"makes that {items:,} work-items: at most {limit:,} would fit on this device"
+            )
+
+    def _check_sizes(self, step: Launch, group: tuple[int, ...]) -> None:
+        check_sizes(self.setting, place_of(step), step.call.kernel, group, self.target.inputs)
 
     def _check_alike(self, launches: Sequence[Launch]) -> None:
         def shared(kernel: Kernel) -> dict[str, object]:
@@ -107,90 +150,46 @@ class Fuser:
             }
 
         first = shared(launches[0].call.kernel)
-        for step in {id(step.call): step for step in launches}.values():
-            kernel = step.call.kernel
-            if language := COMPILED.get(PurePath(kernel.source).suffix):
-                problem = f"needs the kernel's source, and {place_of(step)} has only {language}"
-                raise Unsupported(f"{self.setting} {problem}")
-            for what in (what for what, value in shared(kernel).items() if value != first[what]):
+        for step in launches:
+            if others := [w for w, value in shared(step.call.kernel).items() if value != first[w]]:
                 raise Unsupported(
                     f"{self.setting} builds one kernel, and {place_of(step)} differs from "
-                    f"{place_of(launches[0])} in its {what}"
+                    f"{place_of(launches[0])} in its {others[0]}"
                 )
 
 
-class _Parameters:
-    """A wrapper has one for each different thing that it passes on, so no value is built in."""
+def _untied(step: Step) -> list[Step]:
+    """Without what only a command of its own can have."""
+    assert isinstance(step, Command)
+    formulas = tuple(formula for formula in step.formulas if formula.target != "iteration")
+    return [replace(step, event=None, after=(), iteration=None, formulas=formulas)]
 
-    def __init__(self, buffers: Mapping[str, Buffer], setting: str) -> None:
-        self.buffers = buffers
-        self.setting = setting
-        self.arguments: list[Argument] = []
-        self.bound: dict[str, str] = {}  # as in a Call
-        self.windows: dict[str, int] = {}
-        self._names: dict[Hashable, str] = {}
-        self._calls: dict[Call, InnerCall] = {}
-        self._nbytes = 0
 
-    def inner(self, step: Work) -> list[Inner]:
-        if isinstance(step, Fill):
-            return [
-                InnerFill(self._span(step.buffer, step.offset, step.nbytes, step), step.pattern)
-            ]
-        if isinstance(step, Copy):
-            source = self._span(step.buffer, step.offset, step.nbytes, step)
-            return [
-                InnerCopy(source, self._span(step.target, step.target_offset, step.nbytes, step))
-            ]
-        if (call := step.call) not in self._calls:
-            names = tuple(self._passed(argument, step) for argument in call.kernel.args)
-            self._calls[call] = InnerCall(call.kernel, names, place_of(step))
-        return [self._calls[call]] * step.count
+def _items(step: Launch) -> int:
+    return math.prod(step.call.kernel.global_size)
 
-    def mailbox(self, serving: Serving) -> Mailbox:
-        def spans(steps: Sequence[HostTransfer]) -> tuple[Span, ...]:
-            return tuple(
-                self._span(s.buffer, s.offset, s.nbytes or self.buffers[s.buffer].nbytes, s)
-                for s in steps
-            )
 
-        request = Slots(LINE_WORDS, spans(serving.writes))
-        return Mailbox(request, Slots(request.next_line, spans(serving.reads)), serving.stays)
+def _of_each_size(launches: Iterable[Launch]) -> list[Launch]:
+    """One for each step of the user's, and for each geometry that it has in some pass."""
 
-    def _span(self, name: str, offset: int, nbytes: int, step: Work | HostTransfer) -> Span:
-        argument = self.buffers[name].argument
-        if argument.passing() != ByReference():
-            raise Unsupported(f"{self.setting} moves no images, and {place_of(step)} does")
-        whole = replace(argument, access="read_write")
-        parameter = self._add(("bytes", name), f"{name}_bytes", whole, step)
-        self.bound[parameter] = name
-        return Span(parameter, offset, nbytes)
+    def key(step: Launch) -> Hashable:
+        return step.position, step.name, *(getattr(step.call.kernel, name) for name in SIZES)
 
-    def _passed(self, argument: Argument, step: Launch) -> str:
-        call = step.call
-        declaration = program_key(call.kernel), call.kernel.entry, argument.name
-        if not isinstance(argument, BufferArgument):
-            return self._add((declaration, repr(argument)), argument.name, argument, step)
-        name, window = call.buffers[argument.name], call.windows.get(argument.name)
-        hint = name if name == argument.name else f"{name}_as_{argument.name}"
-        parameter = self._add((declaration, name, window), hint, argument, step)
-        self.bound[parameter] = name
-        if window is not None:
-            self.windows[parameter] = window
-        return parameter
+    return list({key(step): step for step in launches}.values())
 
-    def _add(self, key: Hashable, hint: str, argument: Argument, step: Work | HostTransfer) -> str:
-        if key not in self._names:
-            stem = ARGUMENT_PREFIX + re.sub(r"\W+", "_", hint, flags=re.ASCII)
-            names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
-            self._names[key] = next(name for name in names if name not in self._names.values())
-            self.arguments.append(replace(argument, name=self._names[key]))
-            passing = argument.passing()
-            size = max(passing.value.nbytes if isinstance(passing, ByValue) else 0, POINTER_BYTES)
-            self._nbytes += size + -self._nbytes % min(size & -size, 128)
-            if self._nbytes > MOST_PARAMETER_BYTES - 2 * POINTER_BYTES:  # a mailbox takes those
-                raise Unsupported(
-                    f"{self.setting} passes each different argument to one kernel, and with "
-                    f"{place_of(step)} they are past the {MOST_PARAMETER_BYTES:,} bytes that fit"
-                )
-        return self._names[key]
+
+def _shape_indices(work: Iterable[Step]) -> set[str]:
+    """Those that decide a wrapper's work-group, or how many launches it stands for."""
+    indices: set[str] = set()
+    for step in work:
+        if isinstance(step, Loop):
+            indices |= indices_in(step.formulas) | _shape_indices(step.body) - {step.index}
+        elif isinstance(step, Launch):
+            indices |= indices_in(f for f in step.call.formulas if f.target.startswith(SIZES))
+    return indices
+
+
+def _mailbox(serving: Serving, inliner: Inliner) -> Mailbox:
+    request = Slots(LINE_WORDS, tuple(map(inliner.span, serving.writes)))
+    reply = Slots(request.next_line, tuple(map(inliner.span, serving.reads)))
+    return Mailbox(request, reply, serving.stays)

@@ -1,23 +1,25 @@
 """What the rewrites ask of a loop, and how they name the step that stands in the way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from runner.config.schema import Config
 from runner.errors import Unsupported
+from runner.script import loops
 from runner.script.script import Script
 from runner.script.steps import (
     Add,
     Barrier,
     Command,
     Copy,
-    DriverStep,
     Fill,
     Finish,
     Flush,
     HostTransfer,
     JumpIfWithin,
+    Label,
     Launch,
+    Loop,
     Mark,
     Poll,
     Read,
@@ -31,6 +33,7 @@ from runner.script.steps import (
 
 VERBS: dict[type, str] = {Sleep: "idle", JumpIfWithin: "until"}
 Work = Launch | Fill | Copy  # what the device does by itself
+Ordering = Flush | Barrier | SetArgument | Add | Label  # what gives the host no part of its own
 
 
 def place_of(step: Step) -> str:
@@ -52,20 +55,29 @@ def with_steps(script: Script, timed: Sequence[Step], after: Sequence[Step] = ()
     return replace(script, lanes=[replace(lane, timed=timed, after=[*lane.after, *after])])
 
 
-def require_one_queue(steps: Iterable[Step], config: Config, setting: str) -> None:
+def require_launches(steps: Iterable[Step], setting: str) -> list[Launch]:
+    launches = [step for step in loops.leaves(steps) if isinstance(step, Launch)]
+    if not launches:
+        raise Unsupported(f"{setting} is for launches, and this loop has none")
+    return launches
+
+
+def require_one_queue(steps: Iterable[Step], setting: str) -> None:
+    commands = [step for step in loops.leaves(steps) if isinstance(step, Command)]
+    if step := next((step for step in commands if step.queue != commands[0].queue), None):
+        problem = f"{setting} needs a single queue, and {place_of(step)} uses a second"
+        remedy = "leave out its `queue`" if step.position else "use queue.count=1"
+        raise Unsupported(f"{problem}: {remedy}")
+
+
+def require_in_order(config: Config, setting: str) -> None:
     if config.queue.name != "in_order":
         raise Unsupported(f"{setting} needs an in-order queue: use queue=in_order")
-    commands = [step for step in steps if isinstance(step, Command)]
-    for step in (step for step in commands if step.queue != commands[0].queue):
-        problem = f"{setting} needs a single queue, and {place_of(step)} uses a second"
-        raise Unsupported(
-            f"{problem}: {'leave out its `queue`' if step.position else 'use queue.count=1'}"
-        )
 
 
 def require_direct_access(script: Script, config: Config, setting: str) -> None:
-    transfers = (step for step in steps_of(script) if isinstance(step, HostTransfer))
-    for step in transfers if config.access != "direct" else ():
+    transfers = (step for step in loops.leaves(steps_of(script)) if isinstance(step, HostTransfer))
+    if config.access != "direct" and (step := next(transfers, None)):
         raise Unsupported(
             f"{setting} works on the data in place, and {place_of(step)} would go through the "
             "driver: use access=direct"
@@ -77,7 +89,7 @@ class Request:
     """A loop in which the host only writes first and reads last."""
 
     writes: list[Write] = field(default_factory=list)
-    work: list[Work] = field(default_factory=list)
+    work: list[Step] = field(default_factory=list)  # and loops of it
     reads: list[Read] = field(default_factory=list)
     # The user's marks, by the last of those three parts to have begun.
     marks: tuple[list[Mark], ...] = field(default_factory=lambda: ([], [], []))
@@ -93,12 +105,12 @@ def as_request(script: Script, setting: str) -> Request:
             f"and {place_of(step)} gives it one"
         )
 
-    for step in steps_of(script):
+    for step in _with_only_loops_of_work(steps_of(script)):
         if isinstance(step, Mark):
             request.marks[2 if turn else bool(request.work)].append(step)
         elif isinstance(step, Write) and not (request.work or turn):
             request.writes.append(step)
-        elif isinstance(step, Work):
+        elif isinstance(step, Work | Loop):
             if turn:
                 raise refusal(turn)
             request.work.append(step)
@@ -107,10 +119,16 @@ def as_request(script: Script, setting: str) -> Request:
             turn = turn or step
         elif isinstance(step, Finish | Wait | Poll):
             turn = turn or (step if request.work else None)
-        elif not isinstance(step, Flush | Barrier | SetArgument | Add):
+        elif not isinstance(step, Ordering):
             raise refusal(step)
     return request
 
 
-def awaited_events(steps: Iterable[Step]) -> set[object]:
-    return {event for step in steps if isinstance(step, DriverStep) for event in step.after}
+def _with_only_loops_of_work(steps: Iterable[Step]) -> Iterator[Step]:
+    for step in steps:
+        if not isinstance(step, Loop):
+            yield step
+        elif all(isinstance(inner, Work | Ordering) for inner in loops.leaves(step.body)):
+            yield from loops.each_replaced([step], lambda s: [s] if isinstance(s, Work) else [])
+        else:
+            yield from _with_only_loops_of_work(loops.unrolled(step))

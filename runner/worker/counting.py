@@ -18,7 +18,7 @@ from runner.script.layout import lay_out
 from runner.script.parts import each_queue
 from runner.script.paths import without_jumps
 from runner.script.script import Lane, Script
-from runner.script.steps import Command, Finish, Launch, Replay, Status, Step, launches_in
+from runner.script.steps import Command, Finish, Launch, Replay, Status, Step, calls_of, launches_in
 
 COUNTER = "launch counter"
 COUNTER_WORDS = words("counter", 2)  # the count, and a word that keeps the delay from being dropped
@@ -37,7 +37,7 @@ def check_count(
 
     def counting_lanes(delay: int) -> list[Lane]:
         stand_ins = _StandIns(counting_call(0), counting_call(delay), in_order, script)
-        return [stand_ins.lane(lane, number) for number, lane in enumerate(script.lanes)]
+        return [stand_ins.lane(lane.flat, number) for number, lane in enumerate(script.lanes)]
 
     def run_pass(lanes: list[Lane]) -> bool:
         """Returns whether this thread was put off its core while there was a launch to watch."""
@@ -114,10 +114,9 @@ class _StandIns:
     def _counting(self, command: Command, last: Call) -> Iterator[Step]:
         """As many launches, of which only the last may be slow."""
         if isinstance(command, Replay):
-            helpers = [call for call in command.calls if call.helper]  # they come last
-            yield replace(
-                command, calls=(*[self.quick] * (launches_in(command) - 1), last, *helpers)
-            )
+            helpers = [call for call in calls_of(command) if call.helper]  # they come last
+            calls = *[self.quick] * (launches_in(command) - 1), last, *helpers
+            yield replace(command, body=tuple(map(Launch, calls)))
         elif isinstance(command, Launch):
             if command.count > 1:
                 yield replace(command, call=self.quick, count=command.count - 1, event=None)

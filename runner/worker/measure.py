@@ -18,10 +18,11 @@ from runner.records.measurements import Costs, DeviceState, Measurement
 from runner.records.phases import Phase, announced
 from runner.records.requests import Hold
 from runner.script import state
-from runner.script.layout import SUBMITTED, Layout, lay_out
+from runner.script.layout import Layout, lay_out
 from runner.script.parts import nanoseconds
 from runner.script.script import Lane, Script
-from runner.script.steps import Mark, Pause, Replay, Sleep
+from runner.script.steps import SUBMITTED, Mark, Pause, Replay, Sleep, Step
+from runner.strategies.base import Target
 from runner.worker import load, sampling, telemetry, turns
 from runner.worker.checking import Checker
 from runner.worker.handshakes import Handshakes
@@ -39,13 +40,25 @@ def check_baseline(task: Task) -> None:
         raise Unsupported(f"backend={task.backend.name} is a baseline for protocol={names} only")
 
 
-def prepare_script(config: Config, is_gpu: bool) -> tuple[Script, Layout]:
+def target_of(backend: Backend) -> Target:
+    return Target(backend.info, backend.spec, backend.inputs)
+
+
+def script_of(config: Config, target: Target) -> Script:
     """The protocol's script, with what the keys that all protocols share add to it."""
-    script = PROTOCOLS[config.protocol.name].script(config, is_gpu)
+    script = PROTOCOLS[config.protocol.name].script(config, target)
     script = replace(state.with_buffer_keys(script, config), wait=config.sync.wait)
-    script = state.with_reset(script) if config.reset else script
-    idle = (Sleep if config.idle_mode == "sleep" else Pause)(nanoseconds(config.idle_us))
-    return script, lay_out(script, config.queue.profiling, idle if config.idle_us else None)
+    return state.with_reset(script) if config.reset else script
+
+
+def idle_step(config: Config) -> Step | None:
+    kind = Sleep if config.idle_mode == "sleep" else Pause
+    return kind(nanoseconds(config.idle_us)) if config.idle_us else None
+
+
+def prepare_script(config: Config, target: Target) -> tuple[Script, Layout]:
+    script = script_of(config, target)
+    return script, lay_out(script, config.queue.profiling, idle_step(config))
 
 
 class Bench:
@@ -65,7 +78,7 @@ class Bench:
     def measure(self, task: Task, check_signatures: bool, may_hold: bool) -> Measurement | Hold:
         config, backend = task.config, self.backend
         with announced(Phase.SET_UP):
-            opened = self._set_up(task, check_signatures, may_hold and not config.has_accessors)
+            opened = self._set_up(task, check_signatures, may_hold)
         # A held cell disturbs no other. On a GPU, the warm-up must show whose threads are busy.
         if backend.is_gpu or not self._last_was_held:
             self._await_rest()
@@ -103,15 +116,16 @@ class Bench:
         """A driver that never rests is not waited for twice."""
         self._rests = self._rests and sampling.await_idle_threads()
 
-    def _set_up(self, task: Task, check_signatures: bool, shares_queue: bool) -> OpenRound:
+    def _set_up(self, task: Task, check_signatures: bool, may_hold: bool) -> OpenRound:
         began = time.perf_counter_ns()
         check_baseline(task)
         config, backend = task.config, self.backend
         engine_type = engine_for(backend.spec, config.engine)
         if task.protocol.rebuilds_programs:
             backend.programs.built.clear()
-        script, layout = prepare_script(config, backend.is_gpu)
-        pool = self._pool if shares_queue and script.queues == 1 else None
+        script, layout = prepare_script(config, target_of(backend))
+        shares_queue = may_hold and script.queues == 1 and not script.has_accessors
+        pool = self._pool if shares_queue else None
         compiled_ns = backend.programs.spent_ns
         # The user's kernels come first, so that a fault in one is not taken for a wrapper's.
         reference = script.as_written and Reference(

@@ -17,7 +17,7 @@ from runner.script.layout import lay_out
 from runner.wire import pack
 from runner.worker import load, used_data
 from runner.worker.coverage import Coverage
-from runner.worker.measure import check_baseline
+from runner.worker.measure import check_baseline, target_of
 from runner.worker.prediction import Prediction, poison
 
 STEADY_NS, STEADY_SAMPLES = 2 * 10**7, 200
@@ -42,7 +42,7 @@ def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool
     readings.append(time.perf_counter_ns())
     backend.program(config.kernel)
     readings.append(time.perf_counter_ns())
-    script = state.with_buffer_keys(task.protocol.script(config, backend.is_gpu), config)
+    script = state.with_buffer_keys(task.protocol.script(config, target_of(backend)), config)
     workspace = Workspace(backend, script, config.queue, check_signatures)
     readings.append(time.perf_counter_ns())
 

@@ -35,7 +35,7 @@ from runner.script.steps import (
     Step,
     users_calls,
 )
-from runner.worker.measure import prepare_script
+from runner.worker.measure import script_of, target_of
 from runner.worker.prediction import Prediction
 
 # The stand-ins for a buffer: the one that the kernel gets, and a copy of that from before.
@@ -48,7 +48,7 @@ class Trials:
     """One cell's loop as it is written, with its commands one after the other in one queue."""
 
     def __init__(self, config: Config, backend: Backend) -> None:
-        script, _ = prepare_script(config, backend.is_gpu)
+        script = script_of(config, target_of(backend))
         self.backend = backend
         self.script = strategies.on_the_device((script.as_written or script).single_pass)
         self.prediction = Prediction(self.script, backend.inputs)

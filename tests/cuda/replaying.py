@@ -9,14 +9,14 @@ from runner import backends
 from runner.backends.workspace import Workspace
 from runner.engines import ENGINES
 from runner.errors import Unsupported
-from runner.worker.measure import prepare_script
+from runner.worker.measure import prepare_script, target_of
 from tests.support import ROOT, plan
 
 LOG = Path(os.environ["FAKE_CUDA_LOG"])
 
 
 def calls_of(task, backend, engine_type):
-    script, layout = prepare_script(task.config, is_gpu=True)
+    script, layout = prepare_script(task.config, target_of(backend))
     engine = engine_type(Workspace(backend, script, task.config.queue, True), layout)
     LOG.write_text("")
     engine.run(1)

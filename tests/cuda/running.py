@@ -14,7 +14,8 @@ from runner.engines import engine_for
 from runner.host.devices import choose
 from runner.programs.sources import with_macros
 from runner.script.data import initial_data
-from runner.worker.measure import prepare_script
+from runner.script.parts import bind
+from runner.worker.measure import prepare_script, target_of
 from tests.support import ROOT, own_kernel, plan
 
 
@@ -29,7 +30,7 @@ def _on_a_device(words):
     driver = backends.load(task.config.backend)
     (device,) = choose([info for info, _ in driver.find_devices().usable], task.choice)
     backend = driver.open(device.device_slot, inputs)
-    script, layout = prepare_script(task.config, backend.is_gpu)
+    script, layout = prepare_script(task.config, target_of(backend))
     workspace = Workspace(backend, script, task.config.queue, check_signatures=False)
     engine_for(backend.spec, "native")(workspace, layout).run(1)
     return {name: workspace.read(name) for name in script.buffers}
@@ -69,8 +70,9 @@ class Host:
             command, input=f"{unit.code}\n{caller}", text=True, capture_output=True
         )
         assert not done.returncode, done.stderr[:3000]
-        script, _ = prepare_script(task.config, is_gpu=False)
-        arrays = {name: initial_data(buffer, inputs) for name, buffer in script.buffers.items()}
+        buffers = {}
+        bind(task.config.kernel, {}, "device", buffers)
+        arrays = {name: initial_data(buffer, inputs) for name, buffer in buffers.items()}
         addresses = (ctypes.c_void_p * len(arrays))(*(own.ctypes.data for own in arrays.values()))
         ctypes.CDLL(library).run(addresses)
         return lambda: arrays

@@ -14,7 +14,7 @@ from runner.script.helpers import Role
 from runner.script.steps import calls_of
 from runner.worker.measure import prepare_script
 from tests.cuda import random_programs
-from tests.support import ROOT, assert_verified, measure, own_kernel, plan, write
+from tests.support import ROOT, assert_verified, measure, own_kernel, plan, target, write
 
 LANGUAGE = ROOT / "tests" / "fixtures" / "language"
 
@@ -219,7 +219,7 @@ def test_wrappers(nvrtc, folder, words):
 
     planned = plan(*words, "dispatch=fused,resident", folder=folder)
     for task in planned.tasks:
-        script, _ = prepare_script(task.config, is_gpu=True)
+        script, _ = prepare_script(task.config, target(planned, task))
         (wrapper,) = (call.kernel for step in script.work() for call in calls_of(step))
         unit = units.unit_of(wrapper, wrapper_source(wrapper, planned.inputs))
         ptx = compiler.compile_unit(unit, "compute_75", [unit.name_of(wrapper)]).image.decode()

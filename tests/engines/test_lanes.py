@@ -7,8 +7,8 @@ TWO_LANES = """
     from runner.protocols import PROTOCOLS
     from runner.script.script import Lane
     from runner.script.steps import *
-    def script(config, is_gpu, honest=PROTOCOLS["launch"].script):
-        made = honest(config, is_gpu)
+    def script(config, target, honest=PROTOCOLS["launch"].script):
+        made = honest(config, target)
         first, second = made.lanes[0].timed[:2]
         ending = lambda queue: [Mark("submitted"), Finish(queue=queue)]
         lanes = [Lane([first, *ending(0)]), Lane([{extra}, second, *ending(1)])]

@@ -12,10 +12,8 @@ from runner.programs.dialects import DIALECTS
 from runner.programs.geometry import telling_word
 from runner.programs.sources import may_vary
 from runner.programs.structs import as_tree, members_in_source
-from runner.programs.wrapping import _as_typedef, wrapper_source
-from runner.script.steps import calls_of
-from runner.worker.measure import prepare_script
-from tests.support import own_kernel, plan, refusal
+from runner.programs.wrapping import _as_typedef
+from tests.support import own_kernel, plan, refusal, script
 
 
 def kernel_with(body, before=""):
@@ -222,12 +220,9 @@ def test_a_define_that_would_leak_is_refused(tmp_path, line, problem):
 def test_macros_that_only_the_device_can_expand_are_not_wrapped(tmp_path):
     macro = "#ifdef cl_khr_fp16\n#define ID get_##local##_id(0)\n#else\n#define ID 0\n#endif"
     described = "items: 8\nlocal_size: [4]\nargs: {y: {type: int}}"
-    _, folder, choice = own_kernel(tmp_path, kernel_with("*y = ID", macro), described)
-    planned = plan(choice, "dispatch=fused", folder=folder)
-    script, _ = prepare_script(planned.tasks[0].config, is_gpu=True)
-    (wrapper,) = (call.kernel for step in script.work() for call in calls_of(step))
+    words = own_kernel(tmp_path, kernel_with("*y = ID", macro), described)
     with pytest.raises(Unsupported, match="only the device's compiler can tell"):
-        wrapper_source(wrapper, planned.inputs)
+        script(*words, "dispatch=fused")
 
 
 def test_two_builds_do_not_share_a_counter(tmp_path):
@@ -236,8 +231,5 @@ def test_two_builds_do_not_share_a_counter(tmp_path):
     _, folder, *words = own_kernel(tmp_path, kernel_with("*y = __COUNTER__"), described, s=steps)
     other = (folder / "kernel/k.yaml").read_text() + "\ndefines: {N: 1}"
     (folder / "kernel/other.yaml").write_text(other)
-    planned = plan(*words, "dispatch=fused", folder=folder)
-    script, _ = prepare_script(planned.tasks[0].config, is_gpu=True)
-    (wrapper,) = (call.kernel for step in script.work() for call in calls_of(step))
     with pytest.raises(Unsupported, match="__COUNTER__ would go on"):
-        wrapper_source(wrapper, planned.inputs)
+        script("--config-dir", folder, *words, "dispatch=fused")

@@ -8,10 +8,9 @@ import pytest
 
 from runner.errors import Unsupported, UsageError
 from runner.planning.plan import make_plan
-from runner.worker.measure import prepare_script
 from tests.planning.caching import with_folders_read_once
 from tests.strategies.test_rewrites import ADD, ADD_ARGS
-from tests.support import own_kernel, plan, refusal, write
+from tests.support import own_kernel, plan, refusal, script, write
 
 
 def problem_with(*words, multirun=True):
@@ -83,7 +82,7 @@ def test_the_settings_that_a_refusal_advises_lead_somewhere(tmp_path, work):
     def reason_for(settings):
         words = (f"{key}={value}" for key, value in settings.items())
         try:
-            prepare_script(plan(*words, folder=folder).tasks[0].config, is_gpu=True)
+            script("--config-dir", folder, *words)
         except Unsupported as reason:
             return str(reason)
         except UsageError as error:  # on an out-of-order queue

@@ -221,7 +221,7 @@ def test_a_recording_whose_stamps_are_true_keeps_them(tmp_path, intel):
     """No CPU driver has one, so a launch stands in for it in the test of the driver."""
     fault = """
         from runner.worker import recordings
-        recordings.Replay = lambda calls: recordings.Launch(calls[1])
+        recordings.Replay = lambda launches: launches[1]
         """
     words = "dispatch=recorded", "queue.profiling=true", planted(tmp_path, fault)
     assert assert_verified(measure(tmp_path, *intel, *words)).invalid_stamps[0] == 0

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.errors import Unsupported
-from runner.protocols import PROTOCOLS
 from runner.script.layout import lay_out
 from runner.script.steps import (
     Callback,
@@ -21,12 +20,13 @@ from runner.script.steps import (
     Wait,
     calls_of,
 )
-from tests.support import plan, write
+from tests.support import plan, target, write
 
 
 def script_of(*words, folder=None):
-    config = plan(*words, folder=folder).tasks[0].config
-    return PROTOCOLS[config.protocol.name].script(config, is_gpu=True)
+    planned = plan(*words, folder=folder)
+    task = planned.tasks[0]
+    return task.protocol.script(task.config, target(planned, task))
 
 
 def unawaited(steps, in_order):

@@ -5,25 +5,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from runner.engines.structures import CComparison
 from runner.programs import c_text
-from runner.script.repeats import rolled
 from runner.script.requests import Comparison, versions_of
-from tests.strategies.test_rewrites import ADD, ADD_ARGS, script_of
-from tests.support import ROOT, own_kernel
-
-
-@given(st.lists(st.tuples(st.lists(st.integers(0, 2), max_size=5), st.integers(1, 4)), max_size=6))
-def test_rolling_up_loses_nothing(loops):
-    items = [item for body, times in loops for item in body * times]
-    assert [item for times, stretch in rolled(items) for item in [*stretch] * times] == items
-
-
-def test_rolling_up_finds_the_loop():
-    assert list(rolled("a" + "bcc" * 40 + "d")) == [(1, "a"), (40, "bcc"), (1, "d")]
+from tests.strategies.test_rewrites import ADD, ADD_ARGS
+from tests.support import ROOT, own_kernel, script
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +47,7 @@ def test_c_and_numpy_compare_alike(compared_in_c, name):
 )
 def test_inputs_that_are_not_random_differ_too(tmp_path, init, versions):
     own = own_kernel(tmp_path, ADD, ADD_ARGS.replace("random", init))
-    buffer = script_of(*own, "protocol=pingpong", "kernel.items=3").buffers["x"]
+    buffer = script(*own, "protocol=pingpong", "kernel.items=3").buffers["x"]
     assert (buffer.variation and versions_of(buffer, {}).view("i4").tolist()) == versions
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from runner.errors import Unsupported
 from runner.script.steps import Await, CopyFromView, CopyToView, Launch, Replay
-from runner.worker.measure import prepare_script
 from tests.support import (
     ROOT,
     assert_verified,
@@ -15,6 +14,7 @@ from tests.support import (
     plan,
     planted,
     refusal,
+    script,
     table_of,
     write,
 )
@@ -51,11 +51,6 @@ ADD_ARGS = """
       x: {type: int, access: read, init: random}
       y: {type: int, access: write, expect: x + 1}
     """
-
-
-def script_of(*words):
-    (task,) = plan(*words[2:], folder=words[1]).tasks
-    return prepare_script(task.config, is_gpu=True)[0]
 
 
 def test_a_loop_in_every_way(tmp_path, driver):
@@ -201,8 +196,8 @@ STALE = """
 from dataclasses import replace
 from runner.protocols import PROTOCOLS
 from runner.script.steps import *
-def spoilt(config, is_gpu, honest=PROTOCOLS["pingpong"].script):
-    script = honest(config, is_gpu)
+def spoilt(config, target, honest=PROTOCOLS["pingpong"].script):
+    script = honest(config, target)
     (lane,) = script.lanes
     steps = list(lane.timed)
     {change}
@@ -252,18 +247,18 @@ def test_a_wrong_kernel_fails_in_every_way(tmp_path, intel):
 def test_a_rewrite_names_the_step_in_its_way(tmp_path, steps, setting, problem):
     own = own_kernel(tmp_path, ADD, ADD_ARGS, loop=f"steps: [{steps}]")
     with pytest.raises(Unsupported, match=problem):
-        script_of(*own, *setting.split())
+        script(*own, *setting.split())
 
 
 def test_what_the_host_does_stays_in_the_sample():
-    script = script_of(*STAGES, "dispatch=recorded", "sync=spin")
-    (lane,) = script.lanes
+    recorded = script(*STAGES, "dispatch=recorded", "sync=spin")
+    (lane,) = recorded.lanes
     kinds = [type(step) for step in lane.timed if type(step).__name__ not in ("Mark", "Flush")]
     assert kinds == [CopyToView, Replay, Await, CopyFromView]
-    memories = {name: script.buffers[name].memory for name in ("x", "even", "y")}
+    memories = {name: recorded.buffers[name].memory for name in ("x", "even", "y")}
     assert memories == {"x": "coherent", "even": "device", "y": "coherent"}
-    (gated,) = script_of(*STAGES, "dispatch=gated").lanes
-    assert sum(isinstance(step, Launch) for step in gated.before) == 10
+    (gated,) = script(*STAGES, "dispatch=gated").lanes
+    assert sum(isinstance(step, Launch) for step in gated.flat.before) == 10
     assert isinstance(gated.timed[0], CopyToView)
 
 

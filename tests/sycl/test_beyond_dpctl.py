@@ -13,8 +13,8 @@ from tests.support import (
     cli,
     measure,
     own_kernel,
-    plan,
     planted,
+    scripts,
     table_of,
     write,
 )
@@ -81,9 +81,8 @@ def test_the_runtime_finds_a_graphs_dependencies(tmp_path, sycl):
         """
     folder = write(tmp_path, {"graph/chain.yaml": nodes})
     words = "protocol=graph", "graph=chain", "memory=accessor", "queue=glob(*)", "queue.count=1,2"
-    for task in plan("backend=sycl", *words, folder=folder).tasks:
-        steps = task.protocol.script(task.config, is_gpu=False).work()
-        assert not any(getattr(step, "after", ()) for step in steps)
+    for script in scripts("--config-dir", folder, "backend=sycl", *words):
+        assert not any(getattr(step, "after", ()) for step in script.work())
     summary = assert_verified(measure(tmp_path, *sycl, *words, "--config-dir", folder))
     assert (summary.compile_us > 0).all()
     for _, sample in table_of(summary, "events").query("valid").groupby(["cell_id", "sample"]):

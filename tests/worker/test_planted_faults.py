@@ -10,8 +10,8 @@ SPOIL = """
 from dataclasses import replace
 from runner.protocols import PROTOCOLS
 from runner.script.steps import *
-def spoilt(config, is_gpu, honest=PROTOCOLS[{protocol!r}].script):
-    script = honest(config, is_gpu)
+def spoilt(config, target, honest=PROTOCOLS[{protocol!r}].script):
+    script = honest(config, target)
     (lane,) = script.lanes
     return replace(script, lanes=[replace(lane, timed=[{change} for s in lane.timed if {keep}])])
 PROTOCOLS[{protocol!r}].script = spoilt

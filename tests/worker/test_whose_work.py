@@ -8,9 +8,8 @@ from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
 from runner.analysis.warnings import warnings
 from runner.analysis.work import by_work
-from runner.protocols import PROTOCOLS
 from runner.script.steps import calls_of
-from tests.support import assert_verified, measure, plan, table_of, write
+from tests.support import assert_verified, measure, plan, script, table_of, write
 from tests.synthetic import made_up_run
 
 KERNELS = {
@@ -191,11 +190,10 @@ def test_the_pingpong_study_states_its_work_group():
     assert {task.config.kernel.local_size for task in plan("experiment=pingpong").tasks} == {(1,)}
 
 
-@pytest.mark.parametrize("is_gpu", [False, True])
-def test_a_transfers_own_kernel_does_not_depend_on_the_sizes_factors(is_gpu):
+@pytest.mark.parametrize("kind", ["cpu", "gpu"])
+def test_a_transfers_own_kernel_does_not_depend_on_the_sizes_factors(kind):
     def sizes(count):
-        config = plan("protocol=transfer", f"transfer.bytes={count}").tasks[0].config
-        steps = PROTOCOLS["transfer"].script(config, is_gpu).work()
+        steps = script("protocol=transfer", f"transfer.bytes={count}", device_type=kind).work()
         (call,) = (call for step in steps for call in calls_of(step))
         return call.kernel.global_size, call.kernel.local_size
 

@@ -2,16 +2,20 @@
 
 import importlib.util
 import re
+from collections.abc import Callable
 from pathlib import Path
 
-from runner.arguments.base import AsImage, AsSampler, ByValue, LocalSpace
+from runner.arguments.base import Argument, AsImage, AsSampler, ByValue, LocalSpace
 from runner.backends.cuda import formats, geometry, units
-from runner.backends.writing import MeasuredCell, Writer, checked, flags, plus, repeated
+from runner.backends.writing import MeasuredCell, Writer, checked, flags, repeated, unwritten
 from runner.config.schema import Kernel
 from runner.programs import c_text
+from runner.programs.c_text import plus
 from runner.programs.options import program_key
 from runner.script.buffers import Buffer, Call
+from runner.script.indexed import Number, indices_in
 from runner.script.layout import PlacedStep
+from runner.script.loops import call_at
 from runner.script.steps import (
     Barrier,
     Callback,
@@ -21,12 +25,15 @@ from runner.script.steps import (
     DriverStep,
     Fill,
     Finish,
+    Flush,
     Gate,
     HostTransfer,
     Launch,
     Open,
     Poll,
+    Release,
     Replay,
+    SetArgument,
     Step,
     Wait,
     Write,
@@ -51,7 +58,7 @@ class CudaWriter(Writer):
     def home(self) -> str:
         packages = importlib.util.find_spec("nvidia")
         folders = packages.submodule_search_locations or [] if packages else []
-        homes = [Path(TOOLKIT), *(home for own in folders for home in Path(own).iterdir())]
+        homes = [Path(TOOLKIT), *(home for name in folders for home in Path(name).iterdir())]
         return str(next((home for home in homes if (home / "include/nvrtc.h").exists()), TOOLKIT))
 
     def open_device(self) -> None:
@@ -61,13 +68,14 @@ class CudaWriter(Writer):
         for name in self.queues:
             self.declare("CUstream", name, f"new_stream({priority}_PRIORITY, {policy})")
 
-    def allocation(self, buffer: Buffer) -> str:
+    def allocation(self, buffer: Buffer, size: str) -> str:
         if not isinstance(image := buffer.argument.passing(), AsImage):
-            return f"{ALLOCATORS[buffer.memory]}({buffer.nbytes})"
+            return f"{ALLOCATORS[buffer.memory]}({size})"
         form = formats.array_format(image), image.channels, int(formats.gives_integers(image))
-        return f"new_image({c_text.listed([buffer.nbytes, *form, *(*image.shape, 0, 0)[:3]])})"
+        return f"new_image({c_text.listed([size, *form, *(*image.shape, 0, 0)[:3]])})"
 
-    def _function(self, kernel: Kernel) -> str:
+    def _function(self, call: Call) -> str:
+        kernel = call.kernel
         if (key := (program_key(kernel), kernel.entry)) not in self._functions:
             # A template's instance is made only by a build that asks for it.
             shared = key if "<" in kernel.entry else program_key(kernel)
@@ -83,7 +91,8 @@ class CudaWriter(Writer):
                 self._modules[shared] = self.declare(
                     "struct module", self.name(stem, "_module"), made
                 )
-            local_bytes = geometry.local_layout(kernel)[1]
+            passes = self.nest.needed_for(indices_in(call.formulas)).passes()
+            local_bytes = max(geometry.local_layout(call_at(call, one).kernel)[1] for one in passes)
             made = f"function_of(&{self._modules[shared]}, {name}, {local_bytes})"
             self._functions[key] = self.declare(
                 "CUfunction", self.name(kernel.entry, "_kernel"), made
@@ -107,39 +116,44 @@ class CudaWriter(Writer):
         file = self.add_file("kernels", stem, ".cu", code)
         return f"source_of({file}, (const char *[]){{{options}}})"
 
+    def _derived(self, call: Call, of: Callable[[Kernel], int], hint: str) -> Number:
+        """What CUDA needs, and no formula of the call's gives."""
+        indices = indices_in(call.formulas)
+        return self.looked_up(indices, lambda one: of(call_at(call, one).kernel), hint)
+
+    def _grid_and_group(self, call: Call) -> list[Number]:
+        def side(axis: int) -> Number:
+            def chosen(kernel: Kernel) -> int:
+                return geometry.grid_and_group(kernel, geometry.MOST_IN_GROUP[0])[1][axis]
+
+            return self._derived(call, chosen, f"{call.kernel.entry} block")
+
+        whole = self.named_sizes(call, "global_size")
+        chosen = [side(axis) for axis in range(len(whole))]
+        group = self.named_sizes(call, "local_size") or chosen
+        grid = map(c_text.divided, whole, group)
+        return [*[*grid, 1, 1][:3], *[*group, 1, 1][:3]]
+
     def _launch(self, call: Call, stream: str) -> str:
-        kernel = call.kernel
-        grid, group = geometry.grid_and_group(kernel, geometry.MOST_IN_GROUP[0])
-        offsets, local_bytes = geometry.local_layout(kernel)
-        addresses = []
-        for argument in units.passed(kernel):
-            match argument.passing():
-                case ByValue(value):
-                    plain = c_text.scalar(value)
-                    addresses.append(
-                        "&({}){{{}}}".format(*plain) if plain else c_text.string(value.tobytes())
-                    )
-                case LocalSpace():
-                    addresses.append(f"&(uint64_t){{{offsets[argument.name]}}}")
-                case AsSampler() as sampler:
-                    addresses.append(f"&(uint32_t){{{formats.sampler_number(sampler)}}}")
-                case _:
-                    pointer = f"{self.buffers[call.buffers[argument.name]]}.pointer"
-                    start = call.windows.get(argument.name)
-                    addresses.append(
-                        f"&(CUdeviceptr){{{pointer} + {start}}}" if start else f"&{pointer}"
-                    )
+        addresses = [self._address(call, argument) for argument in units.passed(call.kernel)]
         arguments = f"(void *[]){{{c_text.listed(addresses)}}}" if addresses else "NULL"
-        return checked(
-            "cuLaunchKernel",
-            self._function(kernel),
-            *grid,
-            *group,
-            local_bytes,
-            stream,
-            arguments,
-            "NULL",
-        )
+        local_bytes = self._derived(call, lambda k: geometry.local_layout(k)[1], "local bytes")
+        geometry_of_launch = *self._grid_and_group(call), local_bytes
+        function = self._function(call)
+        return checked("cuLaunchKernel", function, *geometry_of_launch, stream, arguments, "NULL")
+
+    def _address(self, call: Call, argument: Argument) -> str:
+        name = argument.name
+        match argument.passing():
+            case ByValue():
+                return self.value_address(call, argument)
+            case LocalSpace():
+                start = self._derived(call, lambda k: geometry.local_layout(k)[0][name], name)
+                return f"&(uint64_t){{{start}}}"
+            case AsSampler() as sampler:
+                return f"&(uint32_t){{{formats.sampler_number(sampler)}}}"
+        pointer, start = f"{self.buffers[call.buffers[name]]}.pointer", self.window(call, name)
+        return f"&(CUdeviceptr){{{pointer} + {start}}}" if start else f"&{pointer}"
 
     def statements(self, placed: PlacedStep, lane: int) -> list[str]:
         step = placed.step
@@ -163,10 +177,12 @@ class CudaWriter(Writer):
             case Callback():
                 streams = (self.queues[earlier.queue] for earlier, _ in awaited)
                 calls = (
-                    checked("cuLaunchHostFunc", own, "on_arrival", "arrivals()") for own in streams
+                    checked("cuLaunchHostFunc", s, "on_arrival", "arrivals()") for s in streams
                 )
                 return [*calls, f"await_host_functions({len(awaited)});"]
-        return []  # CUDA has no flush, sets no arguments and releases no events
+            case Flush() | SetArgument() | Release() | Collect():
+                return []  # CUDA needs no call for these, and the program reports no timestamps
+        raise unwritten(step)
 
     def _command(
         self, placed: PlacedStep, lane: int, stream: str, awaited: list[tuple[DriverStep, str]]
@@ -187,9 +203,9 @@ class CudaWriter(Writer):
         ]
         work, count = self._work(step, stream), step.count if isinstance(step, Launch) else 1
         start, end = self._records(placed, lane, stream)
-        early = [line for own in work for line in repeated(own, count - 1 if start else count)]
+        early = [line for call in work for line in repeated(call, count - 1 if start else count)]
         is_blocking = isinstance(step, HostTransfer) and step.blocking
-        finish = [checked("cuStreamSynchronize", stream)] * is_blocking
+        finish = [checked("cuStreamSynchronize", stream)] if is_blocking else []
         return [*waits, *early, *start, *(work if start else []), *end, *finish]
 
     def _records(self, placed: PlacedStep, lane: int, stream: str) -> tuple[list[str], list[str]]:
@@ -198,61 +214,57 @@ class CudaWriter(Writer):
             return [], []
         assert isinstance(placed.step, DriverStep)
         is_timed, has_end = Collect in placed.users, bool(placed.users - {Callback})
-        asked = ["CU_EVENT_BLOCKING_SYNC"] * (self.cell.script.wait == "block")
-        made = f"event_with({flags(asked + ['CU_EVENT_DISABLE_TIMING'] * (not is_timed))})"
+        blocking = "CU_EVENT_BLOCKING_SYNC" if self.cell.script.wait == "block" else ""
+        made = f"event_with({flags([blocking, '' if is_timed else 'CU_EVENT_DISABLE_TIMING'])})"
         start = self.declare("CUevent", self.name("started", "_event"), made) if is_timed else ""
         _, end = self._kept.get((lane, placed.event), (None, ""))
         if has_end and not end:
             end = self.declare("CUevent", self.name("done", "_event"), made)
         self._kept[lane, placed.event] = placed.step, end
         before, after = (
-            [checked("cuEventRecord", name, stream)] * bool(name) for name in (start, end)
+            [checked("cuEventRecord", name, stream)] if name else [] for name in (start, end)
         )
         return before, after
 
     def _work(self, step: Step, stream: str) -> list[str]:
-        def address(name: str, offset: int) -> str:
-            return plus(f"{self.buffers[name]}.pointer", offset)
-
         match step:
             case Launch(call):
                 return [self._launch(call, stream)]
-            case Replay(calls):
-                launches = {call: self._launch(call, stream) for call in dict.fromkeys(calls)}
-                self.set_up += [f"start_recording({stream});", *map(launches.__getitem__, calls)]
-                name = self.declare(
-                    "CUgraphExec", self.name("launches", "_graph"), f"end_recording({stream})"
-                )
-                return [checked("cuGraphLaunch", name, stream)]
-            case HostTransfer(buffer=name, offset=offset):
-                (host, size), is_write = self.host_bytes(step), isinstance(step, Write)
-                if isinstance(self.cell.script.buffers[name].argument.passing(), AsImage):
-                    return [f"copy_image(&{self.buffers[name]}, {host}, {is_write:d}, {stream});"]
-                ends = address(name, offset), f"(CUdeviceptr)({host})"
-                return [checked("cuMemcpyAsync", *ends[:: 1 if is_write else -1], size, stream)]
-            case Copy(name, offset, size, target, target_offset):
-                return [
-                    checked(
-                        "cuMemcpyAsync",
-                        address(target, target_offset),
-                        address(name, offset),
-                        size,
-                        stream,
-                    )
-                ]
-            case Fill(name, offset, size, pattern):
-                unit = min(len(pattern), 4)
-                value = hex(int.from_bytes(pattern[:unit], "little"))
-                return [
-                    checked(
-                        f"cuMemsetD{8 * unit}Async",
-                        address(name, offset),
-                        value,
-                        size // unit,
-                        stream,
-                    )
-                ]
-        return []
+            case Replay():
+                return [checked("cuGraphLaunch", self._graph(step, stream), stream)]
+            case HostTransfer() | Copy() | Fill():
+                return [self._move(step, stream)]
+            case Barrier():  # a stream keeps its order
+                return []
+        raise unwritten(step)
+
+    def _graph(self, step: Replay, stream: str) -> str:
+        def make(name: str) -> list[str]:
+            launches = self.each_launch(step.body, lambda call: self._launch(call, stream))
+            return [f"start_recording({stream});", *launches, f"{name} = end_recording({stream});"]
+
+        name = self.name("launches", "_graph")
+        return self.declare_for_each_pass(self.nest, "CUgraphExec", name, make)
+
+    def _move(self, step: HostTransfer | Copy | Fill, stream: str) -> str:
+        buffer, size = self.buffers[step.buffer], self.nbytes(step)
+        start = plus(f"{buffer}.pointer", self.field(step, "offset"))
+        if isinstance(step, Copy):
+            target = plus(f"{self.buffers[step.target]}.pointer", self.field(step, "target_offset"))
+            return checked("cuMemcpyAsync", target, start, size, stream)
+        if isinstance(step, Fill):
+            unit = min(len(step.pattern), 4)
+            value = hex(int.from_bytes(step.pattern[:unit], "little"))
+            if address := self.pattern_address(step):
+                value = self.load(f"uint{8 * unit}_t", address)
+            count = c_text.divided(size, unit)
+            return checked(f"cuMemsetD{8 * unit}Async", start, value, count, stream)
+        host, is_write = self.host_start(step), isinstance(step, Write)
+        if isinstance(self.cell.script.buffers[step.buffer].argument.passing(), AsImage):
+            return f"copy_image(&{buffer}, {host}, {is_write:d}, {stream});"
+        on_host = f"(CUdeviceptr)({host})"
+        ends = (start, on_host) if is_write else (on_host, start)
+        return checked("cuMemcpyAsync", *ends, size, stream)
 
 
 WRITER = CudaWriter

@@ -220,7 +220,6 @@ class OpenCL(Backend):
         return int(self.context.int_ptr)
 
     def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
-        self.require("recorded", "cl_khr_command_buffer of version 0.9 to 1.x")
         return extensions.record(self.device, queue, kernels)
 
     def error_name(self, code: int) -> str:

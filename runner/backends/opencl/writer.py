@@ -1,13 +1,17 @@
 """OpenCL's side of an exported program. It makes the calls that steps.c does."""
 
 import functools
+from collections.abc import Sequence
+from dataclasses import replace
 
 from runner.arguments.base import AsImage, AsSampler, ByValue, LocalSpace
+from runner.arguments.buffer import BufferArgument
 from runner.backends.opencl import placements
 from runner.backends.opencl.spec import USM_KINDS
-from runner.backends.writing import MeasuredCell, Writer, checked, flags, plus, repeated
+from runner.backends.writing import MeasuredCell, Writer, checked, flags, repeated, unwritten
 from runner.config.schema import Kernel
 from runner.programs import c_text, spirv
+from runner.programs.c_text import plus
 from runner.programs.options import (
     ProgramKey,
     program_key,
@@ -15,10 +19,12 @@ from runner.programs.options import (
     wants_system_atomics,
 )
 from runner.script.buffers import Buffer, Call
+from runner.script.indexed import Number, indices_in
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
     Barrier,
     Callback,
+    Collect,
     Copy,
     DriverStep,
     Fill,
@@ -58,13 +64,8 @@ def build_arguments(writer: Writer, kernel: Kernel) -> tuple[str, str, str]:
     return file, options, "NEWEST_LANGUAGE" if is_newest else "USUAL_LANGUAGE"
 
 
-def _sizes(sizes: tuple[int, ...]) -> str:
+def _array(sizes: Sequence[Number]) -> str:
     return f"(size_t[]){{{c_text.listed(sizes)}}}" if sizes else "NULL"
-
-
-def _range(kernel: Kernel) -> tuple[object, ...]:
-    sizes = kernel.global_offset, kernel.global_size, kernel.local_size
-    return len(kernel.global_size), *map(_sizes, sizes)
 
 
 class OpenCLWriter(Writer):
@@ -75,14 +76,17 @@ class OpenCLWriter(Writer):
         self._programs: dict[ProgramKey, str] = {}
         self._kernels: dict[object, str] = {}  # by a call, or by what calls share
         self._event_count = 0
+        self._filled_slots: set[int] = set()
 
     def open_device(self) -> None:
         cell, queue = self.cell, self.cell.config.queue
         self.set_up.append(
             f"open_device({c_text.string(cell.device.platform_name)}, {self.device_index});"
         )
-        asked = ["CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE"] * (queue.name == "out_of_order")
-        asked += ["CL_QUEUE_PROFILING_ENABLE"] * queue.profiling
+        asked = [
+            "CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE" if queue.name == "out_of_order" else "",
+            "CL_QUEUE_PROFILING_ENABLE" if queue.profiling else "",
+        ]
         hints = (
             f"{hint.upper()}_HINT" if hint else "NO_HINT"
             for hint in (queue.priority, queue.throttle)
@@ -99,8 +103,8 @@ class OpenCLWriter(Writer):
         kind = self._kind(self.cell.script.buffers[name])
         return USM if kind in USM_KINDS else SVM if kind == "shared" else None
 
-    def allocation(self, buffer: Buffer) -> str:
-        kind, size = self._kind(buffer), buffer.nbytes
+    def allocation(self, buffer: Buffer, size: str) -> str:
+        kind = self._kind(buffer)
         asked = [
             ACCESS_FLAGS.get(buffer.flags or "", "CL_MEM_READ_WRITE"),
             PLACEMENT_FLAGS.get(kind, ""),
@@ -112,10 +116,10 @@ class OpenCLWriter(Writer):
         if kind in USM_KINDS:
             return f"new_usm({size}, {kind.upper()})"
         if kind == "shared":
-            asked += ["CL_MEM_SVM_FINE_GRAIN_BUFFER"] * placements.is_fine_grained(buffer)
-            asked += ["CL_MEM_SVM_ATOMICS"] * placements.has_svm_atomics(
-                buffer, self.cell.device.features
-            )
+            if placements.is_fine_grained(buffer):
+                asked.append("CL_MEM_SVM_FINE_GRAIN_BUFFER")
+            if placements.has_svm_atomics(buffer, self.cell.device.features):
+                asked.append("CL_MEM_SVM_ATOMICS")
             return f"new_svm({size}, {flags(asked)})"
         function = "new_nvidia_host_memory" if kind == "coherent" else "new_memory"
         made = f"{function}({size}, {flags(asked)})"
@@ -135,55 +139,70 @@ class OpenCLWriter(Writer):
         return self._programs[key]
 
     def _kernel(self, call: Call) -> str:
-        if (key := call.shares or call) not in self._kernels:
-            kernel = call.kernel
+        """Its kernel object. Where no step sets the arguments that change, each pass has one."""
+        indices = set() if call.shares else indices_in(call.formulas)
+        nest = self.nest.needed_for(indices)
+        if (key := (call.shares or call, nest)) not in self._kernels:
+            kernel, first = call.kernel, call if indices else replace(call, formulas=())
             made = f"kernel_of({self._program(kernel)}, {c_text.string(kernel.entry)})"
-            self._kernels[key] = self.declare("cl_kernel", self.name(kernel.entry, "_kernel"), made)
-            for index in range(len(kernel.args)):
-                self.set_up.append(self._set_argument(call, index))
+
+            def make(name: str) -> list[str]:
+                told = (self._set_argument(name, first, i) for i in range(len(kernel.args)))
+                return [f"{name} = {made};", *told]
+
+            name = self.name(kernel.entry, "_kernels" if indices else "_kernel")
+            self._kernels[key] = self.declare_for_each_pass(nest, "cl_kernel", name, make)
         return self._kernels[key]
 
-    def _set_argument(self, call: Call, index: int) -> str:
-        kernel, argument = self._kernel(call), call.kernel.args[index]
+    def _range(self, call: Call) -> tuple[object, ...]:
+        names = "global_offset", "global_size", "local_size"
+        return len(call.kernel.global_size), *(_array(self.named_sizes(call, n)) for n in names)
+
+    def _set_argument(self, kernel: str, call: Call, index: int) -> str:
+        argument = call.kernel.args[index]
         match argument.passing():
             case ByValue(value):
-                plain = c_text.scalar(value)
-                address = "&({}){{{}}}".format(*plain) if plain else c_text.string(value.tobytes())
+                address = self.value_address(call, argument)
                 return checked("clSetKernelArg", kernel, index, value.nbytes, address)
             case LocalSpace(dtype, length):
-                return checked("clSetKernelArg", kernel, index, length * dtype.itemsize, "NULL")
+                size = c_text.times(self.local_length(call, argument, length), dtype.itemsize)
+                return checked("clSetKernelArg", kernel, index, size, "NULL")
             case AsSampler(filter, address, is_normalized):
                 modes = f"CL_ADDRESS_{address.upper()}, CL_FILTER_{filter.upper()}"
                 made = f"sampler_of({is_normalized:d}, {modes})"
                 sampler = self.declare_once("cl_sampler", argument.name, "_sampler", made)
                 return checked("clSetKernelArg", kernel, index, "sizeof(cl_sampler)", f"&{sampler}")
-        name, start = call.buffers[argument.name], call.windows.get(argument.name)
+        assert isinstance(argument, BufferArgument)
+        name = call.buffers[argument.name]
         if calls := self._pointer_calls(name):
-            return checked(
-                calls[2], kernel, index, plus(f"{self.buffers[name]}.pointer", start or 0)
-            )
+            start = plus(f"{self.buffers[name]}.pointer", self.window(call, argument.name))
+            return checked(calls[2], kernel, index, start)
         memory = f"{self.buffers[name]}.memory"
-        if start is not None:
-            size = next(own.nbytes for own in call.kernel.buffers if own is argument)
-            memory = self.declare_once(
-                "cl_mem", name, "_window", f"window_into({memory}, {start}, {size})"
-            )
+        if argument.name in call.windows:
+            memory = self.window_object(call, argument, "cl_mem", memory)
         return checked("clSetKernelArg", kernel, index, "sizeof(cl_mem)", f"&{memory}")
 
     def locals(self, events: int) -> list[str]:
-        self._event_count = events
-        return [f"cl_event events[{events}] = {{NULL}};"] * bool(events)
+        self._event_count, self._filled_slots = events, set()
+        return [f"cl_event events[{events}] = {{NULL}};"] if events else []
+
+    def _event_address(self, slot: int | None) -> str:
+        if slot is None:
+            return "NULL"
+        is_filled = self.nest.loops or slot in self._filled_slots
+        self._filled_slots.add(slot)
+        return f"emptied(&events[{slot}])" if is_filled else f"&events[{slot}]"
 
     def statements(self, placed: PlacedStep, lane: int) -> list[str]:
         step = placed.step
         assert isinstance(step, DriverStep)
-        queue, own = self.queues[step.queue], f"events[{placed.event}]"
+        queue = self.queues[step.queue]
         listed = f"(cl_event[]){{{c_text.listed(f'events[{slot}]' for slot in placed.after)}}}"
         awaited = len(placed.after), listed if placed.after else "NULL"
-        tail = *awaited, "NULL" if placed.event is None else f"&{own}"
+        tail = *awaited, self._event_address(placed.event)
         match step:
             case Launch(call, count):
-                head = queue, self._kernel(call), *_range(call.kernel)
+                head = queue, self._kernel(call), *self._range(call)
                 launch = functools.partial(checked, "clEnqueueNDRangeKernel", *head)
                 if placed.event is None:
                     return repeated(launch(*tail), count)
@@ -191,12 +210,10 @@ class OpenCLWriter(Writer):
                     *repeated(launch(*awaited, "NULL"), count - 1),
                     launch(*tail),
                 ]
-            case Replay(calls):
-                return [
-                    checked("enqueue_recording", 0, "NULL", self._recording(calls, queue), *tail)
-                ]
+            case Replay():
+                return [checked("enqueue_recording", 0, "NULL", self._recording(step), *tail)]
             case SetArgument(call, index):
-                return [self._set_argument(call, index)]
+                return [self._set_argument(self._kernel(call), call, index)]
             case HostTransfer() | Fill() | Copy():
                 function, *arguments = self._move(step)
                 return [checked(str(function), queue, *arguments, *tail)]
@@ -212,65 +229,53 @@ class OpenCLWriter(Writer):
                 function = "poll_events" if isinstance(step, Poll) else "await_callbacks"
                 return [f"{function}({c_text.listed(awaited)});"]
             case Gate():
-                return [f"{own} = new_gate();"]
+                return [f"events[{placed.event}] = new_gate();"]
             case Open():
                 return [
                     checked("clSetUserEventStatus", f"events[{placed.after[0]}]", "CL_COMPLETE")
                 ]
             case Release():
                 return [f"release({self._event_count}, events);"]
-        return []  # timestamps are not collected
+            case Collect():  # the program reports no timestamps
+                return []
+        raise unwritten(step)
 
-    def _recording(self, calls: tuple[Call, ...], queue: str) -> str:
-        launches = [c_text.listed([self._kernel(call), *_range(call.kernel)]) for call in calls]
-        name = self.declare(
-            "struct recording", self.name("launches", "_recording"), f"start_recording({queue})"
-        )
-        self.set_up += [
-            *(f"record(&{name}, {own});" for own in launches),
-            f"end_recording(&{name});",
-        ]
-        return f"{name}.commands"
+    def _recording(self, step: Replay) -> str:
+        def make(name: str) -> list[str]:
+            def record(call: Call) -> str:
+                return (
+                    f"record(&{name}, {c_text.listed([self._kernel(call), *self._range(call)])});"
+                )
+
+            start = f"{name} = start_recording({self.queues[step.queue]});"
+            return [start, *self.each_launch(step.body, record), f"end_recording(&{name});"]
+
+        name = self.name("launches", "_recording")
+        return f"{self.declare_for_each_pass(self.nest, 'struct recording', name, make)}.commands"
 
     def _move(self, step: HostTransfer | Fill | Copy) -> tuple[object, ...]:
         """The function, and its arguments between the queue and the events."""
         buffer, calls = self.buffers[step.buffer], self._pointer_calls(step.buffer)
-        memory, start = f"{buffer}.memory", plus(f"{buffer}.pointer", step.offset)
+        offset, size = self.field(step, "offset"), self.nbytes(step)
+        memory, start = f"{buffer}.memory", plus(f"{buffer}.pointer", offset)
         if isinstance(step, Fill):
-            pattern = c_text.string(step.pattern), len(step.pattern)
+            pattern = self.pattern_address(step) or c_text.string(step.pattern), len(step.pattern)
             if calls:
-                return calls[1], start, *pattern, step.nbytes
-            return "clEnqueueFillBuffer", memory, *pattern, step.offset, step.nbytes
+                return calls[1], start, *pattern, size
+            return "clEnqueueFillBuffer", memory, *pattern, offset, size
         if isinstance(step, Copy):
-            target = self.buffers[step.target]
+            target, to = self.buffers[step.target], self.field(step, "target_offset")
             if calls:
-                return (
-                    calls[0],
-                    "CL_FALSE",
-                    plus(f"{target}.pointer", step.target_offset),
-                    start,
-                    step.nbytes,
-                )
-            return (
-                "clEnqueueCopyBuffer",
-                memory,
-                f"{target}.memory",
-                step.offset,
-                step.target_offset,
-                step.nbytes,
-            )
-        (host, size), blocking = self.host_bytes(step), "CL_TRUE" if step.blocking else "CL_FALSE"
+                return calls[0], "CL_FALSE", plus(f"{target}.pointer", to), start, size
+            return "clEnqueueCopyBuffer", memory, f"{target}.memory", offset, to, size
+        host, blocking = self.host_start(step), "CL_TRUE" if step.blocking else "CL_FALSE"
         if calls:
-            return (
-                calls[0],
-                blocking,
-                *((start, host) if isinstance(step, Write) else (host, start)),
-                size,
-            )
+            ends = (start, host) if isinstance(step, Write) else (host, start)
+            return calls[0], blocking, *ends, size
         function = f"clEnqueue{type(step).__name__}"
         if isinstance(self.cell.script.buffers[step.buffer].argument.passing(), AsImage):
             return f"{function}Image", memory, blocking, "origin", f"{buffer}.region", 0, 0, host
-        return f"{function}Buffer", memory, blocking, step.offset, size, host
+        return f"{function}Buffer", memory, blocking, offset, size, host
 
     def _mapping(self, step: Map | Unmap, queue: str, tail: tuple[object, ...]) -> str:
         buffer, is_svm = self.buffers[step.buffer], self._pointer_calls(step.buffer)

@@ -4,7 +4,7 @@ from runner.backends.base import Backend
 from runner.backends.sycl.sources import Compiled
 from runner.backends.sycl.through_cpp import ThroughCpp
 from runner.backends.sycl.through_dpctl import ThroughDpctl
-from runner.config.schema import ACCESSOR, Queue
+from runner.config.schema import Queue
 from runner.errors import Unsupported
 from runner.inputs.files import SYCLS_SUFFIX
 from runner.script.script import Script
@@ -20,7 +20,7 @@ class Sycl(ThroughDpctl):
         self.require("device", "USM, which the SYCL backend needs")
         steps = [*script.prologue, *script.work()]
         for step in (step for step in steps if isinstance(step, Map)):
-            if script.buffers[step.buffer].memory != ACCESSOR:
+            if not script.buffers[step.buffer].has_accessors:
                 remedy = "use memory=accessor, access=copy or access=direct, or a read and a write"
                 raise Unsupported(f"SYCL's USM is not mapped: {remedy}")
             if any(isinstance(other, Replay) for other in steps):
@@ -37,7 +37,7 @@ class Sycl(ThroughDpctl):
         return self
 
     def _beyond_dpctl(self, script: Script, steps: list[Step], queue: Queue) -> str | None:
-        if any(buffer.memory == ACCESSOR for buffer in script.buffers.values()):
+        if script.has_accessors:
             return "memory=accessor"
         if queue.skips_events:
             return "queue.events=false"

@@ -6,8 +6,8 @@ from runner.arguments.base import AsImage, AsSampler
 from runner.backends.opencl.spec import SPEC as OPENCL
 from runner.backends.opencl.spec import USM_KINDS
 from runner.backends.spec import Spec
-from runner.config.schema import ACCESSOR
 from runner.inputs.files import SYCLS_SUFFIX
+from runner.script.buffers import ACCESSOR
 from runner.script.steps import Gate
 
 

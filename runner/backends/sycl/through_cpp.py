@@ -16,7 +16,7 @@ from runner.backends.sycl import part
 from runner.backends.sycl.part import CArgument, Form
 from runner.backends.sycl.sources import Compiled, Taken
 from runner.backends.sycl.through_dpctl import ThroughDpctl
-from runner.config.schema import ACCESSOR, Kernel, Queue
+from runner.config.schema import Kernel, Queue
 from runner.errors import Unsupported
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
@@ -60,7 +60,7 @@ class ThroughCpp(ThroughDpctl):
         return made
 
     def allocate(self, buffer: Buffer, size: int) -> Memory:
-        if buffer.memory != ACCESSOR:
+        if not buffer.has_accessors:
             return super().allocate(buffer, size)
         if buffer.flags:
             raise Unsupported("a SYCL buffer takes no access flags: its accessors have the modes")

@@ -7,18 +7,21 @@ from runner.arguments.base import ByValue, LocalSpace
 from runner.arguments.buffer import BufferArgument
 from runner.backends.opencl.writer import build_arguments
 from runner.backends.sycl.declarations import compiler_options
-from runner.backends.writing import MeasuredCell, Writer, plus, repeated
-from runner.config.schema import ACCESSOR, Kernel
+from runner.backends.writing import MeasuredCell, Writer, repeated, unwritten
+from runner.config.schema import Kernel
 from runner.errors import Unsupported
 from runner.inputs.files import SYCLS_SUFFIX
 from runner.kernel_source.source import Source, read
 from runner.programs import c_text, spirv
+from runner.programs.c_text import plus
 from runner.programs.options import program_key
 from runner.script.buffers import Buffer, Call
+from runner.script.indexed import Number
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
     Barrier,
     Callback,
+    Collect,
     Copy,
     DriverStep,
     Fill,
@@ -29,8 +32,9 @@ from runner.script.steps import (
     Map,
     MapFlags,
     Poll,
+    Release,
     Replay,
-    Step,
+    SetArgument,
     Unmap,
     Wait,
     Write,
@@ -68,23 +72,24 @@ class SyclWriter(Writer):
         self.set_up.append(
             f"open_device({platform}, sycl::backend::{through}, {self.device_index});"
         )
-        asked = ["sycl::property::queue::in_order()"] * (queue.name == "in_order")
-        asked += ["sycl::property::queue::enable_profiling()"] * queue.profiling
+        asked = ["sycl::property::queue::in_order()"] if queue.name == "in_order" else []
+        if queue.profiling:
+            asked.append("sycl::property::queue::enable_profiling()")
         if queue.priority:
             asked.append(f"sycl::ext::oneapi::property::queue::{PRIORITIES[queue.priority]}()")
         for name in self.queues:
             self._object("sycl::queue", name, f"queue_with({{{c_text.listed(asked)}}})")
-        if self.cell.config.has_accessors:  # a launch is slower after a copy in another queue
+        if self.cell.script.has_accessors:  # a launch is slower after a copy in another queue
             self.set_up.append(f"setup_queue = {self.queues[0]};")
 
-    def allocation(self, buffer: Buffer) -> str:
-        if buffer.memory == ACCESSOR:
-            return f"for_accessors({buffer.nbytes})"
+    def allocation(self, buffer: Buffer, size: str) -> str:
+        if buffer.has_accessors:
+            return f"for_accessors({size})"
         kind = "host" if buffer.memory == "coherent" else buffer.memory.removeprefix("usm_")
-        return f"new_usm({buffer.nbytes}, sycl::usm::alloc::{kind})"
+        return f"new_usm({size}, sycl::usm::alloc::{kind})"
 
     def _is_usm(self, name: str) -> bool:
-        return self.cell.script.buffers[name].memory != ACCESSOR
+        return not self.cell.script.buffers[name].has_accessors
 
     def _kernel(self, kernel: Kernel) -> str:
         if (key := (program_key(kernel), kernel.entry)) not in self._kernels:
@@ -120,10 +125,10 @@ class SyclWriter(Writer):
             self._require_only_accessors(kernel)
         arguments = [self._argument(call, index, is_cpp) for index in range(len(kernel.args))]
         # SYCL's last dimension is OpenCL's first.
-        sizes = (own if is_cpp else own[::-1] for own in (kernel.global_size, kernel.local_size))
-        ranges = [f"sycl::range({c_text.listed(own)})" for own in sizes if own]
+        sizes = (self.named_sizes(call, name) for name in ("global_size", "local_size"))
+        ranges = [f"sycl::range({c_text.listed(s if is_cpp else s[::-1])})" for s in sizes if s]
         shape = f"sycl::nd_range({c_text.listed(ranges)})" if kernel.local_size else ranges[0]
-        given = [f"give(group, {index}, {own});" for index, own in enumerate(arguments)]
+        given = [f"give(group, {index}, {value});" for index, value in enumerate(arguments)]
         return [*given, f"group.parallel_for({shape}, *{name});"]
 
     def _read(self, kernel: Kernel) -> Source:
@@ -141,28 +146,29 @@ class SyclWriter(Writer):
         argument = call.kernel.args[index]
         match argument.passing():
             case ByValue(value):
-                plain = c_text.scalar(value)
-                raw = c_text.string(value.tobytes())
-                raw = f"experimental::raw_kernel_arg({raw}, {value.nbytes})"
-                return "{}({})".format(*plain) if plain else raw
+                if plain := self.plain_value(call, argument):
+                    return "{}({})".format(*plain)
+                address = self.value_address(call, argument)
+                return f"experimental::raw_kernel_arg({address}, {value.nbytes})"
             case LocalSpace(dtype, length):
-                size = length * dtype.itemsize
+                count = self.local_length(call, argument, length)
+                size = c_text.times(count, dtype.itemsize)
                 if is_cpp and "work_group_memory" in self._read(call.kernel).words.read:
                     return f"experimental::work_group_memory<unsigned char[]>({size}, group)"
                 unit = dtype.itemsize if is_cpp else 1
-                return f"sycl::local_accessor<Bytes<{unit}>>({size // unit}, group)"
+                return f"sycl::local_accessor<Bytes<{unit}>>({count if is_cpp else size}, group)"
         assert isinstance(argument, BufferArgument)
-        name, start = call.buffers[argument.name], call.windows.get(argument.name)
+        name = call.buffers[argument.name]
         if self._is_usm(name):
-            return f"(void *)({plus(f'{self.buffers[name]}.pointer', start or 0)})"
+            start = plus(f"{self.buffers[name]}.pointer", self.window(call, argument.name))
+            return f"(void *)({start})"
         buffer, unit = self.buffers[name], argument.dtype.itemsize if is_cpp else 1
-        if start is not None:
-            made = f"window_into({buffer}, {start}, {argument.nbytes})"
-            buffer = self.declare_once("struct buffer", name, "_window", made)
+        if argument.name in call.windows:
+            buffer = self.window_object(call, argument, "struct buffer", buffer)
         return f"part<{unit}>(group, {buffer}, 0, {argument.nbytes}, {MODES[argument.access]})"
 
     def locals(self, events: int) -> list[str]:
-        return [f"sycl::event events[{events}];"] * bool(events)
+        return [f"sycl::event events[{events}];"] if events else []
 
     def statements(self, placed: PlacedStep, lane: int) -> list[str]:
         step = placed.step
@@ -175,12 +181,16 @@ class SyclWriter(Writer):
                     return repeated(self._submit(placed, body), count)
                 early = self._submit(PlacedStep(step, after=placed.after), body)
                 return [*repeated(early, count - 1), self._submit(placed, body)]
-            case Replay() | HostTransfer() | Fill() | Copy() | Barrier():
-                return [self._submit(placed, [self._command(step, queue)])]
+            case Replay():
+                return [self._submit(placed, [f"group.ext_oneapi_graph(*{self._graph(step)});"])]
+            case HostTransfer() | Fill() | Copy():
+                return [self._submit(placed, [self._move(step)])]
+            case Barrier():
+                return [self._submit(placed, ["group.ext_oneapi_barrier();"])]
             case Map(buffer=name, flags=flags):
                 mode = MAP_MODES.get(flags, "sycl::read_write")
                 return [
-                    *(f"{own}.wait();" for own in awaited),
+                    *(f"{event}.wait();" for event in awaited),
                     f"map(*{queue}, {self.buffers[name]}, {mode});",
                 ]
             case Unmap(buffer=name):
@@ -189,15 +199,16 @@ class SyclWriter(Writer):
                 return [f"{queue}->khr_flush();"]
             case Finish():
                 return [f"{queue}->wait();"]
-            case Wait() | Poll():
-                return [
-                    f"{own}.wait();" if isinstance(step, Wait) else f"poll_event({own});"
-                    for own in awaited
-                ]
+            case Wait():
+                return [f"{event}.wait();" for event in awaited]
+            case Poll():
+                return [f"poll_event({event});" for event in awaited]
             case Callback():
                 task = "group.host_task([arrived = arrivals()] { sem_post(arrived); });"
                 return [self._submit(placed, [task]), "await_arrivals(1);"]
-        return []  # each launch takes all its arguments, and events release themselves
+            case SetArgument() | Release() | Collect():
+                return []  # SYCL needs no call for these, and the program reports no timestamps
+        raise unwritten(step)
 
     def _submit(self, placed: PlacedStep, body: list[str]) -> str:
         step = placed.step
@@ -206,56 +217,53 @@ class SyclWriter(Writer):
         waits = [f"group.depends_on(events[{slot}]);" for slot in placed.after]
         group = "\n".join(["[&](sycl::handler &group) {", *c_text.indented([*waits, *body]), "}"])
         if placed.event is not None:
-            return (
-                f"events[{placed.event}] = {queue}->submit({group});"
-                + f"\nevents[{placed.event}].wait();" * blocks
-            )
+            kept = f"events[{placed.event}] = {queue}->submit({group});"
+            return f"{kept}\nevents[{placed.event}].wait();" if blocks else kept
         if self.cell.config.queue.skips_events and not blocks:
             return f"experimental::submit(*{queue}, {group});"
-        return f"{queue}->submit({group}){'.wait()' * blocks};"
+        return f"{queue}->submit({group}){'.wait()' if blocks else ''};"
 
-    def _place(self, name: str, offset: int, size: int, access: str, unit: int = 1) -> str:
+    def _place(self, name: str, offset: Number, size: Number, access: str, unit: int = 1) -> str:
         if self._is_usm(name):
             return plus(f"{self.buffers[name]}.pointer", offset)
         return f"part<{unit}>(group, {self.buffers[name]}, {offset}, {size}, {MODES[access]})"
 
-    def _command(self, step: Step, queue: str) -> str:
-        match step:
-            case Replay(calls):
-                launches = {
-                    call: self._submit(
-                        PlacedStep(Launch(call, queue=step.queue)), self._launch(call)
-                    )
-                    for call in dict.fromkeys(calls)
-                }
-                self.set_up += [f"start_recording(*{queue});", *map(launches.__getitem__, calls)]
-                name = self._object(
-                    "Graph", self.name("launches", "_graph"), f"end_recording(*{queue})"
-                )
-                return f"group.ext_oneapi_graph(*{name});"
-            case Fill(name, offset, size, pattern):
-                unit = len(pattern)
-                value = f"Bytes<{unit}>{{{c_text.listed(pattern)}}}"
-                if self._is_usm(name):
-                    value += f", {size // unit}"
-                return f"group.fill({self._place(name, offset, size, 'write', unit)}, {value});"
-            case HostTransfer(buffer=name, offset=offset):
-                (host, size), is_write = self.host_bytes(step), isinstance(step, Write)
-                host = host if self._is_usm(name) else f"(Bytes<1> *)({host})"
-                there = self._place(name, offset, size, "write" if is_write else "read")
-                source, target = (host, there) if is_write else (there, host)
-            case Copy(name, offset, size, other, other_offset):
-                source, target = (
-                    self._place(name, offset, size, "read"),
-                    self._place(other, other_offset, size, "write"),
-                )
-            case _:
-                return "group.ext_oneapi_barrier();"
-        return (
-            f"group.memcpy({target}, {source}, {size});"
-            if self._is_usm(name)
-            else f"group.copy({source}, {target});"
+    def _graph(self, step: Replay) -> str:
+        queue = self.queues[step.queue]
+
+        def submit(call: Call) -> str:
+            return self._submit(PlacedStep(Launch(call, queue=step.queue)), self._launch(call))
+
+        def make(name: str) -> list[str]:
+            launches, made = self.each_launch(step.body, submit), f"end_recording(*{queue})"
+            return [f"start_recording(*{queue});", *launches, f"{name} = new auto({made});"]
+
+        return self.declare_for_each_pass(
+            self.nest, "Graph *", self.name("launches", "_graph"), make
         )
+
+    def _move(self, step: HostTransfer | Fill | Copy) -> str:
+        name, offset, size = step.buffer, self.field(step, "offset"), self.nbytes(step)
+        if isinstance(step, Fill):
+            unit, address = len(step.pattern), self.pattern_address(step)
+            kind = f"Bytes<{unit}>"
+            value = (
+                self.load(kind, address) if address else f"{kind}{{{c_text.listed(step.pattern)}}}"
+            )
+            if self._is_usm(name):
+                value += f", {c_text.divided(size, unit)}"
+            return f"group.fill({self._place(name, offset, size, 'write', unit)}, {value});"
+        if isinstance(step, Copy):
+            source = self._place(name, offset, size, "read")
+            target = self._place(step.target, self.field(step, "target_offset"), size, "write")
+        else:
+            host, is_write = self.host_start(step), isinstance(step, Write)
+            host = host if self._is_usm(name) else f"(Bytes<1> *)({host})"
+            there = self._place(name, offset, size, "write" if is_write else "read")
+            source, target = (host, there) if is_write else (there, host)
+        if self._is_usm(name):
+            return f"group.memcpy({target}, {source}, {size});"
+        return f"group.copy({source}, {target});"
 
 
 WRITER = SyclWriter

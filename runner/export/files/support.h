@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #endif
 #include <errno.h>
+#include <math.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdarg.h>

@@ -19,5 +19,5 @@ main.o: main.c $(wildcard *.h)
 
 # NVRTC loads a second library of its own, which it finds only through the older kind of path.
 program: main.o
-	$(CC) -pthread main.o -o $@ $(DRIVER) $(NVRTC) \
+	$(CC) -pthread main.o -o $@ $(DRIVER) $(NVRTC) -lm \
 		-Wl,--disable-new-dtags $(addprefix -Xlinker -rpath=,$(dir $(wildcard $(NVRTC))))

@@ -19,4 +19,4 @@ clean:
 # Intel's loader finds its own libraries only through the older kind of path.
 program: main.c $(wildcard *.h)
 	$(CC) $(CFLAGS) -pthread -I$(OPENCL_HOME)/include -DEXTRA_DRIVER='"$(EXTRA_DRIVER)"' main.c -o $@ \
-		$(LOADER) -Wl,--disable-new-dtags $(addprefix -Xlinker -rpath=,$(dir $(wildcard $(LOADER))))
+		$(LOADER) -lm -Wl,--disable-new-dtags $(addprefix -Xlinker -rpath=,$(dir $(wildcard $(LOADER))))

@@ -267,7 +267,25 @@ static inline void await_callbacks(int count, const cl_event *events) {
     await_arrivals(count);
 }
 
+/* The events of a loop's earlier passes. As in the cell, none is released inside the sample. */
+static __thread cl_event *set_aside;
+static __thread size_t set_aside_count, set_aside_room;
+
+/* Makes room for another event. The last one stays valid until `release`. */
+static inline cl_event *emptied(cl_event *place) {
+    if (set_aside_count == set_aside_room) {
+        set_aside_room = 2 * set_aside_room + 64;
+        set_aside = (cl_event *)realloc(set_aside, set_aside_room * sizeof *set_aside);
+        check(!set_aside, "realloc");
+    }
+    if (*place)
+        set_aside[set_aside_count++] = *place;
+    return place;
+}
+
 static inline void release(int count, cl_event *events) {
+    while (set_aside_count)
+        CHECK(clReleaseEvent(set_aside[--set_aside_count]));
     for (int i = 0; i < count; i++)
         if (events[i])
             CHECK(clReleaseEvent(events[i]));
