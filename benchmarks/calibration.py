@@ -42,7 +42,7 @@ def stored_run(device, kernel, steps, *further):
 
 def new_over_old(folder):
     results = Results([Path(folder)])
-    new, old = sorted(results.ok, key=lambda row: row["label"])
+    new, old = sorted(results.ok, key=lambda row: row.label)
     return trimmed(results.rounds(new), results.rounds(old)).value
 
 

@@ -1,4 +1,4 @@
-"""Makes two files in conf/, tables in docs/ and the SPIR-V, from the source and the examples.
+"""Makes two files in conf/, a row's attributes, tables in docs/ and the SPIR-V.
 
 Run it with `make generated`. A test fails when one of them is out of date.
 """
@@ -25,7 +25,7 @@ from runner.protocols.graph import Node
 from runner.script.helpers import Role
 from runner.sequences.instructions import OPTIONS, VERBS, Instruction
 from runner.store import columns
-from runner.store.settings import built_in_keys
+from runner.store.settings import TYPES, built_in_keys
 from tools import figures
 
 ROOT = Path(__file__).parent.parent
@@ -124,6 +124,18 @@ def all_keys():
     return heading + yaml.safe_dump(tree, sort_keys=False)
 
 
+def summary_columns():
+    kinds = {arrow: python.__name__ for python, arrow in TYPES.items()}
+    fields = (*columns.SUMMARY, *built_in_keys().values())
+    # The analysis keeps the whole settings apart, since they are large.
+    lines = [f"    {f.name}: {kinds[f.type]} | None\n" for f in fields if f.name != "settings"]
+    return (
+        '"""Made by `make generated`, from the store\'s columns and the config\'s keys."""\n\n\n'
+        "class SummaryColumns:\n"
+        '    """The type of each column that any summary may have."""\n\n'
+    ) + "".join(lines)
+
+
 def _markdown(header, rows):
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows))
 
@@ -203,6 +215,7 @@ def text_files():
     made = blocks()
     files = {ROOT / "conf" / "schema.json": json.dumps(json_schema(), separators=(",", ":")) + "\n"}
     files[ROOT / "conf" / "all_keys.yaml"] = all_keys()
+    files[ROOT / "runner" / "analysis" / "summary_columns.py"] = summary_columns()
     for page in sorted(ROOT.glob("docs/*.md")):
         files[page] = re.sub(
             r"(?s)<!-- generated: ([\w ]+) -->.*?<!-- end -->",

@@ -16,8 +16,8 @@ from runner.analysis.contrasts import (
     verification,
 )
 from runner.analysis.overrides import override
-from runner.analysis.results import Results, key_of
-from runner.analysis.rows import Row
+from runner.analysis.results import Results
+from runner.analysis.rows import MeasuredRow, Row
 from runner.analysis.statistics import Ratio
 from runner.analysis.tables import Table, pause_of, verification_notes
 from runner.analysis.wording import against, device_and_driver, in_brackets, ratio_notes
@@ -54,49 +54,50 @@ CHANGES = {
 class Choice:
     """The ways that were measured for one piece of work, on one device and after one pause."""
 
-    written: Row
-    others: list[Row]
+    written: MeasuredRow
+    others: list[MeasuredRow]
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[MeasuredRow]:
         return [self.written, *self.others]
 
-    def gain(self, results: Results, row: Row) -> Ratio:
+    def gain(self, results: Results, row: MeasuredRow) -> Ratio:
         """Its interval allows for all the ways from which this one was picked."""
         return results.ratio(self.written, row).among(len(self.others))
 
 
 def overrides_of(row: Row, base: Row | None = None) -> list[str]:
     """Of WAYS, those that differ from `base` or else the defaults, as a command takes them."""
-    values = {key: row[column_name(key)] for key in WAYS}
+    values = {key: row.value(column_name(key)) for key in WAYS}
     usual = {key: FIELDS[key].default for key in WAYS}
     if values["access"] == "direct":
         usual["memory"] = "coherent"
     if base is not None:
-        own = {key: base[column_name(key)] for key in WAYS}
-        usual |= {key: own[key] for key in WAYS if own[key] not in (None, FIELDS[key].default)}
+        of_base = {key: base.value(column_name(key)) for key in WAYS}
+        usual |= {key: v for key, v in of_base.items() if v not in (None, FIELDS[key].default)}
     changed = (key for key, value in values.items() if value not in (None, usual[key]))
     return [override(column_name(key), values[key]) for key in changed]
 
 
-def _plainest(rows: list[Row]) -> Row:
+def _plainest(rows: list[MeasuredRow]) -> MeasuredRow:
     """The fastest, less any of its settings that gain nothing which its interval can show."""
     best = fastest(rows)
-    limit = min(best["ci_high_us"] or 0, best["median_us"] * (1 + NEGLIGIBLE))
+    limit = min(best.ci_high_us or 0, best.median_us * (1 + NEGLIGIBLE))
     plainer = [
         row
         for row in rows
-        if row["median_us"] <= limit and {*overrides_of(row)} < {*overrides_of(best)}
+        if row.median_us <= limit and {*overrides_of(row)} < {*overrides_of(best)}
     ]
-    return min(plainer, key=lambda row: (len(overrides_of(row)), row["median_us"]), default=best)
+    return min(plainer, key=lambda row: (len(overrides_of(row)), row.median_us), default=best)
 
 
-def work_named(row: Row) -> str:
+def work_named(row: MeasuredRow) -> str:
     """Its loop's name if it has one, which is under its protocol's, and else its kernel's."""
-    return str(row.get(row["protocol"]) or row["kernel"] or row["protocol"])
+    loop = row.value(row.protocol) if row.has(row.protocol) else None
+    return str(loop or row.kernel or row.protocol)
 
 
-def _is_as_written(row: Row) -> bool:
+def _is_as_written(row: MeasuredRow) -> bool:
     return all(word.startswith(("backend=", "memory=")) for word in overrides_of(row))
 
 
@@ -106,41 +107,41 @@ def choices(results: Results) -> list[Choice]:
     free = *map(column_name, WAYS), *of_kernel, "work_items", "reset", "access_flags", "where"
     found = []
     for group in alike(results, results.suiting(View.ADVICE), *free):
-        parts: defaultdict[object, list[Row]] = defaultdict(list)
+        parts: defaultdict[object, list[MeasuredRow]] = defaultdict(list)
         for row in group:
-            kernel = row["kernel"] or "increment"
-            parts[row["device_id"], row["work"], kernel, bool(row["reset"])].append(row)
+            kernel = row.kernel or "increment"
+            parts[row.device_id, row.work, kernel, bool(row.reset)].append(row)
         for rows in parts.values():
             plain = filter(_is_as_written, rows)
             written = min(plain, key=lambda row: len(overrides_of(row)), default=None)
-            if written and len({(row["dispatch"], row["sync"]) for row in rows}) > 1:
+            if written and len({(row.dispatch, row.sync) for row in rows}) > 1:
                 found.append(Choice(written, [row for row in rows if row is not written]))
-    return sorted(found, key=lambda choice: choice.written["idle_us"] or 0)
+    return sorted(found, key=lambda choice: choice.written.idle_us or 0)
 
 
-def _cpu_percents(results: Results) -> dict[object, float | None]:
+def _cpu_percents(results: Results) -> dict[MeasuredRow, float | None]:
     """What each way takes while it waits. A pause would count too, so its twin with none tells."""
     rows = results.suiting(View.ADVICE)
-    twins = {key_of(row): row for row in rows if not row["idle_us"]}
+    twins = {row: row for row in rows if not row.idle_us}
     for group in alike(results, rows, "idle_us"):
-        for steady in [row for row in group if not row["idle_us"]][:1]:
-            twins |= {key_of(row): steady for row in group}
+        if steady := next((row for row in group if not row.idle_us), None):
+            twins |= dict.fromkeys(group, steady)
     # A CPU device's own work is in the process's time.
     return {
-        key: row["thread_cpu_percent" if row["device_type"] == "cpu" else "cpu_percent"]
-        for key, row in twins.items()
+        row: twin.thread_cpu_percent if twin.device_type == "cpu" else twin.cpu_percent
+        for row, twin in twins.items()
     }
 
 
-def _spares_a_core(row: Row, cpu_percent: float | None) -> bool:
+def _spares_a_core(row: MeasuredRow, cpu_percent: float | None) -> bool:
     """A spin that was put off its core would seem to."""
-    spins = row["dispatch"] == "resident" or row["sync"] in ("spin", "poll")
-    if spins and (not row["sync_sleep_us"] or row["device_type"] == "cpu"):
+    spins = row.dispatch == "resident" or row.sync in ("spin", "poll")
+    if spins and (not row.sync_sleep_us or row.device_type == "cpu"):
         return False
     return cpu_percent is not None and cpu_percent < BURNING_PERCENT
 
 
-def _gain(results: Results, choice: Choice, row: Row) -> str:
+def _gain(results: Results, choice: Choice, row: MeasuredRow) -> str:
     if row is choice.written:
         return ""
     ratio = choice.gain(results, row)
@@ -158,7 +159,9 @@ def _in_words(overrides: list[str]) -> list[str]:
     return list(filter(None, found))
 
 
-def _what_to_change(results: Results, title: str, row: Row, written: Row) -> Iterator[str]:
+def _what_to_change(
+    results: Results, title: str, row: MeasuredRow, written: MeasuredRow
+) -> Iterator[str]:
     words = overrides_of(row, written)
     if row is written or not words:
         yield f"{title.capitalize()}: change nothing."
@@ -166,10 +169,10 @@ def _what_to_change(results: Results, title: str, row: Row, written: Row) -> Ite
     steps = _in_words(words)
     how = f" That is: {'; '.join(steps)}." if steps else ""
     yield f"{title.capitalize()}: {' '.join(words)}.{how}"
-    folder = str(results.runs[row["run_id"]].folder)
-    picks = [f"cell_id={row['cell_id']}"]
-    if sum(other["cell_id"] == row["cell_id"] for other in results.ok) > 1:
-        picks += [f"{name}={row[name]}" for name in ("host", "device_slot")]
+    folder = str(results.runs[row.run_id].folder)
+    picks = [f"cell_id={row.cell_id}"]
+    if sum(other.cell_id == row.cell_id for other in results.ok) > 1:
+        picks += [f"host={row.host}", f"device_slot={row.device_slot}"]
     command = ["launchlab", "export", folder, "--where", *picks, "-o", "program"]
     yield f"  Its code: {shown(shlex.join(command))}"
 
@@ -180,12 +183,12 @@ def advice_tables(results: Results) -> list[Table]:
     for choice in found:
         written, rows = choice.written, choice.rows
         picks = {"as written": written, "best": _plainest(rows)}
-        if sparing := [row for row in rows if _spares_a_core(row, percents.get(key_of(row)))]:
+        if sparing := [row for row in rows if _spares_a_core(row, percents.get(row))]:
             picks["best that spares a core"] = _plainest(sparing)
         body = [
             [
-                *(title, cost(row), _gain(results, choice, row), figure(row["untimed_us"])),
-                "" if (percent := percents.get(key_of(row))) is None else f"{percent:.0f}%",
+                *(title, cost(row), _gain(results, choice, row), figure(row.untimed_us)),
+                "" if (percent := percents.get(row)) is None else f"{percent:.0f}%",
                 verification(row),
             ]
             for title, row in picks.items()
@@ -197,12 +200,12 @@ def advice_tables(results: Results) -> list[Table]:
         ]
         if words := overrides_of(written):
             notes.insert(0, f"As written: {' '.join(words)}.")
-        if not sparing and key_of(written) in percents:
+        if not sparing and written in percents:
             notes.append(f"Each way that was measured takes {BURNING_PERCENT}% of a core or more.")
         notes += ratio_notes((choice.gain(results, row), written, row) for row in picks.values())
         work = shown(work_named(written))
         title = f"Advice for {work}, {pause_of(written)}, on {device_and_driver(rows)}"
-        cpu = "host thread's CPU" if written["device_type"] == "cpu" else "CPU"
+        cpu = "host thread's CPU" if written.device_type == "cpu" else "CPU"
         header = ["way", "time", "gain", "untimed µs", cpu, "verified"]
         tables.append(Table(title, header, body, 1, notes + verification_notes([*picks.values()])))
     return tables

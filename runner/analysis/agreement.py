@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from runner.analysis.contrasts import shown
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow
 from runner.analysis.wording import Narrator, api_of
 from runner.cells.identity import canonical, work_settings
 
@@ -14,20 +14,20 @@ MOST_WARNINGS = 5
 
 def other_results(narrator: Narrator) -> Iterator[str]:
     results = narrator.results
-    if len({row["backend"] for row in results.ok}) < 2:
+    if len({row.backend for row in results.ok}) < 2:
         return
     # For each work, one cell of each backend on each device.
-    groups: defaultdict[str, dict[tuple[str, str], Row]] = defaultdict(dict)
+    groups: defaultdict[str, dict[tuple[str, str], MeasuredRow]] = defaultdict(dict)
     for row in filter(results.fingerprints, results.ok):
         work = canonical(work_settings(results.settings_of(row)))
-        groups[work].setdefault((row["backend"], row["where"]), row)
+        groups[work].setdefault((row.backend, row.where), row)
     texts = (next(_differences(narrator, list(own.values())), None) for own in groups.values())
     yield from itertools.islice(filter(None, texts), MOST_WARNINGS)
 
 
-def _differences(narrator: Narrator, rows: list[Row]) -> Iterator[str]:
+def _differences(narrator: Narrator, rows: list[MeasuredRow]) -> Iterator[str]:
     for first, second in itertools.combinations(rows, 2):
-        if first["backend"] == second["backend"]:
+        if first.backend == second.backend:
             continue
         ours, theirs = map(narrator.results.fingerprints, (first, second))
         for name in (name for name in ours if name in theirs):
@@ -35,13 +35,15 @@ def _differences(narrator: Narrator, rows: list[Row]) -> Iterator[str]:
                 yield _described(narrator, first, second, name, elements)
 
 
-def _described(narrator: Narrator, first: Row, second: Row, name: str, elements: range) -> str:
+def _described(
+    narrator: Narrator, first: MeasuredRow, second: MeasuredRow, name: str, elements: range
+) -> str:
     last = f" to {elements[-1]:,}" if len(elements) > 1 else ""
     groups = ", and set local_size if it depends on the work-groups"
     return (
         f"{api_of(first)} and {api_of(second)} computed different results from the same data"
         f"{narrator.at(first, 'backend', 'where')}: {shown(name)} differs beyond rounding, first "
         f"at element {elements[0]:,}{last}. So their times are not of the same work. Give it an "
-        f"`expect` to see which is right{'' if first['kernel_local_size'] else groups}. If it is "
+        f"`expect` to see which is right{'' if first.kernel_local_size else groups}. If it is "
         "only rounding, raise its rtol or atol."
     )

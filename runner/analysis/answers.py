@@ -23,7 +23,7 @@ from runner.analysis import (
 from runner.analysis.contrasts import MANY_SETTINGS, PLACE, cost, fastest, shown, varying
 from runner.analysis.ranking import winners
 from runner.analysis.results import by_protocol
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow
 from runner.analysis.wording import Narrator
 from runner.protocols.base import View
 
@@ -35,7 +35,7 @@ class Answer:
     """What one question comes to."""
 
     sentences: list[str]
-    rows: list[Row]  # the cells that it is about
+    rows: list[MeasuredRow]  # the cells that it is about
     leaves_ranking: bool = False  # whether naming the fastest of them would add something
     leaves_contrasts: bool = True  # likewise, what single settings cost among them
 
@@ -114,8 +114,8 @@ def _fastest(narrator: Narrator) -> Answer:
 
 def _times(narrator: Narrator) -> Iterator[str]:
     for rows in by_protocol(narrator.rows):
-        quick, slow = fastest(rows), max(rows, key=lambda row: row["median_us"])
-        works = {advice.work_named(row) for row in rows} - {quick["protocol"]}
+        quick, slow = fastest(rows), max(rows, key=lambda row: row.median_us)
+        works = {advice.work_named(row) for row in rows} - {quick.protocol}
         subject = f"A {quick.presentation.unit or 'sample'}"
         subject += f" of {shown(works.pop())}" if len(works) == 1 else ""
         if quick is slow:
@@ -133,7 +133,7 @@ def _time_taken(narrator: Narrator) -> Answer:
     reasons = (text for kind in kinds for text in islice(kind(narrator), 1))
     sentences = [*_times(narrator), *reasons]
     loops = narrator.suiting(View.COMMANDS)
-    if loops and not any(row["queue_profiling"] for row in loops):
+    if loops and not any(row.queue_profiling for row in loops):
         sentences[-1] += " To see where that time goes, add queue.profiling=true."
     return Answer(sentences, narrator.rows)
 
@@ -147,10 +147,10 @@ QUESTIONS: tuple[Callable[[Narrator], Answer], ...] = (
 
 def answers(narrator: Narrator) -> list[Answer]:
     """One round supports none."""
-    left, found = [row for row in narrator.rows if row["rounds"] > 1], []
+    left, found = [row for row in narrator.rows if row.rounds > 1], []
     for question in QUESTIONS:
         if left and (answer := question(narrator.about(left))).sentences:
             found.append(answer)
-            settled = set(map(id, answer.rows))
-            left = [row for row in left if id(row) not in settled]
+            settled = set(answer.rows)
+            left = [row for row in left if row not in settled]
     return found

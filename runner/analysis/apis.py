@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from runner.analysis.contrasts import alike
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow
 from runner.analysis.statistics import Ratio, holm, paired, verdicts
 from runner.analysis.wording import Narrator, against, api_of
 from runner.protocols.base import View
@@ -20,34 +20,34 @@ LONG_KERNEL_US = 200  # CUDA's stamps include some microseconds of the launch
 class Pair(NamedTuple):
     """Two cells that differ in their backend alone."""
 
-    slower: Row
-    faster: Row
+    slower: MeasuredRow
+    faster: MeasuredRow
 
 
-def _pairs(results: Results, cells: list[Row]) -> list[Pair]:
-    rows = [row for row in cells if not row.is_baseline and row["rounds"] > 1]
+def _pairs(results: Results, cells: list[MeasuredRow]) -> list[Pair]:
+    rows = [row for row in cells if not row.is_baseline and row.rounds > 1]
     return [
-        Pair(*sorted(pair, key=lambda row: -row["median_us"]))
+        Pair(*sorted(pair, key=lambda row: -row.median_us))
         for group in alike(results, rows, "backend")
         for pair in itertools.combinations(group, 2)
-        if pair[0]["device_id"] == pair[1]["device_id"]
+        if pair[0].device_id == pair[1].device_id
     ]
 
 
 def _kernels_ratio(results: Results, pair: Pair) -> tuple[Ratio, str] | None:
     """Of the kernel's own time through the two, and what it was taken from."""
-    if all((row["execution_us"] or 0) > LONG_KERNEL_US for row in pair):
+    if all((row.execution_us or 0) > LONG_KERNEL_US for row in pair):
         return paired(*(results.rounds(row, "execution_us") for row in pair)), "its timestamps"
     groups = alike(results, results.ok, "backend", *AMOUNTS)
-    group = next(group for group in groups if any(row is pair.slower for row in group))
-    own, other = (
-        {tuple(r[name] for name in AMOUNTS): r for r in group if r["backend"] == row["backend"]}
+    group = next(group for group in groups if pair.slower in group)
+    slower, faster = (
+        {tuple(r.value(name) for name in AMOUNTS): r for r in group if r.backend == row.backend}
         for row in pair
     )
-    amounts = sorted(own.keys() & other.keys(), key=lambda amount: own[amount]["median_us"])
+    amounts = sorted(slower.keys() & faster.keys(), key=lambda amount: slower[amount].median_us)
     added = []
-    for least, most in ((rows[amounts[0]], rows[amounts[-1]]) for rows in (own, other)):
-        if most["median_us"] < MUCH_LONGER * least["median_us"]:
+    for least, most in ((rows[amounts[0]], rows[amounts[-1]]) for rows in (slower, faster)):
+        if most.median_us < MUCH_LONGER * least.median_us:
             return None
         long, short = results.rounds(most), results.rounds(least)
         added.append({n: long[n] - short[n] for n in long if long[n] > short.get(n, math.inf)})
@@ -77,8 +77,8 @@ def same_kernel(narrator: Narrator) -> Iterator[str]:
     clear = [index for index, differs in enumerate(holm(ratios)) if differs]
     index = max(clear or range(len(pairs)), key=lambda i: abs(math.log(ratios[i].value)))
     slower, faster = pair = pairs[index]
-    subject = "The same kernel" if slower["kernel"] else "The same work"
-    subject += " on the same card" if slower["device_type"] == "gpu" else " on the same device"
+    subject = "The same kernel" if slower.kernel else "The same work"
+    subject += " on the same card" if slower.device_type == "gpu" else " on the same device"
     text = (
         f"{subject}{narrator.at(slower, 'backend', 'where')} takes "
         f"{ratios[index].among(len(pairs))} as long through {api_of(slower)} as through "

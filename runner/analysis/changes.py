@@ -39,15 +39,16 @@ def _differences(before: Values, after: Values) -> list[Difference]:
 def _provenance(results: Results) -> Values:
     hosts = results.hosts()
     values: Values = defaultdict(set, host=hosts)
-    for row in results.provenance:
-        if row["key"] not in ALWAYS_DIFFERENT and row["host"] in (None, *hosts):
-            values[row["key"]].add(row["value"])
+    for fact in results.provenance:
+        if fact.key not in ALWAYS_DIFFERENT and fact.host in (None, *hosts):
+            values[fact.key].add(fact.value)
     return values
 
 
 def _reads_debug_keys(results: Results) -> bool:
+    column = f"env_{DEBUG_SWITCH}"
     return DEBUG_SWITCH in results.shell() or any(
-        row.get(f"env_{DEBUG_SWITCH}") for row in results.rows
+        row.has(column) and row.value(column) for row in results.rows
     )
 
 
@@ -99,7 +100,7 @@ def _folded(before: Values, after: Values) -> tuple[Values, Values]:
 
 def _setting_changes(old: Results, new: Results, cells: list[Sides]) -> list[Difference]:
     """Between the cells that were compared across an edit, and those that found no counterpart."""
-    edited = [(a[:1], b[:1]) for a, b in cells if a and b and a[0]["cell_id"] != b[0]["cell_id"]]
+    edited = [(a[:1], b[:1]) for a, b in cells if a and b and a[0].cell_id != b[0].cell_id]
     only_old = [olds[0] for olds, news in cells if not news]
     only_new = [news[0] for olds, news in cells if not olds]
     before: Values = defaultdict(set)

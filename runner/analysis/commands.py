@@ -1,7 +1,6 @@
 """Where the time of a profiled graph or sequence goes, command by command."""
 
 import functools
-import itertools
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,8 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from runner.analysis.contrasts import figure, shown
-from runner.analysis.results import Results, Values
-from runner.analysis.rows import Row
+from runner.analysis.events import Event, Sample, first_samples
+from runner.analysis.results import Results
+from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.wording import Narrator, estimate
 from runner.protocols.base import View
 from runner.store.median import median_interval
@@ -43,41 +43,39 @@ class CommandCost:
 
 
 @functools.lru_cache(maxsize=1)  # the tables, the findings and the charts all ask
-def breakdowns(results: Results) -> list[tuple[Row, list[CommandCost]]]:
-    rows = [row for row in results.suiting(View.COMMANDS) if row["profiled_commands"]]
+def breakdowns(results: Results) -> list[tuple[MeasuredRow, list[CommandCost]]]:
+    rows = [row for row in results.suiting(View.COMMANDS) if row.profiled_commands]
     found = ((row, _costs(results, row)) for row in rows[:MOST_CELLS])
     return [(row, costs) for row, costs in found if costs]
 
 
-def _costs(results: Results, row: Row) -> list[CommandCost]:
-    wanted = MOST_EVENTS * row["samples"] // row["profiled_commands"]  # samples
+def _costs(results: Results, row: MeasuredRow) -> list[CommandCost]:
+    wanted = MOST_EVENTS * row.samples // present(row.profiled_commands)  # samples
     rounds = min(max(wanted, 1), MOST_ROUNDS)
-    events = results.events(row, min(max(wanted // rounds, 1), MOST_SAMPLES), rounds)
-    groups = itertools.groupby(events, lambda event: (event["round"], event["sample"]))
-    samples = [list(sample) for _, sample in groups]
+    samples = first_samples(results, row, min(max(wanted // rounds, 1), MOST_SAMPLES), rounds)
     by_command: defaultdict[CommandName, list[CommandCost]] = defaultdict(list)
-    for sample in (sample for sample in samples if all(event["valid"] for event in sample)):
+    for sample in (sample for sample in samples if all(event.valid for event in sample)):
         for cost in _costs_in(sample):
             by_command[cost.command].append(cost)
     return list(map(_median, by_command.values()))
 
 
-def _costs_in(sample: list[Values]) -> Iterator[CommandCost]:
+def _costs_in(sample: Sample) -> Iterator[CommandCost]:
     gaps: dict[int, int] = {}  # the first command has none that one clock could tell
-    first, *rest = sorted(sample, key=lambda event: event["started_ns"])
-    busy_until = first["ended_ns"]
+    first, *rest = sorted(sample, key=lambda event: event.started_ns)
+    busy_until = first.ended_ns
     for event in rest:
-        gaps[event["command"]] = max(event["started_ns"] - busy_until, 0)
-        busy_until = max(busy_until, event["ended_ns"])
-    passes: defaultdict[CommandName, list[Values]] = defaultdict(list)
+        gaps[event.command] = max(event.started_ns - busy_until, 0)
+        busy_until = max(busy_until, event.ended_ns)
+    passes: defaultdict[CommandName, list[Event]] = defaultdict(list)
     for event in sample:
-        passes[CommandName(event["step"], event["kind"], event["name"])].append(event)
+        passes[CommandName(event.step, event.kind, event.name)].append(event)
     for command, events in passes.items():
-        device_ns = sum(event["execution_ns"] for event in events)
-        known = [gaps[event["command"]] for event in events if event["command"] in gaps]
+        device_ns = sum(event.execution_ns for event in events)
+        known = [gaps[event.command] for event in events if event.command in gaps]
         gap_us = sum(known) / 1000 if known else None
         yield CommandCost(
-            command, len(events), device_ns / 1000, gap_us, device_ns / first["known_ns"]
+            command, len(events), device_ns / 1000, gap_us, device_ns / first.known_ns
         )
 
 
@@ -92,44 +90,43 @@ def _median(costs: list[CommandCost]) -> CommandCost:
     )
 
 
-def _percent(results: Results, row: Row, column: str) -> str:
-    return estimate(results.rounds(row, column).values(), "%") or f"{figure(row[column])}%"
+def _percent(results: Results, row: MeasuredRow, column: str) -> str:
+    return estimate(results.rounds(row, column).values(), "%") or f"{figure(row.value(column))}%"
 
 
-def idle_text(results: Results, row: Row) -> str | None:
-    if row["device_idle_percent"] is None:
+def idle_text(results: Results, row: MeasuredRow) -> str | None:
+    if row.device_idle_percent is None:
         return None
     return f"The device sat idle for {_percent(results, row, 'device_idle_percent')} of a sample"
 
 
-def overlap_text(results: Results, row: Row) -> str | None:
-    if row["copy_overlap_percent"] is None:
+def overlap_text(results: Results, row: MeasuredRow) -> str | None:
+    if row.copy_overlap_percent is None:
         return None
-    if row["copy_overlap_percent"] < OVERLAP_PERCENT:
+    if row.copy_overlap_percent < OVERLAP_PERCENT:
         return "Copies and kernels did not overlap"
     share = _percent(results, row, "copy_overlap_percent")
     return f"Copies and kernels overlapped for {share} of the shorter one's time"
 
 
-def trend_text(results: Results, row: Row) -> str | None:
-    if row["enqueue_trend"] is None:
+def trend_text(results: Results, row: MeasuredRow) -> str | None:
+    if row.enqueue_trend is None:
         return None
     trends = results.rounds(row, "enqueue_trend").values()
     low, high = median_interval(trends)
     verdict = "It is unclear whether submission slows"
-    if low and low > 1 and row["enqueue_trend"] > SLOWER:
+    if low and low > 1 and row.enqueue_trend > SLOWER:
         verdict = "Submission slows"
     elif high and high < SLOWER:
         verdict = "Submission does not slow"
-    ratio = estimate(trends, "×") or f"{figure(row['enqueue_trend'])}×"
+    ratio = estimate(trends, "×") or f"{figure(row.enqueue_trend)}×"
     return f"{verdict} along the loop: the last quarter's calls take {ratio} the first quarter's"
 
 
 def where_the_time_goes(narrator: Narrator) -> Iterator[str]:
     """Of the fastest cell. Each of the others has its table."""
-    own = set(map(id, narrator.rows))
-    found = [pair for pair in breakdowns(narrator.results) if id(pair[0]) in own]
-    for row, costs in sorted(found, key=lambda pair: pair[0]["median_us"])[:1]:
+    found = [pair for pair in breakdowns(narrator.results) if pair[0] in narrator.rows]
+    for row, costs in sorted(found, key=lambda pair: pair[0].median_us)[:1]:
         longest = max(costs, key=lambda cost: cost.device_us)
         text = (
             f"The device spends longest on {longest.command}{narrator.at(row)}: "
@@ -143,16 +140,14 @@ def where_the_time_goes(narrator: Narrator) -> Iterator[str]:
 
 def copy_overlaps(narrator: Narrator) -> Iterator[str]:
     """If none overlapped, the tables have said so."""
-    rows = [
-        row for row in narrator.suiting(View.COMMANDS) if row["copy_overlap_percent"] is not None
-    ]
-    if any(row["copy_overlap_percent"] >= OVERLAP_PERCENT for row in rows):
+    rows = [row for row in narrator.suiting(View.COMMANDS) if row.copy_overlap_percent is not None]
+    if any(present(row.copy_overlap_percent) >= OVERLAP_PERCENT for row in rows):
         yield from (f"{overlap_text(narrator.results, row)}{narrator.at(row)}." for row in rows)
 
 
 def trends(narrator: Narrator) -> Iterator[str]:
     """Of the cell in which submission slows most. If it does not, its table may have said so."""
-    rows = [row for row in narrator.rows if row["enqueue_trend"]]
-    for row in sorted(rows, key=lambda row: -row["enqueue_trend"])[:1]:
-        if row["enqueue_trend"] > SLOWER or not row.suits(View.COMMANDS):
+    rows = [row for row in narrator.rows if row.enqueue_trend]
+    for row in sorted(rows, key=lambda row: -present(row.enqueue_trend))[:1]:
+        if present(row.enqueue_trend) > SLOWER or not row.suits(View.COMMANDS):
             yield f"{trend_text(narrator.results, row)}{narrator.at(row)}."

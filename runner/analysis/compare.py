@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runner.analysis.contrasts import DERIVED, LOOPS, SIZES
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, Row
 from runner.analysis.statistics import Ratio, usual_drift, verdicts, welch
 from runner.analysis.work import problem_size
 from runner.cells.identity import canonical
@@ -49,7 +49,7 @@ def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | N
         )
         for side, rows in enumerate((old, new)):
             for row in rows:
-                groups[tuple(row[name] for name in names)][side].append(row)
+                groups[tuple(row.value(name) for name in names)][side].append(row)
         old, new = [], []
         for before, after in groups.values():
             if min(len(before), len(after)) == 1:
@@ -63,12 +63,12 @@ def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | N
 def _by_cell(results: Results) -> Cells:
     cells = defaultdict(list)
     for row in results.rows:
-        cells[row["cell_id"]].append(row)
+        cells[row.cell_id].append(row)
     return cells
 
 
 def _subject(row: Row) -> Subject:
-    return tuple(row[name] for name in ("protocol", *OWN_FILES))
+    return tuple(row.value(name) for name in ("protocol", *OWN_FILES))
 
 
 def _swept(results: Results) -> defaultdict[Subject, set[str]]:
@@ -76,14 +76,16 @@ def _swept(results: Results) -> defaultdict[Subject, set[str]]:
     groups = defaultdict(list)
     for row in results.rows:
         groups[_subject(row)].append(row)
-    return defaultdict(set, {own: _telling(results, rows) for own, rows in groups.items()})
+    return defaultdict(set, {subject: _telling(results, rows) for subject, rows in groups.items()})
 
 
 def _telling(results: Results, rows: list[Row]) -> set[str]:
     def distinct(names: set[str]) -> int:
-        return len({tuple(row[name] for name in names) for row in rows})
+        return len({tuple(row.value(name) for name in names) for row in rows})
 
-    names = {name for name in results.settings if len({row[name] for row in rows} - {None}) > 1}
+    names = {
+        name for name in results.settings if len({row.value(name) for row in rows} - {None}) > 1
+    }
     names.discard("cell_id")
     # A work-group size may be a formula of what is swept, and then an edit may change it.
     others = names - {*DERIVED, *SIZES}
@@ -99,18 +101,22 @@ def counterparts(old: Results, new: Results, across_keys: bool = False) -> Itera
     old_sweep, new_sweep = _swept(old), _swept(new)
 
     def whole(results: Results, row: Row) -> object:
-        return row["cell_id"]
+        return row.cell_id
 
     def less_files(results: Results, row: Row) -> object:
         return STORED_NAME.sub("", canonical(results.settings_of(row)))
 
     def swept_in_either(results: Results, row: Row) -> object:
-        own = _subject(row)
-        return own, *(row[name] for name in sorted(old_sweep[own] | new_sweep[own]))
+        subject = _subject(row)
+        return subject, *(
+            row.value(name) for name in sorted(old_sweep[subject] | new_sweep[subject])
+        )
 
     def swept_in_both(results: Results, row: Row) -> object:
-        own = _subject(row)
-        return own, *(row[name] for name in sorted(old_sweep[own] & new_sweep[own]))
+        subject = _subject(row)
+        return subject, *(
+            row.value(name) for name in sorted(old_sweep[subject] & new_sweep[subject])
+        )
 
     def outline(results: Results, row: Row) -> object:
         settings = results.settings_of(row)
@@ -142,28 +148,27 @@ def compare(
 ) -> list[Change]:
     """From the figures that the two runs have stored."""
 
-    def ratio(before: Row, after: Row) -> Ratio:
-        usual = usual_drift(before["device_type"], after["device_type"])
+    def ratio(before: MeasuredRow, after: MeasuredRow) -> Ratio:
+        usual = usual_drift(before.device_type, after.device_type)
         return welch(new.rounds(after), old.rounds(before), usual if drift is None else drift)
 
     return judged(cells, ratio, threshold)
 
 
 def judged(
-    cells: Iterable[Sides], ratio: Callable[[Row, Row], Ratio], threshold: float
+    cells: Iterable[Sides], ratio: Callable[[MeasuredRow, MeasuredRow], Ratio], threshold: float
 ) -> list[Change]:
     measured, others = [], []
     for before, after in (pair for rows in cells for pair in _match(*rows)):
-        was_ok, is_ok = (row is not None and row["status"] == "ok" for row in (before, after))
-        if before and after and was_ok and is_ok:
+        if isinstance(before, MeasuredRow) and isinstance(after, MeasuredRow):
             measured.append((before, after, ratio(before, after)))
-        elif was_ok:
-            is_absent = after is None or bool(after["rounds_missing"])
+        elif isinstance(before, MeasuredRow):
+            is_absent = after is None or bool(after.rounds_missing)
             others.append(Change(before, after, "missing" if is_absent else "newly fails"))
-        elif is_ok:
+        elif isinstance(after, MeasuredRow):
             others.append(Change(before, after, "newly works" if before else "new"))
-        elif after and after["status"] != "unsupported":
-            was_failing = before is not None and before["status"] != "unsupported"
+        elif after and after.status != "unsupported":
+            was_failing = before is not None and before.status != "unsupported"
             others.append(Change(before, after, "still fails" if was_failing else "newly fails"))
     found = verdicts([ratio for _, _, ratio in measured], threshold)
     return [

@@ -8,7 +8,7 @@ from typing import Any
 from runner.analysis.overrides import override, setting_of, value_text
 from runner.analysis.overrides import shown as shown
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import AnyRow, MeasuredRow, Row
 from runner.cells.schema import FIELDS, SECTIONS
 from runner.config.schema import HOLDOFF
 from runner.protocols.base import View
@@ -34,11 +34,11 @@ FOLLOWERS = {
 
 def varying(results: Results, rows: Sequence[Row]) -> list[str]:
     """The columns worth showing: those that vary, less those that only follow others."""
-    values = {name: {row[name] for row in rows} for name in (*PLACE, *results.settings)}
+    values = {name: {row.value(name) for row in rows} for name in (*PLACE, *results.settings)}
     names = [name for name, seen in values.items() if len(seen) > 1]
 
     def distinct(columns: list[str]) -> int:
-        return len({tuple(row[name] for name in columns) for row in rows})
+        return len({tuple(row.value(name) for name in columns) for row in rows})
 
     everything = distinct(names)
     for name in names[::-1]:
@@ -51,7 +51,7 @@ def varying(results: Results, rows: Sequence[Row]) -> list[str]:
     return names
 
 
-def alike(results: Results, rows: Iterable[Row], *free: str) -> list[list[Row]]:
+def alike(results: Results, rows: Iterable[AnyRow], *free: str) -> list[list[AnyRow]]:
     """Groups of two or more cells that agree in everything but the `free` settings."""
     loose = {*free, *(follower for name in free for follower in FOLLOWERS.get(name, ()))}
     if any(name.startswith("kernel_defines_") for name in free):  # sizes may be formulas of them
@@ -60,16 +60,16 @@ def alike(results: Results, rows: Iterable[Row], *free: str) -> list[list[Row]]:
     fixed = [
         n
         for n in (*PLACE, *results.settings)
-        if n not in loose and any(row[n] != rows[0][n] for row in rows)
+        if n not in loose and any(row.value(n) != rows[0].value(n) for row in rows)
     ]
-    groups: defaultdict[tuple[Any, ...], list[Row]] = defaultdict(list)
+    groups: defaultdict[tuple[Any, ...], list[AnyRow]] = defaultdict(list)
     for row in rows:
-        groups[tuple(row[name] for name in fixed)].append(row)
+        groups[tuple(row.value(name) for name in fixed)].append(row)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def fastest(rows: Iterable[Row]) -> Row:
-    return min(rows, key=lambda row: row["median_us"])
+def fastest(rows: Iterable[MeasuredRow]) -> MeasuredRow:
+    return min(rows, key=lambda row: row.median_us)
 
 
 def heading(name: str) -> str:
@@ -77,24 +77,28 @@ def heading(name: str) -> str:
     return "device" if name == "where" else setting_of(name).written
 
 
-def _is_null(row: Mapping[str, Any], name: str) -> bool:
+def _is_null(row: Row, name: str) -> bool:
     """Whether a command must unset the key to get this cell. Mostly, it just does not apply."""
     setting = setting_of(name)
     is_kernels_own = setting.key.startswith(("kernel.defines.", "kernel.options"))
-    return setting.may_be_null or (is_kernels_own and bool(row.get("kernel")))
+    return setting.may_be_null or (is_kernels_own and bool(row.kernel))
 
 
 def entry(row: Row, name: str) -> str:
     """What a table has under `heading(name)`."""
-    if name in PLACE or (row[name] is None and not _is_null(row, name)):
-        return shown(row[name])
-    return value_text(name, row[name])
+    if name in PLACE or (row.value(name) is None and not _is_null(row, name)):
+        return shown(row.value(name))
+    return value_text(name, row.value(name))
 
 
-def _is_switched_off(row: Mapping[str, Any], name: str) -> bool:
-    if name == "queue_profiling" and isinstance(row, Row) and row.suits(View.OVERLAP):
+def _is_off(name: str, value: object) -> bool:
+    return name in SWITCHES and value == SWITCHES[name]
+
+
+def _is_switched_off(row: Row, name: str) -> bool:
+    if name == "queue_profiling" and row.suits(View.OVERLAP):
         return False  # there it is on by default
-    return name in SWITCHES and row[name] == SWITCHES[name]
+    return _is_off(name, row.value(name))
 
 
 def _is_optional(name: str) -> bool:
@@ -102,46 +106,50 @@ def _is_optional(name: str) -> bool:
     return field is not None and field.default is None and name != "label"
 
 
-def _words(row: Mapping[str, Any], names: Sequence[str]) -> str:
+def _words(values: Mapping[str, object]) -> str:
     """The overrides come first and together, so that they can be copied in one piece."""
-    settings = " ".join(override(name, row[name]) for name in names if name not in PLACE)
-    place = ", ".join(shown(row[name]) for name in names if name in PLACE)
+    settings = " ".join(override(*setting) for setting in values.items() if setting[0] not in PLACE)
+    place = ", ".join(shown(value) for name, value in values.items() if name in PLACE)
     return " on ".join(filter(None, (settings, place)))
 
 
-def _worth_naming(row: Mapping[str, Any], names: Sequence[str], brief: bool) -> list[str]:
-    present = [name for name in names if row[name] is not None or _is_null(row, name)]
-    notable = [name for name in present if not _is_switched_off(row, name)]
-    return notable if notable or brief else present or list(filter(_is_optional, names))
+def _worth_naming(row: Row, names: Sequence[str], brief: bool) -> list[str]:
+    stated = [name for name in names if row.value(name) is not None or _is_null(row, name)]
+    notable = [name for name in stated if not _is_switched_off(row, name)]
+    return notable if notable or brief else stated or list(filter(_is_optional, names))
 
 
-def label(row: Mapping[str, Any], names: Iterable[str], brief: bool = False) -> str:
+def label(row: Row, names: Iterable[str], brief: bool = False) -> str:
     """Overrides that can be pasted into a shell, and then the place if that is among the names.
 
     Settings that are switched off are named only if nothing else is, and never in `brief`.
     """
-    return _words(row, _worth_naming(row, list(names), brief))
+    return _words({name: row.value(name) for name in _worth_naming(row, list(names), brief)})
 
 
 def short_labels(rows: Sequence[Row], names: Sequence[str]) -> tuple[list[str], str]:
     """Where many settings vary, each cell's departures from what most have, and a note of that."""
     usual: dict[str, Any] = {}
     for name in names if len(names) > MANY_SETTINGS else ():
-        value, count = Counter(row[name] for row in rows).most_common(1)[0]
+        value, count = Counter(row.value(name) for row in rows).most_common(1)[0]
         if value is not None and count > len(rows) / 2:
             usual[name] = value
 
     def departures(row: Row, with_unset: bool) -> str:
         others = _worth_naming(row, [n for n in names if n not in usual], brief=bool(usual))
-        changed = [n for n in usual if row[n] != usual[n] and (with_unset or row[n] is not None)]
-        return _words(row, [name for name in names if name in (*others, *changed)])
+        changed = [
+            n
+            for n in usual
+            if row.value(n) != usual[n] and (with_unset or row.value(n) is not None)
+        ]
+        return _words({name: row.value(name) for name in names if name in (*others, *changed)})
 
     repeats = Counter(labels := [departures(row, False) for row in rows])
     labels = [
         departures(row, True) if repeats[text] > 1 else text
         for row, text in zip(rows, labels, strict=True)
     ]
-    common = label(usual, usual, brief=True)
+    common = _words({name: value for name, value in usual.items() if not _is_off(name, value)})
     return labels, f"Unless stated, and where they apply: {common}." if common else ""
 
 
@@ -161,8 +169,8 @@ def interval(low: float | None, high: float | None) -> str:
 
 def verification(row: Row) -> str:
     """Whether the cell's output was verified: yes, partly or no."""
-    return "no" if not row["verified"] else "partly" if row["unchecked"] else "yes"
+    return "no" if not row.verified else "partly" if row.unchecked else "yes"
 
 
-def cost(row: Row) -> str:
-    return f"{figure(row['median_us'])} µs {interval(row['ci_low_us'], row['ci_high_us'])}".strip()
+def cost(row: MeasuredRow) -> str:
+    return f"{figure(row.median_us)} µs {interval(row.ci_low_us, row.ci_high_us)}".strip()

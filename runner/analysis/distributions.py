@@ -4,10 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from runner.analysis.results import Key, Results, key_of
+from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.script.buffers import Array
-from runner.store.summary import measured_times
 
 PER_DECADE = 50
 EDGES_US = np.logspace(-2, 9, 11 * PER_DECADE + 1)
@@ -16,13 +15,13 @@ EDGES_US = np.logspace(-2, 9, 11 * PER_DECADE + 1)
 FEWEST_SAMPLES, LEAST_SHARE, APART, DEPTH = 200, 0.2, 1.3, 5
 
 
-def histograms(results: Results, rows: Iterable[Row]) -> dict[Key, Array]:
+def histograms(results: Results, rows: Iterable[Row]) -> dict[Row, Array]:
     """A run whose samples are damaged has empty ones."""
-    counts = {key_of(row): np.zeros(len(EDGES_US) - 1, np.int64) for row in rows}
+    counts = {row: np.zeros(len(EDGES_US) - 1, np.int64) for row in rows}
+    by_key = {row.key: histogram for row, histogram in counts.items()}
     for run_id, stored in results.runs.items():
-        audit = stored.audit("samples")
-        for key, times in measured_times([] if audit.damage else audit.sound):
-            if (histogram := counts.get((run_id, *key))) is not None:
+        for key, times in stored.sample_times():
+            if (histogram := by_key.get((run_id, *key))) is not None:
                 bins = np.searchsorted(EDGES_US[1:-1], times / 1000)
                 histogram += np.bincount(bins, minlength=len(histogram))
     return counts

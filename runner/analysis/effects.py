@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from runner.analysis.contrasts import PLACE, alike, fastest, label, shown
 from runner.analysis.overrides import override
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow
 from runner.analysis.statistics import holm, verdicts
 from runner.analysis.wording import Narrator, against
 from runner.analysis.work import by_work
 from runner.protocols.base import View
 
-Pair = tuple[Row, Row]
+Pair = tuple[MeasuredRow, MeasuredRow]
 # Each setting's usual value, and what a sentence calls a cell with another.
 SUBJECTS: dict[str, tuple[object, str]] = {
     "engine": ("native", "Python"),
@@ -33,9 +33,9 @@ def _pairs(narrator: Narrator, name: str, base: object) -> list[Pair]:
     return [
         (row, reference)
         for group in alike(narrator.results, narrator.rows, name)
-        for reference in [row for row in group if row[name] == base][:1]
+        for reference in [row for row in group if row.value(name) == base][:1]
         for row in group
-        if row[name] not in (base, None)
+        if row.value(name) not in (base, None)
     ]
 
 
@@ -46,13 +46,13 @@ def _effect(narrator: Narrator, pairs: list[Pair], subject: str, *own: str) -> I
     and its override that of {=}.
     """
     ratios = [narrator.results.ratio(*pair) for pair in pairs]
-    if not pairs or pairs[0][0]["rounds"] < 2:
+    if not pairs or pairs[0][0].rounds < 2:
         return
     clear = [index for index, differs in enumerate(holm(ratios)) if differs]
     index = max(clear, key=lambda i: abs(math.log(ratios[i].value)), default=0)
     (row, base), ratio = pairs[index], ratios[index]
-    subject = subject.replace("{}", shown(row[own[0]])).replace(
-        "{=}", override(own[0], row[own[0]])
+    subject = subject.replace("{}", shown(row.value(own[0]))).replace(
+        "{=}", override(own[0], row.value(own[0]))
     )
     subject += narrator.at(row, *own)
     if clear:
@@ -68,8 +68,8 @@ def _effect(narrator: Narrator, pairs: list[Pair], subject: str, *own: str) -> I
 
 def pauses(narrator: Narrator) -> Iterator[str]:
     for mode, verb in (("sleep", "sleeping"), ("spin", "spinning")):
-        idle = [pair for pair in _pairs(narrator, "idle_us", 0) if pair[0]["idle_mode"] == mode]
-        idle = [pair for pair in idle if not pair[0]["queue_profiling"]] or idle
+        idle = [pair for pair in _pairs(narrator, "idle_us", 0) if pair[0].idle_mode == mode]
+        idle = [pair for pair in idle if not pair[0].queue_profiling] or idle
         yield from _effect(narrator, idle, f"A sample after {{}} µs of {verb}", "idle_us")
 
 
@@ -77,21 +77,21 @@ def costs_of_settings(narrator: Narrator) -> Iterator[str]:
     results = narrator.results
     yield from pauses(narrator)
     profiled = _pairs(narrator, "queue_profiling", False)
-    profiled = [pair for pair in profiled if not pair[0]["idle_us"]] or profiled
+    profiled = [pair for pair in profiled if not pair[0].idle_us] or profiled
     yield from _effect(narrator, profiled, "A profiled sample", "queue_profiling")
     for name, (usual, subject) in SUBJECTS.items():
         yield from _effect(narrator, _pairs(narrator, name, usual), subject, name)
     flushed = [
         (row, base)
         for group in alike(results, narrator.suiting(View.BATCHES), "sync", "batch")
-        for finished in [{r["launches_per_wait"]: r for r in group if r["sync"] == "finish"}]
+        for finished in [{r.launches_per_wait: r for r in group if r.sync == "finish"}]
         for row in group
-        if row["sync"] == "flush" and (base := finished.get(row["launches_per_wait"]))
+        if row.sync == "flush" and (base := finished.get(row.launches_per_wait))
     ]
     subject = "Against finish at an equal {} launches per wait, flush"
     yield from _effect(narrator, flushed, subject, "launches_per_wait", "sync", "batch")
     for name in (name for name in narrator.names if name.startswith("env_")):
-        first = next(row[name] for row in results.ok if name in row)
+        first = next(row.value(name) for row in results.ok if row.has(name))
         subject = f"Against {override(name, first)}, {{=}}"
         yield from _effect(narrator, _pairs(narrator, name, first), subject, name)
 
@@ -103,8 +103,8 @@ def widest_gap(narrator: Narrator) -> Iterator[str]:
     for name in narrator.names:
         groups = (same for group in alike(results, narrator.rows, name) for same in by_work(group))
         for group in (group for group in groups if len(group) > 1):
-            slow, quick = max(group, key=lambda row: row["median_us"]), fastest(group)
-            spans.append((slow["median_us"] / quick["median_us"], name, slow, quick))
+            slow, quick = max(group, key=lambda row: row.median_us), fastest(group)
+            spans.append((slow.median_us / quick.median_us, name, slow, quick))
     spans.sort(key=lambda span: -span[0])
     runner_up = next((size for size, name, _, _ in spans if name != spans[0][1]), None)
     if runner_up is None:

@@ -25,8 +25,8 @@ class Findings(NamedTuple):
 
 
 def _without(narrator: Narrator, settled: Iterable[Answer]) -> Narrator:
-    covered = {id(row) for answer in settled for row in answer.rows}
-    return narrator.about([row for row in narrator.rows if id(row) not in covered])
+    covered = {row for answer in settled for row in answer.rows}
+    return narrator.about([row for row in narrator.rows if row not in covered])
 
 
 def answer_and_further(results: Results) -> Findings:

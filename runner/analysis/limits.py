@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from runner.analysis.contrasts import figure, label, shown, varying
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, Row
 from runner.analysis.tables import Table
 from runner.analysis.wording import on_their_device
 from runner.cells.schema import Limit
@@ -13,19 +13,19 @@ from runner.keys.fields import fields_of
 
 def _checks(row: Row) -> Iterator[list[str]]:
     for name in fields_of(Limit):
-        if (most := row[f"limit_{name}"]) is None:
+        if (most := row.value(f"limit_{name}")) is None:
             continue
-        if row["status"] != "ok":
-            yield [f"limit.{name}={shown(most)}", "", row["status"]]
+        if not isinstance(row, MeasuredRow):
+            yield [f"limit.{name}={shown(most)}", "", row.status]
         else:
             # A figure that was rounded to its limit would seem to keep it.
-            found = row[name]
+            found = row.value(name)
             text = shown(found) if figure(found) == figure(most) else figure(found)
             yield [f"limit.{name}={shown(most)}", text, "over" if found > most else "kept"]
 
 
 def is_over_limit(results: Results) -> bool:
-    return any(row["over_limit"] for row in results.rows)
+    return any(row.over_limit for row in results.rows)
 
 
 def limit_tables(results: Results) -> list[Table]:

@@ -5,30 +5,30 @@ from collections.abc import Iterator
 
 from runner.analysis import studies
 from runner.analysis.contrasts import alike, cost, fastest, label, shown, varying
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.wording import Narrator, against, estimate
 from runner.protocols.base import View
 
 MOST_PAIRS_NAMED, MOST_CELLS_NAMED = 6, 3
 
 
-def stamped(narrator: Narrator) -> list[Row]:
-    return [row for row in narrator.suiting(View.OVERLAP) if row["concurrency"]]
+def stamped(narrator: Narrator) -> list[MeasuredRow]:
+    return [row for row in narrator.suiting(View.OVERLAP) if row.concurrency]
 
 
-def _overlaps(narrator: Narrator, row: Row) -> bool:
+def _overlaps(narrator: Narrator, row: MeasuredRow) -> bool:
     return studies.overlap_verdict(narrator.results, row).startswith("overlapped")
 
 
-def _is_free_to(row: Row) -> bool:
-    return bool(row["queue"] != "in_order" or row["queue_count"] > 1)
+def _is_free_to(row: MeasuredRow) -> bool:
+    return row.queue != "in_order" or present(row.queue_count) > 1
 
 
-def _gain(narrator: Narrator, best: Row, candidates: int) -> str:
+def _gain(narrator: Narrator, best: MeasuredRow, candidates: int) -> str:
     """Against the same cell on one in-order queue."""
     for group in alike(narrator.results, stamped(narrator), "queue", "queue_count"):
         for plain in (row for row in group if not _is_free_to(row) and row is not best):
-            if any(row is best for row in group):
+            if best in group:
                 ratio = narrator.results.ratio(plain, best).among(candidates)
                 doubt = "" if ratio.low and ratio.low > 1 else ", so the gain is not clear"
                 times = against(ratio, plain, best)
@@ -36,7 +36,7 @@ def _gain(narrator: Narrator, best: Row, candidates: int) -> str:
     return f"A pass takes {cost(best)}."
 
 
-def _cells(rows: list[Row], names: list[str]) -> str:
+def _cells(rows: list[MeasuredRow], names: list[str]) -> str:
     more = f"; and {len(rows) - MOST_CELLS_NAMED} more" if rows[MOST_CELLS_NAMED:] else ""
     return "; ".join(label(row, names) for row in rows[:MOST_CELLS_NAMED]) + more
 
@@ -48,7 +48,7 @@ def verdict(narrator: Narrator) -> Iterator[str]:
     if overlapping := [row for row in rows if _overlaps(narrator, row)]:
         best = fastest(overlapping)
         rounds = results.rounds(best, "concurrency").values()
-        degree = estimate(rounds, "") or f"{best['concurrency']:.2f}"
+        degree = estimate(rounds, "") or f"{best.concurrency:.2f}"
         yield (
             f"Yes, the kernels {studies.overlap_verdict(results, best)}{narrator.at(best)}: on "
             f"average {degree} ran at once. {_gain(narrator, best, len(overlapping))}"
@@ -56,7 +56,7 @@ def verdict(narrator: Narrator) -> Iterator[str]:
         if others := [row for row in overlapping if row is not best]:
             yield f"They also overlapped with {_cells(others, names)}."
     serial = [row for row in rows if not _overlaps(narrator, row)]
-    by_verdict: defaultdict[str, list[Row]] = defaultdict(list)
+    by_verdict: defaultdict[str, list[MeasuredRow]] = defaultdict(list)
     for row in list(filter(_is_free_to, serial)) or ([] if overlapping else serial):
         by_verdict[studies.overlap_verdict(results, row)].append(row)
     for number, (text, own) in enumerate(by_verdict.items()):

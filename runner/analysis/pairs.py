@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from runner.analysis.compare import Change, Sides, judged
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, Row, present
 from runner.analysis.statistics import Ratio, trimmed
 from runner.keys.numerals import to_share
 
@@ -15,24 +15,22 @@ FIRST_ROUNDS, FEWEST_TO_STOP = 3, 6
 
 def threshold_of(results: Results) -> float | None:
     """None unless they are those of one such run."""
-    facts = {fact["key"]: fact["value"] for fact in results.provenance}
+    facts = {fact.key: fact.value for fact in results.provenance}
     return to_share(facts.get("effort.threshold", "")) if len(results.runs) == 1 else None
 
 
 def side_of(row: Row) -> str | None:
-    return row["label"].partition(": ")[0] if row["pairing"] else None
+    return present(row.label).partition(": ")[0] if row.pairing else None
 
 
 def changes_in(results: Results, threshold: float) -> list[Change]:
     """Their rows have the labels that the compared runs gave them."""
     cells: defaultdict[str, Sides] = defaultdict(lambda: ([], []))
     for row in results.rows:
-        side, _, own = row["label"].partition(": ")
-        cells[row["pairing"]][SIDES.index(side)].append(
-            Row(row | {"label": own or None}, row.known)
-        )
+        side, _, label = present(row.label).partition(": ")
+        cells[present(row.pairing)][SIDES.index(side)].append(row.replaced(label=label or None))
 
-    def ratio(before: Row, after: Row) -> Ratio:
+    def ratio(before: MeasuredRow, after: MeasuredRow) -> Ratio:
         return trimmed(results.rounds(after), results.rounds(before)).among(MOST_LOOKS)
 
     return judged(cells.values(), ratio, threshold)
@@ -41,10 +39,10 @@ def changes_in(results: Results, threshold: float) -> list[Change]:
 def undecided(results: Results, threshold: float) -> set[str]:
     """The pairings that need more rounds."""
     return {
-        change.new["pairing"]
+        present(change.new.pairing)
         for change in changes_in(results, threshold)
         if change.new and change.ratio
-        if change.new["rounds"] < FEWEST_TO_STOP
+        if change.new.rounds < FEWEST_TO_STOP
         or not is_settled(change.verdict, change.ratio, threshold)
     }
 

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from runner.analysis.contrasts import PLACE, alike, fastest, label, varying
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow
 from runner.analysis.wording import Narrator, against
 
 
-def _contest(narrator: Narrator, rows: list[Row], sizes: int) -> str | None:
+def _contest(narrator: Narrator, rows: list[MeasuredRow], sizes: int) -> str | None:
     """The fastest place against the slowest, each through its fastest API."""
-    places: defaultdict[tuple[str, ...], list[Row]] = defaultdict(list)
+    places: defaultdict[tuple[str, ...], list[MeasuredRow]] = defaultdict(list)
     for row in rows:
-        places[tuple(row[name] for name in PLACE)].append(row)
+        places[tuple(row.value(name) for name in PLACE)].append(row)
     if len(places) < 2:
         return None
-    quick, *_, slow = sorted(map(fastest, places.values()), key=lambda row: row["median_us"])
+    quick, *_, slow = sorted(map(fastest, places.values()), key=lambda row: row.median_us)
     names = [name for name in varying(narrator.results, rows) if name in (*PLACE, "backend")]
     ratio = narrator.results.ratio(slow, quick).among(sizes * len(rows) * (len(rows) - 1) // 2)
     times = f"{ratio} as long: {against(ratio, slow, quick)}"
@@ -30,11 +30,11 @@ def fastest_device(narrator: Narrator) -> Iterator[str]:
     rows = [row for row in narrator.rows if not row.is_baseline]
     free = *PLACE, "backend", "kernel_items"
     for group in alike(narrator.results, rows, *free):
-        sizes = sorted({row["kernel_items"] or 0 for row in group})
+        sizes = sorted({row.kernel_items or 0 for row in group})
         ends = list(dict.fromkeys((sizes[0], sizes[-1])))
         said = False
         for size in ends:
-            own = [row for row in group if (row["kernel_items"] or 0) == size]
+            own = [row for row in group if (row.kernel_items or 0) == size]
             if text := _contest(narrator, own, len(ends)):
                 lead = f"At {size:,} items" if sizes[1:] else "For the same work"
                 yield f"{lead}{narrator.at(own[0], *free)}, {text}."

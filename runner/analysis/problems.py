@@ -24,9 +24,9 @@ def unmeasured(results: Results) -> list[Problem]:
     names = varying(results, results.rows)
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for row in results.rows:
-        if row["reason"]:
-            status = "incomplete" if row["status"] == "ok" else row["status"]
-            groups[status, row["reason"]].append(label(row, names) or "the cell")
+        if row.reason:
+            status = "incomplete" if row.status == "ok" else row.status
+            groups[status, row.reason].append(label(row, names) or "the cell")
     ordered = sorted(groups.items(), key=lambda group: group[0][0] == "unsupported")
     return [Problem(status, reason, cells) for (status, reason), cells in ordered]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runner.analysis.contrasts import cost, fastest, figure, label, varying
 from runner.analysis.results import Results, by_protocol
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow
 from runner.analysis.statistics import Ratio
 from runner.analysis.wording import Narrator, caveat
 from runner.analysis.work import by_work
@@ -19,7 +19,7 @@ NOTABLY_UNTIMED = 0.25  # untimed work, as a share of a sample
 class Standing:
     """A cell against the best that does the same work."""
 
-    row: Row
+    row: MeasuredRow
     to_best: Ratio
 
     @property
@@ -35,11 +35,11 @@ class Standing:
 class Ranking:
     """The cells that do one amount of work."""
 
-    best: Row
+    best: MeasuredRow
     others: list[Standing]  # fastest first
 
 
-def rankings(results: Results, rows: Iterable[Row]) -> list[Ranking]:
+def rankings(results: Results, rows: Iterable[MeasuredRow]) -> list[Ranking]:
     """One for each amount of work that two cells or more do.
 
     The best is picked from the same data that the others are then judged by, so any pair of cells
@@ -50,7 +50,7 @@ def rankings(results: Results, rows: Iterable[Row]) -> list[Ranking]:
     found = []
     for group in groups:
         best = fastest(group)
-        others = sorted((row for row in group if row is not best), key=lambda r: r["median_us"])
+        others = sorted((row for row in group if row is not best), key=lambda r: r.median_us)
         standings = [Standing(row, results.ratio(row, best).among(pairs)) for row in others]
         found.append(Ranking(best, standings))
     return found
@@ -59,7 +59,7 @@ def rankings(results: Results, rows: Iterable[Row]) -> list[Ranking]:
 def winners(narrator: Narrator) -> Iterator[str]:
     for rows in by_protocol(narrator.rows):
         found = rankings(narrator.results, rows)
-        for ranking in [r for r in found if r.best["rounds"] > 1][:MOST_RANKINGS]:
+        for ranking in [r for r in found if r.best.rounds > 1][:MOST_RANKINGS]:
             cells = [ranking.best, *(standing.row for standing in ranking.others)]
             names = varying(narrator.results, cells)
             sizes_named = [name for name in varying(narrator.results, rows) if name not in names]
@@ -69,7 +69,7 @@ def winners(narrator: Narrator) -> Iterator[str]:
 
 def _described(ranking: Ranking, names: list[str], size: str) -> str:
     best, slowest = ranking.best, ranking.others[-1]
-    cells = f"{len(ranking.others) + 1} {best['protocol']} cells{size}"
+    cells = f"{len(ranking.others) + 1} {best.protocol} cells{size}"
     close = [standing for standing in ranking.others if not standing.is_slower]
     if all(standing.is_tied for standing in ranking.others):
         return (
@@ -83,8 +83,8 @@ def _described(ranking: Ranking, names: list[str], size: str) -> str:
         )
     text = f"Fastest{size}: {label(best, names) or 'the default'}, at {cost(best)}"
     text += f" per {best.presentation.unit}" if best.presentation.is_per_launch else ""
-    if (best["untimed_us"] or 0) > NOTABLY_UNTIMED * best["sample_median_us"]:
-        text += f", with {figure(best['untimed_us'])} µs of untimed work a sample"
+    if (best.untimed_us or 0) > NOTABLY_UNTIMED * best.sample_median_us:
+        text += f", with {figure(best.untimed_us)} µs of untimed work a sample"
     if close:
         link = "tied with" if close[0].is_tied else f"though {close[0].to_best.doubt} it from"
         text += f", {link} {label(close[0].row, names) or 'the default'}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from runner.analysis.compare import Sides
 from runner.analysis.pairs import FIRST_ROUNDS, SIDES
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import Row, present
 from runner.cells.identity import cell_id
 from runner.cells.tasks import Comparison, Plan, Task
 from runner.config.schema import Device, Launcher
@@ -33,24 +33,24 @@ class Side:
         for task in self.plan.tasks:
             self._tasks[task.cell_id].append(task)
         for row in results.rows:
-            self._rows[row["cell_id"]].append(row)
+            self._rows[row.cell_id].append(row)
 
     def tasks_for(self, rows: list[Row]) -> list[Task]:
         """Of one cell. They choose devices as they did, unless only some of those are wanted."""
-        tasks, everywhere = self._tasks[rows[0]["cell_id"]], self._rows[rows[0]["cell_id"]]
-        wanted = {row["device_slot"]: row for row in rows if row["device_name"]}
-        if not wanted or wanted.keys() >= {row["device_slot"] for row in everywhere}:
+        tasks, everywhere = self._tasks[rows[0].cell_id], self._rows[rows[0].cell_id]
+        wanted = {row.device_slot: row for row in rows if row.device_name}
+        if not wanted or wanted.keys() >= {row.device_slot for row in everywhere}:
             return tasks
         return [replace(tasks[0], device=self._choice(row, tasks)) for row in wanted.values()]
 
     def _choice(self, row: Row, tasks: list[Task]) -> Tree:
         """The keys that choose this row's device, and not another whose name contains its own."""
-        name, hosts = row["device_name"], read_hosts(self._stored.folder, self._stored.run_id)
-        selections = hosts[row["host"].partition("+")[0]].selections
-        found = (selections[task.selection] for task in tasks if task.selection in selections)
-        known = {device.device_slot: device for own in found for device in own.devices}
-        slots = [own.device_slot for own in choose(list(known.values()), Device("all", name))]
-        index = slots.index(row["device_slot"]) if row["device_slot"] in slots else 0
+        name, hosts = present(row.device_name), read_hosts(self._stored.folder, self._stored.run_id)
+        selections = hosts[row.host.partition("+")[0]].selections
+        chosen = (selections[task.selection] for task in tasks if task.selection in selections)
+        known = {device.device_slot: device for selection in chosen for device in selection.devices}
+        slots = [device.device_slot for device in choose(list(known.values()), Device("all", name))]
+        index = slots.index(row.device_slot) if row.device_slot in slots else 0
         return {"name": "all", "match": name, "index": index}
 
 
@@ -66,7 +66,7 @@ class _Effort:
 
 
 def _effort(tasks: list[Task], rows: list[Row]) -> _Effort:
-    sample_ms = max(row["sample_median_us"] or 0 for row in rows) / 1000
+    sample_ms = max(row.sample_median_us or 0 for row in rows) / 1000
     slice_ms = max(1, *(task.slice_ms for task in tasks), SAMPLES_IN_A_SLICE * sample_ms)
     slice_ms = min(slice_ms, LONGEST_SLICE_MS)
     return _Effort(
@@ -83,9 +83,11 @@ def _paired(old: Side, new: Side, cell: Sides) -> Iterator[Task]:
     effort = _effort([*olds, *news], [*cell[0], *cell[1]])
     for name, side, tasks in zip(SIDES, (old, new), (olds, news), strict=True):
         for task in tasks:
-            own = task.settings.get("label")
+            label = task.settings.get("label")
             env = {"env": {**side.env, **task.env}} if side.env else {}
-            settings = task.settings | env | {"label": name if own is None else f"{name}: {own}"}
+            settings = (
+                task.settings | env | {"label": name if label is None else f"{name}: {label}"}
+            )
             yield replace(
                 task,
                 cell_id=cell_id(settings),

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from runner.analysis.contrasts import alike, shown
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.statistics import Ratio, holm
 from runner.analysis.wording import Narrator
 from runner.protocols.base import View
@@ -16,7 +16,7 @@ NEARLY_EMPTY = 0.1  # a share of the work-items that a device takes at once
 
 
 def _crossing(
-    results: Results, pairs: list[tuple[Row, Row]]
+    results: Results, pairs: list[tuple[MeasuredRow, MeasuredRow]]
 ) -> tuple[int | None, list[Ratio], list[bool]]:
     """In pairs ordered by size: the place from which each first cell clearly beats the second."""
     ratios = [results.ratio(second, first) for first, second in pairs]
@@ -25,35 +25,39 @@ def _crossing(
     return next((place for place in range(len(wins)) if all(wins[place:])), None), ratios, differs
 
 
-def _items(row: Row) -> int:
-    return int(row["kernel_items"] or row["work_items"])
+def _items(row: MeasuredRow) -> int:
+    return row.kernel_items or present(row.work_items)
 
 
 def break_even(narrator: Narrator) -> Iterator[str]:
     settings = (name for name in narrator.results.settings if name.startswith("kernel"))
     same = ["run", "host", *(name for name in settings if name not in BUILD_ONLY)]
-    host: dict[tuple[object, ...], Row] = {}
+    host: dict[tuple[object, ...], MeasuredRow] = {}
     devices = []
     for row in narrator.suiting(View.BATCHES):
         if row.is_baseline:
-            host[tuple(row[name] for name in same)] = row
+            host[tuple(row.value(name) for name in same)] = row
         else:
             devices.append(row)
     groups = alike(narrator.results, devices, "kernel_items") if host else []
     said: set[str] = set()  # once for each device, and not for each variant of the kernel
-    for group in sorted(groups, key=lambda group: group[0]["device_type"] != "gpu"):
-        twins = ((row, host.get(tuple(row[n] for n in same))) for row in sorted(group, key=_items))
+    for group in sorted(groups, key=lambda group: group[0].device_type != "gpu"):
+        twins = (
+            (row, host.get(tuple(row.value(n) for n in same))) for row in sorted(group, key=_items)
+        )
         pairs = [(row, twin) for row, twin in twins if twin]
-        if pairs and group[0]["where"] not in said:
+        if pairs and group[0].where not in said:
             for text in _beats_the_host(narrator, pairs):
-                said.add(group[0]["where"])
+                said.add(group[0].where)
                 yield text
 
 
-def _beats_the_host(narrator: Narrator, pairs: list[tuple[Row, Row]]) -> Iterator[str]:
+def _beats_the_host(
+    narrator: Narrator, pairs: list[tuple[MeasuredRow, MeasuredRow]]
+) -> Iterator[str]:
     place, ratios, differs = _crossing(narrator.results, pairs)
     first, sizes = pairs[0][0], [_items(row) for row, _ in pairs]
-    which = shown(first["where"]) + narrator.at(first, "kernel_items", "where", "backend")
+    which = shown(first.where) + narrator.at(first, "kernel_items", "where", "backend")
     if place is not None:
         start = "from" if place else "already at the smallest size,"
         below = f" At {sizes[place - 1]:,} the host takes {ratios[place - 1]}." if place else ""
@@ -72,40 +76,38 @@ def too_small(narrator: Narrator) -> Iterator[str]:
     rows = [row for row in narrator.suiting(View.BATCHES) if not row.is_baseline]
     said: set[str] = set()
     groups = alike(narrator.results, rows, "kernel_items")
-    for group in sorted(groups, key=lambda group: group[0]["device_type"] != "gpu"):
-        small, *larger = sorted(group, key=lambda row: row["work_items"])
+    for group in sorted(groups, key=lambda group: group[0].device_type != "gpu"):
+        small, *larger = sorted(group, key=lambda row: present(row.work_items))
         for large in reversed(larger):
             growth, ratio = (
-                large["work_items"] / small["work_items"],
+                present(large.work_items) / present(small.work_items),
                 narrator.results.ratio(large, small).among(len(larger)),
             )
             if (
-                small["placement"] in said
+                small.placement in said
                 or growth < LEAST_GROWTH
                 or not ratio.high
                 or ratio.high > min(FLAT * growth, MOST_FLAT_RATIO)
             ):
                 continue
-            said.add(small["placement"])
+            said.add(small.placement)
             text = (
                 f"{growth:,.0f} times the work-items take only {ratio} the "
                 f"time{narrator.at(large, 'kernel_items')}. "
             )
             cause = "bound by dispatch or too small to fill the device: try queue.profiling=true"
-            if small["execution_us"] is not None:
-                is_brief = small["execution_us"] < small["median_us"] / 2
+            if small.execution_us is not None:
+                is_brief = small.execution_us < small.median_us / 2
                 cause = "bound by dispatch" if is_brief else "too small to fill the device"
-            yield f"{text}At {small['work_items']:,} work-items the kernel is {cause}."
-    for row in (
-        row for row in rows if row["device_type"] == "gpu" and row["placement"] not in said
-    ):
-        room = row["compute_units"] * row["max_work_group_size"]
-        if (row["execution_us"] or 0) > row["median_us"] / 2 and row[
-            "work_items"
-        ] < NEARLY_EMPTY * room:
-            said.add(row["placement"])
+            yield f"{text}At {small.work_items:,} work-items the kernel is {cause}."
+    for row in (row for row in rows if row.device_type == "gpu" and row.placement not in said):
+        room = present(row.compute_units) * present(row.max_work_group_size)
+        if (row.execution_us or 0) > row.median_us / 2 and present(
+            row.work_items
+        ) < NEARLY_EMPTY * room:
+            said.add(row.placement)
             yield (
                 f"The kernel is too small to fill the device{narrator.at(row)}: "
-                f"{row['work_items']:,} work-items, where "
-                f"{row['compute_units']} compute units take {room:,} at once."
+                f"{row.work_items:,} work-items, where "
+                f"{row.compute_units} compute units take {room:,} at once."
             )

@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from runner.analysis.contrasts import alike, fastest
-from runner.analysis.results import Results, Values
-from runner.analysis.rows import Row
+from runner.analysis.events import Event, first_samples
+from runner.analysis.results import Results
+from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.statistics import Ratio
 from runner.protocols.base import HOST_COPY_KEYS, View
 
@@ -18,14 +19,14 @@ SAMPLES_LOOKED_AT = 5
 class PingPong:
     """Round trips, and the plain launches of the same kernel that they are held against."""
 
-    trips: list[Row]
-    references: list[Row]
+    trips: list[MeasuredRow]
+    references: list[MeasuredRow]
     overhead: Ratio  # best round trip over best reference
 
     @property
     def reference_text(self) -> str:
         first = self.references[0]
-        return f"{first['dispatch']} launch + {first['sync']}".removeprefix("enqueue ")
+        return f"{first.dispatch} launch + {first.sync}".removeprefix("enqueue ")
 
     @property
     def overhead_text(self) -> str:
@@ -40,12 +41,12 @@ def ping_pongs(results: Results) -> list[PingPong]:
     launches = [
         row
         for row in results.suiting(View.BATCHES)
-        if row["launches_per_wait"] == row["queue_count"] == 1
+        if row.launches_per_wait == row.queue_count == 1
     ]
     plain_trips = [
         row
         for row in results.suiting(View.ROUND_TRIPS)
-        if row["host_memory"] != "pinned" and not row["host_offset"]
+        if row.host_memory != "pinned" and not row.host_offset
     ]
     free = "protocol", "memory", "access", "batch", "threads", "queue_count", *HOST_COPY_KEYS
     found = []
@@ -58,18 +59,18 @@ def ping_pongs(results: Results) -> list[PingPong]:
     return found
 
 
-def outside_ping_pongs(results: Results) -> list[Row]:
+def outside_ping_pongs(results: Results) -> list[MeasuredRow]:
     """The cells that no ping-pong table shows."""
-    covered = {id(row) for s in ping_pongs(results) for row in (*s.trips, *s.references)}
-    return [row for row in results.ok if id(row) not in covered]
+    covered = {row for s in ping_pongs(results) for row in (*s.trips, *s.references)}
+    return [row for row in results.ok if row not in covered]
 
 
-def overlap_verdict(results: Results, row: Row) -> str:
+def overlap_verdict(results: Results, row: MeasuredRow) -> str:
     rounds = results.rounds(row, "concurrency").values()
-    if not rounds and row["queue_profiling"] and row["can_overlap"] is None:
+    if not rounds and row.queue_profiling and row.can_overlap is None:
         return "unknown: its commands are not the graph's kernels"
     if not rounds:
-        return "unknown: no valid timestamps" if row["queue_profiling"] else "unknown: not profiled"
+        return "unknown: no valid timestamps" if row.queue_profiling else "unknown: not profiled"
     overlapping = sum(value > OVERLAP for value in rounds)
     if overlapping:
         return (
@@ -77,66 +78,62 @@ def overlap_verdict(results: Results, row: Row) -> str:
             if overlapping == len(rounds)
             else f"overlapped in {overlapping} of {len(rounds)} rounds"
         )
-    if not row["can_overlap"]:
+    if not row.can_overlap:
         return "ran in order, as their dependencies demand"
-    if row["queue"] == "out_of_order":
+    if row.queue == "out_of_order":
         return "ran in order although out-of-order was asked for"
-    return "ran one at a time, on several queues" if row["queue_count"] > 1 else "ran in order"
+    return (
+        "ran one at a time, on several queues" if present(row.queue_count) > 1 else "ran in order"
+    )
 
 
-def overlapping_pairs(results: Results, row: Row) -> tuple[list[str], list[str]]:
+def overlapping_pairs(results: Results, row: MeasuredRow) -> tuple[list[str], list[str]]:
     """Within one iteration and between iterations, in a few samples of a typical round."""
-    samples: defaultdict[int, list[Values]] = defaultdict(list)
-    for event in results.events(row, SAMPLES_LOOKED_AT):
-        if event["valid"]:
-            samples[event["sample"]].append(event)
     within, between = set(), set()
-    for events in samples.values():
-        events.sort(key=lambda event: event["started_ns"])
+    for sample in first_samples(results, row, SAMPLES_LOOKED_AT):
+        events = sorted((e for e in sample if e.valid), key=lambda event: event.started_ns)
         for index, first in enumerate(events):
-            end = first["ended_ns"]
-            for second in itertools.takewhile(lambda e: e["started_ns"] < end, events[index + 1 :]):  # noqa: B023
-                shared = min(end, second["ended_ns"]) - second["started_ns"]
-                if shared <= (OVERLAP - 1) * min(first["execution_ns"], second["execution_ns"]):
+            end = first.ended_ns
+            for second in itertools.takewhile(lambda e: e.started_ns < end, events[index + 1 :]):  # noqa: B023
+                shared = min(end, second.ended_ns) - second.started_ns
+                if shared <= (OVERLAP - 1) * min(first.execution_ns, second.execution_ns):
                     continue
-                early, late = sorted((first, second), key=lambda event: event["command"])
-                if early["iteration"] == late["iteration"]:
-                    within.add(f"{early['name']} with {late['name']}")
+                early, late = sorted((first, second), key=lambda event: event.command)
+                if early.iteration == late.iteration:
+                    within.add(f"{early.name} with {late.name}")
                 else:
-                    between.add(f"{early['name']} with a later {late['name']}")
+                    between.add(f"{early.name} with a later {late.name}")
     return sorted(within), sorted(between)
 
 
-def timelines(results: Results) -> list[Row]:
+def timelines(results: Results) -> list[MeasuredRow]:
     """Profiled cells of a single launch, whose parts add up to the sample."""
     return [
         row
         for row in results.suiting(View.BATCHES)
-        if row["execution_us"] is not None
-        and row["launches_per_wait"] == 1
-        and row["dispatch"] != "gated"
+        if row.execution_us is not None and row.launches_per_wait == 1 and row.dispatch != "gated"
     ]
 
 
-def timeline_parts(row: Row) -> dict[str, float | None]:
+def timeline_parts(row: MeasuredRow) -> dict[str, float | None]:
     """The enqueue call runs beside the first of these, so it is not a part of its own."""
     return {
-        "queued": row["queued_to_submitted_us"],
-        "submitted": row["submitted_to_started_us"],
-        "running": row["execution_us"],
-        "host side": row["wake_max_us"],
+        "queued": row.queued_to_submitted_us,
+        "submitted": row.submitted_to_started_us,
+        "running": row.execution_us,
+        "host side": row.wake_max_us,
     }
 
 
-def lanes(events: list[Values]) -> list[tuple[int, int]]:
+def lanes(events: list[Event]) -> list[tuple[int, int]]:
     """For each command its queue, and a lane in it in which nothing else runs at that time."""
     ends: defaultdict[int, list[int]] = defaultdict(list)
-    found = {}
-    for index, event in sorted(enumerate(events), key=lambda pair: pair[1]["started_ns"]):
-        busy_until = ends[event["queue_index"]]
+    places = {}
+    for index, event in sorted(enumerate(events), key=lambda pair: pair[1].started_ns):
+        busy_until = ends[event.queue_index]
         lane = next(
-            (n for n, end in enumerate(busy_until) if end <= event["started_ns"]), len(busy_until)
+            (n for n, end in enumerate(busy_until) if end <= event.started_ns), len(busy_until)
         )
-        busy_until[lane : lane + 1] = [event["ended_ns"]]
-        found[index] = event["queue_index"], lane
-    return [found[index] for index in range(len(events))]
+        busy_until[lane : lane + 1] = [event.ended_ns]
+        places[index] = event.queue_index, lane
+    return [places[index] for index in range(len(events))]

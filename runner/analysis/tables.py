@@ -22,13 +22,13 @@ from runner.analysis.contrasts import (
 )
 from runner.analysis.ranking import Ranking, rankings
 from runner.analysis.results import Results, by_protocol
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, Row, present
 from runner.analysis.wording import device_and_driver, listed, ratio_notes
 from runner.analysis.work import by_work
 from runner.protocols.base import HOST_COPY_KEYS, View
 from runner.script.layout import USERS_MARK
 
-Columns = dict[str, Callable[[Row], str]]
+Columns = dict[str, Callable[[MeasuredRow], str]]
 MOST_PLACES, MOST_SIZES = 6, 8  # that stand side by side
 LEADING_WAYS = 8  # the advice has picked from the rest
 MOST_REASONS = 5
@@ -46,15 +46,17 @@ class Table:
     rows_at_a_glance: int | None = None  # if the first few are enough for a terminal
 
 
-def _of(column: str) -> Callable[[Row], str]:
-    return lambda row: str(row[column]) if isinstance(row[column], int) else figure(row[column])
+def _of(column: str) -> Callable[[MeasuredRow], str]:
+    return lambda row: (
+        str(row.value(column)) if isinstance(row.value(column), int) else figure(row.value(column))
+    )
 
 
-def _cpu(row: Row) -> str:
-    return "" if row["cpu_percent"] is None else f"{row['cpu_percent']:.0f}%"
+def _cpu(row: MeasuredRow) -> str:
+    return "" if row.cpu_percent is None else f"{row.cpu_percent:.0f}%"
 
 
-def _table(results: Results, title: str, rows: Sequence[Row], columns: Columns) -> Table:
+def _table(results: Results, title: str, rows: Sequence[MeasuredRow], columns: Columns) -> Table:
     names, columns = varying(results, rows), columns | {"verified": verification}
     notes = [*_driver_notes(rows), *verification_notes(rows)]
     if len(names) > MANY_SETTINGS:
@@ -73,16 +75,16 @@ def _table(results: Results, title: str, rows: Sequence[Row], columns: Columns) 
 
 def verification_notes(rows: Sequence[Row]) -> list[str]:
     texts = (
-        row["why_unchecked"] or f"No `expect` puts {row['unchecked']} to the test."  # of old runs
+        row.why_unchecked or f"No `expect` puts {row.unchecked} to the test."  # of old runs
         for row in rows
-        if row["unchecked"]
+        if row.unchecked
     )
     reasons = list(dict.fromkeys(line for text in texts for line in text.splitlines()))
     notes = [f"Not verified: {shown(reason)}" for reason in reasons[:MOST_REASONS]]
     return [*notes, "The column why_unchecked has more."] if reasons[MOST_REASONS:] else notes
 
 
-def _joint_verification(cells: dict[str, Row]) -> str:
+def _joint_verification(cells: dict[str, MeasuredRow]) -> str:
     """For a line of several cells, by their columns. A baseline has no kernel to verify."""
     cells = {column: row for column, row in cells.items() if not row.is_baseline} or cells
     found = {column: verification(row) for column, row in cells.items()}
@@ -91,14 +93,14 @@ def _joint_verification(cells: dict[str, Row]) -> str:
     return f"{usual}, but {listed(others)}" if others else usual
 
 
-def _by_device(rows: Sequence[Row]) -> list[list[Row]]:
-    found: defaultdict[str, list[Row]] = defaultdict(list)
+def _by_device(rows: Sequence[MeasuredRow]) -> list[list[MeasuredRow]]:
+    found: defaultdict[str, list[MeasuredRow]] = defaultdict(list)
     for row in rows:
-        found[row["where"]].append(row)
+        found[row.where].append(row)
     return list(found.values())
 
 
-def _titled(title: str, rows: Sequence[Row]) -> str:
+def _titled(title: str, rows: Sequence[MeasuredRow]) -> str:
     return title.rstrip(",") if _by_device(rows)[1:] else f"{title} on {device_and_driver(rows)}"
 
 
@@ -106,21 +108,21 @@ def _with_cell(title: str, cell: str) -> str:
     return f"{title}: {cell}" if cell else title
 
 
-def _driver_notes(rows: Sequence[Row]) -> list[str]:
+def _driver_notes(rows: Sequence[MeasuredRow]) -> list[str]:
     """Where there are too many devices for the title."""
     devices = _by_device(rows)
     named = (own for own in devices if devices[1:] and not own[0].is_baseline)
     return [f"Device: {device_and_driver(own)}." for own in named]
 
 
-def _against_best(found: list[Ranking]) -> dict[int, str]:
-    """By each row's id. A cell whose work no other does has no entry."""
+def _against_best(found: list[Ranking]) -> dict[MeasuredRow, str]:
+    """A cell whose work no other does has no entry."""
     texts = {}
     for ranking in found:
-        texts[id(ranking.best)] = "best"
+        texts[ranking.best] = "best"
         for other in ranking.others:
             verdict = "" if other.is_slower else "tied, " if other.is_tied else "unsure, "
-            texts[id(other.row)] = f"{verdict}{other.to_best}"
+            texts[other.row] = f"{verdict}{other.to_best}"
     return texts
 
 
@@ -133,48 +135,50 @@ def _ranking_notes(texts: Collection[str], amounts: int, cells: int) -> Iterator
         yield "Unsure: the rounds are too few or too noisy to tell. This is the medians' quotient."
 
 
-def _has_untimed_work(row: Row) -> bool:
-    return bool(row["dispatch"] == "gated" or row["sync"] == "spin" or row["reset"])
+def _has_untimed_work(row: MeasuredRow) -> bool:
+    return bool(row.dispatch == "gated" or row.sync == "spin" or row.reset)
 
 
-def _cost_title(row: Row) -> str:
-    return f"Cost of a {row.presentation.unit or row['protocol']}"
+def _cost_title(row: MeasuredRow) -> str:
+    return f"Cost of a {row.presentation.unit or row.protocol}"
 
 
-def time_unit(row: Row) -> str:
+def time_unit(row: MeasuredRow) -> str:
     return f"µs per {row.presentation.unit or 'sample'}"
 
 
-def pause_of(row: Row) -> str:
-    return f"after a pause of {shown(row['idle_us'])} µs" if row["idle_us"] else "back to back"
+def pause_of(row: MeasuredRow) -> str:
+    return f"after a pause of {shown(row.idle_us)} µs" if row.idle_us else "back to back"
 
 
 def _costs(
-    results: Results, rows: list[Row], when: str = "", ranked: list[Ranking] | None = None
+    results: Results, rows: list[MeasuredRow], when: str = "", ranked: list[Ranking] | None = None
 ) -> Table:
     """`ranked` is for cells that have rivals in other tables."""
     first = rows[0]
     if first.suits(View.ROUND_TRIPS) or _compares_ways(rows):
-        rows = sorted(rows, key=lambda row: row["median_us"])
-    groups, own = by_work(rows), set(map(id, rows))
+        rows = sorted(rows, key=lambda row: row.median_us)
+    groups, own = by_work(rows), set(rows)
     ranked = rankings(results, rows) if ranked is None else ranked
     is_survey = _compares_ways(rows) and len(groups) == 1 and len(rows) > 2 * LEADING_WAYS
     columns: Columns = {
         time_unit(first): _of("median_us"),
-        "95% interval": lambda row: interval(row["ci_low_us"], row["ci_high_us"]),
+        "95% interval": lambda row: interval(row.ci_low_us, row.ci_high_us),
     }
     if to_best := _against_best(ranked):
         rows = [row for group in groups for row in group]
-        columns["to best"] = lambda row: to_best.get(id(row), "")
+        columns["to best"] = lambda row: to_best.get(row, "")
     for title, name in first.presentation.columns.items():
-        if name != "sample_median_us" or any(row[name] != row["median_us"] for row in rows):
+        if name != "sample_median_us" or any(row.value(name) != row.median_us for row in rows):
             columns[title] = _of(name)
     if any(_has_untimed_work(row) for row in rows):
         columns["untimed µs"] = _of("untimed_us")
-    compares_copies = any(len({row[name] for row in rows} - {None}) > 1 for name in HOST_COPY_KEYS)
-    if compares_copies and first["submit_us"] and not is_survey:
+    compares_copies = any(
+        len({row.value(name) for row in rows} - {None}) > 1 for name in HOST_COPY_KEYS
+    )
+    if compares_copies and first.submit_us and not is_survey:
         columns["submitted µs"] = _of("submit_us")  # which shows a call that blocks
-    marks = dict.fromkeys(name for row in rows for name in row if name.startswith(USERS_MARK))
+    marks = dict.fromkeys(name for row in rows for name in row.marks)
     columns |= {
         f"{name.removeprefix(USERS_MARK).removesuffix('_us')} µs": _of(name) for name in marks
     }
@@ -186,7 +190,7 @@ def _costs(
         table.notes.extend(_ranking_notes(texts, len(groups), len(to_best)))
     if not to_best.keys() <= own:
         table.notes.append("The best is that of all the devices.")
-    ratios = ((s.to_best, s.row, r.best) for r in ranked for s in r.others if id(s.row) in own)
+    ratios = ((s.to_best, s.row, r.best) for r in ranked for s in r.others if s.row in own)
     table.notes.extend(ratio_notes(ratios))
     return replace(table, rows_at_a_glance=LEADING_WAYS) if is_survey else table
 
@@ -194,16 +198,18 @@ def _costs(
 def _pivot(
     results: Results,
     title: str,
-    rows: list[Row],
+    rows: list[MeasuredRow],
     across: list[str],
-    show: Callable[[Row], str],
+    show: Callable[[MeasuredRow], str],
     implied: Sequence[str] = (),
 ) -> Table:
     names = [name for name in varying(results, rows) if name not in (*across, *implied)]
-    columns = list(dict.fromkeys(" ".join(shown(row[name]) for name in across) for row in rows))
-    lines: defaultdict[tuple[str, ...], dict[str, Row]] = defaultdict(dict)
+    columns = list(
+        dict.fromkeys(" ".join(shown(row.value(name)) for name in across) for row in rows)
+    )
+    lines: defaultdict[tuple[str, ...], dict[str, MeasuredRow]] = defaultdict(dict)
     for row in rows:
-        column = " ".join(shown(row[name]) for name in across)
+        column = " ".join(shown(row.value(name)) for name in across)
         lines[tuple(entry(row, name) for name in names)][column] = row
     body = [
         [*key, *(show(cells[c]) if c in cells else "" for c in columns), _joint_verification(cells)]
@@ -216,10 +222,10 @@ def _pivot(
 
 def _ping_pong(results: Results, study: studies.PingPong, names: list[str]) -> Table:
     rows, reference = [*study.trips, *study.references], f"reference: {study.reference_text}"
-    lines: defaultdict[str, dict[str, Row]] = defaultdict(dict)
+    lines: defaultdict[str, dict[str, MeasuredRow]] = defaultdict(dict)
     for row in rows:
-        lines[row["memory"]][row["access"] or reference] = row
-    columns = [*dict.fromkeys(row["access"] for row in study.trips), reference]
+        lines[present(row.memory)][row.access or reference] = row
+    columns = [*dict.fromkeys(present(row.access) for row in study.trips), reference]
     body = [
         [
             memory,
@@ -235,47 +241,45 @@ def _ping_pong(results: Results, study: studies.PingPong, names: list[str]) -> T
     return Table(title, ["memory", *columns, "verified"], body, 1, notes)
 
 
-def _timeline(results: Results, rows: list[Row]) -> Table:
+def _timeline(results: Results, rows: list[MeasuredRow]) -> Table:
     columns: Columns = {
         "enqueue call": _of("enqueue_us"),
         "queued to submitted": _of("queued_to_submitted_us"),
         "submitted to started": _of("submitted_to_started_us"),
         "running": _of("execution_us"),
         "wake-up": lambda r: (
-            f"{figure(r['wake_min_us'])} to {figure(r['wake_max_us'])}" if r["wake_max_us"] else ""
+            f"{figure(r.wake_min_us)} to {figure(r.wake_max_us)}" if r.wake_max_us else ""
         ),
         "whole sample": _of("sample_median_us"),
-        "invalid stamps": lambda row: f"{row['invalid_stamps']} of {row['profiled_commands']}",
+        "invalid stamps": lambda row: f"{row.invalid_stamps} of {row.profiled_commands}",
     }
-    if any(row["clock_mhz"] is not None for row in rows):
-        columns["clock"] = lambda row: f"{figure(row['clock_mhz'])} MHz {row['power_state'] or ''}"
+    if any(row.clock_mhz is not None for row in rows):
+        columns["clock"] = lambda row: f"{figure(row.clock_mhz)} MHz {row.power_state or ''}"
     return _table(results, "Where a profiled launch's time goes, in µs,", rows, columns)
 
 
-def _graph(results: Results, rows: list[Row]) -> Table:
-    def order(row: Row) -> str:
-        return "kept" if row["concurrency"] else "unknown"
+def _graph(results: Results, rows: list[MeasuredRow]) -> Table:
+    def order(row: MeasuredRow) -> str:
+        return "kept" if row.concurrency else "unknown"
 
     columns: Columns = {
         "first pass µs": _of("first_us"),
-        "with build µs": lambda row: figure(
-            row["compile_us"] and row["compile_us"] + row["first_us"]
-        ),
+        "with build µs": lambda row: figure(row.compile_us and row.compile_us + row.first_us),
         "steady pass": cost,
-        "concurrency": lambda row: f"{row['concurrency']:.2f}" if row["concurrency"] else "",
+        "concurrency": lambda row: f"{row.concurrency:.2f}" if row.concurrency else "",
         "dependencies": order,
         "verdict": lambda row: studies.overlap_verdict(results, row),
     }
     return _table(results, "Do the kernels overlap", rows, columns)
 
 
-def _transfers(results: Results, rows: list[Row]) -> Iterator[Table]:
-    def show(row: Row) -> str:
-        return f"{figure(row['median_us'])} ({row['bandwidth_gb_s']:.2f})"
+def _transfers(results: Results, rows: list[MeasuredRow]) -> Iterator[Table]:
+    def show(row: MeasuredRow) -> str:
+        return f"{figure(row.median_us)} ({row.bandwidth_gb_s:.2f})"
 
-    rows = sorted(rows, key=lambda row: row["transfer_bytes"])
-    for direction in dict.fromkeys(row["transfer_direction"] for row in rows):
-        own = [row for row in rows if row["transfer_direction"] == direction]
+    rows = sorted(rows, key=lambda row: present(row.transfer_bytes))
+    for direction in dict.fromkeys(row.transfer_direction for row in rows):
+        own = [row for row in rows if row.transfer_direction == direction]
         title = f"Transfers with {label(own[0], ['transfer_direction'])}, in µs (GB/s) by bytes,"
         yield _pivot(results, title, own, ["transfer_bytes"], show)
 
@@ -298,32 +302,32 @@ def _by_command(results: Results) -> Iterator[Table]:
         yield Table(_with_cell(title, label(row, names, brief=True)), header, body, 1, notes)
 
 
-def _side_by_side(results: Results, rows: list[Row]) -> Iterator[Table]:
-    across = [name for name in PLACE if len({row[name] for row in rows}) > 1]
-    places = {tuple(row[name] for name in PLACE) for row in rows}
+def _side_by_side(results: Results, rows: list[MeasuredRow]) -> Iterator[Table]:
+    across = [name for name in PLACE if len({row.value(name) for row in rows}) > 1]
+    places = {tuple(row.value(name) for name in PLACE) for row in rows}
     if not 1 < len(places) <= min(len(rows) / 2, MOST_PLACES):
         return
     # With one API, the host is one more column.
-    has_one_api = len({row["backend"] for row in rows if not row.is_baseline}) == 1
+    has_one_api = len({row.backend for row in rows if not row.is_baseline}) == 1
     title = f"{_cost_title(rows[0])}, side by side"
     yield _pivot(results, title, rows, across, cost, ["backend"] * has_one_api)
 
 
-def _compares_ways(rows: list[Row]) -> bool:
-    return rows[0].suits(View.ADVICE) and len({(row["dispatch"], row["sync"]) for row in rows}) > 1
+def _compares_ways(rows: list[MeasuredRow]) -> bool:
+    return rows[0].suits(View.ADVICE) and len({(row.dispatch, row.sync) for row in rows}) > 1
 
 
-def _of_one_protocol(results: Results, rows: list[Row]) -> list[Table]:
-    pauses = sorted({row["idle_us"] for row in rows}) if _compares_ways(rows) else []
+def _of_one_protocol(results: Results, rows: list[MeasuredRow]) -> list[Table]:
+    pauses = sorted({row.idle_us or 0 for row in rows}) if _compares_ways(rows) else []
     if len(pauses) > 1:
-        groups = ([row for row in rows if row["idle_us"] == pause] for pause in pauses)
+        groups = ([row for row in rows if (row.idle_us or 0) == pause] for pause in pauses)
         return [_costs(results, own, f", {pause_of(own[0])},") for own in groups]
     if rows[0].suits(View.OVERLAP) and pauses:
-        stamped = [row for row in rows if row["can_overlap"] is not None]
+        stamped = [row for row in rows if row.can_overlap is not None]
         return [_costs(results, rows), *([_graph(results, stamped)] if stamped else [])]
     if rows[0].suits(View.OVERLAP):
         return [_graph(results, rows)]
-    if rows[0].suits(View.BYTES) and 1 < len({r["transfer_bytes"] for r in rows}) <= MOST_SIZES:
+    if rows[0].suits(View.BYTES) and 1 < len({r.transfer_bytes for r in rows}) <= MOST_SIZES:
         return list(_transfers(results, rows))
     if side_by_side := list(_side_by_side(results, rows)):
         ranked = rankings(results, rows)  # a device's name is too wide for a column among many
@@ -336,7 +340,7 @@ def result_tables(results: Results) -> list[Table]:
     groups = by_protocol(studies.outside_ping_pongs(results))
     tables = [table for rows in groups for table in _of_one_protocol(results, rows)]
     if profiled := [
-        row for row in results.ok if row["profiled_commands"] and not row.suits(View.OVERLAP)
+        row for row in results.ok if row.profiled_commands and not row.suits(View.OVERLAP)
     ]:
         tables.append(_timeline(results, profiled))
     tables += _by_command(results)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from runner.analysis.contrasts import alike, cost, fastest, figure, label, varying
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.statistics import Ratio
 from runner.analysis.wording import Narrator, caveat, listed
 from runner.protocols.base import View
@@ -19,29 +19,31 @@ DIRECTIONS = {"to_device": "To the device", "to_host": "To the host"}
 class Duel(NamedTuple):
     """At one size, the two fastest kinds of access, each in the memory that suits it best."""
 
-    winner: Row
-    loser: Row
+    winner: MeasuredRow
+    loser: MeasuredRow
     ratio: Ratio
 
     @property
     def verdict(self) -> str:
         is_clear = self.ratio.low is not None and self.ratio.low > 1
-        return f"{self.winner['access']} is faster" if is_clear else "neither is clearly faster"
+        return f"{self.winner.access} is faster" if is_clear else "neither is clearly faster"
 
 
-def _duels(results: Results, rows: list[Row]) -> list[Duel]:
-    sizes: defaultdict[int, defaultdict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+def _duels(results: Results, rows: list[MeasuredRow]) -> list[Duel]:
+    sizes: defaultdict[int, defaultdict[str | None, list[MeasuredRow]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for row in rows:
-        sizes[row["transfer_bytes"]][row["access"]].append(row)
+        sizes[present(row.transfer_bytes)][row.access].append(row)
     found = []
     for ways in (sizes[size] for size in sorted(sizes) if len(sizes[size]) > 1):
-        winner, loser, *_ = sorted(map(fastest, ways.values()), key=lambda row: row["median_us"])
+        winner, loser, *_ = sorted(map(fastest, ways.values()), key=lambda row: row.median_us)
         found.append(Duel(winner, loser, results.ratio(loser, winner).among(len(sizes))))
     return found
 
 
 def _span(duels: list[Duel]) -> str:
-    first, last = (duel.winner["transfer_bytes"] for duel in (duels[0], duels[-1]))
+    first, last = (duel.winner.transfer_bytes for duel in (duels[0], duels[-1]))
     return f"at {first:,} bytes" if first == last else f"from {first:,} to {last:,} bytes"
 
 
@@ -53,10 +55,10 @@ def map_or_copy(narrator: Narrator) -> Iterator[str]:
         verdicts = [f"{verdict} {_span(list(own))}" for verdict, own in stretches]
         winner, loser, ratio = duels[-1]
         names = [name for name in varying(narrator.results, group) if name != "transfer_bytes"]
-        direction = DIRECTIONS[winner["transfer_direction"]]
+        direction = DIRECTIONS[present(winner.transfer_direction)]
         yield (
             f"{direction}{narrator.at(winner, *FREE, 'transfer_direction')}, {listed(verdicts)}. "
-            f"At {winner['transfer_bytes']:,} bytes, {label(winner, names)} takes {cost(winner)}, "
-            f"which is {figure(winner['bandwidth_gb_s'])} GB/s, and {label(loser, names)} {ratio} "
+            f"At {winner.transfer_bytes:,} bytes, {label(winner, names)} takes {cost(winner)}, "
+            f"which is {figure(winner.bandwidth_gb_s)} GB/s, and {label(loser, names)} {ratio} "
             f"as long: {cost(loser)}{caveat(ratio, loser, winner)}."
         )

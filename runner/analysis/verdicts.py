@@ -20,7 +20,7 @@ from runner.analysis.contrasts import (
 from runner.analysis.pairs import changes_in
 from runner.analysis.problems import as_lines
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, Row
 from runner.analysis.statistics import FEWEST_ROUNDS, TOO_FEW
 from runner.analysis.tables import Table, verification_notes
 from runner.analysis.warnings import doubts_about_the_work
@@ -65,12 +65,12 @@ def _side(row: Row | None) -> str:
     """With no interval: that of the ratio is the one on which the verdict rests."""
     if row is None:
         return ""
-    return f"{figure(row['median_us'])} µs" if row["status"] == "ok" else str(row["status"])
+    return f"{figure(row.median_us)} µs" if row.status == "ok" else str(row.status)
 
 
 def _verification(change: Change) -> str:
     rows = [row for row in (change.old, change.new) if row]
-    is_measured = all(row["status"] == "ok" for row in rows)
+    is_measured = all(row.status == "ok" for row in rows)
     return ", then ".join(dict.fromkeys(map(verification, rows))) if is_measured else ""
 
 
@@ -82,7 +82,7 @@ def _has_lost_its_check(change: Change) -> bool:
 
 
 def _devices(side: str, rows: list[Row]) -> list[str]:
-    named = dict.fromkeys(device_and_driver([row]) for row in rows if row["device_name"])
+    named = dict.fromkeys(device_and_driver([row]) for row in rows if row.device_name)
     return [f"{side} ran on {'; '.join(named)}."] if named else []
 
 
@@ -90,11 +90,13 @@ def _table(results: Results, changes: list[Change], means: str) -> Table:
     rows = [row for change in changes if (row := change.new or change.old)]
     olds, news = [c.old for c in changes if c.old], [c.new for c in changes if c.new]
     names = [name for name in varying(results, rows) if name not in PLACE]
-    names[:0] = [n for n in PLACE if any(len({row[n] for row in own}) > 1 for own in (olds, news))]
+    names[:0] = [
+        n for n in PLACE if any(len({row.value(n) for row in own}) > 1 for own in (olds, news))
+    ]
     earlier = [
         n
         for n in ("host", "where")
-        if any(c.old and c.new and c.old[n] != c.new[n] for c in changes) and n in names
+        if any(c.old and c.new and c.old.value(n) != c.new.value(n) for c in changes) and n in names
     ]
     header, notes = list(map(heading, names)), verification_notes(rows)
     named = [[entry(row, name) for name in names] for row in rows]
@@ -104,13 +106,17 @@ def _table(results: Results, changes: list[Change], means: str) -> Table:
         notes += filter(None, [usual])
     body = [
         own
-        + [shown(change.old and change.old[name]) for name in earlier]
+        + [shown(change.old and change.old.value(name)) for name in earlier]
         + [change.verdict, str(change.ratio or "")]
         + [_side(change.old), _side(change.new), _verification(change)]
         for change, own in zip(changes, named, strict=True)
     ]
     header += [f"old {heading(name)}" for name in earlier]
-    ratios = ((c.ratio, c.new, c.old) for c in changes if c.ratio and c.new and c.old)
+    ratios = (
+        (c.ratio, c.new, c.old)
+        for c in changes
+        if c.ratio and isinstance(c.new, MeasuredRow) and isinstance(c.old, MeasuredRow)
+    )
     notes += ratio_notes(ratios, means)
     if not (place := on_their_device([*olds, *news])):
         notes += [*_devices("Old", olds), *_devices("New", news)]
@@ -120,7 +126,7 @@ def _table(results: Results, changes: list[Change], means: str) -> Table:
 
 def _failures(changes: list[Change]) -> list[str]:
     failed = (change.new for change in changes if change.verdict == "newly fails")
-    return [f"{row['status']}: {as_lines(row['reason'] or '')}" for row in failed if row]
+    return [f"{row.status}: {as_lines(row.reason or '')}" for row in failed if row]
 
 
 def _conclusion(changes: list[Change], threshold: float, is_rerun: bool) -> list[str]:

@@ -8,8 +8,8 @@ import numpy as np
 from runner.analysis.agreement import other_results
 from runner.analysis.contrasts import figure, shown
 from runner.analysis.distributions import histograms, two_modes
-from runner.analysis.results import Results, key_of
-from runner.analysis.rows import Row
+from runner.analysis.results import Results
+from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.wording import Narrator
 from runner.protocols.base import View
 
@@ -22,11 +22,11 @@ def _others(count: int) -> str:
     return f", and likewise in {count - 1} more" if count > 1 else ""
 
 
-def _steadier(row: Row) -> str:
-    remedies = [f"rounds={2 * row['rounds']}", "a quieter host"]
-    if row["device_type"] == "cpu" and not row.is_baseline:
+def _steadier(row: MeasuredRow) -> str:
+    remedies = [f"rounds={2 * row.rounds}", "a quieter host"]
+    if row.device_type == "cpu" and not row.is_baseline:
         remedies[1] += ", since a CPU device shares its cores with everything else"
-    elif row["affinity"] is None and not row.suits(View.START_UP):
+    elif row.affinity is None and not row.suits(View.START_UP):
         remedies.insert(1, "affinity=1 to pin the timing thread")
     return ", or ".join(remedies)
 
@@ -34,27 +34,27 @@ def _steadier(row: Row) -> str:
 def _used_up(narrator: Narrator) -> Iterator[str]:
     for row in narrator.results.used_up:
         remedy = "Set reset=true"
-        if row.suits(View.BATCHES) and row["launches_per_wait"] > 1:
+        if row.suits(View.BATCHES) and row.launches_per_wait > 1:
             remedy = "Set reset=true with batch=1 and sync=finish: a reset comes once a sample"
         yield (
             f"The kernel changes its own inputs{narrator.at(row)}, and the samples ran on what "
-            f"earlier launches left: a pass takes {figure(row['used_us'])} µs on that, but "
-            f"{figure(row['fresh_us'])} µs on the initial data. {remedy}."
+            f"earlier launches left: a pass takes {figure(row.used_us)} µs on that, but "
+            f"{figure(row.fresh_us)} µs on the initial data. {remedy}."
         )
 
 
 def _unended(narrator: Narrator) -> Iterator[str]:
-    rows = [row for row in narrator.results.ok if row["unended_percent"]]
+    rows = [row for row in narrator.results.ok if row.unended_percent]
     for row in rows[:1]:
         yield (
-            f"In {row['unended_percent']:.0f}% of the samples a loop ran out of passes before its "
+            f"In {row.unended_percent:.0f}% of the samples a loop ran out of passes before its "
             f"`until` was met{narrator.at(row)}{_others(len(rows))}. Raise its `repeat`, or check "
             "the condition and the data."
         )
 
 
 def _like_replies(narrator: Narrator) -> Iterator[str]:
-    rows = [row for row in narrator.results.ok if row["replies_differ"] is False]
+    rows = [row for row in narrator.results.ok if row.replies_differ is False]
     for why, alike in _by_text(rows, "why_replies_alike"):
         yield (
             f"A stale reply would have passed in the timed samples{narrator.at(alike[0])}"
@@ -62,15 +62,15 @@ def _like_replies(narrator: Narrator) -> Iterator[str]:
         )
 
 
-def _by_text(rows: list[Row], column: str) -> list[tuple[str, list[Row]]]:
-    groups: defaultdict[str, list[Row]] = defaultdict(list)
+def _by_text(rows: list[MeasuredRow], column: str) -> list[tuple[str, list[MeasuredRow]]]:
+    groups: defaultdict[str, list[MeasuredRow]] = defaultdict(list)
     for row in rows:
-        groups[shown(row[column] or "")].append(row)
+        groups[shown(row.value(column) or "")].append(row)
     return list(groups.items())[:MOST_TEXTS]
 
 
 def _foreknown(narrator: Narrator) -> Iterator[str]:
-    rows = [row for row in narrator.results.ok if row["foreknowledge"]]
+    rows = [row for row in narrator.results.ok if row.foreknowledge]
     for known, alike in _by_text(rows, "foreknowledge"):
         yield (
             f"In this loop{narrator.at(alike[0], 'dispatch')}{_others(len(alike))}, {known}. The "
@@ -78,33 +78,33 @@ def _foreknown(narrator: Narrator) -> Iterator[str]:
         )
 
 
-def _is_starved(row: Row) -> bool:
+def _is_starved(row: MeasuredRow) -> bool:
     """Whether a side that spins for the other had to share its core."""
-    waited_us = (row["sample_median_us"] or 0) - (row["sync_sleep_us"] or 0)
-    if row["dispatch"] == "resident":  # it answers in microseconds whenever both sides run
+    waited_us = (row.sample_median_us or 0) - (row.sync_sleep_us or 0)
+    if row.dispatch == "resident":  # it answers in microseconds whenever both sides run
         return bool(waited_us > RESIDENT_AT_WORST_US)
-    sleeps = row["sync_sleep_us"] or row["idle_mode"] == "sleep"
-    if row["sync"] not in ("spin", "poll") or sleeps or waited_us < TIME_SLICE_US:
+    sleeps = row.sync_sleep_us or row.idle_mode == "sleep"
+    if row.sync not in ("spin", "poll") or sleeps or waited_us < TIME_SLICE_US:
         return False
-    spinning = row["sample_median_us"] / (row["sample_median_us"] + (row["untimed_us"] or 0))
-    return bool((row["thread_cpu_percent"] or 100) < STARVED_PERCENT * spinning)
+    spinning = row.sample_median_us / (row.sample_median_us + (row.untimed_us or 0))
+    return bool((row.thread_cpu_percent or 100) < STARVED_PERCENT * spinning)
 
 
 def _busy_cores(narrator: Narrator) -> Iterator[str]:
     starved = [row for row in narrator.results.ok if _is_starved(row)]
     for row in starved[:1]:
-        rival = "the device's threads or " if row["device_type"] == "cpu" else ""
+        rival = "the device's threads or " if row.device_type == "cpu" else ""
         yield (
             f"The cores are busy{narrator.at(row)}{_others(len(starved))}: a thread that spins "
-            f"shared its core with {rival}other work, so {figure(row['sample_median_us'])} µs "
+            f"shared its core with {rival}other work, so {figure(row.sample_median_us)} µs "
             "includes the scheduler's time slices. Spinning needs a free core for the host, and a "
             "CPU device needs its own. Free them, or try dispatch=enqueue sync=finish."
         )
 
 
 def _few_rounds(narrator: Narrator) -> Iterator[str]:
-    if any(row["ci_low_us"] is None for row in narrator.results.ok):
-        is_cut = any(row["rounds_missing"] for row in narrator.results.ok)
+    if any(row.ci_low_us is None for row in narrator.results.ok):
+        is_cut = any(row.rounds_missing for row in narrator.results.ok)
         yield (
             "A median's interval needs 6 rounds: "
             f"{'resume the run' if is_cut else 'use rounds=6 or more'}."
@@ -112,14 +112,14 @@ def _few_rounds(narrator: Narrator) -> Iterator[str]:
 
 
 def _noise(narrator: Narrator) -> Iterator[str]:
-    def spread(row: Row) -> float:
+    def spread(row: MeasuredRow) -> float:
         low, high = np.percentile(list(narrator.results.rounds(row).values()), [25, 75])
-        return float((high - low) / row["median_us"])
+        return float((high - low) / row.median_us)
 
     suspects = [
         r
         for r in narrator.results.ok
-        if r["ci_low_us"] and r["ci_high_us"] > (1 + NOISY) * r["ci_low_us"]
+        if r.ci_low_us and present(r.ci_high_us) > (1 + NOISY) * r.ci_low_us
     ]
     if noisy := [row for row in suspects if spread(row) > NOISY]:
         worst = max(noisy, key=spread)
@@ -132,7 +132,7 @@ def _noise(narrator: Narrator) -> Iterator[str]:
 
 def _clocks(narrator: Narrator) -> Iterator[str]:
     drifting = []
-    for row in (row for row in narrator.results.ok if row["clock_mhz"]):
+    for row in (row for row in narrator.results.ok if row.clock_mhz):
         columns = "clock_before_mhz", "clock_mhz"
         seen = [
             mhz for name in columns for mhz in narrator.results.rounds(row, name).values() if mhz
@@ -140,7 +140,7 @@ def _clocks(narrator: Narrator) -> Iterator[str]:
         if max(seen) > (1 + DRIFTING) * min(seen):
             drifting.append((row, min(seen), max(seen)))
     for row, low, high in drifting[:1]:
-        can_pin = "Intel" in row["platform_name"] and row["device_clock_mhz"] is None
+        can_pin = "Intel" in row.platform_name and row.device_clock_mhz is None
         remedy = f"device.clock_mhz={high:.0f}" if can_pin else "a longer warmup_ms, such as 500"
         yield (
             f"The device's clock moved between {low:.0f} and {high:.0f} MHz{narrator.at(row)}"
@@ -151,9 +151,9 @@ def _clocks(narrator: Narrator) -> Iterator[str]:
 def _modes(narrator: Narrator) -> Iterator[str]:
     rows = narrator.results.ok[:MOST_HISTOGRAMS]
     counts = histograms(narrator.results, rows)
-    split = [(row, modes) for row in rows if (modes := two_modes(counts[key_of(row)]))]
+    split = [(row, modes) for row in rows if (modes := two_modes(counts[row]))]
     for row, (low, high) in split[:1]:
-        sleeps = row["sync"] in ("finish", "event", "callback")
+        sleeps = row.sync in ("finish", "event", "callback")
         remedy = "sync=poll, which does not sleep, or " if sleeps else ""
         yield (
             f"Samples fall into two modes, near {figure(low)} and {figure(high)} µs"
@@ -163,9 +163,9 @@ def _modes(narrator: Narrator) -> Iterator[str]:
 
 
 def _stamps(narrator: Narrator) -> Iterator[str]:
-    if rows := [row for row in narrator.results.ok if row["invalid_stamps"]]:
+    if rows := [row for row in narrator.results.ok if row.invalid_stamps]:
         invalid, total = (
-            sum(row[name] for row in rows) for name in ("invalid_stamps", "profiled_commands")
+            sum(row.value(name) for row in rows) for name in ("invalid_stamps", "profiled_commands")
         )
         yield (
             f"{invalid:,} of {total:,} commands have zero, reversed or impossible "
@@ -179,20 +179,20 @@ def _floor(narrator: Narrator) -> Iterator[str]:
     close = [
         row
         for row in narrator.results.ok
-        if (row["floor_ns"] or 0) / 1000 > NEAR_FLOOR * row["sample_median_us"]
+        if (row.floor_ns or 0) / 1000 > NEAR_FLOOR * row.sample_median_us
     ]
     for row in close[:1]:
-        remedy = "Try engine=native" if row["engine"] == "python" else "Read it as an upper bound"
+        remedy = "Try engine=native" if row.engine == "python" else "Read it as an upper bound"
         yield (
-            f"Reading the clock takes {row['floor_ns']:.0f} ns of a "
-            f"{figure(row['sample_median_us'])} µs "
+            f"Reading the clock takes {row.floor_ns:.0f} ns of a "
+            f"{figure(row.sample_median_us)} µs "
             f"sample{narrator.at(row)}{_others(len(close))}. {remedy}."
         )
 
 
 def _incidents(narrator: Narrator) -> Iterator[str]:
-    for row in (row for row in narrator.results.provenance if row["key"] == "notes"):
-        yield from (shown(f"On {row['host']}, {note}.") for note in row["value"].splitlines()[:3])
+    for row in (row for row in narrator.results.provenance if row.key == "notes"):
+        yield from (shown(f"On {row.host}, {note}.") for note in row.value.splitlines()[:3])
 
 
 def doubts_about_the_work(results: Results) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from runner import backends
 from runner.analysis.contrasts import FOLLOWERS, cost, figure, interval, label, shown, varying
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, Row
 from runner.analysis.statistics import Ratio
 from runner.protocols.base import View
 from runner.store.median import median_interval
@@ -23,13 +23,13 @@ class Narrator:
         self.rows = results.ok  # those that it speaks of
         self.names = varying(results, results.ok)
 
-    def about(self, rows: list[Row]) -> "Narrator":
+    def about(self, rows: list[MeasuredRow]) -> "Narrator":
         """One that speaks of fewer cells, and names them in the same way."""
         narrower = copy.copy(self)
         narrower.rows = rows
         return narrower
 
-    def suiting(self, view: View) -> list[Row]:
+    def suiting(self, view: View) -> list[MeasuredRow]:
         return [row for row in self.rows if row.suits(view)]
 
     def at(self, row: Row, *mentioned: str) -> str:
@@ -51,25 +51,25 @@ def estimate(rounds: Iterable[float], unit: str = " µs", positive: bool = False
     return f"{figure(statistics.median(values))}{unit} {interval(low, high)}"
 
 
-def _departure(ratio: Ratio, top: Row, bottom: Row) -> float:
-    return float(abs(ratio.shown * bottom["median_us"] / top["median_us"] - 1))
+def _departure(ratio: Ratio, top: MeasuredRow, bottom: MeasuredRow) -> float:
+    return abs(ratio.shown * bottom.median_us / top.median_us - 1)
 
 
-def caveat(ratio: Ratio, top: Row, bottom: Row) -> str:
+def caveat(ratio: Ratio, top: MeasuredRow, bottom: MeasuredRow) -> str:
     """For a sentence that has the ratio and both medians. It is empty if they agree."""
     if _departure(ratio, top, bottom) <= AGREEING:
         return ""
-    quotient = Ratio(top["median_us"] / bottom["median_us"])
+    quotient = Ratio(top.median_us / bottom.median_us)
     return f" (the ratio is a mean over rounds; the medians give {quotient})"
 
 
-def against(ratio: Ratio, top: Row, bottom: Row) -> str:
+def against(ratio: Ratio, top: MeasuredRow, bottom: MeasuredRow) -> str:
     """The two medians behind a ratio."""
     return f"{cost(top)} against {cost(bottom)}{caveat(ratio, top, bottom)}"
 
 
 def ratio_notes(
-    ratios: Iterable[tuple[Ratio, Row, Row]], means: str = "geometric means"
+    ratios: Iterable[tuple[Ratio, MeasuredRow, MeasuredRow]], means: str = "geometric means"
 ) -> list[str]:
     """For a table that has these ratios, each beside its two cells. It is empty if all agree."""
     widest = max((_departure(*found) for found in ratios), default=0)
@@ -78,24 +78,24 @@ def ratio_notes(
 
 
 def api_of(row: Row) -> str:
-    spec = backends.SPECS.get(row["backend"])
-    return spec.title if spec else str(row["backend"])
+    spec = backends.SPECS.get(row.backend)
+    return spec.title if spec else row.backend
 
 
 def device_and_driver(rows: Sequence[Row]) -> str:
     """Of cells that share a device. The API is named if they share that too."""
     measured = [row for row in rows if not row.is_baseline]
-    drivers = dict.fromkeys(f"{r['platform_name']}, driver {r['driver_version']}" for r in measured)
+    drivers = dict.fromkeys(f"{r.platform_name}, driver {r.driver_version}" for r in measured)
     text, apis = " and ".join(drivers), {api_of(row) for row in measured}
     if len(apis) == 1 and (api := apis.pop()) not in text:
         text += f", through {api}"
-    return shown(f"{rows[0]['where']} ({text})" if text else rows[0]["where"])
+    return shown(f"{rows[0].where} ({text})" if text else rows[0].where)
 
 
 def on_their_device(rows: Sequence[Row]) -> str:
     """The end of a title, if the cells share one device and driver."""
-    placed = [row for row in rows if row["device_name"]]
-    places = {(row["where"], row["platform_name"], row["driver_version"]) for row in placed}
+    placed = [row for row in rows if row.device_name]
+    places = {(row.where, row.platform_name, row.driver_version) for row in placed}
     return f" on {device_and_driver(placed)}" if len(places) == 1 else ""
 
 

@@ -15,7 +15,7 @@ from collections.abc import Hashable, Iterable
 import numpy as np
 
 from runner import protocols
-from runner.analysis.rows import Row
+from runner.analysis.rows import AnyRow
 from runner.arguments.buffer import BufferArgument
 from runner.config.schema import Kernel
 from runner.errors import BadKey
@@ -94,8 +94,8 @@ def work_of(settings: Tree, launches: int | None) -> str:
     return str((protocol.name, protocol.amount_of_work(settings), launches, works, pause))
 
 
-def by_work(rows: Iterable[Row]) -> list[list[Row]]:
-    groups: defaultdict[object, list[Row]] = defaultdict(list)
+def by_work(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
+    groups: defaultdict[str, list[AnyRow]] = defaultdict(list)
     for row in rows:
-        groups[row["work"]].append(row)
+        groups[row.work].append(row)
     return list(groups.values())

@@ -10,7 +10,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from runner import backends
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import Row, present
 from runner.analysis.tables import Table
 from runner.cli.arguments import Parser
 from runner.cli.progress import progress_display
@@ -46,11 +46,11 @@ def main(words: list[str]) -> int:
             results = Results([sweep.start(plan, progress).path])
     cases = yaml.safe_load(CASES.joinpath("experiment/capabilities.yaml").read_text())
     labels = [case["label"] for case in cases["sweep"]["cases"]]
-    rows = [row for row in results.rows if (row["backend"], row["device_slot"]) in usable]
+    rows = [row for row in results.rows if (row.backend, row.device_slot) in usable]
     devices = _by_device(rows)
     tables = _devices(devices, results, left_out), *_answers(devices, labels)
     print("\n".join(line for table in tables for line in markdown_table(table)).strip())
-    return int(any(row["status"] not in ANSWERS for row in rows))
+    return int(any(row.status not in ANSWERS for row in rows))
 
 
 def _literal(key: str, text: str) -> str:
@@ -76,23 +76,23 @@ def _usable_devices(match: str | None) -> tuple[set[tuple[str, str]], list[str]]
 
 def _by_device(rows: list[Row]) -> dict[str, list[Row]]:
     """Each under a heading for its column."""
-    found: defaultdict[tuple[int, str], list[Row]] = defaultdict(list)
+    devices: defaultdict[tuple[int, str], list[Row]] = defaultdict(list)
     for row in rows:
-        found[backends.NAMES.index(row["backend"]), row["device_slot"]].append(row)
+        devices[backends.NAMES.index(row.backend), present(row.device_slot)].append(row)
     return {
-        f"{number}: {backends.SPECS[found[key][0]['backend']].title}": found[key]
-        for number, key in enumerate(sorted(found), 1)
+        f"{number}: {backends.SPECS[devices[key][0].backend].title}": devices[key]
+        for number, key in enumerate(sorted(devices), 1)
     }
 
 
 def _devices(devices: dict[str, list[Row]], results: Results, left_out: list[str]) -> Table:
     def described(heading: str, rows: list[Row]) -> list[str]:
-        clock = next((f"{row['clock_mhz']:.0f} MHz" for row in rows if row["clock_mhz"]), "")
-        names = "device_name", "platform_name", "driver_version"
-        return [heading, *(rows[0][name] or "" for name in names), clock]
+        clock = next((f"{row.clock_mhz:.0f} MHz" for row in rows if row.clock_mhz), "")
+        names = rows[0].device_name, rows[0].platform_name, rows[0].driver_version
+        return [heading, *(name or "" for name in names), clock]
 
-    facts = (fact for fact in results.provenance if fact["key"].startswith(FACTS) and fact["value"])
-    system = ", ".join(f"{f['key'].removeprefix('versions.')} {f['value']}" for f in facts)
+    facts = (fact for fact in results.provenance if fact.key.startswith(FACTS) and fact.value)
+    system = ", ".join(f"{f.key.removeprefix('versions.')} {f.value}" for f in facts)
     header = ["column", "device", "platform", "driver", "clock"]
     body = [described(*device) for device in devices.items()]
     return Table("Devices", header, body, len(header), [system, *map(_for_others, left_out)])
@@ -105,12 +105,12 @@ def _answers(devices: dict[str, list[Row]], labels: list[str]) -> tuple[Table, T
     def answer(row: Row | None) -> str:
         if row is None:
             return ""
-        if row["status"] == "ok":
+        if row.status == "ok":
             return _success(row)
-        number = reasons.setdefault(_for_others(row["reason"]), len(reasons) + 1)
-        return f"{ANSWERS.get(row['status'], row['status'].upper())} ({number})"
+        number = reasons.setdefault(_for_others(present(row.reason)), len(reasons) + 1)
+        return f"{ANSWERS.get(row.status, row.status.upper())} ({number})"
 
-    labelled = [{row["label"]: row for row in rows} for rows in devices.values()]
+    labelled = [{row.label: row for row in rows} for rows in devices.values()]
     body = [[label, *(answer(rows.get(label)) for rows in labelled)] for label in labels]
     body = [row for row in body if any(row[1:])]
     numbered = [[str(number), reason] for reason, number in reasons.items()]
@@ -121,11 +121,11 @@ def _answers(devices: dict[str, list[Row]], labels: list[str]) -> tuple[Table, T
 
 
 def _success(row: Row) -> str:
-    remarks = [] if row["verified"] else ["unverified"]
-    if row["memory"] == "coherent":  # which is another allocation on each driver
-        remarks.append(row["allocation"])
-    if row["invalid_stamps"]:
-        remarks.append(f"{row['invalid_stamps']} of {row['profiled_commands']} stamps invalid")
+    remarks = [] if row.verified else ["unverified"]
+    if row.memory == "coherent":  # which is another allocation on each driver
+        remarks.append(present(row.allocation))
+    if row.invalid_stamps:
+        remarks.append(f"{row.invalid_stamps} of {row.profiled_commands} stamps invalid")
     return ", ".join([ANSWERS["ok"], *remarks])
 
 

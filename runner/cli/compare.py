@@ -8,7 +8,7 @@ from runner.analysis import verdicts
 from runner.analysis.changes import what_changed
 from runner.analysis.compare import Sides, compare, counterparts, has_failed
 from runner.analysis.rerun import Side, rerun_plan
-from runner.analysis.results import Results, key_of
+from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.tables import Table
 from runner.analysis.verdicts import Verdicts
@@ -37,10 +37,10 @@ def _percentage(flag: str, text: str) -> float:
 
 def _read(folder: Path, host: str | None) -> Results:
     results = Results([folder])
-    hosts = {row["host"] for row in results.rows}
+    hosts = {row.host for row in results.rows}
     if host and host not in hosts:
         raise UsageError(f"{folder} has no host {host}. {suggest(host, hosts)}")
-    results.rows = [row for row in results.rows if host in (None, row["host"])]
+    results.rows = [row for row in results.rows if host in (None, row.host)]
     return results
 
 
@@ -84,12 +84,12 @@ def _picked(old: Results, new: Results, cells: list[Sides], conditions: list[str
     if not conditions:
         return cells
     rows = where.matching(new, [*old.rows, *new.rows], conditions)
-    met = set(map(key_of, rows))
+    met = {row.key for row in rows}
 
     def narrowed(side: list[Row]) -> list[Row]:
-        return [row for row in side if key_of(row) in met] or side
+        return [row for row in side if row.key in met] or side
 
-    picked = (sides for sides in cells if met & set(map(key_of, [*sides[0], *sides[1]])))
+    picked = (sides for sides in cells if any(row.key in met for row in (*sides[0], *sides[1])))
     return [(narrowed(olds), narrowed(news)) for olds, news in picked]
 
 

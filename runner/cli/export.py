@@ -7,7 +7,7 @@ from runner import backends
 from runner.analysis.advice import overrides_of
 from runner.analysis.contrasts import cost, fastest, label, shown, varying
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow, Row
 from runner.backends.spec import DeviceInfo
 from runner.cells.secrets import secret_values
 from runner.cli import where
@@ -36,9 +36,9 @@ def main(words: list[str]) -> int:
     except (Unsupported, KernelError) as error:
         raise UsageError(f"cannot export that cell: {error}. Pick another with --where.") from None
     _save(program, given.output)
-    print(f"Exported {_cell(results, row)}, which took {cost(row)} on {shown(row['where'])}.")
+    print(f"Exported {_cell(results, row)}, which took {cost(row)} on {shown(row.where)}.")
     notes = list(program.notes)
-    if len({other["work"] for other in rows}) > 1:
+    if len({other.work for other in rows}) > 1:
         notes.append("The cells differ in their work or their pause: --where picks among them.")
     for note in notes:
         print(f"note: {shown(note)}")
@@ -47,15 +47,15 @@ def main(words: list[str]) -> int:
     return 0
 
 
-def _exportable(results: Results, rows: list[Row]) -> list[Row]:
-    rows = [row for row in rows if backends.writer(row["backend"])]
+def _exportable(results: Results, rows: list[Row]) -> list[MeasuredRow]:
+    rows = [row for row in rows if backends.writer(row.backend)]
     if not rows:
         raise UsageError("a baseline has no program to export. Pick a cell of another backend.")
-    if not (measured := [row for row in rows if row["status"] == "ok"]):
-        problem = f"{rows[0]['status']}: {shown(rows[0]['reason'])}"
+    if not (measured := [row for row in rows if isinstance(row, MeasuredRow)]):
+        problem = f"{rows[0].status}: {shown(rows[0].reason)}"
         raise UsageError(f"no such cell was measured ({problem}). Pick another with --where.")
     # A cell that ran on data which it had used up is fast for the wrong reason.
-    return [row for row in measured if not any(row is own for own in results.used_up)] or measured
+    return [row for row in measured if row not in results.used_up] or measured
 
 
 def _cell(results: Results, row: Row) -> str:
@@ -66,26 +66,26 @@ def _cell(results: Results, row: Row) -> str:
 
 
 def _device(row: Row, folder: Path) -> DeviceInfo:
-    for host in read_hosts(folder, row["run_id"]).values():
-        for device in (own for found in host.selections.values() for own in found.devices):
+    for host in read_hosts(folder, row.run_id).values():
+        for device in (d for selection in host.selections.values() for d in selection.devices):
             names = "device_slot", "device_name", "driver_version"
-            if all(getattr(device, name) == row[name] for name in names):
+            if all(getattr(device, name) == row.value(name) for name in names):
                 return device
     raise UsageError(
         f"{folder / 'provenance.json'} lacks the cell's device. Copy it again from the original."
     )
 
 
-def _origin(results: Results, row: Row, folder: Path) -> Origin:
+def _origin(results: Results, row: MeasuredRow, folder: Path) -> Origin:
     plan, run = read_description(folder)
-    task = next(task for task in plan.tasks if task.cell_id == row["cell_id"])
+    task = next(task for task in plan.tasks if task.cell_id == row.cell_id)
     secrets = secret_values(task.settings, (run.secret_keys or "").split())
     for key in (key for key in secrets if not key.startswith("env.")):
         raise Unsupported(f"{key} looks like a secret, which the program would hold")
     work = [
-        f"{name}={row[name]}"
+        f"{name}={row.value(name)}"
         for name in ("protocol", "kernel", "sequence", "graph", "batch", "idle_us")
-        if row[name]
+        if row.value(name)
     ]
     device = _device(row, folder)
     description = [
@@ -94,7 +94,7 @@ def _origin(results: Results, row: Row, folder: Path) -> Origin:
         f"{device.driver_version}). `make run` checks the results and times it again.",
     ]
     env = {name: value for name, value in task.env.items() if f"env.{name}" not in secrets}
-    measured = row["allocation"] or "", bool(row["replies_differ"]), row["launches_per_wait"]
+    measured = row.allocation or "", bool(row.replies_differ), row.launches_per_wait
     return Origin(task, plan.inputs, device, *measured, env, description)
 
 

@@ -82,7 +82,7 @@ def show_ending(ending: Ending) -> int:
     if ending.missing:
         print(f"\n{ending.missing:,} rounds of cells are missing. Complete them with: {resume}")
     print(f"\nResults: {ending.path}")
-    has_failed = any(row["status"] not in ("ok", "unsupported") for row in results.rows)
+    has_failed = any(row.status not in ("ok", "unsupported") for row in results.rows)
     return 1 if has_failed or ending.missing or is_over_limit(results) or not results.ok else 0
 
 

@@ -49,8 +49,8 @@ def matching(results: Results, rows: Sequence[Row], conditions: Sequence[str]) -
         if name not in results.columns:
             known = [*(own.removesuffix(".name") for own in FIELDS), *results.columns]
             raise UsageError(f"--where: this run has no key or column {key}. {suggest(key, known)}")
-        seen = sorted({shown(row[name]) or "null" for row in left})
-        if not (left := [row for row in left if _meets(row[name], wanted)]):
+        seen = sorted({shown(row.value(name)) or "null" for row in left})
+        if not (left := [row for row in left if _meets(row.value(name), wanted)]):
             listed = ", ".join(seen[:20]) + ", ..." * (len(seen) > 20)
             raise UsageError(
                 f"--where: no such cell has {key}={shown(wanted)}. Choose from {listed}."

@@ -11,7 +11,7 @@ import matplotlib as mpl
 from runner.analysis import commands, studies
 from runner.analysis.contrasts import alike, varying
 from runner.analysis.results import Results, by_protocol
-from runner.analysis.rows import Row
+from runner.analysis.rows import MeasuredRow
 from runner.analysis.work import by_work
 from runner.protocols.base import View
 from runner.report.command_charts import breakdown_chart, gantt_chart
@@ -30,7 +30,7 @@ class Trend(NamedTuple):
     """A numeric key, and the series of cells that differ in nothing else."""
 
     name: str
-    series: list[list[Row]]
+    series: list[list[MeasuredRow]]
 
     @property
     def effect(self) -> float:
@@ -39,38 +39,42 @@ class Trend(NamedTuple):
         return statistics.median(effects[len(effects) // 2 :])
 
 
-def _difference(rows: list[Row]) -> float:
+def _difference(rows: list[MeasuredRow]) -> float:
     """The factor between the slowest and the fastest that their intervals leave standing."""
-    slowest = max(row["ci_low_us"] or row["median_us"] for row in rows)
-    return float(slowest / min(row["ci_high_us"] or row["median_us"] for row in rows))
+    slowest = max(row.ci_low_us or row.median_us for row in rows)
+    return slowest / min(row.ci_high_us or row.median_us for row in rows)
 
 
-def _one_for_each_value(rows: list[Row], name: str) -> list[list[Row]]:
+def _one_for_each_value(rows: list[MeasuredRow], name: str) -> list[list[MeasuredRow]]:
     """A work-group size may follow a define, or be swept beside it and need lines of its own."""
-    if len({row[name] for row in rows}) == len(rows):
+    if len({row.value(name) for row in rows}) == len(rows):
         return [rows]
-    by_size: defaultdict[str | None, list[Row]] = defaultdict(list)
+    by_size: defaultdict[str | None, list[MeasuredRow]] = defaultdict(list)
     for row in rows:
-        by_size[row["kernel_local_size"]].append(row)
-    return [own for own in by_size.values() if len({row[name] for row in own}) == len(own)]
+        by_size[row.kernel_local_size].append(row)
+    return [
+        line for line in by_size.values() if len({row.value(name) for row in line}) == len(line)
+    ]
 
 
-def _series(results: Results, rows: list[Row], name: str) -> list[list[Row]]:
-    groups = [[r for r in group if r[name] is not None] for group in alike(results, rows, name)]
+def _series(results: Results, rows: list[MeasuredRow], name: str) -> list[list[MeasuredRow]]:
+    groups = [
+        [r for r in group if r.value(name) is not None] for group in alike(results, rows, name)
+    ]
     if name == "idle_us":  # the cell without a pause belongs to both kinds of pause
         groups = [
-            [row for row in group if row["idle_mode"] in (None, mode)]
+            [row for row in group if row.idle_mode in (None, mode)]
             for group in groups
-            for mode in sorted({row["idle_mode"] for row in group} - {None})
+            for mode in sorted({row.idle_mode for row in group if row.idle_mode})
         ]
     groups = [part for group in groups for part in _one_for_each_value(group, name)]
-    return [group for group in groups if len({row[name] for row in group}) > 1]
+    return [group for group in groups if len({row.value(name) for row in group}) > 1]
 
 
-def _trends(results: Results, rows: list[Row], fewest_values: int) -> list[Trend]:
+def _trends(results: Results, rows: list[MeasuredRow], fewest_values: int) -> list[Trend]:
     trends = []
     for name in varying(results, rows):
-        values = {row[name] for row in rows} - {None}
+        values = {row.value(name) for row in rows} - {None}
         if len(values) >= fewest_values and all(type(value) in (int, float) for value in values):
             series = _series(results, rows, name)
             if any(len(own) >= fewest_values for own in series):
@@ -79,16 +83,16 @@ def _trends(results: Results, rows: list[Row], fewest_values: int) -> list[Trend
     return sorted(telling, key=lambda trend: -trend.effect)[:MOST_TRENDS]
 
 
-def _panels(trend: Trend) -> list[list[list[Row]]]:
+def _panels(trend: Trend) -> list[list[list[MeasuredRow]]]:
     """Lines that are too many for one chart get two, if they are of two kinds of work."""
-    by_kind: defaultdict[frozenset[str], list[list[Row]]] = defaultdict(list)
+    by_kind: defaultdict[frozenset[str], list[list[MeasuredRow]]] = defaultdict(list)
     for rows in trend.series:
-        by_kind[frozenset(row["work"] for row in rows)].append(rows)
+        by_kind[frozenset(row.work for row in rows)].append(rows)
     is_split = len(trend.series) > MOST_LINES and len(by_kind) == 2
     return list(by_kind.values()) if is_split else [trend.series]
 
 
-def _cost_charts(results: Results, rows: list[Row]) -> Iterator[Chart]:
+def _cost_charts(results: Results, rows: list[MeasuredRow]) -> Iterator[Chart]:
     if rows[0].suits(View.START_UP):
         yield start_up_chart(results, rows)
         return
@@ -108,19 +112,19 @@ def _cost_charts(results: Results, rows: list[Row]) -> Iterator[Chart]:
 def _command_charts(results: Results) -> Iterator[Chart]:
     if timelines := studies.timelines(results):
         yield timeline_chart(results, timelines)
-    profiled = [row for row in results.suiting(View.COMMANDS) if row["profiled_commands"]]
-    rows, _ = spread(sorted(profiled, key=lambda row: row["median_us"]), MOST_GANTTS, "cells")
+    profiled = [row for row in results.suiting(View.COMMANDS) if row.profiled_commands]
+    rows, _ = spread(sorted(profiled, key=lambda row: row.median_us), MOST_GANTTS, "cells")
     yield from filter(None, (gantt_chart(results, row) for row in rows))
     if found := [(row, costs) for row, costs in commands.breakdowns(results) if costs[1:]]:
-        yield breakdown_chart(results, *min(found, key=lambda pair: pair[0]["median_us"]))
+        yield breakdown_chart(results, *min(found, key=lambda pair: pair[0].median_us))
 
 
 def _tail_charts(results: Results, others: int) -> Iterator[Chart]:
     """Where like cells mostly have long tails, or there is nothing else to show."""
-    rows = [r for r in results.ok if r["samples"] >= FEWEST_FOR_A_TAIL]
+    rows = [r for r in results.ok if r.samples >= FEWEST_FOR_A_TAIL]
     if not (rows := [row for row in rows if results.has(row, "samples")]):
         return
-    tail = statistics.median((row["p99_us"] or 0) / row["sample_median_us"] for row in rows)
+    tail = statistics.median((row.p99_us or 0) / row.sample_median_us for row in rows)
     is_telling = tail >= LONG_TAIL and len(by_work(rows)) <= MOST_RANKINGS
     if not others or (is_telling and others < MOST_CHARTS // 2):
         yield tail_chart(results, rows)

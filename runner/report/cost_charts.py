@@ -8,8 +8,8 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from runner.analysis.contrasts import figure, heading, label, short_labels, varying
 from runner.analysis.distributions import EDGES_US, histograms
-from runner.analysis.results import Results, key_of
-from runner.analysis.rows import Row
+from runner.analysis.results import Results
+from runner.analysis.rows import MeasuredRow
 from runner.analysis.tables import time_unit
 from runner.report.drawing import (
     COLOURS,
@@ -31,32 +31,34 @@ MOST_RANKED, ALWAYS_RANKED = 12, 4
 MOST_TICKS, MOST_MARKERS, MOST_POINTS, MOST_TAILS = 7, 30, 100, 5
 
 
-def _errors(rows: Sequence[Row]) -> list[list[float]]:
+def _errors(rows: Sequence[MeasuredRow]) -> list[list[float]]:
     ends = ("ci_low_us", "ci_high_us")
     return [
-        [abs((row[end] or row["median_us"]) - row["median_us"]) for row in rows] for end in ends
+        [abs((row.value(end) or row.median_us) - row.median_us) for row in rows] for end in ends
     ]
 
 
-def _held(results: Results, rows: Sequence[Row], among: Sequence[Row]) -> str:
+def _held(results: Results, rows: Sequence[MeasuredRow], among: Sequence[MeasuredRow]) -> str:
     """What these cells share, and others do not."""
-    names = [n for n in varying(results, among) if len({row[n] for row in rows}) == 1]
+    names = [n for n in varying(results, among) if len({row.value(n) for row in rows}) == 1]
     return label(rows[0], names, brief=True)
 
 
-def trend_chart(results: Results, name: str, series: list[list[Row]], among: list[Row]) -> Chart:
+def trend_chart(
+    results: Results, name: str, series: list[list[MeasuredRow]], among: list[MeasuredRow]
+) -> Chart:
     """A line for each series of cells that differ only in the number `name`."""
     caption = ""
     if len(series) > MOST_LINES:  # else in the sweep's order, so that like charts have like colours
-        series = sorted(series, key=lambda rows: np.median([row["median_us"] for row in rows]))
+        series = sorted(series, key=lambda rows: np.median([row.median_us for row in rows]))
         series, caption = spread(series, MOST_LINES, "series")
     axes = new_axes()
     for rows, colour in zip(series, COLOURS, strict=False):
-        points, _ = spread(sorted(rows, key=lambda row: row[name]), MOST_POINTS, "cells")
+        points, _ = spread(sorted(rows, key=lambda row: row.value(name)), MOST_POINTS, "cells")
         is_dense = len(points) > MOST_MARKERS
         axes.errorbar(
-            [row[name] for row in points],
-            [row["median_us"] for row in points],
+            [row.value(name) for row in points],
+            [row.median_us for row in points],
             _errors(points),
             fmt="-" if is_dense else "o-",
             color=colour,
@@ -67,13 +69,13 @@ def trend_chart(results: Results, name: str, series: list[list[Row]], among: lis
     if max(map(len, series)) > MOST_POINTS:
         caption += f" Each line is drawn through {MOST_POINTS} of its cells."
     drawn = [row for rows in series for row in rows]
-    _number_axis(axes, sorted({row[name] for row in drawn}), heading(name))
-    time_axis(axes, "y", [row["median_us"] for row in drawn], time_unit(drawn[0]))
-    lasts = [max(rows, key=lambda row: row[name]) for rows in series]
+    _number_axis(axes, sorted({row.value(name) for row in drawn}), heading(name))
+    time_axis(axes, "y", [row.median_us for row in drawn], time_unit(drawn[0]))
+    lasts = [max(rows, key=lambda row: row.value(name)) for rows in series]
     others = [other for other in varying(results, lasts) if other != name]
     names, note = short_labels(lasts, others)
     legend = coloured([text or "the usual settings" for text in names]) if others else []
-    title = f"{drawn[0]['protocol'].capitalize()} against {heading(name)}"
+    title = f"{drawn[0].protocol.capitalize()} against {heading(name)}"
     if held := _held(results, drawn, among):
         title += f": {held}"
     return finished(axes, title, note + caption, legend)
@@ -98,8 +100,8 @@ def _number_axis(axes: Any, values: list[float], name: str) -> None:
     axes.set_xlabel(f"{name} (log scale)" if is_log else name)
 
 
-def ranking_chart(results: Results, rows: list[Row], among: list[Row]) -> Chart:
-    ranked, caption = sorted(rows, key=lambda row: row["median_us"]), ""
+def ranking_chart(results: Results, rows: list[MeasuredRow], among: list[MeasuredRow]) -> Chart:
+    ranked, caption = sorted(rows, key=lambda row: row.median_us), ""
     if len(ranked) > MOST_RANKED:
         rest, _ = spread(ranked[ALWAYS_RANKED - 1 :], MOST_RANKED - ALWAYS_RANKED + 1, "cells")
         ranked = ranked[: ALWAYS_RANKED - 1] + rest
@@ -108,7 +110,7 @@ def ranking_chart(results: Results, rows: list[Row], among: list[Row]) -> Chart:
             "spread of the rest."
         )
     labels, note = short_labels(ranked, varying(results, ranked))
-    medians = [row["median_us"] for row in ranked]
+    medians = [row.median_us for row in ranked]
     axes, places = labelled_rows(
         [
             f"{figure(median)} µs: {text or 'the usual settings'}"
@@ -122,19 +124,20 @@ def ranking_chart(results: Results, rows: list[Row], among: list[Row]) -> Chart:
         axes.barh(places, medians, 0.7, color=COLOURS[0], alpha=0.2)
     axes.errorbar(medians, places, xerr=_errors(ranked), fmt="o", color=COLOURS[0], ms=4, lw=1)
     time_axis(axes, "x", medians, time_unit(ranked[0]))
-    title = f"{rows[0]['protocol'].capitalize()}, fastest first"
-    names = [n for n in varying(results, among) if len({row[n] for row in rows}) == 1]
+    title = f"{rows[0].protocol.capitalize()}, fastest first"
+    names = [n for n in varying(results, among) if len({row.value(n) for row in rows}) == 1]
     if held := label(rows[0], names):
         title += f": {held}"
-    shared = _held(results, ranked, rows)
-    return finished(axes, title, f"All with {shared}. " * bool(shared) + note + caption)
+    if shared := _held(results, ranked, rows):
+        note = f"All with {shared}. {note}"
+    return finished(axes, title, note + caption)
 
 
-def tail_chart(results: Results, rows: list[Row]) -> Chart:
-    rows, caption = spread(sorted(rows, key=lambda r: r["sample_median_us"]), MOST_TAILS, "cells")
+def tail_chart(results: Results, rows: list[MeasuredRow]) -> Chart:
+    rows, caption = spread(sorted(rows, key=lambda r: r.sample_median_us), MOST_TAILS, "cells")
     counts, axes, ends = histograms(results, rows), new_axes(), []
     for row, colour in zip(rows, COLOURS, strict=False):
-        histogram = counts[key_of(row)]
+        histogram = counts[row]
         first, *_, last = np.flatnonzero(histogram).repeat(2)
         slower = np.cumsum(histogram[::-1])[::-1][first : last + 1] / histogram.sum()
         axes.step(EDGES_US[first : last + 2], [*slower, slower[-1]], where="post", color=colour)

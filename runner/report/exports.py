@@ -90,5 +90,5 @@ def as_csv(results: Results) -> str:
     stream = io.StringIO()
     writer = csv.writer(stream)
     writer.writerow(map(_inert, results.columns))
-    writer.writerows([_inert(row[name]) for name in results.columns] for row in results.rows)
+    writer.writerows([_inert(row.value(name)) for name in results.columns] for row in results.rows)
     return stream.getvalue()

@@ -89,18 +89,18 @@ def _overview(results: Results, runs: list[Run]) -> str:
 
 def _provenance(results: Results) -> Table:
     """A column for each run and host."""
-    own: defaultdict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
-    for row in (row for row in results.provenance if row["key"] not in SHOWN_ELSEWHERE):
-        own[row["run"], row["host"]][row["key"]] = row["value"]
-    places = [place for place in own if place[1]] or list(own)
+    facts: defaultdict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
+    for fact in (fact for fact in results.provenance if fact.key not in SHOWN_ELSEWHERE):
+        facts[results.names[fact.run_id], fact.host][fact.key] = fact.value
+    places = [place for place in facts if place[1]] or list(facts)
     alike: defaultdict[tuple[str, str], list[str]] = defaultdict(list)  # like hosts share a column
     values = {}
     for run, host in places:
-        alike[key := (run, str(own[run, host]))].append(host or "")
-        values[key] = own[run, None] | own[run, host]
-    keys = dict.fromkeys(key for found in values.values() for key in found)
+        alike[key := (run, str(facts[run, host]))].append(host or "")
+        values[key] = facts[run, None] | facts[run, host]
+    keys = dict.fromkeys(key for column in values.values() for key in column)
     header = ["", *(shown(f"{run}: {', '.join(hosts)}") for (run, _), hosts in alike.items())]
-    body = [[shown(key), *(shown(found.get(key)) for found in values.values())] for key in keys]
+    body = [[shown(key), *(shown(column.get(key)) for column in values.values())] for key in keys]
     return Table("Provenance", header, body, len(header))
 
 

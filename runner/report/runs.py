@@ -95,13 +95,13 @@ class Run:
 def runs_of(results: Results) -> list[Run]:
     runs = []
     for run_id, stored in results.runs.items():
-        own = [fact for fact in results.provenance if fact["run_id"] == run_id]
-        facts = {fact["key"]: fact["value"] for fact in own if fact["host"] is None}
-        rows = [row for row in results.rows if row["run_id"] == run_id]
+        of_run = (fact for fact in results.provenance if fact.run_id == run_id)
+        facts = {fact.key: fact.value for fact in of_run if fact.host is None}
+        rows = [row for row in results.rows if row.run_id == run_id]
         sources = list(_sources(results, rows, stored.folder))
         recorded = driver_variables(results.shell(run_id), set_by_cells=())
         shell = {name: v for name, v in recorded.items() if not belongs_to_its_host(name, v)}
-        runs.append(Run(own[0]["run"], stored.folder, rows, facts, sources, shell))
+        runs.append(Run(results.names[run_id], stored.folder, rows, facts, sources, shell))
     return runs
 
 

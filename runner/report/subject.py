@@ -35,9 +35,9 @@ def title_of(results: Results, runs: list[Run]) -> str:
     if None not in questions:
         return shown(" ".join(" ".join(filter(None, questions)).split()))
     rows = results.rows
-    units = [own[0].presentation.unit or own[0]["protocol"] for own in by_protocol(rows)]
+    units = [first.presentation.unit or first.protocol for first, *_ in by_protocol(rows)]
     title = f"What does a {_in_words(units, 'or')}" if units else "What does it"
-    sequences, kernels = ({row[name] for row in rows} for name in ("sequence", "kernel"))
+    sequences, kernels = ({row.value(name) for row in rows} for name in ("sequence", "kernel"))
     for names in (sequences, kernels):
         if len(names) == 1 and None not in names:
             title += f" of {shown(names.pop())}"
@@ -74,7 +74,7 @@ def config_listings(results: Results, runs: list[Run]) -> list[Listing]:
         for rows in by_protocol(run.rows):
             for side in dict.fromkeys(map(side_of, rows)):
                 row = next(row for row in rows if side_of(row) == side)
-                firsts[row["cell_id"]] = run, row
+                firsts[row.cell_id] = run, row
     return [_config(results, *first) for first in list(firsts.values())[:MOST_CONFIGS]]
 
 
@@ -87,8 +87,8 @@ def _config(results: Results, run: Run, row: Row) -> Listing:
         text = text[:MOST_CONFIG_LETTERS] + "\n# Cut here. plan.json has the rest.\n"
     efforts = ((key, run.facts.get(f"effort.{key}", "unset")) for key in EFFORT_KEYS)
     text += "".join(f"{key}: {shown(value)}\n" for key, value in efforts if value != "unset")
-    kind = " ".join(filter(None, [side_of(row), shown(row["protocol"])]))
-    return Listing(f"The first {kind} cell, {row['cell_id']}", text, "yaml")
+    kind = " ".join(filter(None, [side_of(row), shown(row.protocol)]))
+    return Listing(f"The first {kind} cell, {row.cell_id}", text, "yaml")
 
 
 def _masked(value: Any, mask: Mask) -> Any:
@@ -104,7 +104,7 @@ def _masked(value: Any, mask: Mask) -> Any:
 def swept_table(results: Results) -> Table | None:
     body = []
     for name in (name for name in varying(results, results.rows) if name not in PLACE):
-        found = dict.fromkeys(row[name] for row in results.rows)
+        found = dict.fromkeys(row.value(name) for row in results.rows)
         values = ["unset" if value is None else shown(value) for value in found]
         if len(values) > MOST_VALUES:
             values[MOST_VALUES - 1 :] = ["…", f"{values[-1]} ({len(values):,} values)"]

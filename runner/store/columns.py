@@ -1,6 +1,7 @@
 """Every result column, with its type and meaning. Schemas and docs/columns.md come from this.
 
-To add one, declare it here and give it a value. Folders that lack it read it as null.
+To add one, declare it here, give it a value and run `make generated`. Folders that lack it read it
+as null.
 """
 
 from collections.abc import Iterable, Mapping, Sequence

@@ -22,11 +22,12 @@ from runner.keys import trees
 from runner.keys.trees import Tree
 from runner.records.jobs import HostFacts, Result
 from runner.records.runs import HostLog, RunInfo
-from runner.store import columns, description, repair, rows, summary
-from runner.store.columns import INT, REAL, column, schema_of, table_of
+from runner.store import columns, description, repair, rows
+from runner.store.columns import schema_of, table_of
 from runner.store.files import Parts, filter_file, write_bytes, write_tables
-from runner.store.settings import settings_table, timed_parts
-from runner.store.stored import IN_PARTS, resume_command
+from runner.store.settings import settings_table, timed_columns
+from runner.store.stored import IN_PARTS, resume_command, sample_times_in
+from runner.store.summary import summary_table
 
 ROUNDS_IN_A_PART = 5000  # fewer than in other tables, since each commit rewrites the last part
 NAME_LENGTH = 60  # the most of a default folder's name that says what is in it
@@ -48,15 +49,13 @@ class RunFolder:
         self.hosts: dict[str, HostLog] = {}
         self.notes: list[str] = []  # what was done to the folder as it was opened
         self._settings = settings
-        parts = timed_parts(plan)
-        self._parts_us = [column(f"{name}_us", REAL, text) for name, text in parts.items()]
-        parts_ns = [column(f"{name}_ns", INT, text) for name, text in parts.items()]
+        parts_us, parts_ns = timed_columns(plan, "us"), timed_columns(plan, "ns")
         self.samples = Parts(
             path / "samples", schema_of(*columns.SAMPLES, *parts_ns, *self._settings.schema)
         )
         self.events = Parts(path / "events", schema_of(*columns.EVENTS))
         self.rounds = Parts(
-            path / "rounds", schema_of(*columns.ROUNDS, *self._parts_us), ROUNDS_IN_A_PART
+            path / "rounds", schema_of(*columns.ROUNDS, *parts_us), ROUNDS_IN_A_PART
         )
 
     def keep(self, results: list[Result]) -> None:
@@ -111,35 +110,30 @@ class RunFolder:
         run = wire.encode(self.run)
         text = json.dumps(run | {"hosts": wire.encode(self.hosts)}, indent=1)
         write_bytes(self.path / description.PROVENANCE, text.encode())
-        sections = [(None, run), *((name, _facts_of(host)) for name, host in self.hosts.items())]
-        facts = [
-            {"run_id": self.run.run_id, "host": name, "key": key, "value": str(value)}
-            for name, section in sections
-            for key, value in trees.leaves(section)
-            if value is not None
-        ]
-        schema = schema_of(*columns.PROVENANCE)
-        write_tables(self.path / "provenance.parquet", schema, [table_of(facts, schema)])
+        table = provenance_table(self.run, self.hosts)
+        write_tables(self.path / "provenance.parquet", table.schema, [table])
 
     def summary(self) -> pa.Table:
-        found = list(summary.summary_rows(self.plan, self.rounds.read(), self.samples.files()))
-        found += summary.unmeasured_rows(self.plan, self.hosts, found)
-        found.sort(
-            key=lambda row: (row.values["host"], row.values.get("device_slot") or "", row.task)
-        )
-        for row in found:
-            row.values["run_id"] = self.run.run_id
-        schema = pa.schema([*columns.SUMMARY, *self._parts_us])
-        figures = table_of([row.values for row in found], schema)
-        settings = self._settings.take(pa.array([row.task for row in found], INT))
-        at = len(columns.KEYS) + len(columns.DEVICE)
-        fields = [*list(figures.schema)[:at], *settings.schema, *list(figures.schema)[at:]]
-        arrays = [*figures.columns[:at], *settings.columns, *figures.columns[at:]]
-        return pa.Table.from_arrays(arrays, schema=schema_of(*fields))
+        rounds, times = self.rounds.read(), sample_times_in(self.samples.files())
+        return summary_table(self.plan, self.run.run_id, self.hosts, self._settings, rounds, times)
 
     def write_summary(self) -> None:
         table = self.summary()
         write_tables(self.path / "summary.parquet", table.schema, [table])
+
+
+def provenance_table(run: RunInfo, hosts: Mapping[str, HostLog]) -> pa.Table:
+    sections = [
+        (None, wire.encode(run)),
+        *((name, _facts_of(host)) for name, host in hosts.items()),
+    ]
+    facts = [
+        {"run_id": run.run_id, "host": name, "key": key, "value": str(value)}
+        for name, section in sections
+        for key, value in trees.leaves(section)
+        if value is not None
+    ]
+    return table_of(facts, schema_of(*columns.PROVENANCE))
 
 
 def _facts_of(host: HostLog) -> Tree:

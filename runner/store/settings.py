@@ -1,7 +1,7 @@
 """The columns that depend on the plan: settings, and the protocols' own timed parts."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -113,9 +113,10 @@ def settings_table(plan: Plan) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
 
 
-def timed_parts(plan: Plan) -> dict[str, str]:
-    """Durations that only some protocols have, without their unit, and what each means."""
+def timed_columns(plan: Plan, unit: Literal["us", "ns"]) -> list[pa.Field]:
+    """The durations that only some protocols have."""
     parts: dict[str, str] = {}
     for task in plan.tasks:
         parts |= task.protocol.timed_parts(task.settings)
-    return parts
+    kind = REAL if unit == "us" else INT
+    return [column(f"{name}_{unit}", kind, meaning) for name, meaning in parts.items()]

@@ -10,7 +10,7 @@ import itertools
 import math
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,6 +43,8 @@ ESSENTIAL = {
 IN_PARTS = ("rounds", "samples", "events")
 ROUND_KEY = ["run_id", "cell_id", "host", "device_id", "round"]
 RoundKey = tuple[object, ...]
+# `total_ns` without warm-up, in stretches of one cell and placement.
+SampleTimes = Iterable[tuple[tuple[str, str], Array]]
 
 
 class Round(NamedTuple):
@@ -66,6 +68,12 @@ class Audit:
 
 def resume_command(folder: Path, *flags: str) -> str:
     return shlex.join(["launchlab", "resume", str(folder), *flags])
+
+
+def sample_times_in(files: Iterable[Path]) -> SampleTimes:
+    """A batch of rows at a time, so that any number of samples fits."""
+    for path in files:
+        yield from stretches(path, ["cell_id", "placement"], "total_ns")
 
 
 class StoredRun:
@@ -108,6 +116,22 @@ class StoredRun:
         for damage in (*self.audit("rounds").damage, *self.audit(name).damage):
             raise self.refusal(damage)
         return self.audit(name).sound
+
+    def is_sound(self, name: str) -> bool:
+        """Whether a table in parts can be trusted."""
+        return not self.audit(name).damage
+
+    def sample_times(self) -> SampleTimes:
+        """There are none if the samples are damaged."""
+        return sample_times_in(self.audit("samples").sound if self.is_sound("samples") else [])
+
+    def check_summary(self) -> None:
+        """Raises a refusal unless rounds/ is sound, and bears the summary out."""
+        self.files("rounds")
+        try:
+            self.check_whole("summary")
+        except Damaged as damage:
+            raise self.refusal(damage) from None
 
     def _whole(self, name: str) -> pa.Table:
         path = self.folder / f"{name}.parquet"

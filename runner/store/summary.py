@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +12,10 @@ from runner.cells.tasks import Plan, Task
 from runner.records.runs import HostLog
 from runner.script.buffers import Array
 from runner.store import columns
-from runner.store.files import stretches
 from runner.store.median import median_interval
 from runner.store.rows import NS_PER_US, Values
+from runner.store.settings import timed_columns
+from runner.store.stored import SampleTimes
 
 Key = tuple[str, str]  # cell and placement: one row of the summary
 TAILS = {"p99_us": 0.99, "p999_us": 0.999, "max_us": 1.0}
@@ -86,15 +86,9 @@ def _shared_strings(column: pa.ChunkedArray) -> list[Any]:
     return [values[index] for index in encoded.indices.to_numpy()]
 
 
-def measured_times(files: Iterable[Path]) -> Iterator[tuple[Key, Array]]:
-    """`total_ns` without warm-up, in runs of one cell and placement, a batch of rows at a time."""
-    for path in files:
-        yield from stretches(path, ["cell_id", "placement"], "total_ns")
-
-
-def _tails(files: Iterable[Path]) -> dict[Key, Values]:
+def _tails(samples: SampleTimes) -> dict[Key, Values]:
     runs: defaultdict[Key, list[Array]] = defaultdict(list)
-    for key, run in measured_times(files):
+    for key, run in samples:
         runs[key].append(run)
     tails = {}
     while runs:  # each cell's samples are let go of as soon as they are joined
@@ -107,7 +101,7 @@ def _tails(files: Iterable[Path]) -> dict[Key, Values]:
     return tails
 
 
-def summary_rows(plan: Plan, stored: pa.Table, samples: Iterable[Path]) -> Iterator[SummaryRow]:
+def _measured_rows(plan: Plan, stored: pa.Table, samples: SampleTimes) -> Iterator[SummaryRow]:
     """One for each cell and placement that has a round."""
 
     def owed_to(found: _Round) -> tuple[str | None, ...]:
@@ -172,7 +166,7 @@ def _identity(task: Task, launches: int | None = None) -> Values:
     return identity | {"launches_per_wait": launches, "pairing": task.pairing, **limits}
 
 
-def unmeasured_rows(
+def _unmeasured_rows(
     plan: Plan, hosts: Mapping[str, HostLog], measured: list[SummaryRow]
 ) -> Iterator[SummaryRow]:
     """Cells that found no device, and cells whose host was lost before it measured them."""
@@ -200,3 +194,26 @@ def unmeasured_rows(
 
 def _has_gaps(host: HostLog) -> bool:
     return bool(host.problem) or not all(found.devices for found in host.selections.values())
+
+
+def summary_table(
+    plan: Plan,
+    run_id: str,
+    hosts: Mapping[str, HostLog],
+    settings: pa.Table,
+    rounds: pa.Table,
+    samples: SampleTimes,
+) -> pa.Table:
+    """`settings` has a row for each task."""
+    rows = list(_measured_rows(plan, rounds, samples))
+    rows += _unmeasured_rows(plan, hosts, rows)
+    rows.sort(key=lambda row: (row.values["host"], row.values.get("device_slot") or "", row.task))
+    for row in rows:
+        row.values["run_id"] = run_id
+    schema = pa.schema([*columns.SUMMARY, *timed_columns(plan, "us")])
+    figures = columns.table_of([row.values for row in rows], schema)
+    settings = settings.take(pa.array([row.task for row in rows], columns.INT))
+    at = len(columns.KEYS) + len(columns.DEVICE)
+    fields = [*list(figures.schema)[:at], *settings.schema, *list(figures.schema)[at:]]
+    arrays = [*figures.columns[:at], *settings.columns, *figures.columns[at:]]
+    return pa.Table.from_arrays(arrays, schema=columns.schema_of(*fields))

@@ -51,7 +51,7 @@ def test_a_copy_of_a_study_ends_with_its_answer(tmp_path, capsys, study):
     folder = made_up_run(tmp_path / "run", words, sample_us, configs=tmp_path / "conf")
     results = Results([folder])
     if study == "queue_order":  # made-up timestamps tell no concurrency
-        results = with_concurrency(results, lambda row: row["queue_count"])
+        results = with_concurrency(results, lambda row: row.queue_count)
     first = findings(results)[0]
     assert re.match(STUDIES[study], first)
 
@@ -69,10 +69,12 @@ def test_a_copy_of_a_study_ends_with_its_answer(tmp_path, capsys, study):
 
 def with_concurrency(results, degree):
     for row in results.ok:
-        row.update(concurrency=degree(row), can_overlap=True)
+        row.concurrency, row.can_overlap = degree(row), True
     measured = results.rounds
     results.rounds = lambda row, column="median_us": (
-        dict.fromkeys(range(6), row[column]) if column == "concurrency" else measured(row, column)
+        dict.fromkeys(range(6), row.value(column))
+        if column == "concurrency"
+        else measured(row, column)
     )
     return results
 

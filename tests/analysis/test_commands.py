@@ -6,6 +6,7 @@ import numpy as np
 
 from runner.__main__ import main
 from runner.analysis import commands
+from runner.analysis.events import Event
 from runner.analysis.findings import findings
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
@@ -28,9 +29,9 @@ def test_the_trend_leaves_out_the_first_call_and_those_never_made():
 
 def test_a_gap_is_time_in_which_nothing_ran():
     spans = [("a", 0, 5000), ("b", 1000, 2000), ("b", 7000, 8000)]
+    blank = Event._make([None] * len(Event._fields))._replace(kind="launch", known_ns=10_000)
     sample = [
-        {"command": number, "step": None, "kind": "launch", "name": name, "known_ns": 10_000}
-        | {"started_ns": start, "ended_ns": end, "execution_ns": end - start}
+        blank._replace(command=number, name=name, started_ns=start, ended_ns=end)
         for number, (name, start, end) in enumerate(spans)
     ]
     found = [(c.count, c.device_us, c.gap_us, c.share) for c in commands._costs_in(sample)]

@@ -12,7 +12,6 @@ from runner.__main__ import main
 from runner.analysis.compare import counterparts
 from runner.analysis.rerun import Side
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
 from runner.host import provenance
 from runner.host.devices import choose
 from runner.host.variables import driver_variables
@@ -100,7 +99,7 @@ def test_a_rerun_finds_a_device_whose_name_is_part_of_anothers(tmp_path):
         folder.write_provenance()
     results = Results([run])
     (row,) = results.rows
-    results.rows.append(Row(row | {"device_slot": "m:1"}, row.known))
+    results.rows.append(row.replaced(device_slot="m:1"))
     (task,) = Side(results, {}).tasks_for([row])
     assert choose([longer, plain], task.choice) == [plain]
 

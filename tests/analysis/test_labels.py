@@ -73,7 +73,7 @@ def test_labels_and_dry_runs_paste_back(configs, capsys, fixed, swept):
     results = run_of([*fixed, *swept], configs)
     names = varying(results, results.ok)
     for row in results.ok:
-        assert ids([*fixed, *through_a_shell(label(row, names))], configs) == [row["cell_id"]]
+        assert ids([*fixed, *through_a_shell(label(row, names))], configs) == [row.cell_id]
     assert main(["--config-dir", str(configs), "-m", *fixed, *swept, "dry_run=true"]) == 0
     *lines, _ = capsys.readouterr().out.replace("\\\n", "").splitlines()
     assert len(lines) == len(results.ok)
@@ -90,7 +90,7 @@ def test_a_heading_and_its_entry_make_an_override(configs, fixed, swept):
         pairs = zip(table.header[: table.text_columns], line, strict=False)
         words = [f"{key}={text}" for key, text in pairs if text or key.startswith("+env")]
         found += ids([*fixed, *words], configs)
-    assert sorted(found) == sorted(row["cell_id"] for row in results.ok)
+    assert sorted(found) == sorted(row.cell_id for row in results.ok)
 
 
 def test_labels_also_pick_cells(configs):

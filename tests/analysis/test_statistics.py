@@ -1,5 +1,7 @@
 """Seeded simulations of what the intervals and verdicts promise."""
 
+import statistics
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from scipy import stats
 
 from runner.analysis.distributions import EDGES_US, two_modes
 from runner.analysis.ranking import rankings
+from runner.analysis.rows import MeasuredRow
 from runner.analysis.statistics import GPU_DRIFT, Ratio, holm, paired, verdicts, welch
 from runner.records.measurements import STAMP_PROBLEMS
 from runner.store.median import median_interval
@@ -106,16 +109,16 @@ class Simulated:
 
     def __init__(self, generator, costs):
         times = generator.lognormal(0, 0.1, 10) * generator.lognormal(0, 0.05, (len(costs), 10))
-        self.rows = [
-            {"work": 1, "median_us": np.median(own), "rounds": rounds(own)}
-            for own in times * np.array(costs)[:, None]
-        ]
+        self.rounds = {
+            MeasuredRow({"work": "one", "median_us": statistics.median(cell)}): rounds(cell)
+            for cell in (times * np.array(costs)[:, None]).tolist()
+        }
 
     def ratio(self, top, bottom):
-        return paired(top["rounds"], bottom["rounds"])
+        return paired(self.rounds[top], self.rounds[bottom])
 
     def slower(self):
-        return sum(other.is_slower for other in rankings(self, self.rows)[0].others)
+        return sum(other.is_slower for other in rankings(self, self.rounds)[0].others)
 
 
 @pytest.mark.parametrize("cells", [2, 3, 8, 64])

@@ -70,6 +70,6 @@ def test_a_misspelt_column_is_neither_written_nor_read_as_null(tmp_path):
     with pytest.raises(LookupError, match="medain_us"):
         columns.table_of([{"medain_us": 1.0}], pa.schema(columns.SUMMARY))
     (row,) = Results([made_up_run(tmp_path, [], lambda _: 10)]).rows
-    assert row["power_w"] is None
+    assert row.power_w is row.value("power_w") is None
     with pytest.raises(KeyError):
-        row["power_watts"]
+        row.value("power_watts")

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
+from runner.analysis.events import typical_samples
 from runner.analysis.results import Results
 from runner.report.charts import chosen_charts
 from runner.report.page import gather
-from runner.report.typical import typical_samples
 from tests.support import ROOT, measure, plan, write
 from tests.synthetic import made_up_run
 
@@ -69,11 +69,11 @@ def test_cells_that_are_alike_get_only_their_distributions(tmp_path):
 def test_the_typical_sample_is_near_the_median(tmp_path):
     results = results_of(tmp_path, ["queue.profiling=true"], noise=0.02)
     (row,) = results.ok
-    lengths = [sample[0]["known_ns"] / 1000 for sample in typical_samples(results, row, 200)]
-    distances = [abs(length - row["sample_median_us"]) for length in lengths]
+    lengths = [sample[0].known_ns / 1000 for sample in typical_samples(results, row, 200)]
+    distances = [abs(length - row.sample_median_us) for length in lengths]
     assert distances == pytest.approx(sorted(distances))
-    assert len(distances) == row["samples"]
-    assert distances[0] < 0.005 * row["sample_median_us"]
+    assert len(distances) == row.samples
+    assert distances[0] < 0.005 * row.sample_median_us
 
 
 def test_each_of_ten_nodes_is_named_in_a_timeline_of_a_typical_sample(tmp_path, intel):
