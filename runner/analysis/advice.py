@@ -15,12 +15,17 @@ from runner.analysis.contrasts import (
     varying,
     verification,
 )
+from runner.analysis.finding import Finding, Tag
+from runner.analysis.notes import (
+    ratio_notes,
+    verification_notes,
+)
 from runner.analysis.overrides import override
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row
 from runner.analysis.statistics import Ratio
-from runner.analysis.tables import Table, pause_of, verification_notes
-from runner.analysis.wording import against, device_and_driver, in_brackets, ratio_notes
+from runner.analysis.table import Table
+from runner.analysis.wording import against, device_and_driver, in_brackets, pause_of
 from runner.cells.schema import FIELDS
 from runner.protocols.base import HOST_COPY_KEYS, View
 from runner.store.settings import column_name
@@ -105,7 +110,7 @@ def choices(results: Results) -> list[Choice]:
     # A resident `increment` has no kernel among its settings. `work` tells other kernels apart.
     of_kernel = [name for name in results.settings if name.startswith("kernel")]
     free = *map(column_name, WAYS), *of_kernel, "work_items", "reset", "access_flags", "where"
-    found = []
+    to_make = []
     for group in alike(results, results.suiting(View.ADVICE), *free):
         parts: defaultdict[object, list[MeasuredRow]] = defaultdict(list)
         for row in group:
@@ -115,8 +120,8 @@ def choices(results: Results) -> list[Choice]:
             plain = filter(_is_as_written, rows)
             written = min(plain, key=lambda row: len(overrides_of(row)), default=None)
             if written and len({(row.dispatch, row.sync) for row in rows}) > 1:
-                found.append(Choice(written, [row for row in rows if row is not written]))
-    return sorted(found, key=lambda choice: choice.written.idle_us or 0)
+                to_make.append(Choice(written, [row for row in rows if row is not written]))
+    return sorted(to_make, key=lambda choice: choice.written.idle_us or 0)
 
 
 def _cpu_percents(results: Results) -> dict[MeasuredRow, float | None]:
@@ -154,85 +159,94 @@ def _gain(results: Results, choice: Choice, row: MeasuredRow) -> str:
     )
 
 
-def _in_words(overrides: list[str]) -> list[str]:
-    found = (CHANGES.get(word) or CHANGES.get(word.partition("=")[0]) for word in overrides)
-    return list(filter(None, found))
+def _in_words(overrides: list[str]) -> str:
+    """A sentence to follow them, if any has an explanation."""
+    changes = (CHANGES.get(word) or CHANGES.get(word.partition("=")[0]) for word in overrides)
+    steps = "; ".join(filter(None, changes))
+    return f" That is: {steps}." if steps else ""
 
 
 def _what_to_change(
     results: Results, title: str, row: MeasuredRow, written: MeasuredRow
-) -> Iterator[str]:
+) -> Iterator[Finding]:
     words = overrides_of(row, written)
     if row is written or not words:
-        yield f"{title.capitalize()}: change nothing."
+        yield Finding(Tag.KEEP_WAY, f"{title.capitalize()}: change nothing.", [written])
         return
-    steps = _in_words(words)
-    how = f" That is: {'; '.join(steps)}." if steps else ""
-    yield f"{title.capitalize()}: {' '.join(words)}.{how}"
+    text = f"{title.capitalize()}: {' '.join(words)}.{_in_words(words)}"
+    yield Finding(Tag.CHANGE_WAY, text, [written, row])
     folder = str(results.runs[row.run_id].folder)
     picks = [f"cell_id={row.cell_id}"]
     if sum(other.cell_id == row.cell_id for other in results.ok) > 1:
         picks += [f"host={row.host}", f"device_slot={row.device_slot}"]
     command = ["launchlab", "export", folder, "--where", *picks, "-o", "program"]
-    yield f"  Its code: {shown(shlex.join(command))}"
+    yield Finding(Tag.COMMAND, f"  Its code: {shown(shlex.join(command))}", [row])
+
+
+def _advice_table(
+    results: Results, choice: Choice, percents: dict[MeasuredRow, float | None]
+) -> Table:
+    written, rows = choice.written, choice.rows
+    bests = {"best": _plainest(rows)}
+    if sparing := [row for row in rows if _spares_a_core(row, percents.get(row))]:
+        bests["best that spares a core"] = _plainest(sparing)
+    picks = {"as written": written} | bests
+    body = [
+        [
+            *(title, cost(row), _gain(results, choice, row), figure(row.untimed_us)),
+            "" if (percent := percents.get(row)) is None else f"{percent:.0f}%",
+            verification(row),
+        ]
+        for title, row in picks.items()
+    ]
+    notes = []
+    if words := overrides_of(written):
+        notes.append(Finding(Tag.CAPTION, f"As written: {' '.join(words)}.", [written]))
+    for title, row in bests.items():
+        notes += _what_to_change(results, title, row, written)
+    if not sparing and written in percents:
+        text = f"Each way that was measured takes {BURNING_PERCENT}% of a core or more."
+        notes.append(Finding(Tag.BURNS_A_CORE, text, rows))
+    notes += ratio_notes((choice.gain(results, row), written, row) for row in picks.values())
+    notes += verification_notes([*picks.values()])
+    work = shown(work_named(written))
+    title = f"Advice for {work}, {pause_of(written)}, on {device_and_driver(rows)}"
+    cpu = "host thread's CPU" if written.device_type == "cpu" else "CPU"
+    return Table(title, ["way", "time", "gain", "untimed µs", cpu, "verified"], body, 1, notes)
 
 
 def advice_tables(results: Results) -> list[Table]:
-    found, tables = choices(results), []
-    percents = _cpu_percents(results) if found else {}
-    for choice in found:
-        written, rows = choice.written, choice.rows
-        picks = {"as written": written, "best": _plainest(rows)}
-        if sparing := [row for row in rows if _spares_a_core(row, percents.get(row))]:
-            picks["best that spares a core"] = _plainest(sparing)
-        body = [
-            [
-                *(title, cost(row), _gain(results, choice, row), figure(row.untimed_us)),
-                "" if (percent := percents.get(row)) is None else f"{percent:.0f}%",
-                verification(row),
-            ]
-            for title, row in picks.items()
-        ]
-        notes = [
-            line
-            for title, row in list(picks.items())[1:]
-            for line in _what_to_change(results, title, row, written)
-        ]
-        if words := overrides_of(written):
-            notes.insert(0, f"As written: {' '.join(words)}.")
-        if not sparing and written in percents:
-            notes.append(f"Each way that was measured takes {BURNING_PERCENT}% of a core or more.")
-        notes += ratio_notes((choice.gain(results, row), written, row) for row in picks.values())
-        work = shown(work_named(written))
-        title = f"Advice for {work}, {pause_of(written)}, on {device_and_driver(rows)}"
-        cpu = "host thread's CPU" if written.device_type == "cpu" else "CPU"
-        header = ["way", "time", "gain", "untimed µs", cpu, "verified"]
-        tables.append(Table(title, header, body, 1, notes + verification_notes([*picks.values()])))
-    return tables
+    to_make = choices(results)
+    percents = _cpu_percents(results) if to_make else {}
+    return [_advice_table(results, choice, percents) for choice in to_make]
 
 
-def best_ways(results: Results, found: list[Choice]) -> Iterator[str]:
+def best_ways(results: Results, to_make: list[Choice]) -> Iterator[Finding]:
     """What each table of advice comes to. A change that was explained once is only named again."""
     explained: list[list[str]] = []
-    names = varying(results, [choice.written for choice in found])
+    names = varying(results, [choice.written for choice in to_make])
     names = [name for name in names if name not in ("idle_us", "idle_mode")]
-    for choice in found:
+    for choice in to_make:
         written, best = choice.written, _plainest(choice.rows)
         cell = in_brackets(label(written, names, brief=True))
         when, work = pause_of(written).capitalize(), shown(work_named(written)) + cell
         gain, words = choice.gain(results, best), overrides_of(best, written)
         if best is written or not words:
-            yield f"{when}, no way to run {work} beats the one as written, at {cost(written)}."
+            text = f"{when}, no way to run {work} beats the one as written, at {cost(written)}."
+            yield Finding(Tag.KEEP_WAY, text, [written])
         elif gain.low and gain.low > 1:
-            steps = [] if words in explained else _in_words(words)
+            how = "" if words in explained else _in_words(words)
             explained.append(words)
-            yield (
+            text = (
                 f"{when}, run {work} with {' '.join(words)}. As written it takes {gain} as long: "
-                f"{against(gain, written, best)}."
-            ) + (f" That is: {'; '.join(steps)}." if steps else "")
+                f"{against(gain, written, best)}.{how}"
+            )
+            yield Finding(Tag.CHANGE_WAY, text, [written, best], ratio=gain)
         else:
             doubt = "that is a tie" if gain.is_telling else gain.doubt
-            yield (
+            text = (
                 f"{when}, no way clearly speeds up {work}. As written it takes {gain} as long as "
                 f"with {' '.join(words)}, but {doubt}: {against(gain, written, best)}."
             )
+            tag = Tag.TIED if gain.is_telling else Tag.UNSURE
+            yield Finding(tag, text, [written, best], ratio=gain)

@@ -21,6 +21,7 @@ from runner.analysis import (
     transfers,
 )
 from runner.analysis.contrasts import MANY_SETTINGS, PLACE, cost, fastest, shown, varying
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.ranking import winners
 from runner.analysis.results import by_protocol
 from runner.analysis.rows import MeasuredRow
@@ -34,7 +35,7 @@ MOST_SENTENCES = 4  # so that an answer fits a screen
 class Answer:
     """What one question comes to."""
 
-    sentences: list[str]
+    sentences: list[Finding]
     rows: list[MeasuredRow]  # the cells that it is about
     leaves_ranking: bool = False  # whether naming the fastest of them would add something
     leaves_contrasts: bool = True  # likewise, what single settings cost among them
@@ -46,18 +47,18 @@ def _swept(narrator: Narrator) -> set[str]:
 
 
 def _best_way(narrator: Narrator) -> Answer:
-    found = advice.choices(narrator.results)
-    rows = [row for choice in found for row in choice.rows]
+    choices = advice.choices(narrator.results)
+    rows = [row for choice in choices for row in choice.rows]
     # In a survey of every way, the widest contrasts are among ways that nobody should use.
     is_survey = len(varying(narrator.results, rows)) > MANY_SETTINGS
-    sentences = list(advice.best_ways(narrator.results, found))
+    sentences = list(advice.best_ways(narrator.results, choices))
     return Answer(sentences, rows, leaves_contrasts=not is_survey)
 
 
 def _round_trip(narrator: Narrator) -> Answer:
-    found = studies.ping_pongs(narrator.results)
-    rows = [row for study in found for row in (*study.trips, *study.references)]
-    return Answer(list(phases.round_trips(narrator, found)), rows)
+    ping_pongs = studies.ping_pongs(narrator.results)
+    rows = [row for study in ping_pongs for row in study.rows]
+    return Answer(list(phases.round_trips(narrator, ping_pongs)), rows)
 
 
 def _overlap(narrator: Narrator) -> Answer:
@@ -112,29 +113,33 @@ def _fastest(narrator: Narrator) -> Answer:
     return Answer([*sentences, *phases.batching(narrator)] if sentences else [], narrator.rows)
 
 
-def _times(narrator: Narrator) -> Iterator[str]:
+def _times(narrator: Narrator) -> Iterator[Finding]:
     for rows in by_protocol(narrator.rows):
         quick, slow = fastest(rows), max(rows, key=lambda row: row.median_us)
         works = {advice.work_named(row) for row in rows} - {quick.protocol}
         subject = f"A {quick.presentation.unit or 'sample'}"
         subject += f" of {shown(works.pop())}" if len(works) == 1 else ""
         if quick is slow:
-            yield f"{subject} takes {cost(quick)}{narrator.at(quick)}."
+            text = f"{subject} takes {cost(quick)}{narrator.at(quick)}."
+            yield Finding(Tag.TIME_TAKEN, text, [quick], median_us=quick.median_us)
         else:
-            yield (
+            text = (
                 f"{subject} takes from {cost(quick)}{narrator.at(quick)} to {cost(slow)}"
                 f"{narrator.at(slow)}. The cells do different work, so they are not ranked."
             )
+            span = {"least_us": quick.median_us, "most_us": slow.median_us}
+            yield Finding(Tag.TIME_TAKEN, text, [quick, slow], **span)
 
 
 def _time_taken(narrator: Narrator) -> Answer:
     """With nothing to choose between: how long it takes, and where that goes if it is known."""
     kinds = sizes.too_small, phases.timeline, commands.where_the_time_goes
-    reasons = (text for kind in kinds for text in islice(kind(narrator), 1))
+    reasons = (reason for kind in kinds for reason in islice(kind(narrator), 1))
     sentences = [*_times(narrator), *reasons]
     loops = narrator.suiting(View.COMMANDS)
     if loops and not any(row.queue_profiling for row in loops):
-        sentences[-1] += " To see where that time goes, add queue.profiling=true."
+        hint = "To see where that time goes, add queue.profiling=true."
+        sentences[-1] = sentences[-1].followed_by(hint)
     return Answer(sentences, narrator.rows)
 
 
@@ -147,10 +152,10 @@ QUESTIONS: tuple[Callable[[Narrator], Answer], ...] = (
 
 def answers(narrator: Narrator) -> list[Answer]:
     """One round supports none."""
-    left, found = [row for row in narrator.rows if row.rounds > 1], []
+    left, answered = [row for row in narrator.rows if row.rounds > 1], []
     for question in QUESTIONS:
         if left and (answer := question(narrator.about(left))).sentences:
-            found.append(answer)
+            answered.append(answer)
             settled = set(answer.rows)
             left = [row for row in left if row not in settled]
-    return found
+    return answered

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runner.analysis.contrasts import alike
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow
-from runner.analysis.statistics import Ratio, holm, paired, verdicts
+from runner.analysis.statistics import Ratio, Verdict, holm, paired, verdicts
 from runner.analysis.wording import Narrator, against, api_of
 from runner.protocols.base import View
 
@@ -54,13 +55,13 @@ def _kernels_ratio(results: Results, pair: Pair) -> tuple[Ratio, str] | None:
     return paired(*added), "the time that more work adds"
 
 
-def _which_part(results: Results, pair: Pair) -> str:
+def _which_part(pair: Pair, of_kernel: tuple[Ratio, str] | None) -> str:
     if not pair.slower.suits(View.BATCHES):
         return ""
-    if not (found := _kernels_ratio(results, pair)):
+    if not of_kernel:
         return " To tell the launch from the kernel, also sweep kernel.items or kernel.loops."
-    ratio, source = found
-    if verdicts([ratio]) == ["same"]:
+    ratio, source = of_kernel
+    if verdicts([ratio]) == [Verdict.SAME]:
         return (
             f" The difference is in the launch, not in the kernel, which takes {ratio} as long, "
             f"going by {source}."
@@ -68,7 +69,7 @@ def _which_part(results: Results, pair: Pair) -> str:
     return f" The kernel itself takes {ratio} as long, going by {source}."
 
 
-def same_kernel(narrator: Narrator) -> Iterator[str]:
+def same_kernel(narrator: Narrator) -> Iterator[Finding]:
     """The widest difference that stands after allowing for the number of pairs."""
     results, pairs = narrator.results, _pairs(narrator.results, narrator.rows)
     ratios = [results.ratio(*pair) for pair in pairs]
@@ -77,16 +78,19 @@ def same_kernel(narrator: Narrator) -> Iterator[str]:
     clear = [index for index, differs in enumerate(holm(ratios)) if differs]
     index = max(clear or range(len(pairs)), key=lambda i: abs(math.log(ratios[i].value)))
     slower, faster = pair = pairs[index]
+    ratio = ratios[index].among(len(pairs))
     subject = "The same kernel" if slower.kernel else "The same work"
     subject += " on the same card" if slower.device_type == "gpu" else " on the same device"
     text = (
         f"{subject}{narrator.at(slower, 'backend', 'where')} takes "
-        f"{ratios[index].among(len(pairs))} as long through {api_of(slower)} as through "
+        f"{ratio} as long through {api_of(slower)} as through "
         f"{api_of(faster)}"
     )
     if not clear:
-        yield f"{text}, which does not tell them apart."
+        yield Finding(Tag.APIS, f"{text}, which does not tell them apart.", pair, ratio=ratio)
         return
     extreme = f", the widest of {len(pairs)} comparisons" if pairs[1:] else ""
     times = against(ratios[index], slower, faster)
-    yield f"{text}: {times}{extreme}.{_which_part(results, pair)}"
+    of_kernel = _kernels_ratio(results, pair) if slower.suits(View.BATCHES) else None
+    text += f": {times}{extreme}.{_which_part(pair, of_kernel)}"
+    yield Finding(Tag.APIS, text, pair, ratio=ratio, kernel_ratio=of_kernel and of_kernel[0])

@@ -8,9 +8,10 @@ from typing import Any
 
 from runner.analysis.compare import Sides
 from runner.analysis.contrasts import shown
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import DATA_FILES, Results
 from runner.analysis.rows import Row
-from runner.analysis.tables import Table
+from runner.analysis.table import Table
 from runner.host.variables import DEBUG_SWITCH, needs_debug_keys
 from runner.inputs.files import STORED_NAME
 from runner.keys import trees
@@ -53,15 +54,15 @@ def _reads_debug_keys(results: Results) -> bool:
 
 
 def _provenance_changes(old: Results, new: Results) -> list[Difference]:
-    found = _differences(_provenance(old), _provenance(new))
+    changes = _differences(_provenance(old), _provenance(new))
     # Not every release has recorded the effort.
-    found = [d for d in found if (d.old and d.new) or not d.key.startswith("effort.")]
+    changes = [d for d in changes if (d.old and d.new) or not d.key.startswith("effort.")]
     # A run that did not read Intel's debug keys has no record of them, whatever its shell had.
     if not all(map(_reads_debug_keys, (old, new))):
-        variables = (d for d in found if d.key.startswith("env."))
+        variables = (d for d in changes if d.key.startswith("env."))
         unknown = {d.key for d in variables if needs_debug_keys(d.key.removeprefix("env."))}
-        found = [d for d in found if d.key not in unknown]
-    return [d for d in found if not d.key.startswith(DATA_FILES)]  # the settings show those
+        changes = [d for d in changes if d.key not in unknown]
+    return [d for d in changes if not d.key.startswith(DATA_FILES)]  # the settings show those
 
 
 def _settings(results: Results, rows: Iterable[Row]) -> Values:
@@ -86,20 +87,20 @@ def _folded(before: Values, after: Values) -> tuple[Values, Values]:
         parts = key.split(".")
         return [".".join(parts[:end]) for end in range(2, len(parts))]
 
-    def folded(own: Values, other: Values) -> Values:
+    def folded(side: Values, other: Values) -> Values:
         shared = {section for key in other for section in sections(key)}
-        sizes = Counter(section for key in own for section in sections(key))
-        found: Values = defaultdict(set)
-        for key, values in own.items():
+        sizes = Counter(section for key in side for section in sections(key))
+        lines: Values = defaultdict(set)
+        for key, values in side.items():
             lone = [s for s in sections(key) if s not in shared and sizes[s] > MOST_UNFOLDED]
-            found[lone[0] if lone else key] |= {"(present)"} if lone else values
-        return found
+            lines[lone[0] if lone else key] |= {"(present)"} if lone else values
+        return lines
 
     return folded(before, after), folded(after, before)
 
 
 def _setting_changes(old: Results, new: Results, cells: list[Sides]) -> list[Difference]:
-    """Between the cells that were compared across an edit, and those that found no counterpart."""
+    """Between the cells that were compared across an edit, and those that have no counterpart."""
     edited = [(a[:1], b[:1]) for a, b in cells if a and b and a[0].cell_id != b[0].cell_id]
     only_old = [olds[0] for olds, news in cells if not news]
     only_new = [news[0] for olds, news in cells if not olds]
@@ -108,12 +109,12 @@ def _setting_changes(old: Results, new: Results, cells: list[Sides]) -> list[Dif
     for olds, news in [*edited, (only_old, only_new)]:
         if not (olds and news):
             continue
-        for found in _differences(*_folded(_settings(old, olds), _settings(new, news))):
-            before[found.key].add(found.old)
-            after[found.key].add(found.new)
+        for change in _differences(*_folded(_settings(old, olds), _settings(new, news))):
+            before[change.key].add(change.old)
+            after[change.key].add(change.new)
     return [
-        Difference(found.key, old.mask.text(found.old), new.mask.text(found.new))
-        for found in _differences(before, after)
+        Difference(change.key, old.mask.text(change.old), new.mask.text(change.new))
+        for change in _differences(before, after)
     ]
 
 
@@ -122,20 +123,21 @@ def _short(value: str) -> str:
     return text if len(text) <= MOST_LETTERS else f"{text[:MOST_LETTERS]}…"
 
 
-def _diff_command(old: Results, new: Results, found: Difference) -> str:
+def _diff_command(old: Results, new: Results, change: Difference) -> str:
     folders = (stored.folder for results in (old, new) for stored in results.runs.values())
-    files = zip(folders, (found.old, found.new), strict=True)
+    files = zip(folders, (change.old, change.new), strict=True)
     return shown(shlex.join(["diff", *(str(folder / "inputs" / name) for folder, name in files)]))
 
 
 def what_changed(old: Results, new: Results, cells: list[Sides]) -> Table | None:
     differences = _setting_changes(old, new, cells) + _provenance_changes(old, new)
-    body = [[shown(found.key), _short(found.old), _short(found.new)] for found in differences]
+    body = [[shown(change.key), _short(change.old), _short(change.new)] for change in differences]
     sources = [
-        found
-        for found in differences
-        if found.key.endswith(".source") and all(map(STORED_NAME.fullmatch, (found.old, found.new)))
+        change
+        for change in differences
+        if change.key.endswith(".source")
+        and all(map(STORED_NAME.fullmatch, (change.old, change.new)))
     ]
-    commands = dict.fromkeys(_diff_command(old, new, found) for found in sources)
-    notes = [f"  {command}" for command in commands][:MOST_DIFFS]
+    commands = dict.fromkeys(_diff_command(old, new, change) for change in sources)
+    notes = [Finding(Tag.COMMAND, f"  {command}") for command in commands][:MOST_DIFFS]
     return Table("What changed", ["", "old", "new"], body, 3, notes) if differences else None

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from runner.analysis.contrasts import figure, shown
+from runner.analysis.contrasts import fastest, figure, shown
 from runner.analysis.events import Event, Sample, first_samples
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.wording import Narrator, estimate
@@ -45,8 +46,8 @@ class CommandCost:
 @functools.lru_cache(maxsize=1)  # the tables, the findings and the charts all ask
 def breakdowns(results: Results) -> list[tuple[MeasuredRow, list[CommandCost]]]:
     rows = [row for row in results.suiting(View.COMMANDS) if row.profiled_commands]
-    found = ((row, _costs(results, row)) for row in rows[:MOST_CELLS])
-    return [(row, costs) for row, costs in found if costs]
+    every = ((row, _costs(results, row)) for row in rows[:MOST_CELLS])
+    return [(row, costs) for row, costs in every if costs]
 
 
 def _costs(results: Results, row: MeasuredRow) -> list[CommandCost]:
@@ -94,22 +95,24 @@ def _percent(results: Results, row: MeasuredRow, column: str) -> str:
     return estimate(results.rounds(row, column).values(), "%") or f"{figure(row.value(column))}%"
 
 
-def idle_text(results: Results, row: MeasuredRow) -> str | None:
+def _idle(results: Results, row: MeasuredRow) -> Finding | None:
     if row.device_idle_percent is None:
         return None
-    return f"The device sat idle for {_percent(results, row, 'device_idle_percent')} of a sample"
+    text = f"The device sat idle for {_percent(results, row, 'device_idle_percent')} of a sample."
+    return Finding(Tag.DEVICE_IDLE, text, [row], idle_percent=row.device_idle_percent)
 
 
-def overlap_text(results: Results, row: MeasuredRow) -> str | None:
+def _copy_overlap(results: Results, row: MeasuredRow, at: str = "") -> Finding | None:
     if row.copy_overlap_percent is None:
         return None
-    if row.copy_overlap_percent < OVERLAP_PERCENT:
-        return "Copies and kernels did not overlap"
-    share = _percent(results, row, "copy_overlap_percent")
-    return f"Copies and kernels overlapped for {share} of the shorter one's time"
+    text = "Copies and kernels did not overlap"
+    if row.copy_overlap_percent >= OVERLAP_PERCENT:
+        share = _percent(results, row, "copy_overlap_percent")
+        text = f"Copies and kernels overlapped for {share} of the shorter one's time"
+    return Finding(Tag.COPY_OVERLAP, f"{text}{at}.", [row], percent=row.copy_overlap_percent)
 
 
-def trend_text(results: Results, row: MeasuredRow) -> str | None:
+def _trend(results: Results, row: MeasuredRow, at: str = "") -> Finding | None:
     if row.enqueue_trend is None:
         return None
     trends = results.rounds(row, "enqueue_trend").values()
@@ -120,34 +123,44 @@ def trend_text(results: Results, row: MeasuredRow) -> str | None:
     elif high and high < SLOWER:
         verdict = "Submission does not slow"
     ratio = estimate(trends, "×") or f"{figure(row.enqueue_trend)}×"
-    return f"{verdict} along the loop: the last quarter's calls take {ratio} the first quarter's"
+    text = f"{verdict} along the loop: the last quarter's calls take {ratio} the first quarter's"
+    return Finding(Tag.ENQUEUE_TREND, f"{text}{at}.", [row], factor=row.enqueue_trend)
 
 
-def where_the_time_goes(narrator: Narrator) -> Iterator[str]:
+def occupancy_notes(results: Results, row: MeasuredRow) -> list[Finding]:
+    """For the table of one cell's commands."""
+    return [note for kind in (_idle, _copy_overlap, _trend) if (note := kind(results, row))]
+
+
+def where_the_time_goes(narrator: Narrator) -> Iterator[Finding]:
     """Of the fastest cell. Each of the others has its table."""
-    found = [pair for pair in breakdowns(narrator.results) if pair[0] in narrator.rows]
-    for row, costs in sorted(found, key=lambda pair: pair[0].median_us)[:1]:
-        longest = max(costs, key=lambda cost: cost.device_us)
-        text = (
-            f"The device spends longest on {longest.command}{narrator.at(row)}: "
-            f"{figure(longest.device_us)} µs, or {longest.share:.0%} of a sample."
-        )
-        text += f" {idle}." if (idle := idle_text(narrator.results, row)) else ""
-        if gap_us := (widest := max(costs, key=lambda cost: cost.gap_us or 0)).gap_us:
-            text += f" It waits longest before {widest.command}: {figure(gap_us)} µs in all."
-        yield text
+    by_row = {row: costs for row, costs in breakdowns(narrator.results) if row in narrator.rows}
+    if not by_row:
+        return
+    row = fastest(by_row)
+    longest = max(by_row[row], key=lambda cost: cost.device_us)
+    widest = max(by_row[row], key=lambda cost: cost.gap_us or 0)
+    text = (
+        f"The device spends longest on {longest.command}{narrator.at(row)}: "
+        f"{figure(longest.device_us)} µs, or {longest.share:.0%} of a sample."
+    )
+    if idle := _idle(narrator.results, row):
+        text += f" {idle}"
+    if widest.gap_us:
+        text += f" It waits longest before {widest.command}: {figure(widest.gap_us)} µs in all."
+    figures = {"device_us": longest.device_us, "share": longest.share, "gap_us": widest.gap_us}
+    yield Finding(Tag.LONGEST_COMMAND, text, [row], **figures)
 
 
-def copy_overlaps(narrator: Narrator) -> Iterator[str]:
+def copy_overlaps(narrator: Narrator) -> Iterator[Finding]:
     """If none overlapped, the tables have said so."""
-    rows = [row for row in narrator.suiting(View.COMMANDS) if row.copy_overlap_percent is not None]
-    if any(present(row.copy_overlap_percent) >= OVERLAP_PERCENT for row in rows):
-        yield from (f"{overlap_text(narrator.results, row)}{narrator.at(row)}." for row in rows)
+    rows = narrator.suiting(View.COMMANDS)
+    if any((row.copy_overlap_percent or 0) >= OVERLAP_PERCENT for row in rows):
+        yield from filter(None, (_copy_overlap(narrator.results, r, narrator.at(r)) for r in rows))
 
 
-def trends(narrator: Narrator) -> Iterator[str]:
+def trends(narrator: Narrator) -> Iterator[Finding]:
     """Of the cell in which submission slows most. If it does not, its table may have said so."""
-    rows = [row for row in narrator.rows if row.enqueue_trend]
-    for row in sorted(rows, key=lambda row: -present(row.enqueue_trend))[:1]:
-        if present(row.enqueue_trend) > SLOWER or not row.suits(View.COMMANDS):
-            yield f"{trend_text(narrator.results, row)}{narrator.at(row)}."
+    row = max(narrator.rows, key=lambda row: row.enqueue_trend or 0, default=None)
+    if row and row.enqueue_trend and (row.enqueue_trend > SLOWER or not row.suits(View.COMMANDS)):
+        yield present(_trend(narrator.results, row, narrator.at(row)))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from runner.analysis.contrasts import DERIVED, LOOPS, SIZES
 from runner.analysis.results import Results
-from runner.analysis.rows import MeasuredRow, Row
-from runner.analysis.statistics import Ratio, usual_drift, verdicts, welch
+from runner.analysis.rows import MeasuredRow, Row, present
+from runner.analysis.statistics import Ratio, Verdict, usual_drift, verdicts, welch
 from runner.analysis.work import problem_size
 from runner.cells.identity import canonical
 from runner.inputs.files import STORED_NAME
@@ -23,8 +23,8 @@ LIKENESS = (
 # What an edit between two runs may change, while the cell is still the same one to its user.
 OWN_FILES = ("kernel", *LOOPS)
 EDITABLE = (*OWN_FILES, "kernels", "env")
-REGRESSIONS = ("slower", "newly fails")
-DOUBTS = ("inconclusive", "missing", "still fails")
+REGRESSIONS = (Verdict.SLOWER, Verdict.NEWLY_FAILS)
+DOUBTS = (Verdict.INCONCLUSIVE, Verdict.MISSING, Verdict.STILL_FAILS)
 Cells = dict[str, list[Row]]
 Subject = tuple[str | None, ...]  # a cell's protocol, and the names of its kernel and its loop
 Identity = Callable[[Results, Row], object]  # equal for cells that are taken for the same
@@ -37,8 +37,20 @@ class Change:
 
     old: Row | None
     new: Row | None
-    verdict: str
+    verdict: Verdict
     ratio: Ratio | None = None
+
+    @property
+    def row(self) -> Row:
+        """The one that names it."""
+        return present(self.new or self.old)
+
+    @property
+    def measured(self) -> tuple[Ratio, MeasuredRow, MeasuredRow] | None:
+        """Its ratio, with the new row and the old one, if both were measured."""
+        if self.ratio and isinstance(self.new, MeasuredRow) and isinstance(self.old, MeasuredRow):
+            return self.ratio, self.new, self.old
+        return None
 
 
 def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | None]]:
@@ -133,7 +145,8 @@ def counterparts(old: Results, new: Results, across_keys: bool = False) -> Itera
     before, after = _by_cell(old), _by_cell(new)
     # So loose a likeness must be unique among all the cells, and not only among those left over.
     loose = pairs(swept_in_both, before, after) if across_keys else []
-    for identity in (whole, less_files, outline, *[swept_in_either] * across_keys):
+    identities = [whole, less_files, outline]
+    for identity in [*identities, swept_in_either] if across_keys else identities:
         for first, second in pairs(identity, before, after):
             yield before.pop(first), after.pop(second)
     for first, second in loose:
@@ -162,21 +175,23 @@ def judged(
     for before, after in (pair for rows in cells for pair in _match(*rows)):
         if isinstance(before, MeasuredRow) and isinstance(after, MeasuredRow):
             measured.append((before, after, ratio(before, after)))
-        elif isinstance(before, MeasuredRow):
-            is_absent = after is None or bool(after.rounds_missing)
-            others.append(Change(before, after, "missing" if is_absent else "newly fails"))
-        elif isinstance(after, MeasuredRow):
-            others.append(Change(before, after, "newly works" if before else "new"))
-        elif after and after.status != "unsupported":
-            was_failing = before is not None and before.status != "unsupported"
-            others.append(Change(before, after, "still fails" if was_failing else "newly fails"))
-    found = verdicts([ratio for _, _, ratio in measured], threshold)
-    return [
-        Change(a, b, verdict, ratio) for (a, b, ratio), verdict in zip(measured, found, strict=True)
-    ] + others
+        elif verdict := _without_a_ratio(before, after):
+            others.append(Change(before, after, verdict))
+    outcomes = zip(measured, verdicts([ratio for _, _, ratio in measured], threshold), strict=True)
+    return [Change(a, b, verdict, ratio) for (a, b, ratio), verdict in outcomes] + others
+
+
+def _without_a_ratio(before: Row | None, after: Row | None) -> Verdict | None:
+    if isinstance(before, MeasuredRow):
+        return Verdict.MISSING if after is None or after.rounds_missing else Verdict.NEWLY_FAILS
+    if isinstance(after, MeasuredRow):
+        return Verdict.NEWLY_WORKS if before else Verdict.NEW
+    if after is None or after.status == "unsupported":
+        return None
+    return Verdict.STILL_FAILS if before and before.status != "unsupported" else Verdict.NEWLY_FAILS
 
 
 def has_failed(changes: list[Change], is_strict: bool) -> bool:
     """A comparison that has compared nothing fails too."""
-    failing = REGRESSIONS + DOUBTS * is_strict
+    failing = REGRESSIONS + DOUBTS if is_strict else REGRESSIONS
     return not any(c.ratio for c in changes) or any(c.verdict in failing for c in changes)

@@ -68,6 +68,13 @@ def alike(results: Results, rows: Iterable[AnyRow], *free: str) -> list[list[Any
     return [group for group in groups.values() if len(group) > 1]
 
 
+def by_device(rows: Iterable[MeasuredRow]) -> list[list[MeasuredRow]]:
+    groups: defaultdict[str, list[MeasuredRow]] = defaultdict(list)
+    for row in rows:
+        groups[row.where].append(row)
+    return list(groups.values())
+
+
 def fastest(rows: Iterable[MeasuredRow]) -> MeasuredRow:
     return min(rows, key=lambda row: row.median_us)
 

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator
 
 from runner.analysis.contrasts import PLACE, alike, fastest, label, shown
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.overrides import override
 from runner.analysis.rows import MeasuredRow
-from runner.analysis.statistics import holm, verdicts
+from runner.analysis.statistics import Verdict, holm, verdicts
 from runner.analysis.wording import Narrator, against
 from runner.analysis.work import by_work
 from runner.protocols.base import View
@@ -30,19 +31,25 @@ def has_own_sentence(name: str) -> bool:
 
 def _pairs(narrator: Narrator, name: str, base: object) -> list[Pair]:
     """Each cell with the one that has `name` at `base` and is otherwise the same."""
-    return [
-        (row, reference)
-        for group in alike(narrator.results, narrator.rows, name)
-        for reference in [row for row in group if row.value(name) == base][:1]
-        for row in group
-        if row.value(name) not in (base, None)
-    ]
+    pairs = []
+    for group in alike(narrator.results, narrator.rows, name):
+        if reference := next((row for row in group if row.value(name) == base), None):
+            pairs += [(row, reference) for row in group if row.value(name) not in (base, None)]
+    return pairs
 
 
-def _effect(narrator: Narrator, pairs: list[Pair], subject: str, *own: str) -> Iterator[str]:
+def _flushed_and_finished(narrator: Narrator) -> Iterator[Pair]:
+    for group in alike(narrator.results, narrator.suiting(View.BATCHES), "sync", "batch"):
+        finished = {row.launches_per_wait: row for row in group if row.sync == "finish"}
+        for row in group:
+            if row.sync == "flush" and row.launches_per_wait in finished:
+                yield row, finished[row.launches_per_wait]
+
+
+def _effect(narrator: Narrator, pairs: list[Pair], subject: str, *named: str) -> Iterator[Finding]:
     """The largest effect that stands after allowing for their number, or that there is none.
 
-    `own` are the columns that `subject` speaks of. The value of the first takes the place of {},
+    `named` are the columns that `subject` speaks of. The value of the first takes the place of {},
     and its override that of {=}.
     """
     ratios = [narrator.results.ratio(*pair) for pair in pairs]
@@ -51,29 +58,30 @@ def _effect(narrator: Narrator, pairs: list[Pair], subject: str, *own: str) -> I
     clear = [index for index, differs in enumerate(holm(ratios)) if differs]
     index = max(clear, key=lambda i: abs(math.log(ratios[i].value)), default=0)
     (row, base), ratio = pairs[index], ratios[index]
-    subject = subject.replace("{}", shown(row.value(own[0]))).replace(
-        "{=}", override(own[0], row.value(own[0]))
+    subject = subject.replace("{}", shown(row.value(named[0]))).replace(
+        "{=}", override(named[0], row.value(named[0]))
     )
-    subject += narrator.at(row, *own)
+    subject += narrator.at(row, *named)
     if clear:
         extreme = f", the largest of {len(pairs)} comparisons" if len(pairs) > 1 else ""
-        yield f"{subject} takes {ratio} the time: {against(ratio, row, base)}{extreme}."
+        tag, says = Tag.EFFECT, f"takes {ratio} the time: {against(ratio, row, base)}{extreme}"
     elif not ratio.is_telling:
-        yield f"{subject} took {ratio} the time, but {ratio.doubt}."
-    elif set(verdicts(ratios)) == {"same"}:
-        yield f"{subject} takes the same time, within 5%: {ratio}."
+        tag, says = Tag.UNCLEAR_EFFECT, f"took {ratio} the time, but {ratio.doubt}"
+    elif set(verdicts(ratios)) == {Verdict.SAME}:
+        tag, says = Tag.NO_EFFECT, f"takes the same time, within 5%: {ratio}"
     else:
-        yield f"{subject} is tied with its counterpart: {ratio}."
+        tag, says = Tag.UNCLEAR_EFFECT, f"is tied with its counterpart: {ratio}"
+    yield Finding(tag, f"{subject} {says}.", [row, base], ratio=ratio)
 
 
-def pauses(narrator: Narrator) -> Iterator[str]:
+def pauses(narrator: Narrator) -> Iterator[Finding]:
     for mode, verb in (("sleep", "sleeping"), ("spin", "spinning")):
         idle = [pair for pair in _pairs(narrator, "idle_us", 0) if pair[0].idle_mode == mode]
         idle = [pair for pair in idle if not pair[0].queue_profiling] or idle
         yield from _effect(narrator, idle, f"A sample after {{}} µs of {verb}", "idle_us")
 
 
-def costs_of_settings(narrator: Narrator) -> Iterator[str]:
+def costs_of_settings(narrator: Narrator) -> Iterator[Finding]:
     results = narrator.results
     yield from pauses(narrator)
     profiled = _pairs(narrator, "queue_profiling", False)
@@ -81,13 +89,7 @@ def costs_of_settings(narrator: Narrator) -> Iterator[str]:
     yield from _effect(narrator, profiled, "A profiled sample", "queue_profiling")
     for name, (usual, subject) in SUBJECTS.items():
         yield from _effect(narrator, _pairs(narrator, name, usual), subject, name)
-    flushed = [
-        (row, base)
-        for group in alike(results, narrator.suiting(View.BATCHES), "sync", "batch")
-        for finished in [{r.launches_per_wait: r for r in group if r.sync == "finish"}]
-        for row in group
-        if row.sync == "flush" and (base := finished.get(row.launches_per_wait))
-    ]
+    flushed = list(_flushed_and_finished(narrator))
     subject = "Against finish at an equal {} launches per wait, flush"
     yield from _effect(narrator, flushed, subject, "launches_per_wait", "sync", "batch")
     for name in (name for name in narrator.names if name.startswith("env_")):
@@ -96,7 +98,7 @@ def costs_of_settings(narrator: Narrator) -> Iterator[str]:
         yield from _effect(narrator, _pairs(narrator, name, first), subject, name)
 
 
-def widest_gap(narrator: Narrator) -> Iterator[str]:
+def widest_gap(narrator: Narrator) -> Iterator[Finding]:
     """The one setting that clearly changes the time most, unless another sentence covers it."""
     results = narrator.results
     spans = []
@@ -114,8 +116,9 @@ def widest_gap(narrator: Narrator) -> Iterator[str]:
         return
     ratio = results.ratio(slow, quick).among(math.comb(len(results.ok), 2))
     if ratio.low and ratio.low > runner_up:
-        yield (
+        text = (
             f"Going from {label(quick, [name]) or 'the default'} to "
             f"{label(slow, [name]) or 'the default'}{narrator.at(slow, name)} takes {ratio} the "
             f"time: {against(ratio, slow, quick)}. No other single change costs as much."
         )
+        yield Finding(Tag.WIDEST_GAP, text, [slow, quick], ratio=ratio)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from runner.analysis import apis, commands, effects, overlap, phases, sizes
 from runner.analysis.answers import MOST_SENTENCES, Answer, answers
+from runner.analysis.finding import Finding
 from runner.analysis.ranking import winners
 from runner.analysis.results import Results
 from runner.analysis.wording import Narrator
 
 MOST_OF_A_KIND = 3
-KINDS: Iterable[Callable[[Narrator], Iterator[str]]] = (
+KINDS: Iterable[Callable[[Narrator], Iterator[Finding]]] = (
     *(apis.same_kernel, phases.timeline, overlap.pairs, sizes.break_even, sizes.too_small),
     *(phases.batching, commands.where_the_time_goes, commands.copy_overlaps, commands.trends),
 )
@@ -20,8 +21,8 @@ KINDS: Iterable[Callable[[Narrator], Iterator[str]]] = (
 class Findings(NamedTuple):
     """Each sentence is made only where the data supports it."""
 
-    answer: list[str]
-    further: list[str]
+    answer: list[Finding]
+    further: list[Finding]
 
 
 def _without(narrator: Narrator, settled: Iterable[Answer]) -> Narrator:
@@ -31,21 +32,21 @@ def _without(narrator: Narrator, settled: Iterable[Answer]) -> Narrator:
 
 def answer_and_further(results: Results) -> Findings:
     narrator = Narrator(results)
-    found = answers(narrator)
-    lead = [text for answer in found for text in answer.sentences[:MOST_SENTENCES]]
-    contrasted = _without(narrator, (answer for answer in found if not answer.leaves_contrasts))
-    unranked = _without(narrator, (answer for answer in found if not answer.leaves_ranking))
+    answered = answers(narrator)
+    lead = [finding for answer in answered for finding in answer.sentences[:MOST_SENTENCES]]
+    contrasted = _without(narrator, (answer for answer in answered if not answer.leaves_contrasts))
+    unranked = _without(narrator, (answer for answer in answered if not answer.leaves_ranking))
     further = [
-        *(text for answer in found for text in answer.sentences[MOST_SENTENCES:]),
-        *(text for kind in KINDS for text in islice(kind(contrasted), MOST_OF_A_KIND)),
+        *(finding for answer in answered for finding in answer.sentences[MOST_SENTENCES:]),
+        *(finding for kind in KINDS for finding in islice(kind(contrasted), MOST_OF_A_KIND)),
         *winners(unranked),
         *effects.costs_of_settings(contrasted),
         *effects.widest_gap(contrasted),
     ]
-    return Findings(lead, [text for text in dict.fromkeys(further) if text not in lead])
+    return Findings(lead, [finding for finding in dict.fromkeys(further) if finding not in lead])
 
 
-def findings(results: Results) -> list[str]:
+def findings(results: Results) -> list[Finding]:
     """The answer comes first."""
     answer, further = answer_and_further(results)
     return [*answer, *further]

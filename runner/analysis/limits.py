@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from runner.analysis.contrasts import figure, label, shown, varying
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row
-from runner.analysis.tables import Table
+from runner.analysis.table import Table
 from runner.analysis.wording import on_their_device
 from runner.cells.schema import Limit
 from runner.keys.fields import fields_of

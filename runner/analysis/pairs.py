@@ -5,7 +5,7 @@ from collections import defaultdict
 from runner.analysis.compare import Change, Sides, judged
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row, present
-from runner.analysis.statistics import Ratio, trimmed
+from runner.analysis.statistics import Ratio, Verdict, trimmed
 from runner.keys.numerals import to_share
 
 SIDES = ("old", "new")  # a cell's label starts with its side
@@ -47,8 +47,8 @@ def undecided(results: Results, threshold: float) -> set[str]:
     }
 
 
-def is_settled(verdict: str, ratio: Ratio, threshold: float) -> bool:
+def is_settled(verdict: Verdict, ratio: Ratio, threshold: float) -> bool:
     """An estimate that is past the threshold only by chance must not end a comparison early."""
-    if verdict in ("same", "inconclusive") or ratio.low is None or ratio.high is None:
-        return verdict == "same"
+    if verdict in (Verdict.SAME, Verdict.INCONCLUSIVE) or ratio.low is None or ratio.high is None:
+        return verdict == Verdict.SAME
     return max(ratio.low, 1 / ratio.high) > 1 + threshold / 2

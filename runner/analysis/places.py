@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from runner.analysis.contrasts import PLACE, alike, fastest, label, varying
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.rows import MeasuredRow
 from runner.analysis.wording import Narrator, against
 
 
-def _contest(narrator: Narrator, rows: list[MeasuredRow], sizes: int) -> str | None:
+def _contest(narrator: Narrator, rows: list[MeasuredRow], sizes: int, lead: str) -> Finding | None:
     """The fastest place against the slowest, each through its fastest API."""
     places: defaultdict[tuple[str, ...], list[MeasuredRow]] = defaultdict(list)
     for row in rows:
@@ -20,12 +21,16 @@ def _contest(narrator: Narrator, rows: list[MeasuredRow], sizes: int) -> str | N
     ratio = narrator.results.ratio(slow, quick).among(sizes * len(rows) * (len(rows) - 1) // 2)
     times = f"{ratio} as long: {against(ratio, slow, quick)}"
     if ratio.low and ratio.low > 1:
-        return f"{label(quick, names)} is fastest, and {label(slow, names)} takes {times}"
-    doubt = "none is clearly fastest" if ratio.is_telling else ratio.doubt
-    return f"{doubt}. Against {label(quick, names)}, {label(slow, names)} takes {times}"
+        tag = Tag.FASTEST_PLACE
+        text = f"{label(quick, names)} is fastest, and {label(slow, names)} takes {times}"
+    else:
+        tag = Tag.TIED if ratio.is_telling else Tag.UNSURE
+        doubt = "none is clearly fastest" if ratio.is_telling else ratio.doubt
+        text = f"{doubt}. Against {label(quick, names)}, {label(slow, names)} takes {times}"
+    return Finding(tag, f"{lead}, {text}.", [slow, quick], ratio=ratio)
 
 
-def fastest_device(narrator: Narrator) -> Iterator[str]:
+def fastest_device(narrator: Narrator) -> Iterator[Finding]:
     """At the least and the greatest size, for the first cell that ran in several places."""
     rows = [row for row in narrator.rows if not row.is_baseline]
     free = *PLACE, "backend", "kernel_items"
@@ -34,10 +39,10 @@ def fastest_device(narrator: Narrator) -> Iterator[str]:
         ends = list(dict.fromkeys((sizes[0], sizes[-1])))
         said = False
         for size in ends:
-            own = [row for row in group if (row.kernel_items or 0) == size]
-            if text := _contest(narrator, own, len(ends)):
-                lead = f"At {size:,} items" if sizes[1:] else "For the same work"
-                yield f"{lead}{narrator.at(own[0], *free)}, {text}."
+            cells = [row for row in group if (row.kernel_items or 0) == size]
+            lead = f"At {size:,} items" if sizes[1:] else "For the same work"
+            if finding := _contest(narrator, cells, len(ends), lead + narrator.at(cells[0], *free)):
+                yield finding
                 said = True
         if said:
             return

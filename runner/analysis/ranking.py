@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from runner.analysis.contrasts import cost, fastest, figure, label, varying
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import MeasuredRow
 from runner.analysis.statistics import Ratio
@@ -20,6 +21,7 @@ class Standing:
     """A cell against the best that does the same work."""
 
     row: MeasuredRow
+    best: MeasuredRow
     to_best: Ratio
 
     @property
@@ -30,6 +32,13 @@ class Standing:
     def is_tied(self) -> bool:
         return not self.is_slower and self.to_best.is_telling
 
+    @property
+    def is_unsure(self) -> bool:
+        return not self.is_slower and not self.to_best.is_telling
+
+    def finding(self, tag: Tag, text: str) -> Finding:
+        return Finding(tag, text, [self.row, self.best], ratio=self.to_best)
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -37,6 +46,10 @@ class Ranking:
 
     best: MeasuredRow
     others: list[Standing]  # fastest first
+
+    @property
+    def rows(self) -> list[MeasuredRow]:
+        return [self.best, *(standing.row for standing in self.others)]
 
 
 def rankings(results: Results, rows: Iterable[MeasuredRow]) -> list[Ranking]:
@@ -47,40 +60,39 @@ def rankings(results: Results, rows: Iterable[MeasuredRow]) -> list[Ranking]:
     """
     groups = [group for group in by_work(rows) if len(group) > 1]
     pairs = sum(math.comb(len(group), 2) for group in groups)
-    found = []
+    ranked = []
     for group in groups:
         best = fastest(group)
         others = sorted((row for row in group if row is not best), key=lambda r: r.median_us)
-        standings = [Standing(row, results.ratio(row, best).among(pairs)) for row in others]
-        found.append(Ranking(best, standings))
-    return found
+        standings = [Standing(row, best, results.ratio(row, best).among(pairs)) for row in others]
+        ranked.append(Ranking(best, standings))
+    return ranked
 
 
-def winners(narrator: Narrator) -> Iterator[str]:
+def winners(narrator: Narrator) -> Iterator[Finding]:
     for rows in by_protocol(narrator.rows):
-        found = rankings(narrator.results, rows)
-        for ranking in [r for r in found if r.best.rounds > 1][:MOST_RANKINGS]:
-            cells = [ranking.best, *(standing.row for standing in ranking.others)]
-            names = varying(narrator.results, cells)
+        ranked = rankings(narrator.results, rows)
+        for ranking in [r for r in ranked if r.best.rounds > 1][:MOST_RANKINGS]:
+            names = varying(narrator.results, ranking.rows)
             sizes_named = [name for name in varying(narrator.results, rows) if name not in names]
             size = label(ranking.best, sizes_named, brief=True)
             yield _described(ranking, names, f" at {size}" if size else "")
 
 
-def _described(ranking: Ranking, names: list[str], size: str) -> str:
+def _described(ranking: Ranking, names: list[str], size: str) -> Finding:
     best, slowest = ranking.best, ranking.others[-1]
     cells = f"{len(ranking.others) + 1} {best.protocol} cells{size}"
     close = [standing for standing in ranking.others if not standing.is_slower]
     if all(standing.is_tied for standing in ranking.others):
-        return (
-            f"The {cells} are tied: the slowest takes {slowest.to_best} the fastest's {cost(best)}."
-        )
+        text = f"the slowest takes {slowest.to_best} the fastest's {cost(best)}"
+        return slowest.finding(Tag.TIED, f"The {cells} are tied: {text}.")
     if len(close) == len(ranking.others):
-        unsure = next(standing.to_best for standing in ranking.others if not standing.is_tied)
-        return (
+        unsure = next(standing.to_best for standing in ranking.others if standing.is_unsure)
+        text = (
             f"Of the {cells}, the slowest took {slowest.to_best} the fastest's {cost(best)}, but "
             f"{unsure.doubt} them apart."
         )
+        return slowest.finding(Tag.UNSURE, text)
     text = f"Fastest{size}: {label(best, names) or 'the default'}, at {cost(best)}"
     text += f" per {best.presentation.unit}" if best.presentation.is_per_launch else ""
     if (best.untimed_us or 0) > NOTABLY_UNTIMED * best.sample_median_us:
@@ -91,7 +103,8 @@ def _described(ranking: Ranking, names: list[str], size: str) -> str:
         text += f" and {len(close) - 1} more" if close[1:] else ""
     # The very slowest may be so only by a few noisy rounds.
     loser = next(standing for standing in reversed(ranking.others) if standing.is_slower)
-    return (
-        f"{text}. With {label(loser.row, names) or 'the default'} it takes {loser.to_best} as "
+    text += (
+        f". With {label(loser.row, names) or 'the default'} it takes {loser.to_best} as "
         f"long: {cost(loser.row)}{caveat(loser.to_best, loser.row, best)}."
     )
+    return loser.finding(Tag.FASTEST, text)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -20,6 +21,20 @@ STOPPING_ALLOWANCE = 1.05
 TRIMMED_SHARE = 0.2  # of the rounds, at each end
 ENOUGH_ROUNDS = 6  # from here on, an interval that tells nothing is the fault of the noise
 TOO_FEW, TOO_NOISY = "too few rounds to tell", "the rounds are too noisy to tell"
+
+
+class Verdict(StrEnum):
+    """What has become of a cell. The first four follow from a ratio."""
+
+    SAME = "same"
+    SLOWER = "slower"
+    FASTER = "faster"
+    INCONCLUSIVE = "inconclusive"
+    MISSING = "missing"
+    NEW = "new"
+    NEWLY_WORKS = "newly works"
+    NEWLY_FAILS = "newly fails"
+    STILL_FAILS = "still fails"
 
 
 @dataclass(frozen=True)
@@ -119,13 +134,13 @@ def holm(ratios: Sequence[Ratio]) -> list[bool]:
     return differs
 
 
-def verdicts(ratios: Sequence[Ratio], threshold: float = THRESHOLD) -> list[str]:
-    def verdict(ratio: Ratio, differs: bool) -> str:
+def verdicts(ratios: Sequence[Ratio], threshold: float = THRESHOLD) -> list[Verdict]:
+    def verdict(ratio: Ratio, differs: bool) -> Verdict:
         limit = 1 + threshold
         if ratio.low and ratio.high and ratio.low >= 1 / limit and ratio.high <= limit:
-            return "same"
+            return Verdict.SAME
         if differs and not 1 / limit <= ratio.value <= limit:
-            return "slower" if ratio.value > 1 else "faster"
-        return "inconclusive"
+            return Verdict.SLOWER if ratio.value > 1 else Verdict.FASTER
+        return Verdict.INCONCLUSIVE
 
     return [verdict(ratio, differs) for ratio, differs in zip(ratios, holm(ratios), strict=True)]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from runner.analysis.contrasts import alike, fastest
 from runner.analysis.events import Event, first_samples
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.statistics import Ratio
@@ -22,6 +23,14 @@ class PingPong:
     trips: list[MeasuredRow]
     references: list[MeasuredRow]
     overhead: Ratio  # best round trip over best reference
+
+    @property
+    def rows(self) -> list[MeasuredRow]:
+        return [*self.trips, *self.references]
+
+    @property
+    def bests(self) -> tuple[MeasuredRow, MeasuredRow]:
+        return fastest(self.trips), fastest(self.references)
 
     @property
     def reference_text(self) -> str:
@@ -49,42 +58,50 @@ def ping_pongs(results: Results) -> list[PingPong]:
         if row.host_memory != "pinned" and not row.host_offset
     ]
     free = "protocol", "memory", "access", "batch", "threads", "queue_count", *HOST_COPY_KEYS
-    found = []
+    studies = []
     for group in alike(results, [*plain_trips, *launches] if plain_trips else [], *free):
         trips = [row for row in group if row.suits(View.ROUND_TRIPS)]
         references = [row for row in group if row.suits(View.BATCHES)]
         if trips and references:
             overhead = results.ratio(fastest(trips), fastest(references))
-            found.append(PingPong(trips, references, overhead.among(len(trips) * len(references))))
-    return found
+            studies.append(
+                PingPong(trips, references, overhead.among(len(trips) * len(references)))
+            )
+    return studies
 
 
 def outside_ping_pongs(results: Results) -> list[MeasuredRow]:
     """The cells that no ping-pong table shows."""
-    covered = {row for s in ping_pongs(results) for row in (*s.trips, *s.references)}
+    covered = {row for study in ping_pongs(results) for row in study.rows}
     return [row for row in results.ok if row not in covered]
 
 
-def overlap_verdict(results: Results, row: MeasuredRow) -> str:
+def overlap_verdict(results: Results, row: MeasuredRow) -> Finding:
+    """Its words follow "The kernels"."""
     rounds = results.rounds(row, "concurrency").values()
-    if not rounds and row.queue_profiling and row.can_overlap is None:
-        return "unknown: its commands are not the graph's kernels"
     if not rounds:
-        return "unknown: no valid timestamps" if row.queue_profiling else "unknown: not profiled"
-    overlapping = sum(value > OVERLAP for value in rounds)
-    if overlapping:
-        return (
-            "overlapped"
-            if overlapping == len(rounds)
-            else f"overlapped in {overlapping} of {len(rounds)} rounds"
-        )
+        return Finding(Tag.OVERLAP_UNKNOWN, f"unknown: {_why_unknown(row)}", [row])
+    if overlapping := sum(value > OVERLAP for value in rounds):
+        when = "" if overlapping == len(rounds) else f" in {overlapping} of {len(rounds)} rounds"
+        return Finding(Tag.OVERLAPPED, f"overlapped{when}", [row], rounds=overlapping)
+    return Finding(Tag.NO_OVERLAP, _how_they_ran(row), [row])
+
+
+def _why_unknown(row: MeasuredRow) -> str:
+    if not row.queue_profiling:
+        return "not profiled"
+    if row.can_overlap is None:
+        return "its commands are not the graph's kernels"
+    return "no valid timestamps"
+
+
+def _how_they_ran(row: MeasuredRow) -> str:
     if not row.can_overlap:
         return "ran in order, as their dependencies demand"
     if row.queue == "out_of_order":
         return "ran in order although out-of-order was asked for"
-    return (
-        "ran one at a time, on several queues" if present(row.queue_count) > 1 else "ran in order"
-    )
+    has_several = present(row.queue_count) > 1
+    return "ran one at a time, on several queues" if has_several else "ran in order"
 
 
 def overlapping_pairs(results: Results, row: MeasuredRow) -> tuple[list[str], list[str]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from runner.analysis.contrasts import alike, cost, fastest, figure, label, varying
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.statistics import Ratio
@@ -35,11 +36,11 @@ def _duels(results: Results, rows: list[MeasuredRow]) -> list[Duel]:
     )
     for row in rows:
         sizes[present(row.transfer_bytes)][row.access].append(row)
-    found = []
+    duels = []
     for ways in (sizes[size] for size in sorted(sizes) if len(sizes[size]) > 1):
         winner, loser, *_ = sorted(map(fastest, ways.values()), key=lambda row: row.median_us)
-        found.append(Duel(winner, loser, results.ratio(loser, winner).among(len(sizes))))
-    return found
+        duels.append(Duel(winner, loser, results.ratio(loser, winner).among(len(sizes))))
+    return duels
 
 
 def _span(duels: list[Duel]) -> str:
@@ -47,18 +48,20 @@ def _span(duels: list[Duel]) -> str:
     return f"at {first:,} bytes" if first == last else f"from {first:,} to {last:,} bytes"
 
 
-def map_or_copy(narrator: Narrator) -> Iterator[str]:
+def map_or_copy(narrator: Narrator) -> Iterator[Finding]:
     for group in alike(narrator.results, narrator.suiting(View.BYTES), *FREE):
         if not (duels := _duels(narrator.results, group)):
             continue
         stretches = itertools.groupby(duels, lambda duel: duel.verdict)
-        verdicts = [f"{verdict} {_span(list(own))}" for verdict, own in stretches]
+        verdicts = [f"{verdict} {_span(list(stretch))}" for verdict, stretch in stretches]
         winner, loser, ratio = duels[-1]
         names = [name for name in varying(narrator.results, group) if name != "transfer_bytes"]
         direction = DIRECTIONS[present(winner.transfer_direction)]
-        yield (
+        text = (
             f"{direction}{narrator.at(winner, *FREE, 'transfer_direction')}, {listed(verdicts)}. "
             f"At {winner.transfer_bytes:,} bytes, {label(winner, names)} takes {cost(winner)}, "
             f"which is {figure(winner.bandwidth_gb_s)} GB/s, and {label(loser, names)} {ratio} "
             f"as long: {cost(loser)}{caveat(ratio, loser, winner)}."
         )
+        speed = winner.bandwidth_gb_s
+        yield Finding(Tag.MAP_OR_COPY, text, [loser, winner], ratio=ratio, bandwidth_gb_s=speed)

@@ -51,13 +51,14 @@ def estimate(rounds: Iterable[float], unit: str = " µs", positive: bool = False
     return f"{figure(statistics.median(values))}{unit} {interval(low, high)}"
 
 
-def _departure(ratio: Ratio, top: MeasuredRow, bottom: MeasuredRow) -> float:
+def departure(ratio: Ratio, top: MeasuredRow, bottom: MeasuredRow) -> float:
+    """How far a ratio is from the quotient of its cells' medians, as a share."""
     return abs(ratio.shown * bottom.median_us / top.median_us - 1)
 
 
 def caveat(ratio: Ratio, top: MeasuredRow, bottom: MeasuredRow) -> str:
     """For a sentence that has the ratio and both medians. It is empty if they agree."""
-    if _departure(ratio, top, bottom) <= AGREEING:
+    if departure(ratio, top, bottom) <= AGREEING:
         return ""
     quotient = Ratio(top.median_us / bottom.median_us)
     return f" (the ratio is a mean over rounds; the medians give {quotient})"
@@ -68,13 +69,12 @@ def against(ratio: Ratio, top: MeasuredRow, bottom: MeasuredRow) -> str:
     return f"{cost(top)} against {cost(bottom)}{caveat(ratio, top, bottom)}"
 
 
-def ratio_notes(
-    ratios: Iterable[tuple[Ratio, MeasuredRow, MeasuredRow]], means: str = "geometric means"
-) -> list[str]:
-    """For a table that has these ratios, each beside its two cells. It is empty if all agree."""
-    widest = max((_departure(*found) for found in ratios), default=0)
-    cause = f"Ratios are {means} over the rounds, so they differ from the medians' quotients"
-    return [f"{cause}, here by up to {widest:.0%}."] if widest > AGREEING else []
+def time_unit(row: Row) -> str:
+    return f"µs per {row.presentation.unit or 'sample'}"
+
+
+def pause_of(row: Row) -> str:
+    return f"after a pause of {shown(row.idle_us)} µs" if row.idle_us else "back to back"
 
 
 def api_of(row: Row) -> str:

@@ -9,9 +9,10 @@ import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from runner import backends
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
 from runner.analysis.rows import Row, present
-from runner.analysis.tables import Table
+from runner.analysis.table import Table
 from runner.cli.arguments import Parser
 from runner.cli.progress import progress_display
 from runner.config.schema import Device
@@ -95,7 +96,8 @@ def _devices(devices: dict[str, list[Row]], results: Results, left_out: list[str
     system = ", ".join(f"{f.key.removeprefix('versions.')} {f.value}" for f in facts)
     header = ["column", "device", "platform", "driver", "clock"]
     body = [described(*device) for device in devices.items()]
-    return Table("Devices", header, body, len(header), [system, *map(_for_others, left_out)])
+    notes = [Finding(Tag.DEVICE, text) for text in (system, *map(_for_others, left_out))]
+    return Table("Devices", header, body, len(header), notes)
 
 
 def _answers(devices: dict[str, list[Row]], labels: list[str]) -> tuple[Table, Table]:

@@ -7,10 +7,11 @@ from pathlib import Path
 from runner.analysis import verdicts
 from runner.analysis.changes import what_changed
 from runner.analysis.compare import Sides, compare, counterparts, has_failed
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.rerun import Side, rerun_plan
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
-from runner.analysis.tables import Table
+from runner.analysis.table import Table
 from runner.analysis.verdicts import Verdicts
 from runner.cells.schema import FIELDS
 from runner.cells.tasks import Comparison
@@ -103,9 +104,9 @@ def _append(file: Path, lines: list[str]) -> None:
         ) from None
 
 
-def _as_markdown(found: Verdicts, edits: Table | None) -> list[str]:
-    table, (tally, *advice) = found.table, found.conclusion
-    notes = [f"{table.title}.", *advice, *table.notes, *found.warnings]
+def _as_markdown(outcome: Verdicts, edits: Table | None) -> list[str]:
+    table, (tally, *advice) = outcome.table, outcome.conclusion
+    notes = [Finding(Tag.CAPTION, f"{table.title}."), *advice, *table.notes, *outcome.warnings]
     lines = markdown_table(replace(table, title=tally, notes=notes))
     # Its commands name folders that a reader of the page does not have.
     return lines + (markdown_table(replace(edits, notes=[])) if edits else [])
@@ -115,7 +116,9 @@ def _portable_flags(given: argparse.Namespace) -> list[str]:
     """Those that decide the verdicts, less any that names a host."""
     conditions = [text for text in given.where if not text.startswith("host=")]
     flags = ["--threshold", f"{given.threshold * 100:g}%", "--max-time-s", f"{given.max_time_s:g}"]
-    return flags + ["--strict"] * given.strict + (["--where", *conditions] if conditions else [])
+    if given.strict:
+        flags.append("--strict")
+    return flags + (["--where", *conditions] if conditions else [])
 
 
 def _measured_again(
@@ -133,9 +136,9 @@ def _measured_again(
     with progress_display() as progress, steered(comparison) as steering:
         folder = sweep.start(plan, progress, steering).path
     lone = compare(old, new, (cell for cell in cells if not all(cell)), given.threshold, None)
-    found = verdicts.of_a_rerun(Results([folder]), given.threshold, lone)
-    warnings = [*found.warnings, *verdicts.left_out(old, new, lone), *shells.notes()]
-    return replace(found, warnings=warnings), folder
+    outcome = verdicts.of_a_rerun(Results([folder]), given.threshold, lone)
+    warnings = [*outcome.warnings, *verdicts.left_out(old, new, lone), *shells.notes()]
+    return replace(outcome, warnings=warnings), folder
 
 
 def _read_flags(words: list[str]) -> argparse.Namespace:
@@ -155,15 +158,15 @@ def main(words: list[str]) -> int:
         _append(given.markdown, [])  # so that a bad path is refused before any measuring
     cells = _picked(old, new, list(counterparts(old, new, given.rerun)), given.where)
     if given.rerun:
-        found, folder = _measured_again(old, new, cells, given)
+        outcome, folder = _measured_again(old, new, cells, given)
     else:
         changes = compare(old, new, cells, given.threshold, given.drift)
-        found, folder = verdicts.of_two_runs(old, new, changes, given.threshold), None
+        outcome, folder = verdicts.of_two_runs(old, new, changes, given.threshold), None
     if edits := what_changed(old, new, cells):
         show_table(edits, most=None)
     else:
         print("Nothing changed in the provenance, the kernels or their settings.")
-    show_verdicts(found, folder)
+    show_verdicts(outcome, folder)
     if given.markdown:
-        _append(given.markdown, _as_markdown(found, edits))
-    return int(has_failed(found.changes, given.strict))
+        _append(given.markdown, _as_markdown(outcome, edits))
+    return int(has_failed(outcome.changes, given.strict))

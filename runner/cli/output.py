@@ -1,6 +1,7 @@
 """What a command prints when it ends."""
 
 import sys
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -8,13 +9,15 @@ from rich.console import Console
 from rich.text import Text
 
 from runner.analysis.advice import advice_tables
+from runner.analysis.finding import Tag
 from runner.analysis.findings import answer_and_further
 from runner.analysis.limits import is_over_limit, limit_tables
 from runner.analysis.masking import Mask
 from runner.analysis.overrides import override, settings_in
 from runner.analysis.problems import Problem, as_lines, unmeasured
 from runner.analysis.results import Results
-from runner.analysis.tables import Table, result_tables
+from runner.analysis.table import Table
+from runner.analysis.tables import result_tables
 from runner.analysis.verdicts import Verdicts
 from runner.analysis.warnings import warnings
 from runner.cells.secrets import secret_values
@@ -45,10 +48,10 @@ def show_table(table: Table, most: int | None = MOST_ROWS) -> None:
     if len(rows) < len(table.rows):
         print(f"... and {len(table.rows) - len(rows):,} more rows, which `launchlab report` has.")
     for note in table.notes:
-        print(*([note] if note.startswith(" ") else _sentence(note)), sep="\n")
+        print(*([note] if note.tag is Tag.COMMAND else _sentence(note)), sep="\n")
 
 
-def show_list(title: str, items: list[str]) -> None:
+def show_list(title: str, items: Sequence[str]) -> None:
     if items:
         _show_title(title)
         for item in items:
@@ -66,9 +69,9 @@ def show_ending(ending: Ending) -> int:
         show_table(table)
     problems = unmeasured(results)
     lines = [_problem(problem) for problem in problems[:MOST_REASONS]]
-    show_list(
-        "Not measured", lines + ["... and more, in summary.parquet"] * (len(problems) > len(lines))
-    )
+    if len(problems) > MOST_REASONS:
+        lines.append("... and more, in summary.parquet")
+    show_list("Not measured", lines)
     answer, further = answer_and_further(results)
     show_list("Further findings" if answer else "Findings", further)
     show_list("Warnings", warnings(results))
@@ -86,11 +89,11 @@ def show_ending(ending: Ending) -> int:
     return 1 if has_failed or ending.missing or is_over_limit(results) or not results.ok else 0
 
 
-def show_verdicts(found: Verdicts, folder: Path | None) -> None:
+def show_verdicts(verdicts: Verdicts, folder: Path | None) -> None:
     """`folder` has what was measured for them."""
-    show_table(found.table, most=None)
-    show_list("Warnings", found.warnings)
-    print("", *(line for text in found.conclusion for line in _sentence(text)), sep="\n")
+    show_table(verdicts.table, most=None)
+    show_list("Warnings", verdicts.warnings)
+    print("", *(line for text in verdicts.conclusion for line in _sentence(text)), sep="\n")
     if folder:
         print(f"Results: {folder}")
 

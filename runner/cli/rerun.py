@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.pairs import MOST_LOOKS, undecided
 from runner.analysis.results import Results
 from runner.cells.tasks import Comparison
@@ -50,16 +51,17 @@ class Shells:
     restored: list[str]  # each side gets the value that it had, or none
     local: list[str]  # these say where things are on a host, so this shell's values apply
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Finding]:
         restored = [
             f"Each side ran with the {name} of its own shell, or without it if that had none."
             for name in self.restored
         ]
-        return restored + [
+        local = [
             f"Both sides ran with this shell's {name}, which is not what both had. To compare its "
             f"values, set them as +env.{name}."
             for name in self.local
         ]
+        return [Finding(Tag.SHELL_VARIABLE, text) for text in restored + local]
 
 
 def shells_of(old: Results, new: Results) -> Shells:

@@ -10,7 +10,7 @@ from runner.analysis.contrasts import figure, heading, label, short_labels, vary
 from runner.analysis.distributions import EDGES_US, histograms
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow
-from runner.analysis.tables import time_unit
+from runner.analysis.wording import time_unit
 from runner.report.drawing import (
     COLOURS,
     GREY,

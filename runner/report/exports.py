@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from runner.analysis.contrasts import shown
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
-from runner.analysis.tables import Table
+from runner.analysis.table import Table
 from runner.report.page import Contents
 from runner.report.subject import Listing
 
@@ -37,7 +38,9 @@ def _shortened(table: Table) -> Table:
     if len(table.rows) <= MOST_ROWS:
         return table
     note = f"The first {MOST_ROWS} of {len(table.rows):,} rows; the CSV file has all."
-    return replace(table, rows=table.rows[:MOST_ROWS], notes=[*table.notes, note])
+    return replace(
+        table, rows=table.rows[:MOST_ROWS], notes=[*table.notes, Finding(Tag.CAPTION, note)]
+    )
 
 
 def _fenced(text: str, language: str) -> list[str]:

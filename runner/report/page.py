@@ -8,12 +8,14 @@ import jinja2
 from runner.analysis import verdicts
 from runner.analysis.advice import advice_tables
 from runner.analysis.contrasts import shown
+from runner.analysis.finding import Finding
 from runner.analysis.findings import findings
 from runner.analysis.limits import limit_tables
 from runner.analysis.pairs import threshold_of
 from runner.analysis.problems import Problem, unmeasured
 from runner.analysis.results import Results
-from runner.analysis.tables import Table, result_tables
+from runner.analysis.table import Table
+from runner.analysis.tables import result_tables
 from runner.analysis.warnings import warnings
 from runner.analysis.wording import device_and_driver
 from runner.inputs.files import Recipe
@@ -42,8 +44,8 @@ class Contents:
     results: Results
     title: str
     overview: str
-    findings: list[str]
-    warnings: list[str]
+    findings: list[Finding]
+    warnings: list[Finding]
     tables: list[Table]
     problems: list[Problem]
     sources: list[Listing]
@@ -59,8 +61,8 @@ def gather(results: Results) -> Contents:
         said = findings(results)
         tables = [*limit_tables(results), *advice_tables(results), *result_tables(results)]
     else:
-        found = verdicts.of_a_rerun(results, threshold)
-        said, tables = found.conclusion, [found.table]
+        comparison = verdicts.of_a_rerun(results, threshold)
+        said, tables = comparison.conclusion, [comparison.table]
     return Contents(
         results=results,
         title=subject.title_of(results, runs),

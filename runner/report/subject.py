@@ -11,7 +11,7 @@ from runner.analysis.masking import Mask
 from runner.analysis.pairs import side_of
 from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row
-from runner.analysis.tables import Table
+from runner.analysis.table import Table
 from runner.cells.schema import EFFORT_KEYS
 from runner.report.runs import Run
 from runner.store.settings import by_name

@@ -3,7 +3,8 @@
 import pytest
 from rich.cells import cell_len
 
-from runner.analysis.tables import Table
+from runner.analysis.finding import Finding, Tag
+from runner.analysis.table import Table
 from runner.cli.layout import table_lines
 from runner.cli.output import show_list, show_table
 
@@ -31,7 +32,8 @@ def test_a_table_that_fits_is_left_alone():
 def test_sentences_wrap_only_on_a_terminal_and_commands_never(capsys, monkeypatch, is_terminal):
     monkeypatch.setattr("sys.stdout.isatty", lambda: is_terminal)
     sentence, command = "word " * 40 + "end.", "  launchlab" + " key=value" * 20
-    show_table(Table("Title", ["a"], [["b"]], 1, [sentence, command]))
+    notes = [Finding(Tag.CAPTION, sentence), Finding(Tag.COMMAND, command)]
+    show_table(Table("Title", ["a"], [["b"]], 1, notes))
     show_list("Findings", [sentence])
     printed = capsys.readouterr().out
     assert command in printed

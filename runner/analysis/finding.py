@@ -1,0 +1,104 @@
+"""One thing that the analysis says: a sentence, and the same as data."""
+
+from collections.abc import Iterable, Mapping
+from enum import Enum, auto
+from typing import Self
+
+from runner.analysis.rows import Row
+from runner.analysis.statistics import Ratio
+
+Figure = float | Ratio
+
+
+class Tag(Enum):
+    """What kind of thing a finding says."""
+
+    # Which cell to use.
+    FASTEST = auto()
+    TIED = auto()
+    UNSURE = auto()  # the rounds are too few or too noisy to tell cells apart
+    CHANGE_WAY = auto()  # another way to drive the work beats the one as written
+    KEEP_WAY = auto()
+    FASTEST_PLACE = auto()
+    BEATS_HOST = auto()
+    LOSES_TO_HOST = auto()
+    MAP_OR_COPY = auto()
+
+    # What a setting costs.
+    EFFECT = auto()
+    NO_EFFECT = auto()
+    UNCLEAR_EFFECT = auto()
+    WIDEST_GAP = auto()
+    APIS = auto()
+    BATCHING = auto()
+    TOO_SMALL = auto()
+
+    # Where the time goes.
+    TIME_TAKEN = auto()
+    TIMELINE = auto()
+    ROUND_TRIP = auto()
+    START_UP = auto()
+    LONGEST_COMMAND = auto()
+    DEVICE_IDLE = auto()
+    COPY_OVERLAP = auto()
+    ENQUEUE_TREND = auto()
+    OVERLAPPED = auto()
+    NO_OVERLAP = auto()
+    OVERLAP_UNKNOWN = auto()
+    OVERLAPPING_PAIRS = auto()
+
+    # Reasons to distrust a figure.
+    FILES_AMISS = auto()
+    USED_UP = auto()
+    OTHER_RESULTS = auto()
+    UNENDED = auto()
+    FOREKNOWLEDGE = auto()
+    BUSY_CORES = auto()
+    LIKE_REPLIES = auto()
+    FEW_ROUNDS = auto()
+    NOISE = auto()
+    CLOCK_DRIFT = auto()
+    TWO_MODES = auto()
+    INVALID_STAMPS = auto()
+    NEAR_FLOOR = auto()
+    INCIDENT = auto()
+
+    # What a comparison of two runs comes to.
+    TALLY = auto()
+    INCONCLUSIVE = auto()
+    NEWLY_FAILS = auto()
+    CHECK_LOST = auto()
+    NOTHING_COMPARED = auto()
+    MAYBE_RENAMED = auto()
+    LEFT_OUT = auto()
+    SHELL_VARIABLE = auto()
+
+    # Only under a table.
+    CAPTION = auto()  # how to read it
+    DEVICE = auto()
+    NOT_VERIFIED = auto()
+    MEAN_RATIOS = auto()
+    BURNS_A_CORE = auto()
+    COMMAND = auto()  # for a shell, so it is never wrapped
+
+
+class Finding(str):
+    """It prints as its text, and equals any with that text, so that nothing is said twice.
+
+    Code tells findings apart by their tags, and never by their words.
+    """
+
+    tag: Tag
+    cells: tuple[Row, ...]  # beside a figure named `ratio`, its top and then its bottom
+    figures: Mapping[str, Figure]  # by names that end in their unit, as those of columns do
+
+    def __new__(
+        cls, tag: Tag, text: str, cells: Iterable[Row] = (), /, **figures: Figure | None
+    ) -> Self:
+        finding = super().__new__(cls, text)
+        finding.tag, finding.cells = tag, tuple(cells)
+        finding.figures = {name: value for name, value in figures.items() if value is not None}
+        return finding
+
+    def followed_by(self, sentence: str) -> "Finding":
+        return Finding(self.tag, f"{self} {sentence}", self.cells, **self.figures)
