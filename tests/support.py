@@ -37,7 +37,8 @@ def table_of(summary, name):
 
 
 def warnings_about(summary, text):
-    return [own for own in warnings(Results([Path(summary.attrs["folder"])])) if text in own]
+    results = Results([Path(summary.attrs["folder"])])
+    return [warning for warning in warnings(results) if text in warning]
 
 
 def cli(*words, env=None, **options):

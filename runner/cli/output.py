@@ -59,12 +59,7 @@ def show_list(title: str, items: Sequence[str]) -> None:
             print("- " + "\n  ".join(lines))
 
 
-def show_ending(ending: Ending) -> int:
-    resume = resume_command(ending.path)
-    if ending.is_detached:
-        print(f"Submitted. Collect the results with: {resume}")
-        return 0
-    results = Results([ending.path])
+def show_results(results: Results) -> None:
     for table in result_tables(results):
         show_table(table)
     problems = unmeasured(results)
@@ -80,6 +75,15 @@ def show_ending(ending: Ending) -> int:
     show_list("Answer", answer)  # at the end, where it stays on the screen
     for table in limit_tables(results):
         show_table(table)
+
+
+def show_ending(ending: Ending) -> int:
+    resume = resume_command(ending.path)
+    if ending.is_detached:
+        print(f"Submitted. Collect the results with: {resume}")
+        return 0
+    results = Results([ending.path])
+    show_results(results)
     if ending.precision:
         print(f"\n{ending.precision}")
     if ending.missing:

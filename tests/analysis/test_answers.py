@@ -1,19 +1,27 @@
 """What a run says first, and what stays on the screen when it ends."""
 
+import functools
 import re
 import shutil
 
 import pytest
 
 from runner.analysis.advice import advice_tables
+from runner.analysis.contrasts import cost
+from runner.analysis.finding import Tag
 from runner.analysis.findings import findings
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
 from runner.cli.layout import wrapped
-from runner.cli.output import show_ending
-from runner.schedule.sweep import Ending
+from runner.cli.output import show_results
 from tests.support import ROOT
-from tests.synthetic import launches_per_wait, made_up_run
+from tests.synthetic import (
+    RunInMemory,
+    launches_per_wait,
+    made_up,
+    one_launch,
+    tagged,
+)
 
 
 def sample_us(c):
@@ -43,21 +51,25 @@ def test_every_study_is_tried():
     assert sorted(STUDIES) == sorted(path.stem for path in ROOT.glob("conf/experiment/*.yaml"))
 
 
+def with_a_kernel_on_each_queue(config, times):
+    return one_launch(config, times, concurrency=config.queue.count, can_overlap=True)
+
+
 @pytest.mark.parametrize("study", STUDIES)
 def test_a_copy_of_a_study_ends_with_its_answer(tmp_path, capsys, study):
-    (tmp_path / "conf/experiment").mkdir(parents=True)
-    shutil.copy(ROOT / f"conf/experiment/{study}.yaml", tmp_path / "conf/experiment/mine.yaml")
-    words = ["experiment=mine", "rounds=6", *["backend=opencl"] * (study == "lowest_latency")]
-    folder = made_up_run(tmp_path / "run", words, sample_us, configs=tmp_path / "conf")
-    results = Results([folder])
-    if study == "queue_order":  # made-up timestamps tell no concurrency
-        results = with_concurrency(results, lambda row: row.queue_count)
+    (tmp_path / "experiment").mkdir()
+    shutil.copy(ROOT / f"conf/experiment/{study}.yaml", tmp_path / "experiment/mine.yaml")
+    words = ["experiment=mine", "rounds=6"]
+    if study == "lowest_latency":
+        words.append("backend=opencl")
+    profile = with_a_kernel_on_each_queue if study == "queue_order" else one_launch
+    results = made_up(words, sample_us, configs=tmp_path, profile=profile)
     first = findings(results)[0]
     assert re.match(STUDIES[study], first)
 
-    show_ending(Ending(folder, missing=0, is_detached=False))
+    show_results(results)
     tables, _, answer = capsys.readouterr().out.partition("\nAnswer\n")
-    assert study == "queue_order" or answer.startswith(f"- {first}\n")
+    assert answer.startswith(f"- {first}\n")
     assert sum(len(wrapped(line, 78)) for line in answer.splitlines()) < 22
     shown = [*result_tables(results), *advice_tables(results)]
     sentences = {note for table in shown for note in table.notes}
@@ -67,21 +79,11 @@ def test_a_copy_of_a_study_ends_with_its_answer(tmp_path, capsys, study):
     assert study != "lowest_latency" or len(lines) < 90
 
 
-def with_concurrency(results, degree):
-    for row in results.ok:
-        row.concurrency, row.can_overlap = degree(row), True
-    measured = results.rounds
-    results.rounds = lambda row, column="median_us": (
-        dict.fromkeys(range(6), row.value(column))
-        if column == "concurrency"
-        else measured(row, column)
-    )
-    return results
-
-
-def test_kernels_that_do_not_overlap(tmp_path):
-    results = Results([made_up_run(tmp_path, ["experiment=queue_order"], lambda _: 10)])
-    assert findings(with_concurrency(results, lambda _: 1))[0] == (
+def test_kernels_that_do_not_overlap():
+    profile = functools.partial(one_launch, concurrency=1, can_overlap=True)
+    first = findings(made_up(["experiment=queue_order"], profile=profile))[0]
+    assert first.tag is Tag.NO_OVERLAP
+    assert first == (
         "No, the kernels did not overlap. They ran in order although out-of-order was asked for "
         "(queue=out_of_order queue.count=1)."
     )
@@ -98,35 +100,41 @@ def test_kernels_that_do_not_overlap(tmp_path):
         (["experiment=stencil", "sync=finish,poll"], "Back to back, no way "),
     ],
 )
-def test_plain_sweeps_and_loops(tmp_path, words, start):
-    run = made_up_run(tmp_path, words, sample_us, noise=0.001, configs=ROOT / "examples")
-    assert findings(Results([run]))[0].startswith(start)
+def test_plain_sweeps_and_loops(words, start):
+    results = made_up(words, sample_us, noise=0.001, configs=ROOT / "examples")
+    assert findings(results)[0].startswith(start)
 
 
-def test_the_faster_place_may_depend_on_the_size(tmp_path):
+def test_the_faster_place_may_depend_on_the_size():
     costs = {"big": lambda _: 20, "small": lambda config: config.kernel.items / 4}
-    runs = [made_up_run(tmp_path / n, ["kernel.items=16,1024"], costs[n]) for n in costs]
+    runs = [RunInMemory(["kernel.items=16,1024"], costs[name], name) for name in costs]
     little, much, cause = findings(Results(runs))[:3]
+    assert (little.tag, much.tag, cause.tag) == (
+        Tag.FASTEST_PLACE,
+        Tag.FASTEST_PLACE,
+        Tag.TOO_SMALL,
+    )
     assert little.startswith("At 16 items, small is fastest, and big takes ")
-    assert much.startswith("At 1,024 items, big is fastest, and small takes 12.")
-    assert "too small to fill the device" in cause
+    assert [(row.run, row.kernel_items) for row in much.cells] == [("small", 1024), ("big", 1024)]
+    assert much.figures["ratio"].value == pytest.approx(12.8, rel=0.02)
 
 
 @pytest.mark.parametrize(
     "words", [["engine=native,python"], ["protocol=pingpong", "sync=finish,poll"]]
 )
 @pytest.mark.parametrize("agrees", [True, False])
-def test_a_ratio_agrees_with_its_medians_or_says_why(tmp_path, words, agrees):
+def test_a_ratio_agrees_with_its_medians_or_says_why(words, agrees):
     def costs(config):
         return 10 if config.engine == "python" or config.sync.name == "poll" else 50
 
-    results = Results([made_up_run(tmp_path, words, costs)])
+    results = made_up(words, costs)
     if not agrees:  # one slow round moves a mean, and not a median
         results.rounds(results.ok[0], "sample_median_us")[0] *= 3
     first = findings(results)[0]
-    ratio = float(re.search(r"([\d.]+)×", first)[1])
-    top, bottom = map(float, re.search(r"([\d.]+) µs \S+ \S+ against ([\d.]+)", first).groups())
-    assert (ratio == pytest.approx(top / bottom, rel=0.03)) == agrees
+    top, bottom = first.cells
+    quotient = top.median_us / bottom.median_us
+    assert (first.figures["ratio"].value == pytest.approx(quotient, rel=0.03)) == agrees
+    assert f"{cost(top)} against {cost(bottom)}" in first
     assert ("the medians give" in first) != agrees
     for table in (*result_tables(results), *advice_tables(results)):
-        assert any("geometric means" in note for note in table.notes) != agrees
+        assert bool(tagged(Tag.MEAN_RATIOS, table.notes)) != agrees

@@ -3,15 +3,19 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from runner.__main__ import main
 from runner.analysis import commands
 from runner.analysis.events import Event
+from runner.analysis.finding import Tag
 from runner.analysis.findings import findings
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
+from runner.records.measurements import Occupancy
 from runner.worker.occupancy import enqueue_trend, occupancy
 from tests.support import measure, write
+from tests.synthetic import made_up, one_launch, tagged
 
 
 def test_idle_time_and_overlap():
@@ -38,6 +42,20 @@ def test_a_gap_is_time_in_which_nothing_ran():
     assert found == [(1, 5, None, 0.5), (2, 2, 2, 0.2)]
 
 
+def test_copies_that_overlap_and_a_submission_that_slows():
+    def profile(config, times):
+        return one_launch(config, times, occupancy=Occupancy(10, 40, 2))
+
+    said = findings(made_up(["protocol=sequence", "queue.profiling=true"], profile=profile))
+    figures = {finding.tag: finding.figures for finding in said}
+    assert figures[Tag.LONGEST_COMMAND] == pytest.approx({"device_us": 1, "share": 0.1}, rel=0.03)
+    assert (figures[Tag.COPY_OVERLAP], figures[Tag.ENQUEUE_TREND]) == (
+        {"percent": 40},
+        {"factor": 2},
+    )
+    assert tagged(Tag.ENQUEUE_TREND, said)[0].startswith("Submission slows along the loop")
+
+
 def test_a_long_kernel_and_a_pause_are_found(tmp_path, driver):
     steps = """
         steps:
@@ -60,10 +78,14 @@ def test_a_long_kernel_and_a_pause_are_found(tmp_path, driver):
         ["read sums (step 6)", "1"],
     ]
     assert float(table.rows[2][3].replace(",", "")) >= 20_000
-    said = " ".join(findings(results))
-    assert "spends longest on launch busy (step 5)" in said
-    assert "waits longest before launch busy" in said
-    assert "Copies and kernels did not overlap." in table.notes
-    assert "along the loop" in " ".join(table.notes)
+    (longest,) = tagged(Tag.LONGEST_COMMAND, findings(results))
+    assert "spends longest on launch busy (step 5)" in longest
+    assert "waits longest before launch busy" in longest
+    assert [note.tag for note in table.notes] == [
+        Tag.DEVICE_IDLE,
+        Tag.COPY_OVERLAP,
+        Tag.ENQUEUE_TREND,
+    ]
+    assert table.notes[1] == "Copies and kernels did not overlap."
     assert main(["report", str(folder)]) == 0
     assert "idle before it" in (folder / "report.html").read_text()

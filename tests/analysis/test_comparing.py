@@ -9,16 +9,22 @@ from dataclasses import replace
 import pytest
 
 from runner.__main__ import main
-from runner.analysis.compare import counterparts
+from runner.analysis.changes import what_changed
+from runner.analysis.compare import compare, counterparts, has_failed
+from runner.analysis.finding import Tag
 from runner.analysis.rerun import Side
 from runner.analysis.results import Results
+from runner.analysis.statistics import THRESHOLD, Verdict
+from runner.analysis.verdicts import of_two_runs
+from runner.cli.where import matching
 from runner.host import provenance
 from runner.host.devices import choose
 from runner.host.variables import driver_variables
 from runner.records.requests import Selection
+from runner.report.runs import runs_of
 from runner.store.folder import reopen_folder
-from tests.support import ROOT, cli, measure, quickened, write
-from tests.synthetic import made_up_run
+from tests.support import ROOT, cli, quickened, write
+from tests.synthetic import made_up, made_up_run, tagged
 
 KERNEL = """\
 file: scale.cl
@@ -36,14 +42,65 @@ FILES = {
 }
 
 
-def compared(tmp_path, capsys, edits, old_words=(), new_words=()):
-    configs = write(tmp_path / "conf", FILES)
-    for name, words, factor in (("old", old_words, 1), ("new", new_words, 2)):
-        words = ["kernel=scale", "batch=1,4", *words]
-        made_up_run(tmp_path / name, words, lambda c, f=factor: f * c.batch**2, configs=configs)
-        write(configs, edits)
-    status = main(["compare", str(tmp_path / "old"), str(tmp_path / "new")])
-    return status, capsys.readouterr().out
+def verdicts_on(old, new):
+    changes = compare(old, new, counterparts(old, new), THRESHOLD, drift=None)
+    return of_two_runs(old, new, changes, THRESHOLD)
+
+
+def tally(old, new):
+    return verdicts_on(old, new).conclusion[0].figures
+
+
+def changed(old, new):
+    """Each key's old and new value."""
+    table = what_changed(old, new, list(counterparts(old, new)))
+    return {key: (before, after) for key, before, after in table.rows}
+
+
+def before_and_after(tmp_path, edits, old_words=(), new_words=()):
+    """Two runs, of which the second comes after the edits and takes twice as long."""
+    words, configs = ["kernel=scale", "batch=1,4"], write(tmp_path / "conf", FILES)
+    old = made_up([*words, *old_words], lambda c: c.batch**2, configs=configs)
+    write(configs, edits)
+    return old, made_up([*words, *new_words], lambda c: 2 * c.batch**2, configs=configs)
+
+
+@pytest.mark.parametrize(
+    ("new_cost", "noise", "verdict", "fails", "fails_if_strict"),
+    [
+        (10, 0.005, Verdict.SAME, False, False),
+        (12, 0.005, Verdict.SLOWER, True, True),
+        (8, 0.005, Verdict.FASTER, False, False),
+        (11, 0.3, Verdict.INCONCLUSIVE, False, True),
+        ("it broke", 0.005, Verdict.NEWLY_FAILS, True, True),
+        (None, 0.005, Verdict.MISSING, False, True),
+    ],
+)
+def test_each_verdict(new_cost, noise, verdict, fails, fails_if_strict):
+    old = made_up(["label=a,b"], noise=noise)
+    labels = ["label=a,b" if new_cost else "label=a"]
+    elsewhere = {"noise": noise, "seed": 1, "driver": "2", "host": "other"}
+    new = made_up(labels, lambda c: new_cost if c.label == "b" else 10, **elsewhere)
+    verdicts = verdicts_on(old, new)
+    assert verdicts.table.rows[1][:2] == ["b", verdict]
+    assert has_failed(verdicts.changes, is_strict=False) == fails
+    assert has_failed(verdicts.changes, is_strict=True) == fails_if_strict
+    assert changed(old, new)["devices.m:0.driver_version"] == ("1", "2")
+
+
+def test_the_command_takes_its_flags_and_fails_with_nothing_in_common(tmp_path, capsys):
+    old = str(made_up_run(tmp_path / "old", ["label=a,b"], lambda _: 10))
+    new = str(made_up_run(tmp_path / "new", ["label=a,b"], lambda _: 12, driver="2"))
+    assert main(["compare", old, new]) == 1
+    lines = [line.split()[:3] for line in capsys.readouterr().out.splitlines()]
+    assert ["devices.m:0.driver_version", "1", "2"] in lines
+    assert ["b", "slower", "1.20×"] in lines
+    assert main(["compare", old, new, "--drift", "10%"]) == 0
+    assert main(["compare", old, new, "--drift", "10%", "--strict"]) == 1
+    assert main(["compare", old, new, "--threshold", "30%", "--strict", "--where", "label=a"]) == 0
+    assert "At a threshold of 30%: 1 same\n" in capsys.readouterr().out
+    other = made_up_run(tmp_path / "other", ["batch=2"], lambda _: 10)
+    assert main(["compare", old, str(other)]) == 1
 
 
 @pytest.mark.parametrize(
@@ -56,12 +113,12 @@ def compared(tmp_path, capsys, edits, old_words=(), new_words=()):
         ({"kernel/scale.yaml": KERNEL + "  z: {type: int}"}, "kernel.args.z"),
     ],
 )
-def test_a_kernel_is_compared_with_itself_before_an_edit(tmp_path, capsys, edits, key):
-    status, printed = compared(tmp_path, capsys, edits)
-    assert status == 1
-    assert f"\n{key} " in printed
-    ratios = [float(word[:-1]) for word in printed.split() if word.endswith("×")]
-    assert ratios == pytest.approx([2, 2], rel=0.03)
+def test_a_kernel_is_compared_with_itself_before_an_edit(tmp_path, edits, key):
+    old, new = before_and_after(tmp_path, edits)
+    assert key in changed(old, new)
+    changes = verdicts_on(old, new).changes
+    assert has_failed(changes, is_strict=False)
+    assert [change.ratio.value for change in changes] == pytest.approx([2, 2], rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -75,18 +132,15 @@ def test_a_kernel_is_compared_with_itself_before_an_edit(tmp_path, capsys, edits
 )
 def test_a_rerun_pairs_across_any_key_that_is_not_swept_in_both(tmp_path, old, new, pairs):
     configs = write(tmp_path / "conf", FILES)
-    for name, cases in (("old", old), ("new", new)):
-        made_up_run(tmp_path / name, [f"sweep.cases=[{cases}]"], lambda c: 1, configs=configs)
-    cells = counterparts(Results([tmp_path / "old"]), Results([tmp_path / "new"]), True)
-    assert sum(map(all, cells)) == pairs
+    runs = (made_up([f"sweep.cases=[{cases}]"], configs=configs) for cases in (old, new))
+    assert sum(map(all, counterparts(*runs, across_keys=True))) == pairs
 
 
-def test_a_check_that_an_edit_removed_is_pointed_out(tmp_path, capsys):
-    for name, verified in (("old", True), ("new", None)):
-        made_up_run(tmp_path / name, [], lambda c: 1, verified=lambda _, own=verified: own)
-    for sides, is_said in ((("old", "new"), True), (("new", "old"), False)):
-        main(["compare", *(str(tmp_path / side) for side in sides)])
-        assert ("is checked less than the old" in capsys.readouterr().out) == is_said
+def test_a_check_that_an_edit_removed_is_pointed_out():
+    checked, unchecked = made_up([], verified=lambda _: True), made_up([])
+    (finding,) = tagged(Tag.CHECK_LOST, verdicts_on(checked, unchecked).conclusion)
+    assert list(finding.cells) == unchecked.rows
+    assert not tagged(Tag.CHECK_LOST, verdicts_on(unchecked, checked).conclusion)
 
 
 def test_a_rerun_finds_a_device_whose_name_is_part_of_anothers(tmp_path):
@@ -104,70 +158,60 @@ def test_a_rerun_finds_a_device_whose_name_is_part_of_anothers(tmp_path):
     assert choose([longer, plain], task.choice) == [plain]
 
 
-def test_swept_data_files_keep_their_names_across_an_edit(tmp_path, capsys):
+def test_swept_data_files_keep_their_names_across_an_edit(tmp_path):
     data = write(tmp_path / "data", {"a.csv": "1\n" * 64, "b.csv": "2\n" * 64})
     word = f"kernel.args.x.init={data / 'a.csv'},{data / 'b.csv'}"
     edits = {"kernel/by.h": "// Edited", "../data/b.csv": "3\n" * 64}
-    _, printed = compared(tmp_path, capsys, edits, [word], [word])
-    assert "5%: 4 slower\n" in printed
-    assert main(["compare", *[str(tmp_path / "new")] * 2, "--where", word.partition(",")[0]]) == 0
-    assert "5%: 2 " in capsys.readouterr().out
+    old, new = before_and_after(tmp_path, edits, [word], [word])
+    assert tally(old, new) == {"slower": 4}
+    assert len(matching(new, new.rows, [word.partition(",")[0]])) == 2
 
 
-def test_a_loop_is_not_named_after_a_kernel_that_it_never_launches(tmp_path, capsys):
-    configs = write(
-        tmp_path / "conf", FILES | {"sequence/own.yaml": "steps: [launch: scale, finish]"}
-    )
+def test_a_loop_is_not_named_after_a_kernel_that_it_never_launches(tmp_path):
+    files = FILES | {"sequence/own.yaml": "steps: [launch: scale, finish]"}
     cases = "sweep.cases=[{kernel:busy},{kernel:scale},{protocol:sequence,sequence:own}]"
-    made_up_run(tmp_path / "run", [cases], lambda c: 1, configs=configs)
-    main(["compare", *[str(tmp_path / "run")] * 2])
-    lines = [line.split()[:2] for line in capsys.readouterr().out.splitlines()]
-    assert ["sequence", "own"] in lines
-    assert main(["report", str(tmp_path / "run")]) == 0
-    assert "kernel void vector_add" not in (tmp_path / "run" / "report.md").read_text()
+    results = made_up([cases], configs=write(tmp_path, files))
+    loop = verdicts_on(results, results).table.rows[-1]
+    assert " ".join(loop).split()[:2] == ["sequence", "own"]
+    (run,) = runs_of(results)
+    assert sorted(source.file for source in run.sources) == ["busy.cl", "scale.cl"]
 
 
-def test_cells_of_other_sizes_or_other_swept_values_are_not_paired(tmp_path, capsys):
+def test_cells_of_other_sizes_or_other_swept_values_are_not_paired(tmp_path):
     edits = {"kernel/scale.yaml": KERNEL.replace("64", "32"), "kernel/x.csv": "1\n" * 32}
-    _, printed = compared(tmp_path / "a", capsys, edits)
-    assert "nothing was compared" in printed
-    assert ["kernel.items", "64", "32"] in [line.split() for line in printed.splitlines()]
+    runs = before_and_after(tmp_path / "a", edits)
+    assert tagged(Tag.NOTHING_COMPARED, verdicts_on(*runs).conclusion)
+    assert changed(*runs)["kernel.items"] == ("64", "32")
     sweeps = ["kernel.defines.BY=2,3"], ["kernel.defines.BY=2,4"]
-    _, printed = compared(tmp_path / "b", capsys, {"kernel/by.h": "// Edited"}, *sweeps)
-    assert "2 slower, 2 missing, 2 new" in printed
+    runs = before_and_after(tmp_path / "b", {"kernel/by.h": "// Edited"}, *sweeps)
+    assert tally(*runs) == {"slower": 2, "missing": 2, "new": 2}
 
 
-def test_an_edit_to_a_work_group_size_that_follows_a_sweep(tmp_path, capsys):
+def test_an_edit_to_a_work_group_size_that_follows_a_sweep(tmp_path):
     sweep = ["kernel.defines.BY=2,4"]
     sizes = [*sweep, "kernel.local_size=[BY]"], [*sweep, "kernel.local_size=[8*BY]"]
-    assert "4 slower" in compared(tmp_path, capsys, {}, *sizes)[1]
+    assert tally(*before_and_after(tmp_path, {}, *sizes)) == {"slower": 4}
 
 
-def test_a_change_in_effort_is_named(tmp_path, capsys):
-    _, printed = compared(tmp_path, capsys, {}, [], ["warmup_ms=0"])
-    assert ["effort.warmup_ms", "10", "0"] in [line.split() for line in printed.splitlines()]
+def test_a_change_in_effort_is_named():
+    assert changed(made_up([]), made_up(["warmup_ms=0"])) == {"effort.warmup_ms": ("10", "0")}
 
 
-def test_a_variable_of_the_cells_is_named(tmp_path, capsys):
-    _, printed = compared(tmp_path, capsys, {}, ["+env.FAST=0"], ["+env.FAST=1"])
-    assert ["env.FAST", "0", "1"] in [line.split() for line in printed.splitlines()]
-    assert "2 slower" in printed
+def test_a_variable_of_the_cells_is_named(tmp_path):
+    runs = before_and_after(tmp_path, {}, ["+env.FAST=0"], ["+env.FAST=1"])
+    assert changed(*runs) == {"env.FAST": ("0", "1")}
+    assert tally(*runs) == {"slower": 2}
 
 
-def test_intels_debug_keys_are_named(tmp_path, monkeypatch, capsys, intel):
+def test_intels_debug_keys_are_named(monkeypatch):
     monkeypatch.setenv("NEOReadDebugKeys", "1")
-    folders = []
-    for value in "01":
-        monkeypatch.setenv("EnableDirectSubmission", value)
-        folders.append(measure(tmp_path, *intel).attrs["folder"])
-    main(["compare", *folders])
-    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert ["env.EnableDirectSubmission", "0", "1"] in lines
+    monkeypatch.setenv("EnableDirectSubmission", "0")
+    off = made_up([])
+    monkeypatch.setenv("EnableDirectSubmission", "1")
+    on = made_up([])
+    assert changed(off, on) == {"env.EnableDirectSubmission": ("0", "1")}
     monkeypatch.delenv("NEOReadDebugKeys")
-    main(["compare", folders[1], measure(tmp_path, *intel).attrs["folder"]])
-    printed = capsys.readouterr().out
-    assert "env.NEOReadDebugKeys" in printed
-    assert "EnableDirectSubmission" not in printed
+    assert changed(on, made_up([])) == {"env.NEOReadDebugKeys": ("1", "")}
 
 
 @pytest.mark.parametrize(

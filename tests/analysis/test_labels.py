@@ -6,11 +6,10 @@ import pytest
 
 from runner.__main__ import main
 from runner.analysis.contrasts import label, short_labels, varying
-from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
 from runner.cli.where import matching
 from tests.support import plan, write
-from tests.synthetic import made_up_run
+from tests.synthetic import made_up
 
 FILES = {
     "kernel/k.cl": "kernel void k(global float *y, float2 gain_xy, int n_steps) { N_WIDE; }",
@@ -63,9 +62,7 @@ def ids(words, configs):
 
 
 def run_of(words, configs):
-    return Results(
-        [made_up_run(configs.parent / "run", [*words, "rounds=1"], lambda _: 10, configs=configs)]
-    )
+    return made_up([*words, "rounds=1"], configs=configs)
 
 
 @pytest.mark.parametrize(("fixed", "swept"), SWEEPS)
@@ -85,12 +82,12 @@ def test_labels_and_dry_runs_paste_back(configs, capsys, fixed, swept):
 @pytest.mark.parametrize(("fixed", "swept"), SWEEPS[:9])
 def test_a_heading_and_its_entry_make_an_override(configs, fixed, swept):
     results = run_of([*fixed, *swept], configs)
-    table, found = result_tables(results)[0], []
+    table, cells = result_tables(results)[0], []
     for line in table.rows:
         pairs = zip(table.header[: table.text_columns], line, strict=False)
         words = [f"{key}={text}" for key, text in pairs if text or key.startswith("+env")]
-        found += ids([*fixed, *words], configs)
-    assert sorted(found) == sorted(row.cell_id for row in results.ok)
+        cells += ids([*fixed, *words], configs)
+    assert sorted(cells) == sorted(row.cell_id for row in results.ok)
 
 
 def test_labels_also_pick_cells(configs):

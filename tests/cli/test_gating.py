@@ -16,10 +16,12 @@ import yaml
 
 import runner
 from runner.__main__ import main
+from runner.cli.output import show_ending
 from runner.host.lock import host_lock
 from runner.schedule import collector, extending, sweep
-from runner.store.folder import RunFolder
+from runner.store.folder import RunFolder, reopen_folder
 from tests.support import COMMAND, ROOT, measure, own_kernel, plan, quickened, table_of, write
+from tests.synthetic import made_up_run
 
 SOURCE = """
     kernel void k(global volatile uint *out) {
@@ -31,10 +33,12 @@ ARGS = "items: 1\nargs: {out: {type: uint, access: write, expect: 7}}"
 
 
 def edition(tmp_path, intel, name, steps, *words, result=7):
+    """A rerun takes only the cells of a run, so that run need not have been measured."""
     source = SOURCE.replace("STEPS", str(steps)).replace("RESULT", str(result))
-    own = own_kernel(tmp_path / name, source, ARGS)
-    folder = measure(tmp_path, *intel, *own, *words).attrs["folder"]
-    shutil.rmtree(tmp_path / name)  # only what the run has stored can be measured again
+    _, configs, kernel = own_kernel(tmp_path / "source", source, ARGS)
+    words = quickened([*intel, kernel, *words])
+    folder = made_up_run(tmp_path / name, words, lambda _: 10, configs=configs)
+    shutil.rmtree(configs)  # only what the run has stored can be measured again
     return folder
 
 
@@ -60,7 +64,7 @@ def test_an_edit_to_a_kernel_gets_a_verdict(tmp_path, intel, capsys):
     assert (again.rounds >= 6).all()
     assert main(["report", str(tmp_path / "again")]) == 0
     report = (tmp_path / "again" / "report.md").read_text()
-    assert report.startswith("# Is run1 slower than run0?")
+    assert report.startswith("# Is new slower than old?")
     assert "- At a threshold of 5%: 1 slower" in report
     assert report.index("The old k.cl") < report.index("< 10;") < report.index("The new k.cl")
 
@@ -153,17 +157,28 @@ def test_a_cell_over_its_limit_fails_the_run_and_its_resume(tmp_path, intel, cap
     assert "Limits: 1 of 4 exceeded" in capsys.readouterr().out
     assert runner.load(tmp_path / "run").over_limit.tolist() == [True, False]
     assert main(["resume", str(tmp_path / "run")]) == 1
-    assert main(quickened([*intel, "limit.p99_us=1e9", f"output={tmp_path / 'kept'}"])) == 0
 
 
-def test_a_precision_adds_rounds_until_it_is_reached_or_the_time_is_spent(tmp_path, intel, capsys):
+def test_a_run_that_keeps_its_limits_passes(tmp_path, capsys):
+    folder = made_up_run(tmp_path, ["limit.p99_us=20"], lambda _: 10)
+    assert show_ending(sweep.Ending(folder, missing=0, is_detached=False)) == 0
+    assert "Limits: 0 of 1 exceeded" in capsys.readouterr().out
+
+
+def test_a_precision_adds_rounds_until_it_is_reached(tmp_path, intel, capsys):
     summary = measure(tmp_path, *intel, "precision=1000000%")
     assert (summary.rounds[0], summary.rounds_missing[0]) == (6, 0)
     assert "each interval is within" in capsys.readouterr().err
     assert main(["resume", summary.attrs["folder"]]) == 0
     assert len(table_of(summary, "rounds")) == 6
-    assert measure(tmp_path, *intel, "precision=0.001%", "max_time_s=0").rounds[0] == 1
-    assert "was not reached in 1 of 1 cells: max_time_s=0" in capsys.readouterr().err
+
+
+def test_a_precision_adds_no_rounds_once_the_time_is_spent(tmp_path):
+    run = made_up_run(tmp_path, ["precision=0.001%", "max_time_s=0", "rounds=1"], lambda _: 10)
+    with reopen_folder(run) as folder:
+        steering = extending.TowardsPrecision(folder.plan.precision)
+        assert steering.more_rounds(folder, extending.Allowance(steering.max_time_s, 0)) == {}
+    assert "was not reached in 1 of 1 cells: max_time_s=0" in steering.outcome
 
 
 def test_waiting_for_another_run_spends_none_of_the_time(tmp_path, intel, monkeypatch):

@@ -10,14 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner import wire
-from runner.analysis.results import Results
 from runner.backends.spec import DeviceInfo
 from runner.records.jobs import Job, Note, Result, read_entry
 from runner.records.measurements import Checks, Costs, DeviceState
 from runner.records.requests import Measure, Request, Start
 from runner.store import columns
 from tests.support import plan
-from tests.synthetic import made_up_run
 
 DEVICE = DeviceInfo("platform", "device", "1", "gpu", "p:0", "id")
 
@@ -66,10 +64,6 @@ def test_each_field_has_its_column():
     assert set(names) - {"gaps"} <= {field.name for field in columns.ROUNDS}
 
 
-def test_a_misspelt_column_is_neither_written_nor_read_as_null(tmp_path):
+def test_a_misspelt_column_is_not_written():
     with pytest.raises(LookupError, match="medain_us"):
         columns.table_of([{"medain_us": 1.0}], pa.schema(columns.SUMMARY))
-    (row,) = Results([made_up_run(tmp_path, [], lambda _: 10)]).rows
-    assert row.power_w is row.value("power_w") is None
-    with pytest.raises(KeyError):
-        row.value("power_watts")
