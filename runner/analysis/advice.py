@@ -110,7 +110,7 @@ def choices(results: Results) -> list[Choice]:
     # A resident `increment` has no kernel among its settings. `work` tells other kernels apart.
     of_kernel = [name for name in results.settings if name.startswith("kernel")]
     free = *map(column_name, WAYS), *of_kernel, "work_items", "reset", "access_flags", "where"
-    to_make = []
+    open_choices = []
     for group in alike(results, results.suiting(View.ADVICE), *free):
         parts: defaultdict[object, list[MeasuredRow]] = defaultdict(list)
         for row in group:
@@ -120,8 +120,8 @@ def choices(results: Results) -> list[Choice]:
             plain = filter(_is_as_written, rows)
             written = min(plain, key=lambda row: len(overrides_of(row)), default=None)
             if written and len({(row.dispatch, row.sync) for row in rows}) > 1:
-                to_make.append(Choice(written, [row for row in rows if row is not written]))
-    return sorted(to_make, key=lambda choice: choice.written.idle_us or 0)
+                open_choices.append(Choice(written, [row for row in rows if row is not written]))
+    return sorted(open_choices, key=lambda choice: choice.written.idle_us or 0)
 
 
 def _cpu_percents(results: Results) -> dict[MeasuredRow, float | None]:
@@ -216,17 +216,17 @@ def _advice_table(
 
 
 def advice_tables(results: Results) -> list[Table]:
-    to_make = choices(results)
-    percents = _cpu_percents(results) if to_make else {}
-    return [_advice_table(results, choice, percents) for choice in to_make]
+    open_choices = choices(results)
+    percents = _cpu_percents(results) if open_choices else {}
+    return [_advice_table(results, choice, percents) for choice in open_choices]
 
 
-def best_ways(results: Results, to_make: list[Choice]) -> Iterator[Finding]:
+def best_ways(results: Results, open_choices: list[Choice]) -> Iterator[Finding]:
     """What each table of advice comes to. A change that was explained once is only named again."""
     explained: list[list[str]] = []
-    names = varying(results, [choice.written for choice in to_make])
+    names = varying(results, [choice.written for choice in open_choices])
     names = [name for name in names if name not in ("idle_us", "idle_mode")]
-    for choice in to_make:
+    for choice in open_choices:
         written, best = choice.written, _plainest(choice.rows)
         cell = in_brackets(label(written, names, brief=True))
         when, work = pause_of(written).capitalize(), shown(work_named(written)) + cell

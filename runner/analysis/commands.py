@@ -46,8 +46,8 @@ class CommandCost:
 @functools.lru_cache(maxsize=1)  # the tables, the findings and the charts all ask
 def breakdowns(results: Results) -> list[tuple[MeasuredRow, list[CommandCost]]]:
     rows = [row for row in results.suiting(View.COMMANDS) if row.profiled_commands]
-    every = ((row, _costs(results, row)) for row in rows[:MOST_CELLS])
-    return [(row, costs) for row, costs in every if costs]
+    by_row = ((row, _costs(results, row)) for row in rows[:MOST_CELLS])
+    return [(row, costs) for row, costs in by_row if costs]
 
 
 def _costs(results: Results, row: MeasuredRow) -> list[CommandCost]:

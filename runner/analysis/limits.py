@@ -19,9 +19,9 @@ def _checks(row: Row) -> Iterator[list[str]]:
             yield [f"limit.{name}={shown(most)}", "", row.status]
         else:
             # A figure that was rounded to its limit would seem to keep it.
-            found = row.value(name)
-            text = shown(found) if figure(found) == figure(most) else figure(found)
-            yield [f"limit.{name}={shown(most)}", text, "over" if found > most else "kept"]
+            taken = row.value(name)
+            text = shown(taken) if figure(taken) == figure(most) else figure(taken)
+            yield [f"limit.{name}={shown(most)}", text, "over" if taken > most else "kept"]
 
 
 def is_over_limit(results: Results) -> bool:

@@ -120,7 +120,7 @@ class Results:
         self.settings += [
             n for n in (*settings, *unrecorded) if n not in (*self.settings, *NOT_COMPARED)
         ]
-        self._known.update(table.column_names)
+        self._known.update(table.column_names, unrecorded)
         self.columns += [n for n in table.column_names if n not in (*self.columns, "settings")]
 
         secret_keys = recorded.get("secret_keys", "").split()

@@ -77,7 +77,7 @@ def _trends(results: Results, rows: list[MeasuredRow], fewest_values: int) -> li
         values = {row.value(name) for row in rows} - {None}
         if len(values) >= fewest_values and all(type(value) in (int, float) for value in values):
             series = _series(results, rows, name)
-            if any(len(own) >= fewest_values for own in series):
+            if any(len(line) >= fewest_values for line in series):
                 trends.append(Trend(name, series))
     telling = (trend for trend in trends if trend.effect >= WORTH_DRAWING)
     return sorted(telling, key=lambda trend: -trend.effect)[:MOST_TRENDS]
@@ -115,8 +115,8 @@ def _command_charts(results: Results) -> Iterator[Chart]:
     profiled = [row for row in results.suiting(View.COMMANDS) if row.profiled_commands]
     rows, _ = spread(sorted(profiled, key=lambda row: row.median_us), MOST_GANTTS, "cells")
     yield from filter(None, (gantt_chart(results, row) for row in rows))
-    if found := [(row, costs) for row, costs in commands.breakdowns(results) if costs[1:]]:
-        yield breakdown_chart(results, *min(found, key=lambda pair: pair[0].median_us))
+    if profiles := [(row, costs) for row, costs in commands.breakdowns(results) if costs[1:]]:
+        yield breakdown_chart(results, *min(profiles, key=lambda pair: pair[0].median_us))
 
 
 def _tail_charts(results: Results, others: int) -> Iterator[Chart]:
@@ -140,5 +140,5 @@ def chosen_charts(results: Results) -> list[Chart]:
         for source in [*drawn] * MOST_CHARTS:
             if sum(map(len, drawn.values())) < MOST_CHARTS:
                 drawn[source].extend(itertools.islice(source, 1))
-        charts = [chart for own in drawn.values() for chart in own]
+        charts = [chart for of_source in drawn.values() for chart in of_source]
         return [*charts, *_tail_charts(results, len(charts))]

@@ -32,13 +32,13 @@ def _titled(title: str, results: Results, row: MeasuredRow) -> str:
 
 
 def breakdown_chart(results: Results, row: MeasuredRow, costs: list[CommandCost]) -> Chart:
-    longest = sorted(costs, key=lambda found: -found.device_us - (found.gap_us or 0))
-    drawn = [found for found in costs if found in longest[:MOST_BARS]]
-    axes, places = labelled_rows([f"{found.count:g} × {found.command}" for found in drawn])
+    longest = sorted(costs, key=lambda part: -part.device_us - (part.gap_us or 0))
+    drawn = [part for part in costs if part in longest[:MOST_BARS]]
+    axes, places = labelled_rows([f"{part.count:g} × {part.command}" for part in drawn])
     running, idle = legend = coloured(["running", "idle before it"])
-    gaps = [found.gap_us or 0 for found in drawn]
+    gaps = [part.gap_us or 0 for part in drawn]
     axes.barh(places, gaps, 0.8, color=idle.colour)
-    axes.barh(places, [found.device_us for found in drawn], 0.8, gaps, color=running.colour)
+    axes.barh(places, [part.device_us for part in drawn], 0.8, gaps, color=running.colour)
     axes.set_xlabel("µs in a sample, all passes together")
     caption = f"The cell takes {cost(row)}."
     if len(costs) > MOST_BARS:

@@ -104,8 +104,8 @@ def _masked(value: Any, mask: Mask) -> Any:
 def swept_table(results: Results) -> Table | None:
     body = []
     for name in (name for name in varying(results, results.rows) if name not in PLACE):
-        found = dict.fromkeys(row.value(name) for row in results.rows)
-        values = ["unset" if value is None else shown(value) for value in found]
+        distinct = dict.fromkeys(row.value(name) for row in results.rows)
+        values = ["unset" if value is None else shown(value) for value in distinct]
         if len(values) > MOST_VALUES:
             values[MOST_VALUES - 1 :] = ["…", f"{values[-1]} ({len(values):,} values)"]
         body.append([heading(name), ", ".join(values)])
