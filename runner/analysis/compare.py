@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from runner.analysis.contrasts import DERIVED, LOOPS, SIZES
 from runner.analysis.results import Results
-from runner.analysis.rows import Row
-from runner.analysis.statistics import Ratio, usual_drift, verdicts, welch
+from runner.analysis.rows import MeasuredRow, Row, present
+from runner.analysis.statistics import Ratio, Verdict, usual_drift, verdicts, welch
 from runner.analysis.work import problem_size
 from runner.cells.identity import canonical
 from runner.inputs.files import STORED_NAME
@@ -23,8 +23,8 @@ LIKENESS = (
 # What an edit between two runs may change, while the cell is still the same one to its user.
 OWN_FILES = ("kernel", *LOOPS)
 EDITABLE = (*OWN_FILES, "kernels", "env")
-REGRESSIONS = ("slower", "newly fails")
-DOUBTS = ("inconclusive", "missing", "still fails")
+REGRESSIONS = (Verdict.SLOWER, Verdict.NEWLY_FAILS)
+DOUBTS = (Verdict.INCONCLUSIVE, Verdict.MISSING, Verdict.STILL_FAILS)
 Cells = dict[str, list[Row]]
 Subject = tuple[str | None, ...]  # a cell's protocol, and the names of its kernel and its loop
 Identity = Callable[[Results, Row], object]  # equal for cells that are taken for the same
@@ -37,8 +37,20 @@ class Change:
 
     old: Row | None
     new: Row | None
-    verdict: str
+    verdict: Verdict
     ratio: Ratio | None = None
+
+    @property
+    def row(self) -> Row:
+        """The one that names it."""
+        return present(self.new or self.old)
+
+    @property
+    def measured(self) -> tuple[Ratio, MeasuredRow, MeasuredRow] | None:
+        """Its ratio, with the new row and the old one, if both were measured."""
+        if self.ratio and isinstance(self.new, MeasuredRow) and isinstance(self.old, MeasuredRow):
+            return self.ratio, self.new, self.old
+        return None
 
 
 def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | None]]:
@@ -49,7 +61,7 @@ def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | N
         )
         for side, rows in enumerate((old, new)):
             for row in rows:
-                groups[tuple(row[name] for name in names)][side].append(row)
+                groups[tuple(row.value(name) for name in names)][side].append(row)
         old, new = [], []
         for before, after in groups.values():
             if min(len(before), len(after)) == 1:
@@ -63,12 +75,12 @@ def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | N
 def _by_cell(results: Results) -> Cells:
     cells = defaultdict(list)
     for row in results.rows:
-        cells[row["cell_id"]].append(row)
+        cells[row.cell_id].append(row)
     return cells
 
 
 def _subject(row: Row) -> Subject:
-    return tuple(row[name] for name in ("protocol", *OWN_FILES))
+    return tuple(row.value(name) for name in ("protocol", *OWN_FILES))
 
 
 def _swept(results: Results) -> defaultdict[Subject, set[str]]:
@@ -76,14 +88,16 @@ def _swept(results: Results) -> defaultdict[Subject, set[str]]:
     groups = defaultdict(list)
     for row in results.rows:
         groups[_subject(row)].append(row)
-    return defaultdict(set, {own: _telling(results, rows) for own, rows in groups.items()})
+    return defaultdict(set, {subject: _telling(results, rows) for subject, rows in groups.items()})
 
 
 def _telling(results: Results, rows: list[Row]) -> set[str]:
     def distinct(names: set[str]) -> int:
-        return len({tuple(row[name] for name in names) for row in rows})
+        return len({tuple(row.value(name) for name in names) for row in rows})
 
-    names = {name for name in results.settings if len({row[name] for row in rows} - {None}) > 1}
+    names = {
+        name for name in results.settings if len({row.value(name) for row in rows} - {None}) > 1
+    }
     names.discard("cell_id")
     # A work-group size may be a formula of what is swept, and then an edit may change it.
     others = names - {*DERIVED, *SIZES}
@@ -99,18 +113,22 @@ def counterparts(old: Results, new: Results, across_keys: bool = False) -> Itera
     old_sweep, new_sweep = _swept(old), _swept(new)
 
     def whole(results: Results, row: Row) -> object:
-        return row["cell_id"]
+        return row.cell_id
 
     def less_files(results: Results, row: Row) -> object:
         return STORED_NAME.sub("", canonical(results.settings_of(row)))
 
     def swept_in_either(results: Results, row: Row) -> object:
-        own = _subject(row)
-        return own, *(row[name] for name in sorted(old_sweep[own] | new_sweep[own]))
+        subject = _subject(row)
+        return subject, *(
+            row.value(name) for name in sorted(old_sweep[subject] | new_sweep[subject])
+        )
 
     def swept_in_both(results: Results, row: Row) -> object:
-        own = _subject(row)
-        return own, *(row[name] for name in sorted(old_sweep[own] & new_sweep[own]))
+        subject = _subject(row)
+        return subject, *(
+            row.value(name) for name in sorted(old_sweep[subject] & new_sweep[subject])
+        )
 
     def outline(results: Results, row: Row) -> object:
         settings = results.settings_of(row)
@@ -127,7 +145,8 @@ def counterparts(old: Results, new: Results, across_keys: bool = False) -> Itera
     before, after = _by_cell(old), _by_cell(new)
     # So loose a likeness must be unique among all the cells, and not only among those left over.
     loose = pairs(swept_in_both, before, after) if across_keys else []
-    for identity in (whole, less_files, outline, *[swept_in_either] * across_keys):
+    identities = [whole, less_files, outline]
+    for identity in [*identities, swept_in_either] if across_keys else identities:
         for first, second in pairs(identity, before, after):
             yield before.pop(first), after.pop(second)
     for first, second in loose:
@@ -142,36 +161,37 @@ def compare(
 ) -> list[Change]:
     """From the figures that the two runs have stored."""
 
-    def ratio(before: Row, after: Row) -> Ratio:
-        usual = usual_drift(before["device_type"], after["device_type"])
+    def ratio(before: MeasuredRow, after: MeasuredRow) -> Ratio:
+        usual = usual_drift(before.device_type, after.device_type)
         return welch(new.rounds(after), old.rounds(before), usual if drift is None else drift)
 
     return judged(cells, ratio, threshold)
 
 
 def judged(
-    cells: Iterable[Sides], ratio: Callable[[Row, Row], Ratio], threshold: float
+    cells: Iterable[Sides], ratio: Callable[[MeasuredRow, MeasuredRow], Ratio], threshold: float
 ) -> list[Change]:
     measured, others = [], []
     for before, after in (pair for rows in cells for pair in _match(*rows)):
-        was_ok, is_ok = (row is not None and row["status"] == "ok" for row in (before, after))
-        if before and after and was_ok and is_ok:
+        if isinstance(before, MeasuredRow) and isinstance(after, MeasuredRow):
             measured.append((before, after, ratio(before, after)))
-        elif was_ok:
-            is_absent = after is None or bool(after["rounds_missing"])
-            others.append(Change(before, after, "missing" if is_absent else "newly fails"))
-        elif is_ok:
-            others.append(Change(before, after, "newly works" if before else "new"))
-        elif after and after["status"] != "unsupported":
-            was_failing = before is not None and before["status"] != "unsupported"
-            others.append(Change(before, after, "still fails" if was_failing else "newly fails"))
-    found = verdicts([ratio for _, _, ratio in measured], threshold)
-    return [
-        Change(a, b, verdict, ratio) for (a, b, ratio), verdict in zip(measured, found, strict=True)
-    ] + others
+        elif verdict := _without_a_ratio(before, after):
+            others.append(Change(before, after, verdict))
+    outcomes = zip(measured, verdicts([ratio for _, _, ratio in measured], threshold), strict=True)
+    return [Change(a, b, verdict, ratio) for (a, b, ratio), verdict in outcomes] + others
+
+
+def _without_a_ratio(before: Row | None, after: Row | None) -> Verdict | None:
+    if isinstance(before, MeasuredRow):
+        return Verdict.MISSING if after is None or after.rounds_missing else Verdict.NEWLY_FAILS
+    if isinstance(after, MeasuredRow):
+        return Verdict.NEWLY_WORKS if before else Verdict.NEW
+    if after is None or after.status == "unsupported":
+        return None
+    return Verdict.STILL_FAILS if before and before.status != "unsupported" else Verdict.NEWLY_FAILS
 
 
 def has_failed(changes: list[Change], is_strict: bool) -> bool:
     """A comparison that has compared nothing fails too."""
-    failing = REGRESSIONS + DOUBTS * is_strict
+    failing = REGRESSIONS + DOUBTS if is_strict else REGRESSIONS
     return not any(c.ratio for c in changes) or any(c.verdict in failing for c in changes)

@@ -8,12 +8,14 @@ import jinja2
 from runner.analysis import verdicts
 from runner.analysis.advice import advice_tables
 from runner.analysis.contrasts import shown
+from runner.analysis.finding import Finding
 from runner.analysis.findings import findings
 from runner.analysis.limits import limit_tables
 from runner.analysis.pairs import threshold_of
 from runner.analysis.problems import Problem, unmeasured
 from runner.analysis.results import Results
-from runner.analysis.tables import Table, result_tables
+from runner.analysis.table import Table
+from runner.analysis.tables import result_tables
 from runner.analysis.warnings import warnings
 from runner.analysis.wording import device_and_driver
 from runner.inputs.files import Recipe
@@ -42,8 +44,8 @@ class Contents:
     results: Results
     title: str
     overview: str
-    findings: list[str]
-    warnings: list[str]
+    findings: list[Finding]
+    warnings: list[Finding]
     tables: list[Table]
     problems: list[Problem]
     sources: list[Listing]
@@ -59,8 +61,8 @@ def gather(results: Results) -> Contents:
         said = findings(results)
         tables = [*limit_tables(results), *advice_tables(results), *result_tables(results)]
     else:
-        found = verdicts.of_a_rerun(results, threshold)
-        said, tables = found.conclusion, [found.table]
+        comparison = verdicts.of_a_rerun(results, threshold)
+        said, tables = comparison.conclusion, [comparison.table]
     return Contents(
         results=results,
         title=subject.title_of(results, runs),
@@ -89,18 +91,18 @@ def _overview(results: Results, runs: list[Run]) -> str:
 
 def _provenance(results: Results) -> Table:
     """A column for each run and host."""
-    own: defaultdict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
-    for row in (row for row in results.provenance if row["key"] not in SHOWN_ELSEWHERE):
-        own[row["run"], row["host"]][row["key"]] = row["value"]
-    places = [place for place in own if place[1]] or list(own)
+    facts: defaultdict[tuple[str, str | None], dict[str, str]] = defaultdict(dict)
+    for fact in (fact for fact in results.provenance if fact.key not in SHOWN_ELSEWHERE):
+        facts[results.names[fact.run_id], fact.host][fact.key] = fact.value
+    places = [place for place in facts if place[1]] or list(facts)
     alike: defaultdict[tuple[str, str], list[str]] = defaultdict(list)  # like hosts share a column
     values = {}
     for run, host in places:
-        alike[key := (run, str(own[run, host]))].append(host or "")
-        values[key] = own[run, None] | own[run, host]
-    keys = dict.fromkeys(key for found in values.values() for key in found)
+        alike[key := (run, str(facts[run, host]))].append(host or "")
+        values[key] = facts[run, None] | facts[run, host]
+    keys = dict.fromkeys(key for column in values.values() for key in column)
     header = ["", *(shown(f"{run}: {', '.join(hosts)}") for (run, _), hosts in alike.items())]
-    body = [[shown(key), *(shown(found.get(key)) for found in values.values())] for key in keys]
+    body = [[shown(key), *(shown(column.get(key)) for column in values.values())] for key in keys]
     return Table("Provenance", header, body, len(header))
 
 
