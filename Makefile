@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN = .venv/bin
 NATIVE = $(wildcard runner/*/*.[ch] runner/backends/*/*.[ch])
 
-.PHONY: demo test test-slow test-gpu lint bench generated examples
+.PHONY: demo test test-fast test-slow test-gpu lint bench generated examples
 
 demo: .venv/ready
 	$(BIN)/python -m runner -m sync=finish,flush batch=1,8,64
 
 test: .venv/ready
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m 'not gpu and not slow'
+
+# Those of them that need no driver.
+test-fast: .venv/ready
+	$(BIN)/python -m pytest -n 2 --dist loadfile -m 'fast and not gpu'
 
 # Repeats on further drivers, lab servers, and the longest single tests.
 test-slow: .venv/ready

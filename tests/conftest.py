@@ -26,6 +26,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+# What a test takes if it needs a driver, a server or a browser.
+OUTSIDE_HELP = {"intel", "pocl", "sycl", "cuda", "driver", "device", "nvrtc", "compiler"}
+OUTSIDE_HELP |= {"ssh", "slurm", "chromium", "extended"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if OUTSIDE_HELP.isdisjoint(item.fixturenames) and not item.get_closest_marker("slow"):
+            item.add_marker("fast")
+
+
 def require(reason):
     """In CI nothing may be absent. Elsewhere the test is skipped, and says why."""
     if reason and os.environ.get("LAUNCHLAB_REQUIRE_ALL"):

@@ -42,7 +42,7 @@ def table_of(summary, name):
 
 def warnings_about(summary, text):
     results = Results([Path(summary.attrs["folder"])])
-    return [warning for warning in warnings(results) if text in warning]
+    return [warning.text for warning in warnings(results) if text in warning.text]
 
 
 def cli(*words, env=None, **options):

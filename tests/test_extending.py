@@ -1,4 +1,4 @@
-"""docs/architecture.md says what a new backend, protocol or argument kind takes. It is so."""
+"""docs/architecture.md says what it takes to add each kind of part. It is so."""
 
 import ast
 import re
@@ -12,6 +12,7 @@ import pytest
 import runner
 from runner import backends
 from runner.protocols import PROTOCOLS
+from runner.strategies import STRATEGIES
 from tests.support import ROOT, assert_verified, cli, plan, quickened, write
 
 
@@ -58,6 +59,18 @@ def test_a_protocol_is_one_file_and_one_yaml_file(tmp_path, extended, intel):
     assert len(runner.load(tmp_path)) == len(summary)
 
 
+def test_a_strategy_is_one_file(tmp_path, extended, intel):
+    loop = "--config-dir", ROOT / "examples", "kernel=stage", "sequence=ten_stages", "batch=3"
+    words = "protocol=sequence,launch,pingpong", "dispatch=enqueue,patient"
+    summary, printed = run_there(extended, tmp_path / "run", *intel, *loop, *words)
+    assert assert_verified(summary).launches_per_wait.tolist() == [10, 10, 3, 3, 1, 1]
+    assert "patient" in printed
+    chosen = "--where", "protocol=sequence", "dispatch=patient", "-o", tmp_path / "program"
+    assert cli("export", tmp_path / "run", *chosen, cwd=extended).returncode == 0
+    assert (tmp_path / "program" / "main.c").read_text().count("clFinish(queue)") == 4
+    assert cli("report", tmp_path / "run").returncode == 0  # where it is not installed
+
+
 @pytest.mark.parametrize("driver", ["intel", "pocl", "sycl"], indirect=True)
 def test_an_argument_kind_is_one_file(tmp_path, extended, driver):
     files = {
@@ -74,9 +87,10 @@ def test_the_toys_change_no_other_cell(extended):
     assert listed.split()[0] == plan().tasks[0].cell_id
 
 
-def test_only_a_backend_or_a_protocol_knows_its_own_name():
-    names = {*backends.NAMES, *PROTOCOLS} - {"launch"}  # which is also a step's name
-    own = re.compile(rf"(backends|protocols)/({'|'.join([*backends.NAMES, *PROTOCOLS])})\b")
+def test_only_a_backend_a_protocol_or_a_strategy_knows_its_own_name():
+    names = {*backends.NAMES, *PROTOCOLS, *STRATEGIES} - {"launch"}  # which is also a step's name
+    homes = [*backends.NAMES, *PROTOCOLS, *STRATEGIES]
+    own = re.compile(rf"(backends|protocols|strategies)/({'|'.join(homes)})\b")
     for path in (ROOT / "runner").rglob("*.py"):
         for node in [] if own.search(str(path)) else ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Compare | ast.Subscript | ast.MatchValue):

@@ -29,6 +29,7 @@ from runner.analysis.wording import against, device_and_driver, in_brackets, pau
 from runner.cells.schema import FIELDS
 from runner.protocols.base import HOST_COPY_KEYS, View
 from runner.store.settings import column_name
+from runner.strategies import STRATEGIES
 
 # The keys that say how the work is driven, and leave the work as it is.
 WAYS = (
@@ -38,10 +39,7 @@ WAYS = (
 BURNING_PERCENT = 75  # of a core, while requests come back to back
 NEGLIGIBLE = 0.1
 CHANGES = {
-    "dispatch=resident": "keep one kernel running that calls yours for each request",
-    "dispatch=fused": "call the kernels in order from one launch",
-    "dispatch=recorded": "record the launches once and replay them",
-    "dispatch=gated": "enqueue the commands before the request comes and then release them",
+    **{s.setting: s.advice for s in reversed(STRATEGIES.values()) if s.advice},
     "access=direct": "pass inputs and outputs through memory that the host and the device share",
     "access=map": "map the buffers in the place of writes and reads",
     "host_memory=pinned": "copy from and to pinned memory",
@@ -140,7 +138,7 @@ def _cpu_percents(results: Results) -> dict[MeasuredRow, float | None]:
 
 def _spares_a_core(row: MeasuredRow, cpu_percent: float | None) -> bool:
     """A spin that was put off its core would seem to."""
-    spins = row.dispatch == "resident" or row.sync in ("spin", "poll")
+    spins = row.strategy.stays or row.sync in ("spin", "poll")
     if spins and (not row.sync_sleep_us or row.device_type == "cpu"):
         return False
     return cpu_percent is not None and cpu_percent < BURNING_PERCENT

@@ -1,8 +1,8 @@
 """One thing that the analysis says: a sentence, and the same as data."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Self
 
 from runner.analysis.rows import Row
 from runner.analysis.statistics import Ratio
@@ -82,23 +82,26 @@ class Tag(Enum):
     COMMAND = auto()  # for a shell, so it is never wrapped
 
 
-class Finding(str):
-    """It prints as its text, and equals any with that text, so that nothing is said twice.
+@dataclass(init=False, unsafe_hash=True)
+class Finding:
+    """Two that have the same text are equal, so that nothing is said twice.
 
     Code tells findings apart by their tags, and never by their words.
     """
 
-    tag: Tag
-    cells: tuple[Row, ...]  # beside a figure named `ratio`, its top and then its bottom
-    figures: Mapping[str, Figure]  # by names that end in their unit, as those of columns do
+    text: str
+    tag: Tag = field(compare=False)
+    cells: tuple[Row, ...] = field(compare=False)  # with a `ratio`, its top and then its bottom
+    figures: Mapping[str, Figure] = field(compare=False)  # by names that end in their unit
 
-    def __new__(
-        cls, tag: Tag, text: str, cells: Iterable[Row] = (), /, **figures: Figure | None
-    ) -> Self:
-        finding = super().__new__(cls, text)
-        finding.tag, finding.cells = tag, tuple(cells)
-        finding.figures = {name: value for name, value in figures.items() if value is not None}
-        return finding
+    def __init__(
+        self, tag: Tag, text: str, cells: Iterable[Row] = (), /, **figures: Figure | None
+    ) -> None:
+        self.text, self.tag, self.cells = text, tag, tuple(cells)
+        self.figures = {name: value for name, value in figures.items() if value is not None}
+
+    def __str__(self) -> str:
+        return self.text
 
     def followed_by(self, sentence: str) -> "Finding":
         return Finding(self.tag, f"{self} {sentence}", self.cells, **self.figures)

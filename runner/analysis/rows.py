@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from typing import Any, Self, TypeVar
 
-from runner import backends, protocols
+from runner import backends, protocols, strategies
 from runner.analysis.summary_columns import SummaryColumns
 from runner.protocols.base import Presentation, View
 from runner.script.layout import USERS_MARK
+from runner.strategies.base import Strategy
 
 T = TypeVar("T")
 Key = tuple[str, str, str]  # a row's run, cell and placement, by which other tables name it
@@ -62,6 +63,10 @@ class Row(SummaryColumns):
     @property
     def presentation(self) -> Presentation:
         return protocols.named(self.protocol).presentation
+
+    @property
+    def strategy(self) -> Strategy:
+        return strategies.named(self.dispatch)
 
     def suits(self, view: View) -> bool:
         return view in self.presentation.views

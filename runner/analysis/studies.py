@@ -11,6 +11,7 @@ from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.statistics import Ratio
 from runner.protocols.base import HOST_COPY_KEYS, View
+from runner.strategies import AS_WRITTEN
 
 OVERLAP = 1.02  # below this, the stamps' resolution could explain it
 SAMPLES_LOOKED_AT = 5
@@ -35,7 +36,8 @@ class PingPong:
     @property
     def reference_text(self) -> str:
         first = self.references[0]
-        return f"{first.dispatch} launch + {first.sync}".removeprefix("enqueue ")
+        way = "" if first.dispatch == AS_WRITTEN.name else f"{first.dispatch} "
+        return f"{way}launch + {first.sync}"
 
     @property
     def overhead_text(self) -> str:
@@ -128,7 +130,9 @@ def timelines(results: Results) -> list[MeasuredRow]:
     return [
         row
         for row in results.suiting(View.BATCHES)
-        if row.execution_us is not None and row.launches_per_wait == 1 and row.dispatch != "gated"
+        if row.execution_us is not None
+        and row.launches_per_wait == 1
+        and not row.strategy.enqueues_ahead
     ]
 
 

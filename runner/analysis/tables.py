@@ -83,7 +83,7 @@ def _to_best(ranked: list[Ranking]) -> dict[MeasuredRow, str]:
 
 
 def _has_untimed_work(row: MeasuredRow) -> bool:
-    return row.dispatch == "gated" or row.sync == "spin" or bool(row.reset)
+    return row.strategy.enqueues_ahead or row.sync == "spin" or bool(row.reset)
 
 
 def _cost_title(row: MeasuredRow) -> str:
@@ -205,7 +205,7 @@ def _graph(results: Results, rows: list[MeasuredRow]) -> Table:
         "steady pass": cost,
         "concurrency": lambda row: f"{row.concurrency:.2f}" if row.concurrency else "",
         "dependencies": lambda row: "kept" if row.concurrency else "unknown",
-        "verdict": lambda row: studies.overlap_verdict(results, row),
+        "verdict": lambda row: studies.overlap_verdict(results, row).text,
     }
     return _table(results, "Do the kernels overlap", rows, columns)
 

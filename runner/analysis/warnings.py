@@ -94,7 +94,7 @@ def _foreknown(narrator: Narrator) -> Iterator[Finding]:
 def _is_starved(row: MeasuredRow) -> bool:
     """Whether a side that spins for the other had to share its core."""
     waited_us = row.sample_median_us - (row.sync_sleep_us or 0)
-    if row.dispatch == "resident":  # it answers in microseconds whenever both sides run
+    if row.strategy.stays:  # it answers in microseconds whenever both sides run
         return waited_us > RESIDENT_AT_WORST_US
     sleeps = row.sync_sleep_us or row.idle_mode == "sleep"
     if row.sync not in ("spin", "poll") or sleeps or waited_us < TIME_SLICE_US:

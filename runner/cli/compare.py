@@ -107,7 +107,7 @@ def _append(file: Path, lines: list[str]) -> None:
 def _as_markdown(outcome: Verdicts, edits: Table | None) -> list[str]:
     table, (tally, *advice) = outcome.table, outcome.conclusion
     notes = [Finding(Tag.CAPTION, f"{table.title}."), *advice, *table.notes, *outcome.warnings]
-    lines = markdown_table(replace(table, title=tally, notes=notes))
+    lines = markdown_table(replace(table, title=tally.text, notes=notes))
     # Its commands name folders that a reader of the page does not have.
     return lines + (markdown_table(replace(edits, notes=[])) if edits else [])
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from runner.analysis.advice import advice_tables
-from runner.analysis.finding import Tag
+from runner.analysis.finding import Finding, Tag
 from runner.analysis.findings import answer_and_further
 from runner.analysis.limits import is_over_limit, limit_tables
 from runner.analysis.masking import Mask
@@ -48,14 +48,14 @@ def show_table(table: Table, most: int | None = MOST_ROWS) -> None:
     if len(rows) < len(table.rows):
         print(f"... and {len(table.rows) - len(rows):,} more rows, which `launchlab report` has.")
     for note in table.notes:
-        print(*([note] if note.tag is Tag.COMMAND else _sentence(note)), sep="\n")
+        print(*([note] if note.tag is Tag.COMMAND else _sentence(note.text)), sep="\n")
 
 
-def show_list(title: str, items: Sequence[str]) -> None:
+def show_list(title: str, items: Sequence[Finding | str]) -> None:
     if items:
         _show_title(title)
         for item in items:
-            lines = (part for line in item.splitlines() for part in _sentence(line, indent=2))
+            lines = (part for line in str(item).splitlines() for part in _sentence(line, indent=2))
             print("- " + "\n  ".join(lines))
 
 
@@ -97,7 +97,7 @@ def show_verdicts(verdicts: Verdicts, folder: Path | None) -> None:
     """`folder` has what was measured for them."""
     show_table(verdicts.table, most=None)
     show_list("Warnings", verdicts.warnings)
-    print("", *(line for text in verdicts.conclusion for line in _sentence(text)), sep="\n")
+    print("", *(line for said in verdicts.conclusion for line in _sentence(said.text)), sep="\n")
     if folder:
         print(f"Results: {folder}")
 

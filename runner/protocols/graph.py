@@ -120,11 +120,9 @@ class _Launcher:
         # All iterations after the first wait for the same nodes.
         first, later = self._iteration(waits[:size]), self._iteration(waits[size : 2 * size])
         steps: list[Step] = [Loop(INDEX, iterations, first)]
-        if later and later != first:
-            steps = [
-                *(step_at(s, {INDEX: 0}) for s in first),
-                Loop(INDEX, iterations, later, start=1),
-            ]
+        if later != first:
+            steps = [step_at(step, {INDEX: 0}) for step in first]
+            steps += [Loop(INDEX, iterations, later, start=1)] if later else []
         if config.queue.skips_events:
             steps = with_only_awaited_events(steps)
         lane = Lane([*steps, *wait(Sync(), config.queue.count, [])])

@@ -18,13 +18,13 @@ MARKUP = re.compile(r"[\\`*|<>&$~#@]|\](?=[(:\[])|(?<![^\W_])_|_(?![^\W_])")
 
 
 def _plain(text: str) -> str:
-    return MARKUP.sub(lambda found: "\\" + found[0], shown(text))
+    return MARKUP.sub(lambda match: "\\" + match[0], shown(text))
 
 
 def markdown_table(table: Table) -> list[str]:
     rule = ["---" if index < table.text_columns else "--:" for index in range(len(table.header))]
     rows = [list(map(_plain, table.header)), rule, *(list(map(_plain, row)) for row in table.rows)]
-    notes = [line for note in table.notes for line in ("", _plain(note))]
+    notes = [line for note in table.notes for line in ("", _plain(note.text))]
     return [
         "",
         f"## {_plain(table.title)}",
@@ -70,7 +70,9 @@ def as_markdown(contents: Contents) -> str:
         ("Warnings", contents.warnings),
         ("Not measured", problems),
     ):
-        lines += ["", f"## {title}", "", *(f"- {_plain(item)}" for item in items)] if items else []
+        lines += (
+            ["", f"## {title}", "", *(f"- {_plain(str(item))}" for item in items)] if items else []
+        )
     for table in contents.tables:
         lines += markdown_table(_shortened(table))
     lines += _listings("Kernel source", contents.sources)

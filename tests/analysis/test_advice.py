@@ -30,11 +30,13 @@ def test_each_pause_has_its_own_best():
     ]
     assert gains == [[1, 10, 2], [1, 4, 2]]
     assert "[" in steady.rows[1][2]
-    assert steady.notes[0].startswith("Best: dispatch=resident access=direct affinity=0. That is")
+    assert steady.notes[0].text.startswith(
+        "Best: dispatch=resident access=direct affinity=0. That is"
+    )
     assert [row.dispatch for row in steady.notes[0].cells] == ["enqueue", "resident"]
     assert steady.notes[1].tag is Tag.COMMAND
-    assert "launchlab export" in steady.notes[1]
-    assert paused.notes[2].startswith(
+    assert "launchlab export" in steady.notes[1].text
+    assert paused.notes[2].text.startswith(
         "Best that spares a core: dispatch=fused access=direct sync=c"
     )
 
@@ -46,7 +48,7 @@ def test_equal_ways_need_no_change_and_busy_ones_spare_no_core():
     )
     assert [row[0] for row in table.rows] == ["as written", "best"]
     assert [note.tag for note in table.notes] == [Tag.KEEP_WAY, Tag.BURNS_A_CORE]
-    assert table.notes[0] == "Best: change nothing."
+    assert table.notes[0].text == "Best: change nothing."
 
 
 def test_there_is_none_without_a_choice():
@@ -58,11 +60,11 @@ def test_a_setting_that_gains_nothing_is_left_out():
         return 20 if config.dispatch != "resident" else 2 - (config.affinity == 0) / 1000
 
     for table in tables([*STUDY, "resident.holdoff=512"], sample_us):
-        assert table.notes[0].startswith("Best: dispatch=resident access=direct. That is")
+        assert table.notes[0].text.startswith("Best: dispatch=resident access=direct. That is")
 
 
 def test_a_return_to_a_default_is_a_change_too():
     words = ["protocol=pingpong", "sweep.cases=[{memory:host},{sync:poll,memory:device}]"]
     (table,) = tables(words, lambda config: 20 if config.memory == "host" else 5)
-    assert table.notes[0] == "As written: memory=host."
-    assert table.notes[1].startswith("Best: memory=device sync=poll.")
+    assert table.notes[0].text == "As written: memory=host."
+    assert table.notes[1].text.startswith("Best: memory=device sync=poll.")

@@ -65,17 +65,19 @@ def test_a_copy_of_a_study_ends_with_its_answer(tmp_path, capsys, study):
     profile = with_a_kernel_on_each_queue if study == "queue_order" else one_launch
     results = made_up(words, sample_us, configs=tmp_path, profile=profile)
     first = findings(results)[0]
-    assert re.match(STUDIES[study], first)
+    assert re.match(STUDIES[study], first.text)
 
     show_results(results)
     tables, _, answer = capsys.readouterr().out.partition("\nAnswer\n")
     assert answer.startswith(f"- {first}\n")
     assert sum(len(wrapped(line, 78)) for line in answer.splitlines()) < 22
     shown = [*result_tables(results), *advice_tables(results)]
-    sentences = {note for table in shown for note in table.notes}
+    sentences = {note.text for table in shown for note in table.notes}
     lines = [line for line in tables.splitlines() if not line.startswith(("- ", "  ["))]
     assert max(len(line) for line in lines if line not in sentences) <= 100
-    assert all("Made up, driver 1" in " ".join([table.title, *table.notes]) for table in shown)
+    assert all(
+        "Made up, driver 1" in " ".join([table.title, *map(str, table.notes)]) for table in shown
+    )
     assert study != "lowest_latency" or len(lines) < 90
 
 
@@ -83,7 +85,7 @@ def test_kernels_that_do_not_overlap():
     profile = functools.partial(one_launch, concurrency=1, can_overlap=True)
     first = findings(made_up(["experiment=queue_order"], profile=profile))[0]
     assert first.tag is Tag.NO_OVERLAP
-    assert first == (
+    assert first.text == (
         "No, the kernels did not overlap. They ran in order although out-of-order was asked for "
         "(queue=out_of_order queue.count=1)."
     )
@@ -102,7 +104,7 @@ def test_kernels_that_do_not_overlap():
 )
 def test_plain_sweeps_and_loops(words, start):
     results = made_up(words, sample_us, noise=0.001, configs=ROOT / "examples")
-    assert findings(results)[0].startswith(start)
+    assert findings(results)[0].text.startswith(start)
 
 
 def test_the_faster_place_may_depend_on_the_size():
@@ -114,7 +116,7 @@ def test_the_faster_place_may_depend_on_the_size():
         Tag.FASTEST_PLACE,
         Tag.TOO_SMALL,
     )
-    assert little.startswith("At 16 items, small is fastest, and big takes ")
+    assert little.text.startswith("At 16 items, small is fastest, and big takes ")
     assert [(row.run, row.kernel_items) for row in much.cells] == [("small", 1024), ("big", 1024)]
     assert much.figures["ratio"].value == pytest.approx(12.8, rel=0.02)
 
@@ -134,7 +136,7 @@ def test_a_ratio_agrees_with_its_medians_or_says_why(words, agrees):
     top, bottom = first.cells
     quotient = top.median_us / bottom.median_us
     assert (first.figures["ratio"].value == pytest.approx(quotient, rel=0.03)) == agrees
-    assert f"{cost(top)} against {cost(bottom)}" in first
-    assert ("the medians give" in first) != agrees
+    assert f"{cost(top)} against {cost(bottom)}" in first.text
+    assert ("the medians give" in first.text) != agrees
     for table in (*result_tables(results), *advice_tables(results)):
         assert bool(tagged(Tag.MEAN_RATIOS, table.notes)) != agrees

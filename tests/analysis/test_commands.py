@@ -53,7 +53,7 @@ def test_copies_that_overlap_and_a_submission_that_slows():
         {"percent": 40},
         {"factor": 2},
     )
-    assert tagged(Tag.ENQUEUE_TREND, said)[0].startswith("Submission slows along the loop")
+    assert tagged(Tag.ENQUEUE_TREND, said)[0].text.startswith("Submission slows along the loop")
 
 
 def test_a_long_kernel_and_a_pause_are_found(tmp_path, driver):
@@ -79,13 +79,13 @@ def test_a_long_kernel_and_a_pause_are_found(tmp_path, driver):
     ]
     assert float(table.rows[2][3].replace(",", "")) >= 20_000
     (longest,) = tagged(Tag.LONGEST_COMMAND, findings(results))
-    assert "spends longest on launch busy (step 5)" in longest
-    assert "waits longest before launch busy" in longest
+    assert "spends longest on launch busy (step 5)" in longest.text
+    assert "waits longest before launch busy" in longest.text
     assert [note.tag for note in table.notes] == [
         Tag.DEVICE_IDLE,
         Tag.COPY_OVERLAP,
         Tag.ENQUEUE_TREND,
     ]
-    assert table.notes[1] == "Copies and kernels did not overlap."
+    assert table.notes[1].text == "Copies and kernels did not overlap."
     assert main(["report", str(folder)]) == 0
     assert "idle before it" in (folder / "report.html").read_text()

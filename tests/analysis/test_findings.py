@@ -52,9 +52,9 @@ def test_fixed_cost_and_no_credit_to_flush_for_waiting_less():
     assert batching.figures == pytest.approx(
         {"wait_us": 20, "launch_us": 2, "batch": 100}, rel=0.05
     )
-    assert re.match(r"A wait costs [12][90]\.\d µs .* each launch [12]\.\d\d µs", batching)
+    assert re.match(r"A wait costs [12][90]\.\d µs .* each launch [12]\.\d\d µs", batching.text)
     assert [(row.sync, row.batch) for row in flush.cells] == [("flush", 1), ("finish", 16)]
-    assert "at an equal 16 launches per wait, flush takes the same time" in flush
+    assert "at an equal 16 launches per wait, flush takes the same time" in flush.text
 
 
 def test_what_python_profiling_and_idling_cost():
@@ -66,9 +66,9 @@ def test_what_python_profiling_and_idling_cost():
     results = made_up(words, sample_us)
     idling, profiling, python = effects = tagged(Tag.EFFECT, findings(results))
     assert [e.figures["ratio"].value for e in effects] == pytest.approx([8, 1.5, 2], rel=0.03)
-    assert idling.startswith("A sample after 500 µs of sleeping")
-    assert profiling.startswith("A profiled sample")
-    assert python.startswith("Python")
+    assert idling.text.startswith("A sample after 500 µs of sleeping")
+    assert profiling.text.startswith("A profiled sample")
+    assert python.text.startswith("Python")
     assert Tag.WIDEST_GAP not in tags(results)  # each of these settings has its own sentence
 
 
@@ -99,11 +99,11 @@ def test_map_or_copy():
     words = ["protocol=transfer", "access=copy,map", "transfer.bytes=4,400,40000"]
     results = made_up(words, lambda c: 50 if c.access == "map" else c.transfer.bytes / 4)
     verdicts = "copy is faster at 4 bytes and map is faster from 400 to 40,000 bytes"
-    assert verdicts in the(Tag.MAP_OR_COPY, results)
+    assert verdicts in the(Tag.MAP_OR_COPY, results).text
 
 
 def test_like_cells_are_tied_and_one_round_supports_nothing():
-    assert findings(made_up(["label=a,b,c"]))[0].startswith("The 3 launch cells are tied")
+    assert findings(made_up(["label=a,b,c"]))[0].text.startswith("The 3 launch cells are tied")
     words = ["batch=1,8", "engine=native,python", "rounds=1"]
     assert findings(made_up(words, lambda c: 10 + c.batch)) == []
 
@@ -126,7 +126,7 @@ def test_cells_that_only_their_files_tell_apart(tmp_path):
     files = {f"experiment/{n}.yaml": f"kernel.args.a.init: {n}" for n in (1, 2)}
     folder = write(tmp_path / "conf", files)
     results = made_up(["experiment=1,2"], lambda c: int(c.kernel.args[0].init), configs=folder)
-    assert findings(results)[0].startswith("Fastest: experiment=1")
+    assert findings(results)[0].text.startswith("Fastest: experiment=1")
 
 
 TUNABLE = {
@@ -154,8 +154,8 @@ def test_a_tuning_sweep_has_a_winner_for_each_size(tmp_path):
         words, lambda c: costs[c.kernel.items, c.kernel.defines["WPT"]], configs=configs
     )
     little, much = tagged(Tag.FASTEST, findings(results))
-    assert little.startswith("Fastest at kernel.items=1024: kernel.defines.WPT=1,")
-    assert much.startswith("Fastest at kernel.items=4096: kernel.defines.WPT=256,")
+    assert little.text.startswith("Fastest at kernel.items=1024: kernel.defines.WPT=1,")
+    assert much.text.startswith("Fastest at kernel.items=4096: kernel.defines.WPT=256,")
     ratios = [1 if r == "best" else float(r.split("×")[0]) for r in to_best(results)]
     assert ratios == pytest.approx([1, 3, 10, 1], rel=0.05)
 
@@ -181,7 +181,7 @@ def test_different_work_is_not_ranked(words):
 def test_few_rounds_are_too_few_to_tell(rounds, noise):
     words = ["engine=native,python", f"rounds={rounds}"]
     results = made_up(words, lambda c: 3 if c.engine == "python" else 1, noise=noise)
-    text = " ".join(findings(results))
+    text = " ".join(map(str, findings(results)))
     assert text.count("too few rounds to tell") == 1
     assert "tied" not in text
     assert "[" not in text + "".join(to_best(results))
@@ -206,9 +206,9 @@ def test_two_apis_on_one_card(kernels_factor, part):
     words = ["backend=opencl,cuda", "kernel=busy", "kernel.loops=1,1001"]
     first = findings(made_up(words, sample_us, noise=0.001))[0]
     assert first.figures["kernel_ratio"].value == pytest.approx(kernels_factor, rel=0.01)
-    assert first.startswith("The same kernel on the same card (kernel.loops=1) takes 1.30×")
-    assert "through OpenCL as through CUDA" in first
-    assert part in first
+    assert first.text.startswith("The same kernel on the same card (kernel.loops=1) takes 1.30×")
+    assert "through OpenCL as through CUDA" in first.text
+    assert part in first.text
 
 
 def test_wild_rounds_are_named_and_the_sentence_agrees_with_the_table():
@@ -218,6 +218,6 @@ def test_wild_rounds_are_named_and_the_sentence_agrees_with_the_table():
     low, high = sorted(row.median_us for row in results.ok)
     ratio = finding.figures["ratio"]
     assert ratio.shown == pytest.approx(high / low)
-    assert f"the slowest took {ratio}" in finding
-    assert "the rounds are too noisy to tell" in finding
+    assert f"the slowest took {ratio}" in finding.text
+    assert "the rounds are too noisy to tell" in finding.text
     assert f"unsure, {ratio}" in to_best(results)

@@ -22,8 +22,8 @@ def test_a_steady_run_has_none():
 def test_the_remedy_for_noise_fits_the_settings():
     (unpinned,) = tagged(Tag.NOISE, warnings(made_up([], noise=0.8)))
     (pinned,) = tagged(Tag.NOISE, warnings(made_up(["affinity=1"], noise=0.8)))
-    assert "rounds=20, or affinity=1" in unpinned
-    assert "affinity" not in pinned
+    assert "rounds=20, or affinity=1" in unpinned.text
+    assert "affinity" not in pinned.text
 
 
 def test_a_clock_that_moves():
@@ -31,7 +31,7 @@ def test_a_clock_that_moves():
     (warning,) = warnings(results)
     assert (warning.tag, warning.figures) == (Tag.CLOCK_DRIFT, {"low_mhz": 300, "high_mhz": 1200})
     assert list(warning.cells) == results.ok
-    assert "between 300 and 1200 MHz (batch=1), and likewise in 1 more." in warning
+    assert "between 300 and 1200 MHz (batch=1), and likewise in 1 more." in warning.text
 
 
 @pytest.mark.parametrize(

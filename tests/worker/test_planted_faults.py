@@ -73,8 +73,9 @@ def test_a_transfer_that_moves_nothing(tmp_path, intel):
 def test_output_that_only_warm_up_wrote(tmp_path, intel):
     fault = """
         from runner.worker import sampling
+        rows = lambda engine: engine.layout.blank_rows(5) + 1
         spent = sampling.Spent(1, 1, 1)
-        sampling.sample = lambda engine, *_: sampling.Block(engine.blank_rows(5) + 1, 0, spent)
+        sampling.sample = lambda engine, *_: sampling.Block(rows(engine), 0, spent)
         """
     assert_caught(measure(tmp_path, *intel, planted(tmp_path, fault)), "is nan")
 

@@ -6,10 +6,9 @@ import pytest
 
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
-from runner.analysis.warnings import warnings
 from runner.analysis.work import by_work
 from runner.script.steps import calls_of
-from tests.support import assert_verified, measure, plan, script, table_of, write
+from tests.support import assert_verified, measure, plan, script, table_of, warnings_about, write
 from tests.synthetic import made_up_run
 
 KERNELS = {
@@ -53,7 +52,7 @@ def results_of(summary):
 
 
 def used_up(summary):
-    return [text for text in warnings(results_of(summary)) if "reset=true" in text]
+    return warnings_about(summary, "reset=true")
 
 
 def test_used_up_data_is_warned_of_until_it_is_reset(tmp_path, driver, own):
@@ -66,7 +65,7 @@ def test_used_up_data_is_warned_of_until_it_is_reset(tmp_path, driver, own):
     table = result_tables(results_of(summary))[0]
     assert {row[table.header.index("verified")] for row in table.rows} == {"partly"}
     assert [row[table.header.index("to best")] for row in table.rows][:2] == ["", ""]
-    assert table.notes[0].endswith("what once leaves in out.")
+    assert table.notes[0].text.endswith("what once leaves in out.")
 
 
 @pytest.mark.parametrize(
