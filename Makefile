@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
-NATIVE = $(wildcard runner/*/*.[ch] runner/backends/*/*.[ch])
+NATIVE = $(wildcard runner/*/*.[ch] runner/*/*/*.[ch])
 
 .PHONY: demo test test-fast test-slow test-gpu lint bench generated examples
 

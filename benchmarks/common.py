@@ -14,9 +14,9 @@ from pathlib import Path
 import pyopencl
 
 import runner
-from runner.config.schema import Device
-from runner.host.devices import choose, list_devices
-from runner.store.median import median_interval
+from runner.measuring.host.devices import choose, list_devices
+from runner.runs.store.median import median_interval
+from runner.settings.schema import Device
 
 HERE = Path(__file__).parent
 _scratch = tempfile.TemporaryDirectory(prefix="launchlab-bench-")

@@ -8,7 +8,7 @@ import runner
 from benchmarks import common
 from benchmarks.common import ratios, spread, verdict
 from benchmarks.exactness import PAIRS, SAMPLING_MS, WARMUP_MS, show_agreement
-from runner.host.devices import list_devices
+from runner.measuring.host.devices import list_devices
 
 NAMES = "batch  1", "batch  8", "batch 64", "graph of 64"
 CELLS = "sweep.cases=[{batch:[1,8,64]},{batch:64,dispatch:recorded}]"

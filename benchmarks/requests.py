@@ -10,8 +10,8 @@ from collections import defaultdict
 from benchmarks import common
 from benchmarks.common import ratios, spread, verdict
 from runner.__main__ import main as launchlab
-from runner.config.schema import HOLDOFF
-from runner.host.devices import list_devices
+from runner.measuring.host.devices import list_devices
+from runner.settings.schema import HOLDOFF
 
 TURNS, PAUSES = 12, (0, 100)
 WORKS = {"request": "protocol:pingpong", "loop": "protocol:sequence,sequence:ten_stages"}

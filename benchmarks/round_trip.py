@@ -5,7 +5,7 @@ import statistics
 
 from benchmarks import common
 from benchmarks.common import measure, on, ratios, spread, verdict
-from runner.config.schema import HOLDOFF
+from runner.settings.schema import HOLDOFF
 
 TURNS = 10
 

@@ -7,7 +7,7 @@ import sys
 
 from benchmarks import common
 from benchmarks.exactness import PAIRS, SAMPLING_MS, WARMUP_MS, show_agreement
-from runner.host.devices import list_devices
+from runner.measuring.host.devices import list_devices
 
 BATCHES = (1, 64)
 WAYS = {

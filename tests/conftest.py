@@ -8,8 +8,8 @@ import pytest
 from hypothesis import settings
 
 from runner.errors import Unsupported
-from runner.host import devices, process
-from runner.host.devices import list_devices
+from runner.measuring.host import devices, process
+from runner.measuring.host.devices import list_devices
 from runner.programs import spirv
 from tests import lab
 from tests.forking import ForkServer, without_test_name

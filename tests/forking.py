@@ -15,8 +15,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from runner.host import process
 from runner.importing import lasting_imports
+from runner.measuring.host import process
 
 ROOT = Path(__file__).parent.parent  # importing tests.support would put pandas into each worker
 LONGEST_PATH = 4096
@@ -114,7 +114,7 @@ def _keep(stdin, stdout, news, replies):
 
 def _serve(orders, folder):
     with lasting_imports():
-        from runner.worker import orphans, server
+        from runner.measuring.worker import orphans, server
 
         _share_parameters(folder)
     own_id = os.getpid()

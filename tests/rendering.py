@@ -1,5 +1,6 @@
 """A cell's script as lines of text, as an engine gets it."""
 
+from runner.measuring.worker.measure import prepare_script
 from runner.script.steps import (
     Command,
     CopyFromView,
@@ -11,7 +12,6 @@ from runner.script.steps import (
     WordStep,
     calls_of,
 )
-from runner.worker.measure import prepare_script
 
 VERBS = {CopyToView: "fill", CopyFromView: "drain", MarkIfAsked: "mark"}
 NUMBERS = {"value": "value", "flags": "flags", "nanoseconds": "ns", "skip": "skip"}

@@ -15,9 +15,9 @@ from runner.analysis.results import Results
 from runner.analysis.warnings import warnings
 from runner.backends.spec import DeviceInfo
 from runner.errors import UsageError
+from runner.measuring.worker.measure import script_of
 from runner.planning.plan import make_plan
 from runner.strategies.base import Target
-from runner.worker.measure import script_of
 
 ROOT = Path(__file__).parent.parent
 RELEASED_FOLDERS = ("format_1", "format_1_second_release")  # in fixtures/, by 6c7abe2 and 80ab8e0

@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from runner.analysis.results import Results
 from runner.backends.spec import DeviceInfo
-from runner.host.variables import driver_variables
-from runner.records.jobs import HostFacts, Result
-from runner.records.measurements import (
+from runner.measuring.host.variables import driver_variables
+from runner.measuring.records.jobs import HostFacts, Result
+from runner.measuring.records.measurements import (
     Checks,
     Costs,
     DeviceState,
@@ -23,15 +23,15 @@ from runner.records.measurements import (
     Profile,
     ProfiledCommand,
 )
-from runner.records.requests import Selection
-from runner.records.runs import HostLog
-from runner.store import columns, rows
-from runner.store.description import new_run
-from runner.store.folder import create_folder, provenance_table
-from runner.store.settings import settings_table, timed_columns
-from runner.store.stored import StoredRun
-from runner.store.summary import summary_table
-from runner.wire import pack, unpack
+from runner.measuring.records.requests import Selection
+from runner.measuring.records.runs import HostLog
+from runner.measuring.wire import pack, unpack
+from runner.runs.store import columns, rows
+from runner.runs.store.description import new_run
+from runner.runs.store.folder import create_folder, provenance_table
+from runner.runs.store.settings import settings_table, timed_columns
+from runner.runs.store.stored import StoredRun
+from runner.runs.store.summary import summary_table
 from tests.support import plan
 
 SAMPLES = 21  # the first is warm-up

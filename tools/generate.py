@@ -10,22 +10,22 @@ from pathlib import Path
 
 import yaml
 
-from runner.arguments.base import Argument
-from runner.arguments.data_types import Member
-from runner.cells.schema import FIELDS, GROUPS, SECTIONS, CellConfig
-from runner.config.schema import Kernel
-from runner.keys import trees
-from runner.keys.fields import fields_of
+from runner.planning.cells.schema import FIELDS, GROUPS, SECTIONS, CellConfig
 from runner.planning.plan import make_plan
 from runner.programs import spirv
 from runner.programs.options import atomics_options, source_options
 from runner.programs.sources import with_macros
 from runner.protocols import PROTOCOLS
 from runner.protocols.graph import Node
+from runner.protocols.sequence_language.instructions import OPTIONS, VERBS, Instruction
+from runner.runs.store import columns
+from runner.runs.store.settings import TYPES, built_in_keys
 from runner.script.helpers import Role
-from runner.sequences.instructions import OPTIONS, VERBS, Instruction
-from runner.store import columns
-from runner.store.settings import TYPES, built_in_keys
+from runner.settings.arguments.base import Argument
+from runner.settings.arguments.data_types import Member
+from runner.settings.keys import trees
+from runner.settings.keys.fields import fields_of
+from runner.settings.schema import Kernel
 from tools import figures
 
 ROOT = Path(__file__).parent.parent

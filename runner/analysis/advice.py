@@ -26,9 +26,9 @@ from runner.analysis.rows import MeasuredRow, Row
 from runner.analysis.statistics import Ratio
 from runner.analysis.table import Table
 from runner.analysis.wording import against, device_and_driver, in_brackets, pause_of
-from runner.cells.schema import FIELDS
+from runner.planning.cells.schema import FIELDS
 from runner.protocols.base import HOST_COPY_KEYS, View
-from runner.store.settings import column_name
+from runner.runs.store.settings import column_name
 from runner.strategies import STRATEGIES
 
 # The keys that say how the work is driven, and leave the work as it is.

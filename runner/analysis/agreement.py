@@ -8,7 +8,7 @@ from runner.analysis.contrasts import shown
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.rows import MeasuredRow
 from runner.analysis.wording import Narrator, api_of
-from runner.cells.identity import canonical, work_settings
+from runner.planning.cells.identity import canonical, work_settings
 
 MOST_WARNINGS = 5
 

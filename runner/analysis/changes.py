@@ -12,10 +12,10 @@ from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import DATA_FILES, Results
 from runner.analysis.rows import Row
 from runner.analysis.table import Table
-from runner.host.variables import DEBUG_SWITCH, needs_debug_keys
-from runner.inputs.files import STORED_NAME
-from runner.keys import trees
-from runner.store.settings import by_name
+from runner.measuring.host.variables import DEBUG_SWITCH, needs_debug_keys
+from runner.runs.store.settings import by_name
+from runner.settings.inputs.files import STORED_NAME
+from runner.settings.keys import trees
 
 ALWAYS_DIFFERENT = ("run_id", "started", "format_version", "command", "question", "notes")
 MOST_LETTERS, HASH_LETTERS = 200, 8  # of a value, and of a stored file's name

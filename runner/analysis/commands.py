@@ -14,7 +14,7 @@ from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, present
 from runner.analysis.wording import Narrator, estimate
 from runner.protocols.base import View
-from runner.store.median import median_interval
+from runner.runs.store.median import median_interval
 
 MOST_CELLS, MOST_ROUNDS, MOST_SAMPLES, MOST_EVENTS = 8, 5, 20, 5000  # that are looked at
 OVERLAP_PERCENT = 2  # below this, the stamps' resolution could explain it

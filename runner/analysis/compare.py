@@ -9,8 +9,8 @@ from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row, present
 from runner.analysis.statistics import Ratio, Verdict, usual_drift, verdicts, welch
 from runner.analysis.work import problem_size
-from runner.cells.identity import canonical
-from runner.inputs.files import STORED_NAME
+from runner.planning.cells.identity import canonical
+from runner.settings.inputs.files import STORED_NAME
 
 # Tried in turn, so that a cell is compared with itself on the same device wherever it can be.
 LIKENESS = (

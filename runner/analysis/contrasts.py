@@ -9,9 +9,9 @@ from runner.analysis.overrides import override, setting_of, value_text
 from runner.analysis.overrides import shown as shown
 from runner.analysis.results import Results
 from runner.analysis.rows import AnyRow, MeasuredRow, Row
-from runner.cells.schema import FIELDS, SECTIONS
-from runner.config.schema import HOLDOFF
+from runner.planning.cells.schema import FIELDS, SECTIONS
 from runner.protocols.base import View
+from runner.settings.schema import HOLDOFF
 
 PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")

@@ -11,7 +11,7 @@ import pyarrow.dataset as ds
 
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow
-from runner.store import columns
+from runner.runs.store import columns
 
 
 class Event(NamedTuple):

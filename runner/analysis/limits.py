@@ -7,8 +7,8 @@ from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row
 from runner.analysis.table import Table
 from runner.analysis.wording import on_their_device
-from runner.cells.schema import Limit
-from runner.keys.fields import fields_of
+from runner.planning.cells.schema import Limit
+from runner.settings.keys.fields import fields_of
 
 
 def _checks(row: Row) -> Iterator[list[str]]:

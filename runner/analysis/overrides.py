@@ -10,8 +10,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from runner.cells.schema import GROUPS, find_field
-from runner.store.settings import built_in_keys
+from runner.planning.cells.schema import GROUPS, find_field
+from runner.runs.store.settings import built_in_keys
 
 BARE = re.compile(r"[\w.+/:-]+")  # text that Hydra's grammar takes without quotes
 SIZES = re.compile(r"-?\d+(x-?\d+)*")  # a list of whole numbers, as a column has it

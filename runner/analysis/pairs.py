@@ -6,7 +6,7 @@ from runner.analysis.compare import Change, Sides, judged
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row, present
 from runner.analysis.statistics import Ratio, Verdict, trimmed
-from runner.keys.numerals import to_share
+from runner.settings.keys.numerals import to_share
 
 SIDES = ("old", "new")  # a cell's label starts with its side
 MOST_LOOKS = 8  # each interval allows for them all, so that stopping at any one is safe

@@ -8,12 +8,12 @@ from runner.analysis.compare import Sides
 from runner.analysis.pairs import FIRST_ROUNDS, SIDES
 from runner.analysis.results import Results
 from runner.analysis.rows import Row, present
-from runner.cells.identity import cell_id
-from runner.cells.tasks import Comparison, Plan, Task
-from runner.config.schema import Device, Launcher
-from runner.host.devices import choose
-from runner.keys.trees import Tree
-from runner.store.description import read_description, read_hosts
+from runner.measuring.host.devices import choose
+from runner.planning.cells.identity import cell_id
+from runner.planning.cells.tasks import Comparison, Plan, Task
+from runner.runs.store.description import read_description, read_hosts
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Device, Launcher
 
 # A worker takes most of a second to start, so a round may as well sample for a while.
 LEAST_BUDGET_MS, LEAST_SLICES = 50, 12

@@ -18,14 +18,14 @@ from runner.analysis.overrides import settings_in
 from runner.analysis.rows import AnyRow, Key, MeasuredRow, Row, row_of
 from runner.analysis.statistics import STOPPING_ALLOWANCE, Ratio, holm, paired, usual_drift, welch
 from runner.analysis.work import work_of
-from runner.cells.identity import ADDED, with_added_defaults
-from runner.cells.secrets import secret_values
-from runner.keys import trees
-from runner.keys.trees import Tree
+from runner.measuring.records.fingerprints import Fingerprint, from_text
+from runner.planning.cells.identity import ADDED, with_added_defaults
+from runner.planning.cells.secrets import secret_values
 from runner.protocols.base import View
-from runner.records.fingerprints import Fingerprint, from_text
-from runner.store.settings import column_name
-from runner.store.stored import StoredRun
+from runner.runs.store.settings import column_name
+from runner.runs.store.stored import StoredRun
+from runner.settings.keys import trees
+from runner.settings.keys.trees import Tree
 
 Values = dict[str, Any]  # by column, on their way to becoming a row
 ROWS_AT_A_TIME = 1000

@@ -10,7 +10,7 @@ from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row
 from runner.analysis.statistics import Ratio
 from runner.protocols.base import View
-from runner.store.median import median_interval
+from runner.runs.store.median import median_interval
 
 AGREEING = 0.02  # a ratio this near to the quotient of two medians needs no excuse
 

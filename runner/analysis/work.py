@@ -16,13 +16,13 @@ import numpy as np
 
 from runner import protocols
 from runner.analysis.rows import AnyRow
-from runner.arguments.buffer import BufferArgument
-from runner.config.schema import Kernel
 from runner.errors import BadKey
-from runner.keys.reading import read
-from runner.keys.trees import Tree
 from runner.protocols.base import Protocol, View
 from runner.script.data import scalars_of
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.keys.reading import read
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Kernel
 
 # What a resident cell, which has no kernel in its settings, stands for.
 ONE_WORD = {"items": 1, "args": [{"name": "value", "type": "uint", "expect": "value + 1"}]}

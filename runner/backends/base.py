@@ -9,14 +9,11 @@ from pathlib import PurePath
 from typing import Any, ClassVar, Self
 
 from runner import backends
-from runner.arguments.base import Signature
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.devices import Listing
 from runner.backends.objects import BoundKernel, Handle, Memory
 from runner.backends.spec import DeviceInfo, Spec
-from runner.config.schema import Kernel, Queue
 from runner.errors import KernelError, Unsupported
-from runner.inputs.files import StoredFiles
 from runner.programs.options import ProgramKey, module_options, program_key
 from runner.programs.wrapping import text_to_build
 from runner.script.buffers import Array, Buffer
@@ -24,6 +21,9 @@ from runner.script.helpers import Role
 from runner.script.layout import PlacedStep
 from runner.script.script import Script
 from runner.script.wrapper import Wrapper
+from runner.settings.arguments.base import Signature
+from runner.settings.inputs.files import StoredFiles
+from runner.settings.schema import Kernel, Queue
 
 
 @dataclass

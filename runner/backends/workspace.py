@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from runner.arguments.buffer import BufferArgument
 from runner.backends.actions import Operands
 from runner.backends.base import Backend
 from runner.backends.objects import (
@@ -18,7 +17,6 @@ from runner.backends.objects import (
     page_aligned,
     pageable_bytes,
 )
-from runner.config.schema import Kernel, Queue
 from runner.errors import Overrun, Unsupported, WrongResult
 from runner.programs.options import ProgramKey, program_key
 from runner.programs.sources import may_keep_state
@@ -45,6 +43,8 @@ from runner.script.steps import (
     launches_in,
 )
 from runner.script.wrapper import Wrapper
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.schema import Kernel, Queue
 
 GUARD_BYTES = 256  # after each buffer, to show a kernel that writes past it
 QueuePool = dict[tuple[Queue, int, str | None], list[Handle]]  # by what they were made with

@@ -12,13 +12,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from runner.arguments.base import Argument, ByValue
-from runner.arguments.buffer import BufferArgument
 from runner.backends.declaring import Declarations
 from runner.backends.spec import DeviceInfo
-from runner.config.schema import Config, Kernel
 from runner.errors import Unsupported
-from runner.inputs.files import StoredFiles
 from runner.programs import c_text
 from runner.programs.c_text import plus
 from runner.programs.wrapping import text_to_build
@@ -41,6 +37,10 @@ from runner.script.steps import (
     Write,
 )
 from runner.script.wrapper import Wrapper
+from runner.settings.arguments.base import Argument, ByValue
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.inputs.files import StoredFiles
+from runner.settings.schema import Config, Kernel
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from runner.cli import arguments
 from runner.cli.progress import progress_display
 from runner.errors import UsageError, suggest
 from runner.planning.plan import make_plan
-from runner.schedule import sweep
-from runner.store.settings import settings_table
-from runner.store.stored import TABLES, StoredRun
+from runner.runs.schedule import sweep
+from runner.runs.store.settings import settings_table
+from runner.runs.store.stored import TABLES, StoredRun
 
 
 def run(overrides: Sequence[str], config_dir: str | PathLike[str] | None) -> pd.DataFrame:

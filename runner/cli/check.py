@@ -15,12 +15,12 @@ from runner.analysis.rows import Row, present
 from runner.analysis.table import Table
 from runner.cli.arguments import Parser
 from runner.cli.progress import progress_display
-from runner.config.schema import Device
 from runner.errors import RunError
-from runner.host.devices import choose, list_devices
+from runner.measuring.host.devices import choose, list_devices
 from runner.planning.plan import make_plan
 from runner.report.exports import markdown_table
-from runner.schedule import sweep
+from runner.runs.schedule import sweep
+from runner.settings.schema import Device
 
 CASES = Path(__file__).parent / "capabilities"
 ANSWERS = {"ok": "yes", "unsupported": "no"}  # any other status is a failure

@@ -13,19 +13,19 @@ from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.table import Table
 from runner.analysis.verdicts import Verdicts
-from runner.cells.schema import FIELDS
-from runner.cells.tasks import Comparison
 from runner.cli import where
 from runner.cli.arguments import Parser
 from runner.cli.output import show_table, show_verdicts
 from runner.cli.progress import progress_display
 from runner.cli.rerun import shells_of, steered
 from runner.errors import UsageError, suggest
-from runner.keys.numerals import to_share
-from runner.keys.reading import read_value
+from runner.planning.cells.schema import FIELDS
+from runner.planning.cells.tasks import Comparison
 from runner.report.exports import markdown_table
 from runner.report.repeating import comparison_recipe
-from runner.schedule import sweep
+from runner.runs.schedule import sweep
+from runner.settings.keys.numerals import to_share
+from runner.settings.keys.reading import read_value
 
 RERUN_S = 50
 

@@ -7,12 +7,12 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from runner.cells.schema import FIELDS, GROUPS, find_field
 from runner.cli import hydra_app
 from runner.cli.arguments import COMMANDS, FLAGS
 from runner.errors import UsageError
-from runner.keys import trees
+from runner.planning.cells.schema import FIELDS, GROUPS, find_field
 from runner.planning.folders import Folders
+from runner.settings.keys import trees
 
 SEPARATORS = {"bash": " ", "zsh": " ", "fish": "\n"}
 ACTIONS = ("install", "uninstall", "query")

@@ -4,7 +4,7 @@ from runner import backends
 from runner.backends.spec import DeviceInfo, Spec
 from runner.cli.arguments import Parser
 from runner.cli.layout import width, wrapped
-from runner.host.devices import list_devices
+from runner.measuring.host.devices import list_devices
 
 INDENT = 14
 

@@ -9,12 +9,12 @@ from runner.analysis.contrasts import cost, fastest, label, shown, varying
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row
 from runner.backends.spec import DeviceInfo
-from runner.cells.secrets import secret_values
 from runner.cli import where
 from runner.cli.arguments import Parser
 from runner.errors import KernelError, Unsupported, UsageError
 from runner.export.program import Origin, Program, write_program
-from runner.store.description import read_description, read_hosts
+from runner.planning.cells.secrets import secret_values
+from runner.runs.store.description import read_description, read_hosts
 
 
 def main(words: list[str]) -> int:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from runner.cells.tasks import Plan
+from runner.planning.cells.tasks import Plan
 from runner.planning.folders import Folders, built_in_folder
-from runner.store.description import as_yaml
+from runner.runs.store.description import as_yaml
 
 
 def show_info(plan: Plan, topic: str) -> None:

@@ -1,8 +1,8 @@
 """launchlab [-m] KEY=VALUE..."""
 
-from runner.cells.schema import FIELDS
-from runner.cells.tasks import Plan
 from runner.cli import arguments
+from runner.planning.cells.schema import FIELDS
+from runner.planning.cells.tasks import Plan
 from runner.planning.folders import Folders
 from runner.planning.plan import make_plan
 
@@ -24,7 +24,7 @@ def main(words: list[str]) -> int:
         print(_help(Folders(given.config_dir)), end="")
         return 0
     if given.version:
-        from runner.host.provenance import version
+        from runner.measuring.host.provenance import version
 
         print(f"launchlab {version()}")
         return 0
@@ -46,7 +46,7 @@ def _help(folders: Folders) -> str:
 def _run(plan: Plan) -> int:
     from runner.cli import output
     from runner.cli.progress import progress_display
-    from runner.schedule import sweep
+    from runner.runs.schedule import sweep
 
     with progress_display() as progress:
         for note in plan.notes:

@@ -6,19 +6,19 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from runner.arguments.base import Signature
-from runner.cells.schema import FIELDS
 from runner.cli.arguments import Parser
 from runner.cli.starter import Starter
-from runner.config.kernels import check_defines, header_folders
-from runner.config.schema import Device, Kernel
 from runner.errors import BadKey, RunError, UsageError, suggest
-from runner.host.devices import choose, list_devices
-from runner.host.process import Worker, WorkerLost
-from runner.inputs.files import CUDAS_SUFFIXES, SYCLS_SUFFIX, InputFiles, Located
-from runner.keys.reading import to_plain
+from runner.measuring.host.devices import choose, list_devices
+from runner.measuring.host.process import Worker, WorkerLost
+from runner.measuring.records.requests import Describe
+from runner.planning.cells.schema import FIELDS
 from runner.programs.sources import source_of
-from runner.records.requests import Describe
+from runner.settings.arguments.base import Signature
+from runner.settings.inputs.files import CUDAS_SUFFIXES, SYCLS_SUFFIX, InputFiles, Located
+from runner.settings.kernels import check_defines, header_folders
+from runner.settings.keys.reading import to_plain
+from runner.settings.schema import Device, Kernel
 
 
 def main(words: list[str]) -> int:

@@ -20,13 +20,13 @@ from runner.analysis.table import Table
 from runner.analysis.tables import result_tables
 from runner.analysis.verdicts import Verdicts
 from runner.analysis.warnings import warnings
-from runner.cells.secrets import secret_values
-from runner.cells.tasks import Plan
 from runner.cli.layout import table_lines, width, wrapped
-from runner.schedule.estimate import sweep_seconds
-from runner.schedule.sweep import Ending
-from runner.store.settings import column_name, settings_table
-from runner.store.stored import resume_command
+from runner.planning.cells.secrets import secret_values
+from runner.planning.cells.tasks import Plan
+from runner.runs.schedule.estimate import sweep_seconds
+from runner.runs.schedule.sweep import Ending
+from runner.runs.store.settings import column_name, settings_table
+from runner.runs.store.stored import resume_command
 
 MOST_ROWS, MOST_REASONS, MOST_CELLS_NAMED = 60, 12, 3
 

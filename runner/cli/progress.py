@@ -9,7 +9,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
-from runner.schedule.ledger import Count
+from runner.runs.schedule.ledger import Count
 
 REDRAW_S = 0.2
 

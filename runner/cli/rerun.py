@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.pairs import MOST_LOOKS, undecided
 from runner.analysis.results import Results
-from runner.cells.tasks import Comparison
-from runner.host.variables import belongs_to_its_host, driver_variables
-from runner.keys.limits import MAX_ROUNDS
-from runner.schedule.extending import Allowance, next_look
-from runner.store.folder import RunFolder
+from runner.measuring.host.variables import belongs_to_its_host, driver_variables
+from runner.planning.cells.tasks import Comparison
+from runner.runs.schedule.extending import Allowance, next_look
+from runner.runs.store.folder import RunFolder
+from runner.settings.keys.limits import MAX_ROUNDS
 
 
 class TowardsVerdicts:

@@ -5,14 +5,14 @@ from pathlib import Path
 from runner.analysis import verdicts
 from runner.analysis.compare import has_failed
 from runner.analysis.results import Results
-from runner.cells.schema import FIELDS
 from runner.cli import output
 from runner.cli.arguments import Parser
 from runner.cli.progress import progress_display
 from runner.cli.rerun import steered
-from runner.keys.reading import read_value
-from runner.schedule import sweep
-from runner.store.description import read_description
+from runner.planning.cells.schema import FIELDS
+from runner.runs.schedule import sweep
+from runner.runs.store.description import read_description
+from runner.settings.keys.reading import read_value
 
 
 def main(words: list[str]) -> int:

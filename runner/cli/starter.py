@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 
 import yaml
 
-from runner.arguments.base import Parameter, Signature
-from runner.arguments.numeric import NUMPY_NAMES
-from runner.config.schema import Kernel
-from runner.formulas.c_types import TYPES
 from runner.kernel_source.preprocessor import OPENCL_C
 from runner.kernel_source.source import Source
-from runner.keys.trees import Tree
 from runner.programs.dialects import DIALECTS
 from runner.programs.geometry import telling_word
 from runner.programs.structs import as_tree, members_in_source
+from runner.settings.arguments.base import Parameter, Signature
+from runner.settings.arguments.numeric import NUMPY_NAMES
+from runner.settings.formulas.c_types import TYPES
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Kernel
 
 SIDES = {1: 256, 2: 16, 3: 8}  # `items`, by the number of dimensions
 GROUP_SIDES = {1: 16, 2: 4, 3: 2}

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from runner.analysis.contrasts import shown
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
-from runner.cells.schema import FIELDS
 from runner.errors import UsageError, suggest
-from runner.keys.numerals import to_number
-from runner.keys.reading import BOOLEANS
-from runner.store.settings import column_name
+from runner.planning.cells.schema import FIELDS
+from runner.runs.store.settings import column_name
+from runner.settings.keys.numerals import to_number
+from runner.settings.keys.reading import BOOLEANS
 
 
 def add_flag(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 
 from runner.backends.writing import Writer, unwritten
-from runner.formulas.c_types import DTYPES
 from runner.programs import c_text
 from runner.programs.c_text import plus
 from runner.script import loops
@@ -46,6 +45,7 @@ from runner.script.steps import (
     WhileEqual,
     WordStep,
 )
+from runner.settings.formulas.c_types import DTYPES
 
 WORD_BYTES = 4
 C_TYPES = {name: c_text.C_TYPES.get(name, f"{name}_t") for name in DTYPES.values()}

@@ -9,16 +9,16 @@ from importlib import resources
 from runner import backends
 from runner.backends.spec import DeviceInfo
 from runner.backends.writing import MeasuredCell, Writer
-from runner.cells.tasks import Task
 from runner.errors import Unsupported
 from runner.export.functions import Functions
 from runner.export.verifying import Verifier
-from runner.inputs.files import StoredFiles
+from runner.measuring.worker.measure import idle_step, script_of
+from runner.planning.cells.tasks import Task
 from runner.programs import c_text
 from runner.script.outline import Outline, outline_of
 from runner.script.steps import Post
+from runner.settings.inputs.files import StoredFiles
 from runner.strategies.base import Target
-from runner.worker.measure import idle_step, script_of
 
 WIDTH = 100
 
@@ -90,7 +90,7 @@ def write_program(origin: Origin) -> Program:
 
 
 def _files(writer: Writer, has_slots: bool) -> dict[str, bytes]:
-    engines = resources.files("runner.engines")
+    engines = resources.files("runner.measuring.engines")
     shared = [*(resources.files(__package__) / "files").iterdir(), engines / "comparison.h"]
     shared += [engines / "slots.h"] if has_slots else []
     return writer.files | {file.name: file.read_bytes() for file in shared}

@@ -6,6 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from runner.backends.writing import Writer
+from runner.measuring.worker.comparing import poisoned
+from runner.measuring.worker.model import Model
+from runner.measuring.worker.prediction import Prediction
 from runner.programs import c_text
 from runner.programs.c_text import plus
 from runner.script import state
@@ -13,9 +16,6 @@ from runner.script.data import initial_data
 from runner.script.requests import VERSIONS, Comparison, checked_replies, versions_of
 from runner.script.script import Lane, Script
 from runner.script.steps import CheckReply, Launch, Produce, Step
-from runner.worker.comparing import poisoned
-from runner.worker.model import Model
-from runner.worker.prediction import Prediction
 
 THIS_VERSION = f"(requests - 1) % {VERSIONS}"
 ONE_SAMPLE = ["begin_samples();", "sample();", "end_samples();"]

@@ -1,13 +1,19 @@
 """Refuses axes that are too long, that may not be swept, or that have a bad value."""
 
-from runner.cells.schema import EFFORT_KEYS, OUTSIDE_SETTINGS, RUN_KEYS, YIELDING, find_field
 from runner.errors import BadKey
-from runner.keys.limits import MAX_CELLS
-from runner.keys.reading import read_value
+from runner.planning.cells.schema import (
+    EFFORT_KEYS,
+    OUTSIDE_SETTINGS,
+    RUN_KEYS,
+    YIELDING,
+    find_field,
+)
 from runner.planning.compose import Draft
 from runner.planning.folders import Folders
 from runner.planning.overrides import Axis
 from runner.planning.sweep import Grid
+from runner.settings.keys.limits import MAX_CELLS
+from runner.settings.keys.reading import read_value
 
 NOT_SWEPT = "is not part of a cell and cannot be swept. Give one value."
 

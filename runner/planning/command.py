@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from runner.cells.schema import EFFORT_KEYS, RUN_KEYS
 from runner.errors import BadKey, suggest
 from runner.kernel_source.options import CHARACTER
-from runner.keys import trees
+from runner.planning.cells.schema import EFFORT_KEYS, RUN_KEYS
 from runner.planning.folders import Folders
 from runner.planning.overrides import Axis, parse_override
 from runner.planning.sweep import PARAMS, unused_hydra_key
+from runner.settings.keys import trees
 
 MULTIRUN, SINGLE_RUN = "hydra.mode=MULTIRUN", "hydra.mode=RUN"
 

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from runner import protocols
-from runner.cells.schema import FIRST_KEYS, GROUPS
 from runner.errors import BadKey, suggest
-from runner.keys import trees
-from runner.keys.numerals import leading_zero_notes
-from runner.keys.trees import Tree
+from runner.planning.cells.schema import FIRST_KEYS, GROUPS
 from runner.planning.defaults_lists import Layer
 from runner.planning.folders import Folders
 from runner.planning.interpolation import Interpolator, references
 from runner.planning.overrides import Assignment, Axis
 from runner.planning.variables import ambiguity_notes, meant_as_keys
+from runner.settings.keys import trees
+from runner.settings.keys.numerals import leading_zero_notes
+from runner.settings.keys.trees import Tree
 
 # Keys whose text is taken as it stands.
 VERBATIM = re.compile(r"(label|question)$|env\.|device\.match$")

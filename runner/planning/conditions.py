@@ -4,16 +4,16 @@ can remove combinations that would be refused."""
 import difflib
 from typing import Any
 
-from runner import formulas
-from runner.cells.schema import FIELDS, YIELDING, find_field
 from runner.errors import BadKey
-from runner.keys import trees
-from runner.keys.numerals import define_number, to_number
-from runner.keys.reading import read_value
+from runner.planning.cells.schema import FIELDS, YIELDING, find_field
 from runner.planning.compose import Draft
 from runner.planning.folders import Folders
 from runner.planning.interpolation import DEFAULTS
 from runner.planning.overrides import WHERE, Axis
+from runner.settings import formulas
+from runner.settings.keys import trees
+from runner.settings.keys.numerals import define_number, to_number
+from runner.settings.keys.reading import read_value
 
 Condition = list[Axis]
 

@@ -22,11 +22,11 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from runner.cells.schema import GROUPS
 from runner.errors import BadKey, UsageError
-from runner.keys import trees
-from runner.keys.trees import Tree
+from runner.planning.cells.schema import GROUPS
 from runner.planning.yaml_files import read_yaml
+from runner.settings.keys import trees
+from runner.settings.keys.trees import Tree
 
 SWEEP_ELSEWHERE = "takes one option. To sweep it, list it under hydra.sweeper.params."
 HYDRA_ERRORS = (HydraException, OmegaConfBaseException, ValueError, RecursionError)

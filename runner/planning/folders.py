@@ -16,11 +16,11 @@ from hydra import version
 from hydra.core.object_type import ObjectType
 from hydra.errors import MissingConfigException
 
-from runner.cells.schema import GROUPS, YIELDING, find_field
 from runner.errors import BadKey, UsageError, suggest
-from runner.keys import trees
-from runner.keys.trees import Tree
+from runner.planning.cells.schema import GROUPS, YIELDING, find_field
 from runner.planning.defaults_lists import HYDRA_ERRORS, Layer, Repository
+from runner.settings.keys import trees
+from runner.settings.keys.trees import Tree
 
 OUTSIDE = "launchlab-file-"
 

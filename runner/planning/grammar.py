@@ -12,7 +12,7 @@ from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, O
 from hydra.errors import HydraException
 
 from runner.errors import BadKey, UsageError, causes
-from runner.keys.limits import MAX_CELLS
+from runner.settings.keys.limits import MAX_CELLS
 
 
 def parse_values(key: str, text: str, choices: Sequence[str]) -> list[Any]:

@@ -15,12 +15,12 @@ from hydra.core.utils import setup_globals
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from runner.cells.schema import CellConfig
 from runner.errors import BadKey, causes
-from runner.keys import trees
-from runner.keys.reading import to_plain
-from runner.keys.secrets import has_secret_name
-from runner.keys.trees import Tree
+from runner.planning.cells.schema import CellConfig
+from runner.settings.keys import trees
+from runner.settings.keys.reading import to_plain
+from runner.settings.keys.secrets import has_secret_name
+from runner.settings.keys.trees import Tree
 
 DEFAULTS: Tree = to_plain(CellConfig())
 MAX_INTERPOLATIONS, MAX_CHARACTERS = 2000, 65_536  # in one cell

@@ -3,9 +3,9 @@
 import dataclasses
 from pathlib import Path
 
-from runner.config.schema import Launcher
 from runner.errors import BadKey
 from runner.planning.compose import Draft
+from runner.settings.schema import Launcher
 
 KEYS_BY_LAUNCHER = {
     "local": {"name"},

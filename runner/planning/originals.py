@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from runner.inputs.files import InputFiles, Located, Original
 from runner.planning.folders import Folders
+from runner.settings.inputs.files import InputFiles, Located, Original
 
 MOST_BYTES = 100_000  # of one file whose text is kept
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runner.cells.schema import GROUPS, YIELDING, find_field
 from runner.errors import BadKey, UsageError
-from runner.keys import trees
+from runner.planning.cells.schema import GROUPS, YIELDING, find_field
 from runner.planning.folders import Folders
 from runner.planning.values import FUNCTION, QUOTED, read_values
+from runner.settings.keys import trees
 
 WHERE = "sweep.where"
 NUMBERS = re.compile(rf"[-+.,\de\[\] ]+|{FUNCTION.pattern}")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from runner.cells.secrets import secret_keys
-from runner.cells.tasks import Plan
 from runner.errors import UsageError
 from runner.planning.axis_checks import check_axes, check_yielding_axes
+from runner.planning.cells.secrets import secret_keys
+from runner.planning.cells.tasks import Plan
 from runner.planning.command import quoted_character_notes, read_command
 from runner.planning.compose import Composer, Draft
 from runner.planning.drafting import Drafter

@@ -9,23 +9,23 @@ from pathlib import Path
 from typing import Any
 
 from runner import protocols
-from runner.arguments.base import Scope
-from runner.arguments.resolving import resolve_arguments
-from runner.cells.checks import check_config
-from runner.cells.schema import SECTIONS, CellConfig
-from runner.config.kernels import resolve_kernel
-from runner.config.schema import Kernel
 from runner.errors import BadKey, suggest
-from runner.inputs import data_files
-from runner.inputs.files import InputFiles, Locate, Located
 from runner.kernel_source.options import characters_in, read_build
 from runner.kernel_source.words import names_in
-from runner.keys import trees
-from runner.keys.reading import read
-from runner.keys.trees import Tree
+from runner.planning.cells.checks import check_config
+from runner.planning.cells.schema import SECTIONS, CellConfig
 from runner.planning.compose import Composer, Draft, origin_of
 from runner.planning.defaults_lists import Layer
 from runner.protocols.base import Protocol
+from runner.settings.arguments.base import Scope
+from runner.settings.arguments.resolving import resolve_arguments
+from runner.settings.inputs import data_files
+from runner.settings.inputs.files import InputFiles, Locate, Located
+from runner.settings.kernels import resolve_kernel
+from runner.settings.keys import trees
+from runner.settings.keys.reading import read
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Kernel
 
 MOST_CACHED_KERNELS = 1024
 

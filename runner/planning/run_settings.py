@@ -1,13 +1,13 @@
 """The keys that belong to a run as a whole, though each of its cells carries them."""
 
-from runner.cells.schema import RUN_KEYS, CellConfig
-from runner.cells.tasks import Precision
-from runner.config.schema import Launcher
 from runner.errors import BadKey
-from runner.keys.numerals import to_share
-from runner.keys.secrets import is_worth_hiding
+from runner.planning.cells.schema import RUN_KEYS, CellConfig
+from runner.planning.cells.tasks import Precision
 from runner.planning.compose import Draft
 from runner.planning.launchers import settle_launcher
+from runner.settings.keys.numerals import to_share
+from runner.settings.keys.secrets import is_worth_hiding
+from runner.settings.schema import Launcher
 
 
 class RunSettings:

@@ -9,13 +9,13 @@ from typing import Any
 
 from runner import backends
 from runner.errors import BadKey, suggest
-from runner.keys import trees
-from runner.keys.trees import Tree
 from runner.planning.compose import origin_of
 from runner.planning.conditions import Condition
 from runner.planning.defaults_lists import Layer
 from runner.planning.folders import Folders
 from runner.planning.overrides import Assignment, Axis, make_axis
+from runner.settings.keys import trees
+from runner.settings.keys.trees import Tree
 
 PARAMS = "hydra.sweeper.params"
 SWEEP_KEYS = ("cases", "zip", "exclude", "where", "also_on")

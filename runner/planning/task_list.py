@@ -4,13 +4,13 @@ import dataclasses
 from collections import Counter
 from pathlib import Path
 
-from runner.cells.identity import canonical, cell_id, ignored_keys, settings_of
-from runner.cells.schema import EFFORT_KEYS
-from runner.cells.tasks import Task
-from runner.keys import trees
-from runner.keys.reading import to_plain
+from runner.planning.cells.identity import canonical, cell_id, ignored_keys, settings_of
+from runner.planning.cells.schema import EFFORT_KEYS
+from runner.planning.cells.tasks import Task
 from runner.planning.compose import Draft
 from runner.planning.resolve import Resolved
+from runner.settings.keys import trees
+from runner.settings.keys.reading import to_plain
 
 
 class TaskList:

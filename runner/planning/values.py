@@ -8,9 +8,9 @@ import re
 from typing import Any
 
 from runner.errors import BadKey
-from runner.keys.fields import Field
 from runner.planning import grammar
 from runner.planning.folders import Folders
+from runner.settings.keys.fields import Field
 
 FUNCTION = re.compile(r"(range|pow2|glob|sort|shuffle|tag|interval|int|float|str|bool)\(.*\)", re.S)
 # Hydra's `sort` orders a sweep's numbers. With a name in it, it is the one that formulas have.

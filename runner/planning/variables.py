@@ -6,13 +6,13 @@ its meaning, each key that came after the first release gives way to a variable 
 
 from collections.abc import Iterable, Iterator
 
-from runner.cells.schema import OUTSIDE_SETTINGS, YIELDING, CellConfig
 from runner.errors import BadKey
-from runner.keys import trees
-from runner.keys.reading import read
+from runner.planning.cells.schema import OUTSIDE_SETTINGS, YIELDING, CellConfig
 from runner.planning.defaults_lists import Layer
 from runner.planning.folders import Folders
 from runner.planning.overrides import Assignment, Axis
+from runner.settings.keys import trees
+from runner.settings.keys.reading import read
 
 
 def meant_as_keys(layers: list[Layer], values: Assignment, folders: Folders) -> frozenset[str]:

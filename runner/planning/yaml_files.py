@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from runner.cells.schema import GROUPS
 from runner.errors import UsageError
-from runner.keys.trees import MAX_DEPTH, Tree, leaves
+from runner.planning.cells.schema import GROUPS
+from runner.settings.keys.trees import MAX_DEPTH, Tree, leaves
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_NODES = 200_000

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from runner.inputs.files import SYCLS_SUFFIX
+from runner.settings.inputs.files import SYCLS_SUFFIX
 
 
 @dataclass(frozen=True)

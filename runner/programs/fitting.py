@@ -2,16 +2,16 @@
 
 from pathlib import PurePath
 
-from runner.arguments.buffer import BufferArgument
-from runner.config.schema import Kernel
 from runner.errors import Unsupported
-from runner.inputs.files import StoredFiles
 from runner.kernel_source.source import Source
 from runner.kernel_source.words import names_in
 from runner.programs.dialects import CACHED_READ, DIALECTS
 from runner.programs.geometry import telling_word
 from runner.programs.sources import source_of
 from runner.script.wrapper import InnerCall, Wrapper
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.inputs.files import StoredFiles
+from runner.settings.schema import Kernel
 
 
 def refusal(wrapper: Wrapper, call: InnerCall, problem: str) -> Unsupported:

@@ -1,12 +1,12 @@
 """The options with which a kernel is built. Its macros are in its text instead."""
 
-from runner.config.schema import Kernel
-from runner.inputs.files import SYCLS_SUFFIX
-from runner.inputs.sources import has_includes
 from runner.kernel_source.options import INCLUDE_OPTION
 from runner.kernel_source.words import names_in
 from runner.script.helpers import Role
 from runner.script.wrapper import Wrapper
+from runner.settings.inputs.files import SYCLS_SUFFIX
+from runner.settings.inputs.sources import has_includes
+from runner.settings.schema import Kernel
 
 ProgramKey = tuple[str, ...]  # equal for kernels that one build serves
 

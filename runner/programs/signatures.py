@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from runner.arguments.base import Argument, Parameter
-from runner.config.schema import Kernel
 from runner.errors import KernelError, suggest
+from runner.settings.arguments.base import Argument, Parameter
+from runner.settings.schema import Kernel
 
 
 def no_entry(kernel: Kernel, names: Iterable[str]) -> KernelError:

@@ -4,15 +4,15 @@ import itertools
 import re
 from pathlib import PurePath
 
-from runner.config.kernels import COMPILED
-from runner.config.schema import Kernel
-from runner.inputs.files import StoredFiles
 from runner.kernel_source.source import Source, read
 from runner.programs.dialects import DIALECTS
 from runner.programs.geometry import telling_word
 from runner.programs.options import program_key
 from runner.script.script import Script
 from runner.script.wrapper import Wrapper
+from runner.settings.inputs.files import StoredFiles
+from runner.settings.kernels import COMPILED
+from runner.settings.schema import Kernel
 
 # OpenCL C's, CUDA's, C++'s, the compilers' own, and PTX's in a string.
 ATOMIC = re.compile(

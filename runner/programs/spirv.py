@@ -9,7 +9,6 @@ import subprocess
 from importlib import resources
 from typing import NamedTuple
 
-from runner.config.schema import Kernel
 from runner.errors import KernelError, Unsupported
 from runner.programs import signatures
 from runner.programs.options import (
@@ -19,6 +18,7 @@ from runner.programs.options import (
     wants_system_atomics,
 )
 from runner.programs.spirv_parameters import parameters_of
+from runner.settings.schema import Kernel
 
 NEWEST_CLANG, OLDEST_CLANG = 30, 14
 

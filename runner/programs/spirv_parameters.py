@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from runner.arguments.base import Parameter
-from runner.config.schema import Kernel
-from runner.formulas.c_types import DTYPES
-from runner.keys.limits import MAX_MEMBERS
 from runner.programs.signatures import no_entry
+from runner.settings.arguments.base import Parameter
+from runner.settings.formulas.c_types import DTYPES
+from runner.settings.keys.limits import MAX_MEMBERS
+from runner.settings.schema import Kernel
 
 HEADER_WORDS = 5
 # Instructions, storage classes and one decoration, as the specification numbers them.

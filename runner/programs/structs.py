@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from runner import formulas
-from runner.arguments.data_types import STRUCT, Member, parts_of, shape_of
 from runner.errors import BadKey
-from runner.formulas.c_types import TYPES
 from runner.kernel_source.source import Source
 from runner.kernel_source.words import Words, without_attributes
-from runner.keys.numerals import define_number
-from runner.keys.trees import Tree
+from runner.settings import formulas
+from runner.settings.arguments.data_types import STRUCT, Member, parts_of, shape_of
+from runner.settings.formulas.c_types import TYPES
+from runner.settings.keys.numerals import define_number
+from runner.settings.keys.trees import Tree
 
 HOLDS_A_HALF = {"float16", "int16"}
 MOST_LEVELS, MOST_ELEMENTS = 16, 2**24

@@ -8,12 +8,7 @@ from importlib import resources
 from pathlib import PurePath
 from typing import Any
 
-from runner.arguments.base import Argument, AsImage, LocalSpace
-from runner.arguments.buffer import BufferArgument
-from runner.arguments.scalar import ScalarArgument
-from runner.config.schema import Kernel
 from runner.errors import Unsupported
-from runner.inputs.files import CUDAS_SUFFIXES, StoredFiles
 from runner.kernel_source.source import Source
 from runner.kernel_source.words import names_in, without_attributes
 from runner.programs import c_text
@@ -35,6 +30,11 @@ from runner.script.wrapper import (
     Wrapper,
     statements_in,
 )
+from runner.settings.arguments.base import Argument, AsImage, LocalSpace
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.arguments.scalar import ScalarArgument
+from runner.settings.inputs.files import CUDAS_SUFFIXES, StoredFiles
+from runner.settings.schema import Kernel
 
 MOST_MAILBOX_BYTES = 2**16  # one work-group moves more far slower than the driver does
 OWN_NAMES = {"ll_put", "ll_get", "ll_nth", "ll_parameter"}  # at the top level of wrapper.jinja

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
-from runner.config.schema import Config
 from runner.errors import Unsupported
-from runner.keys.trees import Tree
 from runner.script.script import Script
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Config
 from runner.strategies.base import Target
 
 T = TypeVar("T")

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-from runner.config.schema import Config
-from runner.keys.fields import key
-from runner.keys.trees import Tree
 from runner.protocols.base import (
     HOST_COPY_KEYS,
     START_UP_PHASES,
@@ -17,6 +14,9 @@ from runner.script.buffers import Buffer
 from runner.script.parts import bind, launch_once
 from runner.script.script import Lane, Script
 from runner.script.steps import SUBMITTED, Finish, Launch, Mark
+from runner.settings.keys.fields import key
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Config
 from runner.strategies.base import Target
 
 PARTS = START_UP_PHASES | {"steady": "a later launch and wait; not part of the total"}

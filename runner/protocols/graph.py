@@ -4,13 +4,7 @@ from collections import defaultdict
 from dataclasses import MISSING, dataclass, replace
 
 from runner import strategies
-from runner.config.bindings import Use, check_bindings
-from runner.config.schema import Config, Sync
 from runner.errors import BadKey, suggest
-from runner.keys import trees
-from runner.keys.fields import key
-from runner.keys.limits import MAX_STEPS
-from runner.keys.trees import Tree
 from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, Section, View
 from runner.script.buffers import Buffer, Call
 from runner.script.indexed import Formula
@@ -19,6 +13,12 @@ from runner.script.parts import bind, wait
 from runner.script.rewriting import with_only_awaited_events
 from runner.script.script import Lane, Script
 from runner.script.steps import Flush, Launch, Loop, Step
+from runner.settings.bindings import Use, check_bindings
+from runner.settings.keys import trees
+from runner.settings.keys.fields import key
+from runner.settings.keys.limits import MAX_STEPS
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Config, Sync
 from runner.strategies import STRATEGIES
 from runner.strategies.base import Target
 

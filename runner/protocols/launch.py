@@ -4,11 +4,7 @@ import math
 from dataclasses import replace
 
 from runner import strategies
-from runner.config.schema import Config, Sync
 from runner.errors import BadKey, Unsupported
-from runner.keys import trees
-from runner.keys.limits import MAX_BYTES, MAX_LAUNCHES, MAX_STEPS
-from runner.keys.trees import Tree
 from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, View
 from runner.script import loops
 from runner.script.buffers import Buffer
@@ -23,6 +19,10 @@ from runner.script.parts import (
 )
 from runner.script.script import Lane, Script
 from runner.script.steps import Command, DriverStep, Flush, Launch, Step, calls_of
+from runner.settings.keys import trees
+from runner.settings.keys.limits import MAX_BYTES, MAX_LAUNCHES, MAX_STEPS
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Config, Sync
 from runner.strategies import AS_WRITTEN, STRATEGIES
 from runner.strategies.base import Submitting, Target
 

@@ -6,11 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from runner import formulas
-from runner.arguments.buffer import BufferArgument
-from runner.config.schema import Config, Kernel
-from runner.formulas.functions import CONSTANTS, CONVERSIONS, FUNCTIONS
-from runner.inputs.files import STORED_NAME, stored_name
 from runner.script import mailbox
 from runner.script.buffers import Buffer, Polling
 from runner.script.helpers import Role
@@ -33,6 +28,11 @@ from runner.script.steps import (
     Word,
     Write,
 )
+from runner.settings import formulas
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.formulas.functions import CONSTANTS, CONVERSIONS, FUNCTIONS
+from runner.settings.inputs.files import STORED_NAME, stored_name
+from runner.settings.schema import Config, Kernel
 from runner.strategies.base import Submitting
 
 REPLY_LIMIT_NS = 5 * 10**9

@@ -3,10 +3,7 @@
 from dataclasses import dataclass, replace
 
 from runner import backends, strategies
-from runner.config.schema import Config, Kernel
 from runner.errors import BadKey, Unsupported, suggest
-from runner.keys.fields import key
-from runner.keys.trees import Tree
 from runner.protocols.base import (
     HOST_COPY_KEYS,
     Presentation,
@@ -20,6 +17,9 @@ from runner.script.buffers import Buffer
 from runner.script.parts import bind, chained
 from runner.script.script import Lane, Script
 from runner.script.steps import SUBMITTED, Finish, Launch, Mark, Read, Step, Write
+from runner.settings.keys.fields import key
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Config, Kernel
 from runner.strategies import STRATEGIES
 from runner.strategies.base import Submitting, Target
 

@@ -1,11 +1,8 @@
-"""The user's own steps. sequences/ has their language, and refuses those that cannot run."""
+"""The user's own steps. sequence_language/ reads them, and refuses those that cannot run."""
 
 from collections.abc import Iterator
 
 from runner import strategies
-from runner.config.schema import Config
-from runner.keys import trees
-from runner.keys.trees import Tree
 from runner.protocols.base import (
     HOST_COPY_KEYS,
     Presentation,
@@ -15,11 +12,14 @@ from runner.protocols.base import (
     View,
     with_coherent_default,
 )
+from runner.protocols.sequence_language.instructions import KEY, normalise_steps, words_in_formulas
+from runner.protocols.sequence_language.translation import SequenceKeys, translate
 from runner.script.layout import USERS_MARK
 from runner.script.script import Script
 from runner.script.steps import Command
-from runner.sequences.instructions import KEY, normalise_steps, words_in_formulas
-from runner.sequences.translation import SequenceKeys, translate
+from runner.settings.keys import trees
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Config
 from runner.strategies.base import Target
 
 MOVING = ("write", "read", "map", "copy")

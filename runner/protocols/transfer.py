@@ -5,12 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from runner.arguments.buffer import BufferArgument
-from runner.config.schema import Config
 from runner.errors import BadKey, WrongResult
-from runner.keys.fields import key
-from runner.keys.limits import MAX_BYTES
-from runner.keys.trees import Tree
 from runner.protocols.base import (
     LAUNCH_S,
     Presentation,
@@ -43,6 +38,11 @@ from runner.script.steps import (
     Word,
     Write,
 )
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.keys.fields import key
+from runner.settings.keys.limits import MAX_BYTES
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Config
 from runner.strategies.base import Target
 
 PATTERN = 2654435761  # as in kernels/transfer.cl

@@ -18,12 +18,12 @@ from runner.analysis.table import Table
 from runner.analysis.tables import result_tables
 from runner.analysis.warnings import warnings
 from runner.analysis.wording import device_and_driver
-from runner.inputs.files import Recipe
 from runner.report import subject
 from runner.report.charts import chosen_charts
 from runner.report.repeating import recipe_of
 from runner.report.runs import Run, runs_of
 from runner.report.subject import Listing
+from runner.settings.inputs.files import Recipe
 
 MOST_DEVICES = 6
 SHOWN_ELSEWHERE = ("command", "question")  # of the provenance

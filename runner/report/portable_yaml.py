@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterator
 import yaml
 
 from runner.analysis.masking import Mask
-from runner.keys.secrets import has_secret_name, is_worth_hiding, looks_secret
 from runner.planning.interpolation import references
+from runner.settings.keys.secrets import has_secret_name, is_worth_hiding, looks_secret
 
 LOCAL_KEYS = ("output", "launcher")  # they name folders and hosts that a reader does not have
 HIDDEN = "(hidden)"

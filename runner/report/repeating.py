@@ -18,11 +18,11 @@ from runner.analysis.contrasts import shown
 from runner.analysis.masking import Mask
 from runner.analysis.pairs import SIDES
 from runner.analysis.results import Results
-from runner.host import provenance
-from runner.inputs import data_files
-from runner.inputs.files import Original, Recipe
+from runner.measuring.host import provenance
 from runner.report.portable_yaml import VERBATIM, is_local, portable_yaml, secret_parts
 from runner.report.runs import CONFIG_DIR, CONTROLS, Run, runs_of
+from runner.settings.inputs import data_files
+from runner.settings.inputs.files import Original, Recipe
 
 MOST_LETTERS = 300_000  # of all files together
 MOST_NAMED = 10

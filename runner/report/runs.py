@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from runner import protocols, wire
+from runner import protocols
 from runner.analysis.pairs import side_of
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
-from runner.host.variables import belongs_to_its_host, driver_variables
-from runner.inputs.files import STORED_NAME, Original, Recipe, stored_name
-from runner.keys.trees import Tree
+from runner.measuring import wire
+from runner.measuring.host.variables import belongs_to_its_host, driver_variables
 from runner.planning.originals import MOST_BYTES
-from runner.store.description import ORIGINALS, RECIPE
+from runner.runs.store.description import ORIGINALS, RECIPE
+from runner.settings.inputs.files import STORED_NAME, Original, Recipe, stored_name
+from runner.settings.keys.trees import Tree
 
 T = TypeVar("T")
 CONFIG_DIR = "--config-dir"

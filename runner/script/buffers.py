@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.arguments.buffer import BufferArgument
-from runner.config.schema import Kernel
 from runner.script.indexed import Formula
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.schema import Kernel
 
 Array = NDArray[Any]
 ACCESSOR = "accessor"  # a value of `memory`

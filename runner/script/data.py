@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from runner import formulas
-from runner.arguments.buffer import BufferArgument
-from runner.arguments.data_types import Part
-from runner.arguments.numeric import NumericArgument
-from runner.config.schema import Kernel
 from runner.errors import KernelError
-from runner.inputs.files import STORED_NAME, StoredFiles
 from runner.script.buffers import Array, Buffer
+from runner.settings import formulas
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.arguments.data_types import Part
+from runner.settings.arguments.numeric import NumericArgument
+from runner.settings.inputs.files import STORED_NAME, StoredFiles
+from runner.settings.schema import Kernel
 
 RANDOM_INTEGERS = 100  # `random` gives an integer buffer values below this
 Names = Mapping[str, Any]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from runner.arguments.base import Argument, ByValue
-from runner.formulas import FAILURES
-from runner.formulas.in_c import UNARY, Kind, Term, constant, in_c
 from runner.script.buffers import Array, Call
 from runner.script.indexed import Formula, Indices, Number, indices_in
 from runner.script.loops import Nest, call_at
 from runner.script.steps import Loop, Step
+from runner.settings.arguments.base import Argument, ByValue
+from runner.settings.formulas import FAILURES
+from runner.settings.formulas.in_c import UNARY, Kind, Term, constant, in_c
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ They are asked for by role. `Backend.helper_source` gives each role's source, in
 from enum import StrEnum
 from importlib import resources
 
-from runner.arguments.base import Argument
-from runner.arguments.buffer import BufferArgument
-from runner.arguments.scalar import ScalarArgument
-from runner.config.schema import Kernel
+from runner.settings.arguments.base import Argument
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.arguments.scalar import ScalarArgument
+from runner.settings.schema import Kernel
 
 
 class Role(StrEnum):

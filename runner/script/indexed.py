@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from runner import formulas
-from runner.keys.numerals import to_number
+from runner.settings import formulas
+from runner.settings.keys.numerals import to_number
 
 Indices = Mapping[str, int]  # one pass: the index of each loop around a step
 Number = int | str  # in generated code: itself, or a C expression

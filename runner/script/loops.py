@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from runner.config.kernels import SIZES
 from runner.script.buffers import Call
 from runner.script.indexed import Formula, Indices, indices_in
 from runner.script.steps import (
@@ -20,6 +19,7 @@ from runner.script.steps import (
     SetArgument,
     Step,
 )
+from runner.settings.kernels import SIZES
 
 S = TypeVar("S", bound=Step)
 Change = Callable[[Formula], Any]  # gives another Formula, or the value that takes its place

@@ -3,8 +3,6 @@
 import functools
 from collections.abc import Callable
 
-from runner.arguments.scalar import ScalarArgument
-from runner.config.schema import HOLDOFF
 from runner.errors import WrongResult
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, scalar, words
@@ -27,6 +25,8 @@ from runner.script.steps import (
     WhileEqual,
     Word,
 )
+from runner.settings.arguments.scalar import ScalarArgument
+from runner.settings.schema import HOLDOFF
 
 BOX_WORDS = 64
 REQUEST, REPLY, ALIVE = Word("box", 0), Word("box", 32), Word("box", 33)

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from runner.config.bindings import Bind, buffers_of
-from runner.config.schema import Config, Kernel, Sync
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, words
 from runner.script.script import Lane, Script
@@ -27,6 +25,8 @@ from runner.script.steps import (
     Wait,
     Word,
 )
+from runner.settings.bindings import Bind, buffers_of
+from runner.settings.schema import Config, Kernel, Sync
 
 EVENT_WAITS: dict[str, type[DriverStep]] = {"event": Wait, "poll": Poll, "callback": Callback}
 

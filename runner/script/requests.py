@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from runner.inputs.files import STORED_NAME, StoredFiles
 from runner.script.buffers import Array, Buffer, Change, Variation
 from runner.script.data import initial_data, names_in
 from runner.script.paths import touches
 from runner.script.script import Script
 from runner.script.steps import CheckReply, Read, Write
+from runner.settings.inputs.files import STORED_NAME, StoredFiles
 
 VERSIONS = 3  # so a reply that is one or two requests late cannot pass
 MOST_REQUEST_BYTES = 2**28  # with its reply; the host keeps several versions of both

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from runner.config.schema import Config
 from runner.script.paths import touches
 from runner.script.script import Script
 from runner.script.steps import CopyToView, Finish, Map, Write, calls_of
+from runner.settings.schema import Config
 
 
 def uses(script: Script) -> Iterator[tuple[str, str]]:

@@ -6,8 +6,8 @@ This is its description. programs/wrapping.py writes its source, around the user
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from runner.config.schema import Kernel
 from runner.script.indexed import Number
+from runner.settings.schema import Kernel
 
 SLOTS_AT_ONCE = 4  # that a work-item asks for before it looks at any, since each takes a while
 ARGUMENT_PREFIX = "ll_arg_"  # no name in wrapper.jinja starts so, and none can hide an argument

@@ -7,14 +7,14 @@ step in the way.
 
 from dataclasses import replace
 
-from runner.config.schema import Config
 from runner.importing import plug_ins
-from runner.keys import trees
-from runner.keys.trees import Tree
 from runner.script import requests
 from runner.script.requests import MOST_REQUEST_BYTES
 from runner.script.script import Lane, Script
 from runner.script.steps import CheckReply, NextRequest, Produce, Step
+from runner.settings.keys import trees
+from runner.settings.keys.trees import Tree
+from runner.settings.schema import Config
 from runner.strategies import access
 from runner.strategies.base import Strategy, Target
 from runner.strategies.enqueue import Enqueue

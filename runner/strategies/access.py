@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from runner.arguments.base import ByReference
-from runner.config.schema import Config
 from runner.errors import Unsupported
 from runner.script import loops
 from runner.script.paths import touches
@@ -34,6 +32,8 @@ from runner.script.steps import (
     Unmap,
     Wait,
 )
+from runner.settings.arguments.base import ByReference
+from runner.settings.schema import Config
 from runner.strategies.shapes import (
     place_of,
     require_in_order,

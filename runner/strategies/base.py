@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from runner.backends.spec import DeviceInfo, Spec
-from runner.config.schema import Config
-from runner.inputs.files import StoredFiles
 from runner.script.script import Lane, Script
 from runner.script.steps import Step
+from runner.settings.inputs.files import StoredFiles
+from runner.settings.schema import Config
 from runner.strategies import access, waits
 
 

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 
-from runner.config.kernels import SIZES
 from runner.script.buffers import Call
 from runner.script.script import Script
 from runner.script.steps import Launch, Replay
+from runner.settings.kernels import SIZES
 from runner.strategies.shapes import place_of
 
 

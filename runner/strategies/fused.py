@@ -2,10 +2,10 @@
 
 import contextlib
 
-from runner.config.schema import Config
 from runner.errors import Unsupported
 from runner.script.script import Lane, Script
 from runner.script.steps import Finish, Flush
+from runner.settings.schema import Config
 from runner.strategies import access, runs, waits
 from runner.strategies.base import Strategy, Target
 from runner.strategies.fusing import Fuser

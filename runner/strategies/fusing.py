@@ -8,8 +8,6 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 
-from runner.config.kernels import COMPILED, SIZES
-from runner.config.schema import Kernel
 from runner.errors import Unsupported
 from runner.programs.fitting import check_sizes
 from runner.programs.wrapping import wrapper_source
@@ -21,6 +19,8 @@ from runner.script.paths import touches
 from runner.script.script import Script
 from runner.script.steps import Command, Copy, Fill, Launch, Loop, Read, Step, Write
 from runner.script.wrapper import LINE_WORDS, Mailbox, Slots, Wrapper, statements_in
+from runner.settings.kernels import COMPILED, SIZES
+from runner.settings.schema import Kernel
 from runner.strategies.base import Target
 from runner.strategies.inlining import Inliner
 from runner.strategies.runs import Joiner

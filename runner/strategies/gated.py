@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.config.schema import Config
 from runner.errors import Unsupported
 from runner.script import loops
 from runner.script.parts import each_queue
 from runner.script.rewriting import Rewriter
 from runner.script.script import Lane, Script
 from runner.script.steps import Barrier, Command, Flush, Gate, Launch, Open, SetArgument, Step
+from runner.settings.schema import Config
 from runner.strategies.base import Submitting, Target
 from runner.strategies.shapes import as_request, require_direct_access, steps_of
 

@@ -8,11 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from runner.arguments.base import Argument, ByReference, ByValue, LocalSpace
-from runner.arguments.buffer import BufferArgument
-from runner.arguments.scalar import ScalarArgument
 from runner.errors import Unsupported
-from runner.inputs.files import SYCLS_SUFFIX
 from runner.programs.c_text import plus
 from runner.programs.dialects import DIALECTS
 from runner.programs.options import program_key
@@ -31,6 +27,10 @@ from runner.script.wrapper import (
     Passed,
     Span,
 )
+from runner.settings.arguments.base import Argument, ByReference, ByValue, LocalSpace
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.arguments.scalar import ScalarArgument
+from runner.settings.inputs.files import SYCLS_SUFFIX
 from runner.strategies.shapes import place_of
 
 MOST_PARAMETER_BYTES = 1024  # which every OpenCL device allows

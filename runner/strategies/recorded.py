@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runner.config.schema import Config
 from runner.script import loops
 from runner.script.buffers import Call
 from runner.script.loops import Nest
 from runner.script.parts import each_queue
 from runner.script.script import Lane, Script
 from runner.script.steps import Command, Finish, Launch, Replay, Step
+from runner.settings.schema import Config
 from runner.strategies import access, runs, waits
 from runner.strategies.base import Submitting, Target
 from runner.strategies.shapes import require_launches, steps_of, with_steps

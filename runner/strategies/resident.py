@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 
 from runner.backends.spec import DeviceInfo
-from runner.config.schema import Config
 from runner.errors import Unsupported
 from runner.script import mailbox
 from runner.script.script import Lane, Script
 from runner.script.steps import Finish
 from runner.script.wrapper import SLOTS_AT_ONCE
+from runner.settings.schema import Config
 from runner.strategies.base import Strategy, Target
 from runner.strategies.fusing import Fuser
 from runner.strategies.serving import ALIVE, Server

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
-from runner.config.schema import Config
 from runner.script import loops
 from runner.script.loops import Nest
 from runner.script.rewriting import Rewriter, awaited_events
@@ -22,6 +21,7 @@ from runner.script.steps import (
     SetArgument,
     Step,
 )
+from runner.settings.schema import Config
 from runner.strategies.shapes import require_in_order, require_one_queue, steps_of, with_steps
 
 

@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-from runner.arguments.scalar import ScalarArgument
-from runner.config.schema import Config
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import words
 from runner.script.loops import Nest
@@ -12,6 +10,8 @@ from runner.script.parts import nanoseconds
 from runner.script.script import Lane, Script
 from runner.script.steps import SUBMITTED, Gather, Launch, Mark, Post, PostTag, Sleep, Step, Word
 from runner.script.wrapper import ALIVE_WORD, Mailbox, Wrapper
+from runner.settings.arguments.scalar import ScalarArgument
+from runner.settings.schema import Config
 from runner.strategies.fusing import Fuser, Serving
 from runner.strategies.shapes import (
     as_request,

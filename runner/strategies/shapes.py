@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.config.schema import Config
 from runner.errors import Unsupported
 from runner.script import loops
 from runner.script.script import Script
@@ -30,6 +29,7 @@ from runner.script.steps import (
     Wait,
     Write,
 )
+from runner.settings.schema import Config
 
 VERBS: dict[type, str] = {Sleep: "idle", JumpIfWithin: "until"}
 Work = Launch | Fill | Copy  # what the device does by itself

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.config.schema import Config
 from runner.errors import Unsupported
 from runner.script import loops
 from runner.script.parts import EVENT_WAITS, drain, nanoseconds, signal
@@ -32,6 +31,7 @@ from runner.script.steps import (
     Step,
     Wait,
 )
+from runner.settings.schema import Config
 from runner.strategies.shapes import place_of, steps_of, with_steps
 
 SIGNAL_WORD = "signal word"

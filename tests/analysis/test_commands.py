@@ -12,8 +12,8 @@ from runner.analysis.finding import Tag
 from runner.analysis.findings import findings
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
-from runner.records.measurements import Occupancy
-from runner.worker.occupancy import enqueue_trend, occupancy
+from runner.measuring.records.measurements import Occupancy
+from runner.measuring.worker.occupancy import enqueue_trend, occupancy
 from tests.support import measure, write
 from tests.synthetic import made_up, one_launch, tagged
 

@@ -17,12 +17,12 @@ from runner.analysis.results import Results
 from runner.analysis.statistics import THRESHOLD, Verdict
 from runner.analysis.verdicts import of_two_runs
 from runner.cli.where import matching
-from runner.host import provenance
-from runner.host.devices import choose
-from runner.host.variables import driver_variables
-from runner.records.requests import Selection
+from runner.measuring.host import provenance
+from runner.measuring.host.devices import choose
+from runner.measuring.host.variables import driver_variables
+from runner.measuring.records.requests import Selection
 from runner.report.runs import runs_of
-from runner.store.folder import reopen_folder
+from runner.runs.store.folder import reopen_folder
 from tests.support import ROOT, cli, quickened, write
 from tests.synthetic import made_up, made_up_run, tagged
 
@@ -269,7 +269,7 @@ def test_another_loop_is_another_version_and_must_be_built(tmp_path, intel):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
 
     assert provenance.version() in there("--version")
-    with (tmp_path / "runner/engines/loop.c").open("a") as source:
+    with (tmp_path / "runner/measuring/engines/loop.c").open("a") as source:
         source.write("/* Edited. */\n")
     assert provenance.version() not in there("--version")
     assert "not built from this source" in there(*quickened(intel))

@@ -11,7 +11,7 @@ from runner.analysis.finding import Tag
 from runner.analysis.findings import findings
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
-from runner.records.measurements import ProfiledCommand
+from runner.measuring.records.measurements import ProfiledCommand
 from tests.support import write
 from tests.synthetic import (
     RunInMemory,

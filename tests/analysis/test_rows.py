@@ -5,7 +5,7 @@ import pytest
 from runner.analysis.events import Event
 from runner.analysis.results import Fact, Results
 from runner.analysis.rows import MeasuredRow, Row, present
-from runner.store import columns
+from runner.runs.store import columns
 from tests.support import RELEASED_FOLDERS, ROOT
 from tests.synthetic import made_up
 

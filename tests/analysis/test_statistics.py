@@ -12,10 +12,10 @@ from runner.analysis.distributions import EDGES_US, two_modes
 from runner.analysis.ranking import rankings
 from runner.analysis.rows import MeasuredRow
 from runner.analysis.statistics import GPU_DRIFT, Ratio, holm, paired, verdicts, welch
-from runner.records.measurements import STAMP_PROBLEMS
-from runner.store.median import median_interval
-from runner.worker.occupancy import concurrency
-from runner.worker.timeline import classify
+from runner.measuring.records.measurements import STAMP_PROBLEMS
+from runner.measuring.worker.occupancy import concurrency
+from runner.measuring.worker.timeline import classify
+from runner.runs.store.median import median_interval
 
 TRIALS = 2000
 

@@ -5,8 +5,8 @@ import pytest
 
 from runner.analysis.pairs import FEWEST_TO_STOP, MOST_LOOKS, is_settled
 from runner.analysis.statistics import STOPPING_ALLOWANCE, paired, trimmed, verdicts
-from runner.schedule.extending import looseness, next_look
-from runner.store.median import median_interval
+from runner.runs.schedule.extending import looseness, next_look
+from runner.runs.store.median import median_interval
 
 TRIALS = 600
 

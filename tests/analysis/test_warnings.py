@@ -6,8 +6,8 @@ import pytest
 
 from runner.analysis.finding import Tag
 from runner.analysis.warnings import warnings
-from runner.records.measurements import STAMP_PROBLEMS
-from runner.wire import pack
+from runner.measuring.records.measurements import STAMP_PROBLEMS
+from runner.measuring.wire import pack
 from tests.synthetic import made_up, one_launch, tagged
 
 

@@ -5,7 +5,7 @@ import random
 import pytest
 import yaml
 
-from runner.formulas.c_types import TYPES
+from runner.settings.formulas.c_types import TYPES
 from tests.support import assert_verified, measure, own_kernel, plan, planted, refusal, write
 
 BOTH = "engine=native,python"
@@ -236,7 +236,7 @@ def test_a_global_offset_and_sizes_that_round_up(tmp_path, driver):
 def test_access_reaches_the_driver_only_if_asked(tmp_path, intel, sycl):
     spy = f"""
         import sys
-        if "runner.worker" in sys.orig_argv:
+        if "runner.measuring.worker" in sys.orig_argv:
             from runner import backends
             backends.load("opencl")
             from runner.backends.opencl.memories import Memories

@@ -17,9 +17,9 @@ import yaml
 import runner
 from runner.__main__ import main
 from runner.cli.output import show_ending
-from runner.host.lock import host_lock
-from runner.schedule import collector, extending, sweep
-from runner.store.folder import RunFolder, reopen_folder
+from runner.measuring.host.lock import host_lock
+from runner.runs.schedule import collector, extending, sweep
+from runner.runs.store.folder import RunFolder, reopen_folder
 from tests.support import COMMAND, ROOT, measure, own_kernel, plan, quickened, table_of, write
 from tests.synthetic import made_up_run
 

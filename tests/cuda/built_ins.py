@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from runner.formulas.c_types import DTYPES
+from runner.settings.formulas.c_types import DTYPES
 
 INTEGERS = ("char", "uchar", "short", "ushort", "int", "uint", "long", "ulong")
 ROUNDINGS = ("", "_rte", "_rtz", "_rtp", "_rtn")

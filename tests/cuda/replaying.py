@@ -7,9 +7,9 @@ from pathlib import Path
 
 from runner import backends
 from runner.backends.workspace import Workspace
-from runner.engines import ENGINES
 from runner.errors import Unsupported
-from runner.worker.measure import prepare_script, target_of
+from runner.measuring.engines import ENGINES
+from runner.measuring.worker.measure import prepare_script, target_of
 from tests.support import ROOT, plan
 
 LOG = Path(os.environ["FAKE_CUDA_LOG"])

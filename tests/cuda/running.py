@@ -10,12 +10,12 @@ import numpy as np
 from runner import backends
 from runner.backends.cuda import translation, units
 from runner.backends.workspace import Workspace
-from runner.engines import engine_for
-from runner.host.devices import choose
+from runner.measuring.engines import engine_for
+from runner.measuring.host.devices import choose
+from runner.measuring.worker.measure import prepare_script, target_of
 from runner.programs.sources import with_macros
 from runner.script.data import initial_data
 from runner.script.parts import bind
-from runner.worker.measure import prepare_script, target_of
 from tests.support import ROOT, own_kernel, plan
 
 

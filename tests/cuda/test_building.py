@@ -8,11 +8,11 @@ import pytest
 
 from runner.backends.cuda import layouts, translation
 from runner.errors import KernelError, Unsupported
+from runner.measuring.worker.measure import prepare_script
 from runner.programs.sources import with_macros
 from runner.programs.wrapping import wrapper_source
 from runner.script.helpers import Role
 from runner.script.steps import calls_of
-from runner.worker.measure import prepare_script
 from tests.cuda import random_programs
 from tests.support import ROOT, assert_verified, measure, own_kernel, plan, target, write
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 import pytest
 
 from runner.backends.cuda.spec import SPEC
-from runner.host.units import process_key
+from runner.measuring.host.units import process_key
 from tests.support import ROOT, cli, measure, plan
 
 LAUNCH = "launch 10064"  # one block of 64

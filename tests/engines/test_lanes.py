@@ -35,7 +35,7 @@ def test_a_lane_that_fails_ends_the_others(tmp_path, intel):
 
 def test_a_structure_that_differs_from_cs_is_refused(tmp_path, intel):
     fault = """
-        from runner.engines import structures
+        from runner.measuring.engines import structures
         def declared(honest=structures._declared):
             return {(n, 0, s) if n == "step.count" else (n, o, s) for n, o, s in honest()}
         structures._declared = declared

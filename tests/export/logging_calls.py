@@ -9,11 +9,11 @@ from pathlib import Path
 
 from runner import backends
 from runner.backends.workspace import Workspace
-from runner.engines import engine_for
 from runner.errors import Unsupported
 from runner.export.program import Origin, write_program
-from runner.host.devices import choose
-from runner.worker.measure import prepare_script, target_of
+from runner.measuring.engines import engine_for
+from runner.measuring.host.devices import choose
+from runner.measuring.worker.measure import prepare_script, target_of
 from tests.support import plan, write
 
 LOG, SAMPLE = Path(os.environ.get("CALL_LOG", "")), "the sample begins"

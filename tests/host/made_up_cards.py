@@ -4,7 +4,7 @@ import errno
 import re
 from pathlib import Path
 
-from runner.worker import sysfs
+from runner.measuring.worker import sysfs
 from tests.support import write
 
 ADDRESS = "0000:00:02.0"

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from runner.host import devices
+from runner.measuring.host import devices
 from tests.support import (
     assert_verified,
     cli,
@@ -33,7 +33,7 @@ def test_pocl_by_its_usual_name(pocl):
 def test_a_device_that_raises_is_named_and_skipped(tmp_path, pocl, sycl, backend):
     fault = f"""
         import importlib, sys
-        if "runner.worker" in sys.orig_argv:
+        if "runner.measuring.worker" in sys.orig_argv:
             from runner import backends
             backends.load("{backend}")
             module = importlib.import_module("runner.backends.{backend}.devices")

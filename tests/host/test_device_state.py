@@ -9,8 +9,8 @@ import sys
 import pytest
 
 from runner.errors import RunError, Unsupported
-from runner.host.clock import pinned_clock
-from runner.worker import telemetry
+from runner.measuring.host.clock import pinned_clock
+from runner.measuring.worker import telemetry
 from tests.host.made_up_cards import ADDRESS, CARDS, MadeUpCard, plain_write
 from tests.support import measure, planted, table_of
 
@@ -110,7 +110,7 @@ def test_a_signal_restores_the_clock(tmp_path, monkeypatch, number):
     card = MadeUpCard(tmp_path, monkeypatch, METEOR_LAKE)
     program = f"""
 import pathlib, time
-from runner.host import clock, signals
+from runner.measuring.host import clock, signals
 clock.sysfs.PCI_DEVICES = pathlib.Path("{tmp_path}")
 with signals.stoppable(), clock.pinned_clock("{ADDRESS}", 700):
     print(flush=True)
@@ -127,7 +127,7 @@ def test_a_sweep_pins_only_when_asked_and_records_the_clock(tmp_path, monkeypatc
     as_a_card = f"""
         import pathlib
         from runner.backends.opencl import devices
-        from runner.worker import sysfs
+        from runner.measuring.worker import sysfs
         devices._pci_address = lambda device: "{ADDRESS}"
         sysfs.PCI_DEVICES = pathlib.Path("{tmp_path}")
         sysfs.FILES["i915"]["clock"] = sysfs.FILES["i915"]["max"]

@@ -18,7 +18,7 @@ KERNEL = """\
     """
 ON_LABEL = """
     import os
-    from runner.worker.measure import Bench
+    from runner.measuring.worker.measure import Bench
     seen = []
     def measure(self, task, *rest, honest=Bench.measure):
         seen.append(task.settings["label"])

@@ -12,7 +12,7 @@ def run_with_log(tmp_path, intel, rounds, further=""):
     log = tmp_path / "log"
     logging = f"""
         import os, pathlib
-        from runner.worker.server import Server
+        from runner.measuring.worker.server import Server
         log = pathlib.Path("{log}")
         def answer(self, request, honest=Server.answer):
             {further}

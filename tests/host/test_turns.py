@@ -4,14 +4,14 @@ import itertools
 import math
 from collections import Counter
 
-from runner.worker.turns import balanced
+from runner.measuring.worker.turns import balanced
 from tests.support import assert_verified, measure, planted, table_of
 
 BUDGETED = "samples=null", "budget_ms=8", "warmup_ms=2", "slice_ms=20"
 DURING_TURNS = """
     import os, time
     from runner.errors import WrongResult
-    from runner.worker import turns
+    from runner.measuring.worker import turns
     def play(self, *rest, honest=turns._Player.play):
         label = self.opened.task.settings["label"]
         {action}
@@ -55,7 +55,7 @@ def test_nothing_takes_turns_alone_or_without_slices(tmp_path, intel):
 
 def test_lead_ins_are_discarded_and_every_row_is_a_sample(tmp_path, intel):
     fault = """
-        from runner.engines.engine import Engine
+        from runner.measuring.engines.engine import Engine
         def fill(self, rows, honest=Engine.fill):
             honest(self, rows)[0, self.layout.columns["stop"]] += 10**10
             return rows
@@ -74,7 +74,7 @@ def test_lead_ins_are_discarded_and_every_row_is_a_sample(tmp_path, intel):
 def test_one_stall_in_the_warm_up_does_not_make_a_cell_seem_slow(tmp_path, intel):
     fault = """
         import time
-        from runner.engines.engine import Engine
+        from runner.measuring.engines.engine import Engine
         def run(self, count, honest=Engine.run):
             self.samples == 1 and time.sleep(0.03)
             return honest(self, count)
@@ -86,7 +86,7 @@ def test_one_stall_in_the_warm_up_does_not_make_a_cell_seem_slow(tmp_path, intel
 
 def test_a_worker_holds_only_so_many_cells(tmp_path, intel):
     fault = f"""
-        from runner.worker import turns
+        from runner.measuring.worker import turns
         def start(self, held, *rest, honest=turns.Turns.__init__):
             open("{tmp_path}/held", "a").write(str(len(held)) + " ")
             honest(self, held, *rest)
@@ -113,7 +113,7 @@ def test_a_cell_that_goes_wrong_or_hangs_late_fails_alone(tmp_path, intel):
     fault = """
         import time
         from runner.errors import WrongResult
-        from runner.worker.checking import Checker
+        from runner.measuring.worker.checking import Checker
         def check(self, samples, honest=Checker.check):
             if self.config.label == "wrong":
                 raise WrongResult("planted")

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import runner
-from runner import formulas
-from runner.arguments.data_types import Part
 from runner.backends.numpy.driver import _quickest
 from runner.errors import UsageError
-from runner.keys import trees
+from runner.settings import formulas
+from runner.settings.arguments.data_types import Part
+from runner.settings.keys import trees
 from tests.planning.caching import with_folders_read_once
 from tests.support import assert_verified, measure, plan, write
 from tests.synthetic import made_up_run

@@ -7,10 +7,10 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.cells.schema import CellConfig
-from runner.keys import trees
-from runner.keys.reading import read, to_plain
+from runner.planning.cells.schema import CellConfig
 from runner.planning.folders import built_in_folder
+from runner.settings.keys import trees
+from runner.settings.keys.reading import read, to_plain
 from tests.planning.caching import with_folders_read_once
 from tests.support import ROOT, plan, write
 from tools import generate

@@ -5,8 +5,8 @@ import pytest
 import runner
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
-from runner.cells.schema import FIRST_KEYS, CellConfig
-from runner.keys.fields import fields_of
+from runner.planning.cells.schema import FIRST_KEYS, CellConfig
+from runner.settings.keys.fields import fields_of
 from tests.support import plan, write
 from tests.synthetic import made_up_run
 

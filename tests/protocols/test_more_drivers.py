@@ -62,7 +62,7 @@ def checked(*words, env=None):
 
 def test_intels_gpu_driver_accepts_everything_and_runs_no_kernel(tmp_path, intel_gpu, sycl):
     one_worker = """
-        from runner.records import requests
+        from runner.measuring.records import requests
         def __init__(self, *given, honest=requests.Reply.__init__, **named):
             honest(self, *given, **named | {"is_tainted": False})
         requests.Reply.__init__ = __init__
@@ -86,7 +86,7 @@ def test_a_warm_start_finds_the_cache_of_intels_gpu_driver(tmp_path, intel_gpu):
         if folder := os.environ.get("cl_cache_dir"):
             with open("{log}", "a") as log:
                 print(len(list(pathlib.Path(folder).glob("*.cl_cache"))), file=log)
-            from runner.worker import prediction
+            from runner.measuring.worker import prediction
             prediction.Prediction.compare = lambda *_: True  # since no kernel runs
         """
     words = "protocol=coldstart", "device=gpu", planted(tmp_path, fault)

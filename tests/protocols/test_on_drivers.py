@@ -220,7 +220,7 @@ def test_a_recordings_stamps_span_its_kernels_or_are_flagged(tmp_path, driver):
 def test_a_recording_whose_stamps_are_true_keeps_them(tmp_path, intel):
     """No CPU driver has one, so a launch stands in for it in the test of the driver."""
     fault = """
-        from runner.worker import recordings
+        from runner.measuring.worker import recordings
         recordings.Replay = lambda launches: launches[1]
         """
     words = "dispatch=recorded", "queue.profiling=true", planted(tmp_path, fault)

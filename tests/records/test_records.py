@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner import wire
 from runner.backends.spec import DeviceInfo
-from runner.records.jobs import Job, Note, Result, read_entry
-from runner.records.measurements import Checks, Costs, DeviceState
-from runner.records.requests import Measure, Request, Start
-from runner.store import columns
+from runner.measuring import wire
+from runner.measuring.records.jobs import Job, Note, Result, read_entry
+from runner.measuring.records.measurements import Checks, Costs, DeviceState
+from runner.measuring.records.requests import Measure, Request, Start
+from runner.runs.store import columns
 from tests.support import plan
 
 DEVICE = DeviceInfo("platform", "device", "1", "gpu", "p:0", "id")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from runner.analysis.events import typical_samples
-from runner.records.measurements import ProfiledCommand
+from runner.measuring.records.measurements import ProfiledCommand
 from runner.report.charts import chosen_charts
 from runner.report.page import gather
 from tests.support import ROOT, plan

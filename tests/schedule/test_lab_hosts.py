@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.schedule.ledger import share_out
+from runner.runs.schedule.ledger import share_out
 from tests.host.test_faulty_cells import faulty
 from tests.lab import HOSTS, NODES, processes_with, wait_until
 from tests.support import ROOT, assert_complete, cli, kept_rounds, quickened, start, write
@@ -79,7 +79,7 @@ def test_ssh_replicates_with_the_users_kernel_and_text(tmp_path, intel, ssh):
 def test_ssh_shares_out_and_pools_only_like_hosts(tmp_path, intel, ssh, alike):
     other_cpu = """
         import dataclasses, os
-        from runner.host import provenance
+        from runner.measuring.host import provenance
         honest = provenance.describe_host
         provenance.describe_host = lambda names: dataclasses.replace(
             honest(names), cpu=os.environ["LAUNCHLAB_LOCK"]

@@ -8,9 +8,9 @@ from dataclasses import replace
 import pytest
 
 from runner import strategies
-from runner.config.schema import Sync
 from runner.errors import Unsupported
 from runner.export.program import Origin, write_program
+from runner.measuring.worker.measure import script_of
 from runner.programs import c_text
 from runner.programs.wrapping import wrapper_source
 from runner.script import loops
@@ -21,7 +21,7 @@ from runner.script.loops import Nest
 from runner.script.paths import follow
 from runner.script.script import Lane
 from runner.script.steps import DriverStep, Flush, Launch, Loop, calls_of
-from runner.worker.measure import script_of
+from runner.settings.schema import Sync
 from tests.rendering import render_step
 from tests.sequences.random_loops import DESCRIPTION, EVERYTHING, SOURCE, WORK, random_loop
 from tests.support import assert_verified, measure, own_kernel, plan, script, target

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 import runner
-from runner.host.lock import host_lock, try_lock
-from runner.store.files import Parts
+from runner.measuring.host.lock import host_lock, try_lock
+from runner.runs.store.files import Parts
 from tests.host.test_faulty_cells import faulty
 from tests.lab import processes_with, wait_until
 from tests.support import assert_complete, cli, kept_rounds, quickened, start
@@ -72,7 +72,7 @@ def test_a_stop_between_two_tables_is_mended_from_the_journal(tmp_path, intel, m
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(Parts, "append", append)
-        patch.setattr("runner.schedule.sweep._tidy", lambda folder: None)
+        patch.setattr("runner.runs.schedule.sweep._tidy", lambda folder: None)
         runner.run(quickened([*intel, "queue.profiling=true", f"output={tmp_path}"]))
     done = cli("resume", tmp_path)
     assert done.returncode == 0
@@ -92,7 +92,8 @@ def test_no_worker_outlives_its_parent_in_an_endless_kernel(tmp_path, intel, num
     )
     time.sleep(2.5)
     assert any(
-        "runner.worker" in line for line in processes_with(f"TEST_MARKER={tmp_path}").values()
+        "runner.measuring.worker" in line
+        for line in processes_with(f"TEST_MARKER={tmp_path}").values()
     )
     process.send_signal(number)
     printed = process.communicate()[0]

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from runner.engines.structures import CComparison
+from runner.measuring.engines.structures import CComparison
 from runner.programs import c_text
 from runner.script.requests import Comparison, versions_of
 from tests.strategies.test_rewrites import ADD, ADD_ARGS
@@ -17,7 +17,16 @@ from tests.support import ROOT, own_kernel, script
 def compared_in_c(tmp_path_factory):
     library = tmp_path_factory.mktemp("c") / "comparison.so"
     source = '#include "comparison.h"\nvoid *function = first_difference;'
-    command = "cc", "-shared", "-fPIC", f"-I{ROOT}/runner/engines", "-xc", "-", "-o", library
+    command = (
+        "cc",
+        "-shared",
+        "-fPIC",
+        f"-I{ROOT}/runner/measuring/engines",
+        "-xc",
+        "-",
+        "-o",
+        library,
+    )
     subprocess.run(command, input=source, text=True, check=True)
     prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 3)
     return prototype(ctypes.c_void_p.in_dll(ctypes.CDLL(library), "function").value)

@@ -121,7 +121,7 @@ def test_one_gpu_through_opencl_and_level_zero(tmp_path, sycl):
     """We have no Level Zero driver, so the CPU device is listed once more as if it were one."""
     fault = """
         import sys, types
-        if "runner.worker" in sys.orig_argv:
+        if "runner.measuring.worker" in sys.orig_argv:
             from runner import backends
             backends.load("sycl")
             from runner.backends.sycl import devices

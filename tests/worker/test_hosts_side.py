@@ -63,12 +63,12 @@ def test_each_load(tmp_path, driver):
 def test_a_load_that_dies_fails_its_cell_and_no_other(tmp_path, intel, moment):
     fault = f"""
         import os, sys, time
-        if "runner.worker.load" in sys.orig_argv:
+        if "runner.measuring.worker.load" in sys.orig_argv:
             if "{moment}" == "start":
                 os._exit(5)
             open("{tmp_path}/load", "w").write(str(os.getpid()))
-        elif "runner.worker" in sys.orig_argv:
-            from runner.worker import sampling
+        elif "runner.measuring.worker" in sys.orig_argv:
+            from runner.measuring.worker import sampling
             def sample(engine, task, *rest, honest=sampling.sample):
                 if "load" in task.settings:
                     os.kill(int(open("{tmp_path}/load").read()), 9)

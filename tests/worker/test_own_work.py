@@ -72,7 +72,7 @@ def test_a_resident_kernel_is_ended_by_the_clock(tmp_path, device, work):
 def test_a_timeout_names_the_slow_phase(tmp_path, intel):
     fault = """
         import time
-        from runner.worker.simulation import Simulation
+        from runner.measuring.worker.simulation import Simulation
         Simulation._take = lambda *_: time.sleep(30)
         """
     (reason,) = measure(tmp_path, *intel, "timeout_s=4", planted(tmp_path, fault)).reason

@@ -72,7 +72,7 @@ def test_a_transfer_that_moves_nothing(tmp_path, intel):
 
 def test_output_that_only_warm_up_wrote(tmp_path, intel):
     fault = """
-        from runner.worker import sampling
+        from runner.measuring.worker import sampling
         rows = lambda engine: engine.layout.blank_rows(5) + 1
         spent = sampling.Spent(1, 1, 1)
         sampling.sample = lambda engine, *_: sampling.Block(rows(engine), 0, spent)
@@ -101,7 +101,7 @@ def test_memory_that_is_not_coherent(tmp_path, intel):
 def test_each_handshake_is_made_once_and_only_where_it_is_needed(tmp_path, intel):
     log = tmp_path / "made"
     fault = f"""
-        from runner.worker.handshakes import Handshakes
+        from runner.measuring.worker.handshakes import Handshakes
         def _passes(self, like, honest=Handshakes._passes):
             with open("{log}", "a") as log:
                 print(like.memory, like.polling.name, file=log)
@@ -116,7 +116,7 @@ def test_each_handshake_is_made_once_and_only_where_it_is_needed(tmp_path, intel
 def test_a_thread_that_an_earlier_cell_left_spinning_is_waited_for(tmp_path, intel):
     fault = """
         import hashlib, threading, time
-        from runner.worker import measure, sampling
+        from runner.measuring.worker import measure, sampling
         sampling.IDLE_LIMIT_S = 30
         spinner = threading.Thread(target=hashlib.pbkdf2_hmac, args=("sha1", b"", b"", 500_000))
         def lay_out(*arguments, honest=measure.lay_out):

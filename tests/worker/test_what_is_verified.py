@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runner.records.fingerprints import Fingerprint
+from runner.measuring.records.fingerprints import Fingerprint
 from tests.support import assert_verified, measure, own_kernel, planted, warnings_about, write
 
 ARRAY = "type: float, init: i + 1"
@@ -149,7 +149,7 @@ def test_a_kernel_that_hangs_in_a_trial_costs_no_cell(tmp_path, configs, intel):
 def test_a_slow_simulation_is_not_taken_for_a_kernel_that_hangs(tmp_path, configs, intel):
     fault = """
         import time
-        from runner.worker.prediction import Prediction
+        from runner.measuring.worker.prediction import Prediction
         def slowly(*given, honest=Prediction.hides_mistakes_in):
             time.sleep(10)
             return honest(*given)

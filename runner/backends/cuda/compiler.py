@@ -7,9 +7,9 @@ from cuda import pathfinder
 from cuda.bindings import nvrtc
 
 from runner.backends.cuda.units import STANDARD_HEADERS, Unit, header
-from runner.config.schema import Kernel
 from runner.errors import KernelError, Unsupported
 from runner.programs import signatures
+from runner.settings.schema import Kernel
 
 MOST_LOG_LINES = 40
 

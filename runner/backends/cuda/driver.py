@@ -7,7 +7,6 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from runner.arguments.base import AsImage
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.cuda import (
@@ -24,13 +23,14 @@ from runner.backends.cuda.spec import SPEC
 from runner.backends.devices import Listing
 from runner.backends.objects import BoundKernel, Handle, Memory
 from runner.backends.spec import DeviceInfo
-from runner.config.schema import Kernel, Queue
 from runner.errors import Unsupported
-from runner.inputs.files import StoredFiles
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
 from runner.script.script import Script
 from runner.script.steps import Fill
+from runner.settings.arguments.base import AsImage
+from runner.settings.inputs.files import StoredFiles
+from runner.settings.schema import Kernel, Queue
 
 API_VERSION = 12_000  # whose signatures steps.c declares
 

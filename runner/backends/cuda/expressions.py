@@ -3,8 +3,8 @@
 import re
 
 from runner.errors import Unsupported
-from runner.formulas.c_types import TYPES
 from runner.kernel_source.words import ASSIGNMENTS, Words
+from runner.settings.formulas.c_types import TYPES
 
 CONVERSION = re.compile(r"convert_([a-z]+\d*)(_sat)?(?:_rt([ezpn]))?")
 LOAD_OR_STORE = re.compile(r"(vload|vstore)(?:(a?)_(half))?(2|3|4|8|16)?(?:_rt([ezpn]))?")

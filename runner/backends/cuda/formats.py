@@ -1,6 +1,6 @@
 """CUDA's names for the formats of images, and for the ways to sample them."""
 
-from runner.arguments.base import AsImage, AsSampler
+from runner.settings.arguments.base import AsImage, AsSampler
 
 # In the order of their numbers in kernel_source/opencl_c.h.
 ADDRESS_MODES = {"none": "CLAMP", "clamp_to_edge": "CLAMP", "clamp": "BORDER"}

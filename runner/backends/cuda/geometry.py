@@ -2,10 +2,10 @@
 
 import math
 
-from runner.arguments.base import LocalSpace
 from runner.backends.objects import ALIGNMENT
-from runner.config.schema import Kernel
 from runner.errors import Unsupported
+from runner.settings.arguments.base import LocalSpace
+from runner.settings.schema import Kernel
 
 WARP, USUAL_GROUP = 32, 256
 MOST_IN_GROUP, MOST_GROUPS = (1024, 1024, 64), (2**31 - 1, 65_535, 65_535)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as cu
 
-from runner.arguments.base import AsImage, AsSampler
 from runner.backends.cuda import formats
 from runner.backends.cuda.calls import call, free_with
 from runner.backends.cuda.formats import ADDRESS_MODES, FILTERS, SAMPLERS, sampler_number
 from runner.backends.cuda.memories import on_device
 from runner.backends.objects import Memory
 from runner.script.buffers import Array
+from runner.settings.arguments.base import AsImage, AsSampler
 
 
 class Image:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver as cu
 
-from runner.arguments.base import Argument, AsImage, AsSampler, ByValue, LocalSpace
 from runner.backends.cuda import units
 from runner.backends.cuda.calls import call
 from runner.backends.cuda.formats import sampler_number
 from runner.backends.cuda.geometry import LOCAL_BYTES_UNASKED, grid_and_group, local_layout
 from runner.backends.objects import BoundArgument, BoundKernel, Memory
-from runner.config.schema import Kernel
 from runner.errors import DriverError, Unsupported
 from runner.programs import signatures
+from runner.settings.arguments.base import Argument, AsImage, AsSampler, ByValue, LocalSpace
+from runner.settings.schema import Kernel
 
 ATTRIBUTES = cu.CUfunction_attribute
 

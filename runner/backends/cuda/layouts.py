@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from runner.errors import Unsupported
-from runner.formulas.c_types import DTYPES, TYPES
 from runner.kernel_source.declarations import NO_NAMES
 from runner.kernel_source.words import Words
+from runner.settings.formulas.c_types import DTYPES, TYPES
 
 ATTRIBUTE = "__attribute__"
 UNKNOWN_ATTRIBUTES = ("ext_vector_type", "vector_size", "mode")  # NVRTC would pass over them

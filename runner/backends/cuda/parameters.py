@@ -3,16 +3,16 @@
 import re
 from dataclasses import dataclass, replace
 
-from runner.arguments.base import Parameter
-from runner.arguments.numeric import NumericArgument
 from runner.backends.cuda import translation
 from runner.backends.cuda.compiler import compile_entry
 from runner.backends.cuda.units import Unit, passed
-from runner.config.schema import Kernel
 from runner.errors import KernelError
-from runner.formulas.c_types import TYPES
 from runner.programs import signatures
 from runner.programs.structs import members_in_source, struct_difference
+from runner.settings.arguments.base import Parameter
+from runner.settings.arguments.numeric import NumericArgument
+from runner.settings.formulas.c_types import TYPES
+from runner.settings.schema import Kernel
 
 # C++'s names for the types that a description can have. CUDA's float3 lacks OpenCL's padding.
 SCALARS = {"signed char": "char", "long long": "long", "unsigned long long": "ulong"}

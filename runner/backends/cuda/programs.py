@@ -7,10 +7,10 @@ from cuda.bindings import driver as cu
 
 from runner.backends.cuda import compiler, launches, parameters, units
 from runner.backends.cuda.calls import free_with
-from runner.config.kernels import COMPILED_ENTRIES
-from runner.config.schema import Kernel
 from runner.errors import KernelError, Unsupported
 from runner.programs import signatures
+from runner.settings.kernels import COMPILED_ENTRIES
+from runner.settings.schema import Kernel
 
 LOG_BYTES = 4096
 

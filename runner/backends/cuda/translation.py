@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from runner.backends.cuda import expressions
 from runner.backends.cuda.layouts import ATTRIBUTE, Layouts
 from runner.errors import Unsupported
-from runner.formulas.c_types import TYPES
 from runner.kernel_source.words import CLOSING, Words
+from runner.settings.formulas.c_types import TYPES
 
 NAMESPACE = "opencl::source"  # the user's names may hide the headers' own
 DOUBLE = re.compile(r"(?i)(\d*\.\d*|\d+(?=e))(e[+-]?\d+)?|0x[\da-f.]+p[+-]?\d+")

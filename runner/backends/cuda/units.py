@@ -4,15 +4,15 @@ import re
 from dataclasses import dataclass
 from importlib import resources
 
-from runner.arguments.base import Argument, LocalSpace
 from runner.backends.cuda import translation
 from runner.backends.cuda.options import read_options
-from runner.config.schema import Kernel
-from runner.inputs.files import CUDAS_SUFFIXES
 from runner.kernel_source.options import Build
 from runner.kernel_source.preprocessor import OPENCL_C, preprocess
 from runner.kernel_source.source import Source, read
 from runner.programs import signatures
+from runner.settings.arguments.base import Argument, LocalSpace
+from runner.settings.inputs.files import CUDAS_SUFFIXES
+from runner.settings.schema import Kernel
 
 OPENCL_HEADERS = ("types.cuh", "maths.cuh", "memory.cuh", "images.cuh")
 # NVRTC has no standard library. What kernels take from these is built in, or in standard.cuh.

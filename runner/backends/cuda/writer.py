@@ -5,10 +5,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from runner.arguments.base import Argument, AsImage, AsSampler, ByValue, LocalSpace
 from runner.backends.cuda import formats, geometry, units
 from runner.backends.writing import MeasuredCell, Writer, checked, flags, repeated, unwritten
-from runner.config.schema import Kernel
 from runner.programs import c_text
 from runner.programs.c_text import plus
 from runner.programs.options import program_key
@@ -38,6 +36,8 @@ from runner.script.steps import (
     Wait,
     Write,
 )
+from runner.settings.arguments.base import Argument, AsImage, AsSampler, ByValue, LocalSpace
+from runner.settings.schema import Kernel
 
 TOOLKIT = "/usr/local/cuda"
 ALLOCATORS = {"device": "new_memory", "shared": "new_managed_memory", "host": "new_pinned_memory"}

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from runner import formulas
-from runner.arguments.buffer import HALF_RTOL, BufferArgument
-from runner.arguments.data_types import Part
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.devices import Listing
 from runner.backends.numpy.spec import SPEC
 from runner.backends.objects import BoundKernel, Handle, Memory, page_aligned
 from runner.backends.spec import DeviceInfo
-from runner.config.schema import Kernel, Queue
 from runner.errors import Unsupported
 from runner.script.buffers import Array, Buffer
 from runner.script.data import formula_names, named_parts, scalars_of, shaped
 from runner.script.layout import PlacedStep
 from runner.script.steps import Launch, Write
+from runner.settings import formulas
+from runner.settings.arguments.buffer import HALF_RTOL, BufferArgument
+from runner.settings.arguments.data_types import Part
+from runner.settings.schema import Kernel, Queue
 
 
 class HostNumpy(Backend):

@@ -11,14 +11,6 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from runner.arguments.base import (
-    Argument,
-    AsSampler,
-    ByValue,
-    LocalSpace,
-    Parameter,
-    Signature,
-)
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.devices import Listing
@@ -33,9 +25,7 @@ from runner.backends.opencl.memories import Memories
 from runner.backends.opencl.parameters import Prober
 from runner.backends.opencl.spec import SPEC
 from runner.backends.spec import DeviceInfo
-from runner.config.schema import Kernel, Queue
 from runner.errors import DriverError, KernelError
-from runner.inputs.files import StoredFiles
 from runner.programs import signatures, spirv
 from runner.programs.options import (
     atomics_options,
@@ -45,6 +35,16 @@ from runner.programs.options import (
 )
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
+from runner.settings.arguments.base import (
+    Argument,
+    AsSampler,
+    ByValue,
+    LocalSpace,
+    Parameter,
+    Signature,
+)
+from runner.settings.inputs.files import StoredFiles
+from runner.settings.schema import Kernel, Queue
 
 POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
 SVM_POINTER = 0  # for steps.c; the code of an argument that is no pointer is its size

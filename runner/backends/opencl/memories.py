@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from runner.arguments.base import AsImage
 from runner.backends.objects import ALIGNMENT, Memory, as_words, page_aligned
 from runner.backends.opencl import extensions, placements, usm
 from runner.backends.opencl.spec import USM_KINDS
 from runner.errors import Unsupported
 from runner.script.buffers import Array, Buffer, Polling
+from runner.settings.arguments.base import AsImage
 
 FLAGS = cl.mem_flags
 ACCESS_FLAGS = {"read": FLAGS.READ_ONLY, "write": FLAGS.WRITE_ONLY}  # SVM has the same bits

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from runner.arguments.base import Argument, Parameter
-from runner.arguments.data_types import Member, Part, shape_of
-from runner.arguments.numeric import NumericArgument
-from runner.formulas.c_types import TYPES
 from runner.kernel_source.preprocessor import OPENCL_C
 from runner.kernel_source.source import read
 from runner.programs.structs import members_in_source, struct_difference
 from runner.script.buffers import Array
+from runner.settings.arguments.base import Argument, Parameter
+from runner.settings.arguments.data_types import Member, Part, shape_of
+from runner.settings.arguments.numeric import NumericArgument
+from runner.settings.formulas.c_types import TYPES
 
 KINDS = {cl.kernel_arg_address_qualifier.LOCAL: "local"}
 KINDS |= {cl.kernel_arg_address_qualifier.PRIVATE: "scalar"}

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from runner.arguments.base import AsImage
 from runner.script.buffers import Buffer, Polling
+from runner.settings.arguments.base import AsImage
 
 CHANNEL_ORDERS = {1: "R", 2: "RG", 4: "RGBA"}
 CHANNEL_TYPES = {"half": "HALF_FLOAT", "float": "FLOAT"}

@@ -4,12 +4,9 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from runner.arguments.base import AsImage, AsSampler, ByValue, LocalSpace
-from runner.arguments.buffer import BufferArgument
 from runner.backends.opencl import placements
 from runner.backends.opencl.spec import USM_KINDS
 from runner.backends.writing import MeasuredCell, Writer, checked, flags, repeated, unwritten
-from runner.config.schema import Kernel
 from runner.programs import c_text, spirv
 from runner.programs.c_text import plus
 from runner.programs.options import (
@@ -44,6 +41,9 @@ from runner.script.steps import (
     Wait,
     Write,
 )
+from runner.settings.arguments.base import AsImage, AsSampler, ByValue, LocalSpace
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.schema import Kernel
 
 ACCESS_FLAGS = {"read": "CL_MEM_READ_ONLY", "write": "CL_MEM_WRITE_ONLY"}
 PLACEMENT_FLAGS = {"host": "CL_MEM_ALLOC_HOST_PTR", "host_ptr": "CL_MEM_USE_HOST_PTR"}

@@ -2,10 +2,10 @@
 
 import math
 
-from runner.config.schema import Kernel
 from runner.errors import KernelError
 from runner.kernel_source.declarations import Declaration
 from runner.kernel_source.source import Source
+from runner.settings.schema import Kernel
 
 SINGLE_TASK = ""  # in the place of a number of dimensions
 

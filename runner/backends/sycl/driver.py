@@ -4,11 +4,11 @@ from runner.backends.base import Backend
 from runner.backends.sycl.sources import Compiled
 from runner.backends.sycl.through_cpp import ThroughCpp
 from runner.backends.sycl.through_dpctl import ThroughDpctl
-from runner.config.schema import Queue
 from runner.errors import Unsupported
-from runner.inputs.files import SYCLS_SUFFIX
 from runner.script.script import Script
 from runner.script.steps import Callback, Fill, Map, Replay, Step, calls_of
+from runner.settings.inputs.files import SYCLS_SUFFIX
+from runner.settings.schema import Queue
 
 DPCTLS_LONGEST_PATTERN = 16  # bytes
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
 
-from runner.arguments.base import Argument, Parameter
-from runner.arguments.buffer import BufferArgument
 from runner.backends.sycl import part
 from runner.backends.sycl.declarations import check_sizes, compiler_options
-from runner.config.schema import Kernel
 from runner.errors import DriverError, KernelError, Unsupported
-from runner.formulas.c_types import DTYPES
-from runner.inputs.files import SYCLS_SUFFIX
 from runner.kernel_source.source import Source, read
 from runner.programs import signatures
+from runner.settings.arguments.base import Argument, Parameter
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.formulas.c_types import DTYPES
+from runner.settings.inputs.files import SYCLS_SUFFIX
+from runner.settings.schema import Kernel
 
 LINE_DIRECTIVE = re.compile(r'\s*#\s*line\s+(\d+)(?:\s+"([^"]*)")?')
 ENTRY_KEY = "kernel.entry"  # stands in a log for the lines that the compiler adds for the entry

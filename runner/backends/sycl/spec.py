@@ -2,13 +2,13 @@
 
 import os
 
-from runner.arguments.base import AsImage, AsSampler
 from runner.backends.opencl.spec import SPEC as OPENCL
 from runner.backends.opencl.spec import USM_KINDS
 from runner.backends.spec import Spec
-from runner.inputs.files import SYCLS_SUFFIX
 from runner.script.buffers import ACCESSOR
 from runner.script.steps import Gate
+from runner.settings.arguments.base import AsImage, AsSampler
+from runner.settings.inputs.files import SYCLS_SUFFIX
 
 
 def _prepare() -> None:

@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from runner.arguments.base import Argument, ByValue, LocalSpace
-from runner.arguments.buffer import BufferArgument
-from runner.arguments.numeric import ArrayArgument
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.objects import BoundKernel, Handle, Memory
 from runner.backends.sycl import part
 from runner.backends.sycl.part import CArgument, Form
 from runner.backends.sycl.sources import Compiled, Taken
 from runner.backends.sycl.through_dpctl import ThroughDpctl
-from runner.config.schema import Kernel, Queue
 from runner.errors import Unsupported
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
+from runner.settings.arguments.base import Argument, ByValue, LocalSpace
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.arguments.numeric import ArrayArgument
+from runner.settings.schema import Kernel, Queue
 
 WIDEST_ELEMENT = 128  # bytes, of the types that cpp/objects.hpp makes accessors of
 

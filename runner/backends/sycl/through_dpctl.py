@@ -13,7 +13,6 @@ import dpctl.memory
 import dpctl.program
 import numpy as np
 
-from runner.arguments.base import Argument, ByValue, LocalSpace
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.devices import Listing
@@ -23,10 +22,7 @@ from runner.backends.spec import DeviceInfo
 from runner.backends.sycl import capsules, devices, part, python_steps
 from runner.backends.sycl.sources import Compiled
 from runner.backends.sycl.spec import SPEC
-from runner.config.schema import Kernel, Queue
 from runner.errors import KernelError, Unsupported
-from runner.formulas.c_types import DTYPES
-from runner.inputs.files import SYCLS_SUFFIX, StoredFiles
 from runner.programs import spirv
 from runner.programs.options import (
     atomics_options,
@@ -35,6 +31,10 @@ from runner.programs.options import (
 )
 from runner.script.buffers import Array, Buffer, Polling
 from runner.script.layout import PlacedStep
+from runner.settings.arguments.base import Argument, ByValue, LocalSpace
+from runner.settings.formulas.c_types import DTYPES
+from runner.settings.inputs.files import SYCLS_SUFFIX, StoredFiles
+from runner.settings.schema import Kernel, Queue
 
 # DPCTLKernelArgType numbers the scalars but half in the order of DTYPES, and then these.
 POINTER, LOCAL_ACCESSOR, RAW_BYTES = 10, 11, 13

@@ -3,14 +3,10 @@
 import re
 from importlib import resources
 
-from runner.arguments.base import ByValue, LocalSpace
-from runner.arguments.buffer import BufferArgument
 from runner.backends.opencl.writer import build_arguments
 from runner.backends.sycl.declarations import compiler_options
 from runner.backends.writing import MeasuredCell, Writer, repeated, unwritten
-from runner.config.schema import Kernel
 from runner.errors import Unsupported
-from runner.inputs.files import SYCLS_SUFFIX
 from runner.kernel_source.source import Source, read
 from runner.programs import c_text, spirv
 from runner.programs.c_text import plus
@@ -40,6 +36,10 @@ from runner.script.steps import (
     Write,
 )
 from runner.script.wrapper import Wrapper
+from runner.settings.arguments.base import ByValue, LocalSpace
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.inputs.files import SYCLS_SUFFIX
+from runner.settings.schema import Kernel
 
 MODES = {"read": "sycl::read_only", "write": "sycl::write_only", "read_write": "sycl::read_write"}
 MAP_MODES = {

@@ -1,1 +1,0 @@
-"""The settings that every protocol shares, and the kernels that they describe."""

@@ -1,0 +1,221 @@
+"""Follows one sample through NumPy, from the initial data and by the kernels' `expect`."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from runner.measuring.records.gaps import Output
+from runner.measuring.worker.evidence import Result, is_flag
+from runner.measuring.worker.model import Model, Region
+from runner.script import data, state
+from runner.script.buffers import Array, Call
+from runner.script.paths import follow, touches
+from runner.script.script import Script
+from runner.script.steps import (
+    Copy,
+    Fill,
+    HostTransfer,
+    JumpIfWithin,
+    Read,
+    Step,
+    Write,
+    users_calls,
+)
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.arguments.data_types import Part
+from runner.settings.inputs.files import StoredFiles
+
+MOST_CACHED = 16  # results of formulas, for launches that repeat others
+
+
+class Simulation:
+    """A model of each buffer that a sample uses, as the sample should leave it."""
+
+    def __init__(self, script: Script, inputs: StoredFiles) -> None:
+        self.script = script
+        self.inputs = inputs
+        self.outputs: set[str] = set()  # overwritten whole before anything reads them
+        self.models: dict[str, Model] = {}
+        self.fetched: dict[str, Model] = {}  # of the incoming copies
+        self.last_results: dict[tuple[Output, str], list[Result]] = {}  # also by buffer
+        self._latest: dict[Output, list[Result]] = {}  # in whichever buffer
+        self._cache: dict[Hashable, Array] = {}
+        self._is_lost = False  # once a loop's end depends on what no formula gives
+        for _, step in follow(script.work(), self._jumps):
+            if not self._is_lost:
+                self._take(step)
+        if self._is_lost:
+            self._forget_what_is_written()
+
+    def _model(self, name: str) -> Model:
+        if name not in self.models:
+            self.models[name] = Model(self.start(name))
+        return self.models[name]
+
+    def initial(self, name: str) -> Array:
+        return data.initial_data(self.script.buffers[name], self.inputs)
+
+    def start(self, name: str) -> Array:
+        return self.initial(name)
+
+    def _jumps(self, test: JumpIfWithin) -> bool:
+        if self._is_lost:
+            return True
+        copy, argument = self.fetched[test.buffer], self.script.buffers[test.buffer].argument
+        first = Region(0, replace(argument, length=1))
+        self._is_lost = not copy.is_known(first, argument.parts[0])
+        return self._is_lost or bool(test.low <= first.elements(copy.data).item() <= test.high)
+
+    def _forget_what_is_written(self) -> None:
+        self.fetched.clear()
+        for name in {name for name, access in state.uses(self.script) if access != "read"}:
+            model, argument = self._model(name), self.script.buffers[name].argument
+            model.claim(0, argument.nbytes, Region(0, replace(argument, access="read_write")))
+            model.forget()
+
+    def _take(self, step: Step) -> None:
+        buffers = self.script.buffers
+        for name, start, stop, access in touches(step, buffers):
+            is_whole_output = access == "write" and stop - start == buffers[name].nbytes
+            if is_whole_output and not (name in self.models or isinstance(step, Write)):
+                self.outputs.add(name)
+            self._model(name)
+        for call in dict.fromkeys(users_calls(step)):
+            self._launch(call)
+        if isinstance(step, HostTransfer):
+            self._transfer(step)
+        elif isinstance(step, Fill):
+            pattern = np.frombuffer(step.pattern, np.uint8)
+            model = self._model(step.buffer)
+            model.put_bytes(step.offset, np.tile(pattern, step.nbytes // pattern.size))
+            self._claim(step.buffer, step.offset, step.nbytes, rtol=0, atol=0)
+        elif isinstance(step, Copy):
+            self._copy(step)
+
+    def _claim(self, name: str, start: int, nbytes: int, rtol: float, atol: float) -> None:
+        """For a command that writes elements of the buffer's own type."""
+        own = self.script.buffers[name].argument
+        length = nbytes // own.dtype.itemsize
+        argument = replace(own, length=length, access="read_write", rtol=rtol, atol=atol)
+        self._model(name).claim(
+            start, start + nbytes, Region(start, replace(argument, spot_checks=None))
+        )
+
+    def _transfer(self, step: HostTransfer) -> None:
+        model, name = self._model(step.buffer), step.host or step.buffer
+        part = slice(step.offset, step.offset + (step.nbytes or model.data.size))
+        if isinstance(step, Read):
+            if name not in self.fetched:
+                self.fetched[name] = Model(np.zeros(model.data.size, np.uint8))
+                self.fetched[name].forget()
+            copy = self.fetched[name]
+            copy.put_bytes(part.start, model.data[part], _slice(model.known, part))
+            copy.regions = dict(model.regions)
+        else:
+            model.put_bytes(part.start, self.initial(name).view(np.uint8)[part])
+            model.claim(part.start, part.stop, None)
+
+    def _copy(self, step: Copy) -> None:
+        source, part = self._model(step.buffer), slice(step.offset, step.offset + step.nbytes)
+        writers = [region.argument for region in source.regions.values() if region]
+        known = _slice(source.known, part)
+        dtype = self.script.buffers[step.buffer].dtype
+        if any(writer.dtype != dtype or writer.period for writer in writers):
+            known = np.zeros(step.nbytes, np.uint8)  # their tolerances cannot be carried over
+        self._model(step.target).put_bytes(step.target_offset, source.data[part].copy(), known)
+        allowed = [writer.tolerances(own) for writer in writers for own in writer.parts]
+        rtol, atol = np.max([(0, 0), *allowed], axis=0)
+        self._claim(step.target, step.target_offset, step.nbytes, rtol, atol)
+
+    def _launch(self, call: Call) -> None:
+        places = {
+            a.name: (self._model(call.buffers[a.name]), Region(call.windows.get(a.name, 0), a))
+            for a in call.kernel.buffers
+        }
+        read = {
+            name: place for name, place in places.items() if place[1].argument.access != "write"
+        }
+        cause = id(call.kernel), *((model.version, r.start) for model, r in read.values())
+        written = [
+            (model, region)
+            for model, region in places.values()
+            if region.argument.access != "read" and model.written_by != (cause, region)
+        ]
+        results = [
+            [
+                self._evaluate(call, region.argument, part, read, cause)
+                for part in region.argument.parts
+            ]
+            for _, region in written
+        ]
+        for (_, region), values in zip(written, results, strict=True):
+            self._remember(call, region.argument, values, read)
+        for (model, region), values in zip(written, results, strict=True):
+            for part, found in zip(region.argument.parts, values, strict=True):
+                model.put_part(region, part, found, data.checked_positions(region.argument))
+            model.claim(region.start, region.stop, region)
+            model.written_by = cause, region
+
+    def _remember(
+        self,
+        call: Call,
+        argument: BufferArgument,
+        values: list[Array | None],
+        read: dict[str, tuple[Model, Region]],
+    ) -> None:
+        """For a launch whose inputs are still as it found them."""
+        output, results = Output(call.kernel.name, argument.name), []
+        earlier = iter(self._latest.get(output, ()))
+        for part, found in zip(argument.parts, values, strict=True):
+            if found is None:
+                continue
+            names = data.names_in(argument.expect_of(part) or "")
+            named = {name.partition(".")[0] for name in names}
+            constants = {*call.kernel.numbers, *(own.name for own in call.kernel.scalars)}
+            is_meant = named <= constants
+            if is_flag(found):
+                inputs = (read[name] for name in named & read.keys())
+                is_meant = all(model.data[own.start : own.stop].any() for model, own in inputs)
+            result = Result(found, *argument.tolerances(part), is_meant)
+            results.append(result.following(next(earlier, None)))
+        self._latest[output] = results
+        self.last_results[output, call.buffers[argument.name]] = results
+
+    def _evaluate(
+        self,
+        call: Call,
+        argument: BufferArgument,
+        part: Part,
+        read: dict[str, tuple[Model, Region]],
+        cause: Hashable,
+    ) -> Array | None:
+        """None without a formula, or where it needs numbers that are not known."""
+        formula = argument.expect_of(part)
+        if formula is None:
+            return None
+        if (key := (cause, argument.name, part.names)) in self._cache:
+            return self._cache[key]
+        named, numbers = data.names_in(formula), data.scalars_of(call.kernel)
+        arrays: dict[str, Array] = {}
+        for other in call.kernel.buffers:
+            used = [own for own in other.parts if _is_named(own.dotted(other.name), named)]
+            if used and other.name not in read:  # a formula may take an output's type or shape
+                numbers |= data.named_parts(other.name, other, np.zeros(other.length, other.dtype))
+            elif used:
+                model, region = read[other.name]
+                if not all(model.is_known(region, own) for own in used):
+                    return None
+                arrays |= data.named_parts(other.name, other, region.elements(model.data))
+        if len(self._cache) >= MOST_CACHED:
+            self._cache.clear()
+        self._cache[key] = data.expected_data(argument, part, numbers, arrays, self.inputs)
+        return self._cache[key]
+
+
+def _slice(known: Array | None, part: slice) -> Array | None:
+    return None if known is None else known[part].copy()
+
+
+def _is_named(part: str, names: frozenset[str]) -> bool:
+    return any(name == part or name.startswith(f"{part}.") for name in names)

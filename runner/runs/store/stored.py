@@ -1,0 +1,313 @@
+"""A run's folder, open for reading. It trusts a file only as far as the others bear it out.
+
+Folders travel by rsync, zip files and shared drives, which cut, copy and drop files. The tables
+repeat enough of each other to show that: the summary counts each cell's rounds, and a round has
+the number and the median of its samples.
+"""
+
+import functools
+import itertools
+import math
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from runner.errors import UsageError
+from runner.planning.cells.identity import id_of_text
+from runner.runs.store import columns
+from runner.runs.store.files import Damaged, part_files, part_path, read_file, stretches
+from runner.runs.store.median import median_interval
+from runner.script.buffers import Array
+
+TABLES = {
+    "summary": columns.SUMMARY,
+    "samples": columns.SAMPLES,
+    "events": columns.EVENTS,
+    "rounds": columns.ROUNDS,
+    "provenance": columns.PROVENANCE,
+}
+# Every release has written these. Any other column may be absent, and then reads as null.
+ESSENTIAL = {
+    "summary": [
+        *("run_id", "cell_id", "placement", "host", "status", "settings", "protocol", "rounds"),
+        *("launches_per_wait", "sample_median_us", "median_us", "ci_low_us", "ci_high_us"),
+    ],
+    "provenance": ["run_id", "host", "key", "value"],
+}
+IN_PARTS = ("rounds", "samples", "events")
+ROUND_KEY = ["run_id", "cell_id", "host", "device_id", "round"]
+RoundKey = tuple[object, ...]
+# `total_ns` without warm-up, in stretches of one cell and placement.
+SampleTimes = Iterable[tuple[tuple[str, str], Array]]
+
+
+class Round(NamedTuple):
+    """What `rounds/` says of a round that was measured."""
+
+    cell_id: str
+    placement: str
+    samples: int
+    profiled_commands: int | None
+    sample_median_us: float
+
+
+@dataclass
+class Audit:
+    """What one of the tables in parts was found to hold."""
+
+    sound: list[Path] = field(default_factory=list)
+    rounds: set[RoundKey] = field(default_factory=set)  # in the sound files
+    damage: list[Damaged] = field(default_factory=list)
+
+
+def resume_command(folder: Path, *flags: str) -> str:
+    return shlex.join(["launchlab", "resume", str(folder), *flags])
+
+
+def sample_times_in(files: Iterable[Path]) -> SampleTimes:
+    """A batch of rows at a time, so that any number of samples fits."""
+    for path in files:
+        yield from stretches(path, ["cell_id", "placement"], "total_ns")
+
+
+class StoredRun:
+    """The tables of one run. Each is audited the first time that it is asked for."""
+
+    def __init__(self, folder: Path, run_id: str | None = None) -> None:
+        self.folder = folder
+        self._run_id = run_id
+        self._audits: dict[str, Audit] = {}
+        self.rounds: dict[RoundKey, Round] = {}  # filled by the audit of rounds/
+
+    @property
+    def run_id(self) -> str:
+        if self._run_id is None:
+            path = self.folder / "provenance.parquet"
+            ids = set(self._whole("provenance")["run_id"].to_pylist())
+            others = self.folder / "summary.parquet", part_path(self.folder / "rounds", 0)
+            of_summary, of_rounds = map(_run_ids, others)
+            if len(ids) != 1:
+                raise self.refusal(Damaged(path, "names no one run"))
+            if of_summary and of_summary == of_rounds != ids:
+                raise self.refusal(Damaged(path, "belongs to another run"))
+            self._run_id = ids.pop()
+        return self._run_id
+
+    def table(self, name: str, wanted: list[str] | None = None) -> pa.Table:
+        """A table, or its `wanted` columns. Those that a later release added are null."""
+        if name in IN_PARTS:
+            try:
+                parts = [read_file(path, wanted) for path in self.files(name)]
+            except Damaged as damage:
+                raise self.refusal(damage) from None
+        else:
+            parts = [self._whole(name)]
+        known = [f for f in TABLES[name] if wanted is None or f.name in wanted]
+        return pa.concat_tables([*parts, pa.schema(known).empty_table()], promote_options="default")
+
+    def files(self, name: str) -> list[Path]:
+        """The parts of a table, if nothing is wrong with it."""
+        for damage in (*self.audit("rounds").damage, *self.audit(name).damage):
+            raise self.refusal(damage)
+        return self.audit(name).sound
+
+    def is_sound(self, name: str) -> bool:
+        """Whether a table in parts can be trusted."""
+        return not self.audit(name).damage
+
+    def sample_times(self) -> SampleTimes:
+        """There are none if the samples are damaged."""
+        return sample_times_in(self.audit("samples").sound if self.is_sound("samples") else [])
+
+    def check_summary(self) -> None:
+        """Raises a refusal unless rounds/ is sound, and bears the summary out."""
+        self.files("rounds")
+        try:
+            self.check_whole("summary")
+        except Damaged as damage:
+            raise self.refusal(damage) from None
+
+    def _whole(self, name: str) -> pa.Table:
+        path = self.folder / f"{name}.parquet"
+        entries = ("plan.json", "summary.parquet", "provenance.parquet", "rounds")
+        if not any((self.folder / entry).exists() for entry in entries):
+            remedy = "Name a run's folder, such as one in results/."
+            raise UsageError(f"{self.folder} has no summary.parquet. {remedy}")
+        try:
+            return _with_essentials(path, name)
+        except Damaged as damage:
+            raise self.refusal(damage) from None
+
+    def refusal(self, damage: Damaged) -> UsageError:
+        """The damage, and what can be done about it."""
+        if damage.path.parent == self.folder and damage.path.suffix == ".parquet":
+            other = f"`{resume_command(self.folder)}`, which makes it anew from the other files"
+        else:
+            other = f"`{resume_command(self.folder, '--repair')}`, which sets aside what cannot be "
+            other += "trusted and measures those rounds again"
+        return UsageError(f"{damage}. Copy it again from the original, or run {other}.")
+
+    def audit(self, name: str) -> Audit:
+        if name not in self._audits:
+            audit = self._audits[name] = Audit()
+            for path in part_files(self.folder / name):
+                try:
+                    keys = self._rounds_in(path) if name == "rounds" else self._rows_in(path, name)
+                    self._check_owner(path, keys, audit.rounds)
+                except Damaged as damage:
+                    audit.damage.append(damage)
+                else:
+                    audit.sound.append(path)
+                    audit.rounds.update(keys)
+            if name == "rounds":
+                self.rounds = {key: r for key, r in self.rounds.items() if key in audit.rounds}
+            if not audit.damage and (count := self._count_lacking(name)):
+                audit.damage.append(self._gap(name, count))
+        return self._audits[name]
+
+    def _check_owner(self, path: Path, keys: list[RoundKey], earlier: set[RoundKey]) -> None:
+        if any(key[0] != self.run_id for key in keys):
+            raise Damaged(path, "belongs to another run")
+        if len(set(keys)) < len(keys) or not earlier.isdisjoint(keys):
+            raise Damaged(path, "repeats rounds, as a copy of another part would")
+
+    def _rounds_in(self, path: Path) -> list[RoundKey]:
+        table, keys = read_file(path, [*ROUND_KEY, "status", "launches", *Round._fields[1:]]), []
+        for row in (row for batch in table.to_batches(1000) for row in batch.to_pylist()):
+            keys.append(key := tuple(row.get(name) for name in ROUND_KEY))
+            if row.get("status") == "ok":
+                if not 0 < (row.get("sample_median_us") or 0) < math.inf:
+                    raise Damaged(path, "has a measured round without a time")
+                if not isinstance(row.get("launches"), int):
+                    raise Damaged(path, "has a measured round without its launches")
+                self.rounds.setdefault(key, Round(*map(row.get, Round._fields)))
+        return keys
+
+    def _rows_in(self, path: Path, name: str) -> list[RoundKey]:
+        self.audit("rounds")
+        found: defaultdict[RoundKey, list[Array]] = defaultdict(list)
+        for key, values in stretches(
+            path, ROUND_KEY, "total_ns" if name == "samples" else "sample"
+        ):
+            found[key].append(values)
+        for key, pieces in found.items():
+            if (told := self.rounds.get(key)) and not _agree(name, np.concatenate(pieces), told):
+                raise Damaged(path, f"does not agree with rounds/ on round {key[-1]} of {key[1]}")
+        return list(found)
+
+    def lacking(self, name: str) -> set[RoundKey]:
+        """The rounds whose samples, or events, are in no sound file."""
+        present = self.audit(name).rounds
+        due = (key for key, r in self.rounds.items() if name == "samples" or r.profiled_commands)
+        return {key for key in due if key not in present}
+
+    def _count_lacking(self, name: str) -> int:
+        if name != "rounds":
+            return 0 if self.audit("rounds").damage else len(self.lacking(name))
+        kept = self._medians
+        return sum(max(rounds - len(kept[key]), 0) for key, rounds, _ in self._summarised)
+
+    def _gap(self, name: str, count: int) -> Damaged:
+        paths = (part_path(self.folder / name, number) for number in itertools.count())
+        absent = next(path for path in paths if not path.exists())
+        present = part_files(self.folder / name)
+        problem = f"is missing: {name}/ lacks {count:,} of the rounds that were measured"
+        if present and absent > present[-1]:
+            problem = problem.replace(":", f", or {present[-1].name} is not the latest copy:", 1)
+        return Damaged(absent, problem)
+
+    @functools.cached_property
+    def _summarised(self) -> list[tuple[tuple[str, str], int, float | None]]:
+        """For each row of the summary its cell and placement, its rounds and its median."""
+        names = ["run_id", "cell_id", "placement", "rounds", "sample_median_us"]
+        try:
+            rows = read_file(self.folder / "summary.parquet", names).to_pylist()
+        except Damaged:  # whoever needs the summary says so
+            return []
+        return [
+            ((row["cell_id"], row["placement"]), row["rounds"], row["sample_median_us"])
+            for row in rows
+            if row.keys() == set(names) and row["run_id"] == self.run_id and row["rounds"]
+        ]
+
+    @functools.cached_property
+    def _medians(self) -> defaultdict[tuple[str, str], list[float]]:
+        medians = defaultdict(list)
+        for found in self.rounds.values():
+            medians[found.cell_id, found.placement].append(found.sample_median_us)
+        return medians
+
+    def check_whole(self, name: str) -> None:
+        """Raises unless the summary or provenance is whole, this run's and true to rounds/."""
+        path = self.folder / f"{name}.parquet"
+        table = _with_essentials(path, name)
+        if set(table["run_id"].to_pylist()) - {self.run_id}:
+            raise Damaged(path, "belongs to another run")
+        if name == "summary":
+            self._check_figures(table, path)
+
+    def _check_figures(self, table: pa.Table, path: Path) -> None:
+        self.audit("rounds")
+        repeats = Counter(key for key, _, _ in self._summarised)
+        for batch in table.select(ESSENTIAL["summary"]).to_batches(1000):
+            for row in batch.to_pylist():
+                key = row["cell_id"], row["placement"]
+                if repeats[key] > 1 or not _follows_from(self._medians[key], row):
+                    raise Damaged(path, f"does not agree with rounds/ on cell {key[0]}")
+
+    def notices(self) -> Iterator[str]:
+        """What a reader can work around, and should say."""
+        for name in IN_PARTS:
+            own = part_files(self.folder / name)
+            for path in sorted(set((self.folder / name).glob("[!._]*.parquet")).difference(own)):
+                yield f"{path} is ignored. Move it away: pandas and DuckDB would count its rows."
+            for damage in self.audit(name).damage:
+                yield f"{self.refusal(damage)} The tables hold; what needs {name}/ is left out."
+        if sum(rounds for _, rounds, _ in self._summarised) < len(self.rounds):
+            yield (
+                f"{self.folder / 'summary.parquet'} lacks some of the rounds that were measured. "
+                f"`{resume_command(self.folder)}` brings it up to date."
+            )
+
+
+def _run_ids(path: Path) -> set[str]:
+    try:
+        return set(read_file(path, ["run_id"]).to_pydict().get("run_id", []))
+    except Damaged:  # whoever needs this file says so
+        return set()
+
+
+def _with_essentials(path: Path, name: str) -> pa.Table:
+    table = read_file(path)
+    for column in (column for column in ESSENTIAL[name] if column not in table.column_names):
+        raise Damaged(path, f"lacks the column {column}")
+    return table
+
+
+def _follows_from(medians: list[float], row: dict[str, Any]) -> bool:
+    """Whether a row of the summary has its own settings, and the figures that its rounds give."""
+    if id_of_text(row["settings"] or "") != row["cell_id"]:
+        return False
+    if row["status"] != "ok" or row["rounds"] != len(medians):  # which a notice tells of
+        return True
+    median = float(np.median(medians))
+    exact = median, *median_interval(medians)
+    told = row["median_us"], row["ci_low_us"], row["ci_high_us"]
+    return math.isclose(row["sample_median_us"] or 0, median) and any(
+        all(math.isclose((a or 0) * per, b or 0) for a, b in zip(told, exact, strict=True))
+        for per in (1, row["launches_per_wait"] or 1)
+    )
+
+
+def _agree(name: str, values: Array, told: Round) -> bool:
+    if name == "events":
+        return len(values) == told.profiled_commands
+    return len(values) == told.samples and math.isclose(
+        np.median(values) / 1000, told.sample_median_us
+    )

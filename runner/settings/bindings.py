@@ -1,0 +1,65 @@
+"""Which buffer each argument gets, where several launches share buffers by name."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from runner.errors import BadKey, suggest
+from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.schema import Kernel
+
+Bind = Mapping[str, str]  # from an argument's name to a buffer's, where the two differ
+
+
+def buffers_of(kernel: Kernel, bind: Bind) -> dict[str, str]:
+    """Each buffer argument's buffer."""
+    return {argument.name: bind.get(argument.name, argument.name) for argument in kernel.buffers}
+
+
+class Use(NamedTuple):
+    """One launch's binding."""
+
+    place: str  # for messages
+    kernel: Kernel
+    bind: Bind
+    windows: Collection[str] = ()  # the arguments that get only a part of their buffer
+
+
+def is_alike(first: BufferArgument, second: BufferArgument) -> bool:
+    """Whether one memory can serve as both."""
+    has_like_elements = (first.dtype, first.length) == (second.dtype, second.length)
+    return has_like_elements and first.passing() == second.passing()
+
+
+def outline(buffer: BufferArgument) -> str:
+    return f"{buffer.length} × {buffer.type} {buffer.kind}"
+
+
+def check_bindings(
+    uses: Sequence[Use], key: str, own: Kernel, declared: Iterable[BufferArgument] = ()
+) -> None:
+    """Refuses a buffer that two uses describe differently. `own` is the cell's kernel."""
+    known = {buffer.name: buffer for buffer in declared}
+    for place, kernel, bind, windows in uses:
+        buffers = buffers_of(kernel, bind)
+        for name in bind.keys() - buffers.keys():
+            problem = f"{kernel.name} has no buffer {name}. {suggest(name, buffers)}"
+            raise BadKey(key, f"{place}: {problem}")
+        for argument in (argument for argument in kernel.buffers if argument.name not in windows):
+            name = buffers[argument.name]
+            if not is_alike(first := known.setdefault(name, argument), argument):
+                problem = (
+                    f"buffer {name} is {outline(first)} elsewhere and {outline(argument)} here"
+                )
+                raise BadKey(key, f"{place}: {problem}. {_remedy(name, uses, own)}")
+
+
+def _remedy(buffer: str, uses: Sequence[Use], own: Kernel) -> str:
+    """`kernel.items` resizes one kernel of a loop, which is easily taken for all."""
+    sharing = [use.kernel for use in uses if buffer in buffers_of(use.kernel, use.bind).values()]
+    lead = own if own in sharing else sharing[0]
+    stale = {kernel.items for kernel in sharing} - {lead.items, None}
+    others = dict.fromkeys(use.kernel.name for use in uses if use.kernel.items in stale)
+    words = " ".join(f"kernels.{name}.items={lead.items}" for name in others if name != own.name)
+    if words and lead.items:
+        return f"Each kernel has its own size: add {words}, or bind it to a buffer of its own."
+    return "Describe it alike in both places, or bind it to a buffer of its own."
