@@ -75,7 +75,7 @@ class Declarations(Expressions):
 
     def loop(self, loop: Loop, body: Callable[[], Sequence[str]]) -> list[str]:
         """A `for` statement, unless it has no pass or nothing to do. `body` is called inside it."""
-        if not self.nest.inside(loop).needed_for({loop.index}).passes():
+        if not self.nest.reaches_into(loop):
             return []
         stop = self.field(loop, "stop")
         if isinstance(stop, int):

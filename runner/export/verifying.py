@@ -100,7 +100,7 @@ class Verifier:
             mask = f"read_mask({self._file(name, 'mask', comparison.mask.tobytes())}, {count})"
         fields = {"mask": mask, "start": comparison.start, "count": count}
         fields |= {"size": comparison.dtype.itemsize, "kind": f"'{comparison.dtype.kind}'"}
-        fields |= {own: float(getattr(comparison, own)) for own in ("rtol", "atol", "period")}
+        fields |= {key: float(getattr(comparison, key)) for key in ("rtol", "atol", "period")}
         given = c_text.listed(
             f".{key} = {value}" for key, value in fields.items() if value not in (0, "NULL")
         )
@@ -116,8 +116,8 @@ class Verifier:
         arguments = f"{what}, {writer.buffers[name]}.incoming, {due} + {THIS_VERSION} * {size}"
         comparisons = self.prediction.steady_numbers(name, on_host=True)
         return [
-            f"if (knows_replies)\n    expect({arguments}, {self._how(name, own)});"
-            for own in comparisons
+            f"if (knows_replies)\n    expect({arguments}, {self._how(name, how)});"
+            for how in comparisons
         ]
 
     def verify(self) -> Iterator[str]:
@@ -159,7 +159,7 @@ class Verifier:
             head = (
                 f"""expect({c_text.string(f"the host's copy of {name}")}, {identifier}.incoming"""
             )
-        return [f"{head}, {due}, {self._how(name, own)});" for own in comparisons]
+        return [f"{head}, {due}, {self._how(name, how)});" for how in comparisons]
 
     def _learn_replies(self) -> Iterator[str]:
         if not self._due:

@@ -230,6 +230,10 @@ class Nest:
     def inside(self, loop: Loop) -> "Nest":
         return Nest((*self.loops, replace(loop, body=())))
 
+    def reaches_into(self, loop: Loop) -> bool:
+        """Whether the loop has a pass in any pass of these."""
+        return bool(self.inside(loop).needed_for({loop.index}).passes())
+
     def needed_for(self, indices: Iterable[str]) -> "Nest":
         """The loops that have these indices, and those that decide which values they take."""
         needed, kept = set(indices), []

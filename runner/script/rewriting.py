@@ -52,6 +52,8 @@ class Rewriter(ABC, Generic[State]):
         return self.steps
 
     def take_loop(self, loop: Loop) -> None:
+        if loop.formulas and not self.nest.reaches_into(loop):
+            return
         for _ in range(MOST_PASSES_APART):
             if len(loop.passes) < 2 and not loop.formulas:
                 break

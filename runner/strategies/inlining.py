@@ -91,7 +91,7 @@ class Inliner(Expressions):
 
     def _loop(self, loop: Loop) -> Iterator[InnerLoop]:
         outside = self.nest
-        if not outside.inside(loop).needed_for({loop.index}).passes():
+        if not outside.reaches_into(loop):
             return
         stop, self.nest = self.field(loop, "stop"), outside.inside(loop)
         yield InnerLoop(self.loop_head(loop, stop), self.body(loop.body))

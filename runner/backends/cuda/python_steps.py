@@ -98,7 +98,9 @@ def _work(step: Step, on: Operands) -> list[Action]:
             unit, start = min(len(pattern), max(FILLS)), cu.CUdeviceptr(on.memory.handle + offset)
             value = int.from_bytes(pattern[:unit], "little")
             return [partial(call, FILLS[unit], start, value, size // unit, stream)]
-    return []
+        case Barrier():  # a stream keeps its order
+            return []
+    raise NotImplementedError(type(step).__name__)
 
 
 def _shut(marker: Any) -> None:

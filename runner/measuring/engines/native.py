@@ -48,11 +48,9 @@ from runner.script.steps import (
     WordStep,
 )
 
-# Fields that a step's class and `struct step` have under the same name.
-NUMBERS = {
-    *("count", "blocking", "flags", "index", "alive_index", "value", "nanoseconds", "limit_ns"),
-    *("offset", "target_offset", "nbytes", "low", "high", "skip"),
-}
+C_NUMBERS = c_int32, c_int64, ctypes.c_size_t, ctypes.c_double
+# A step's field reaches C if `struct step` has a number of its name. Its event is the layout's.
+NUMBERS = {name for name, kind, *_ in CStep._fields_ if kind in C_NUMBERS} - {"event"}
 # A lane that waits for another gives up its core after some microseconds if the other may need it.
 # Otherwise it holds on for about a millisecond, since a yield would lengthen the sample.
 SHORT_SPIN, LONG_SPIN = 2**12, 2**21
@@ -88,8 +86,8 @@ class NativeEngine(Engine):
 
     def _lane(self) -> CLane:
         backend, layout = self.workspace.backend, self.layout
-        own = backend.own_steps()
-        table = CBackend.from_address(own) if own else load_steps(backend.spec.name)
+        address = backend.own_steps()
+        table = CBackend.from_address(address) if address else load_steps(backend.spec.name)
         parts = layout.prologue, layout.epilogue, *layout.lanes
         longest_wait_list = max(len(placed.after) for part in parts for placed in part)
         lane = CLane(
@@ -218,16 +216,16 @@ def _point_at(made: CStep, host: Array | None) -> None:
 def _described_comparisons(expected: Expectation) -> Any:
     described = [
         CComparison(
-            mask=own.mask.ctypes.data,
-            start=own.start,
-            count=len(own.mask),
-            size=own.dtype.itemsize,
-            kind=ord(own.dtype.kind),
-            rtol=own.rtol,
-            atol=own.atol,
-            period=own.period,
+            mask=how.mask.ctypes.data,
+            start=how.start,
+            count=len(how.mask),
+            size=how.dtype.itemsize,
+            kind=ord(how.dtype.kind),
+            rtol=how.rtol,
+            atol=how.atol,
+            period=how.period,
         )
-        for own in expected.comparisons
+        for how in expected.comparisons
     ]
     return _array(CComparison, described)
 

@@ -154,7 +154,9 @@ class PythonEngine(Engine):
                 return []
             case Send() | Receive() | Await() as step:
                 return [self._token_action(step, lane.number)]
-        raise Unsupported("a kernel with a mailbox is served by engine=native only")
+            case WordStep():
+                raise Unsupported("a kernel with a mailbox is served by engine=native only")
+        raise NotImplementedError(type(placed.step).__name__)
 
     def _next_request(self) -> None:
         self.workspace.requests += 1
