@@ -17,7 +17,7 @@ PACKAGES = (
     *(package for spec in backends.SPECS.values() for package in spec.packages),
     *("hydra-core", "pyarrow", "pandas"),
 )
-NOT_MEASURING = ("analysis", "cli", "conf", "kernels", "report", "schedule", "store")
+NOT_MEASURING = ("analysis", "cli", "conf", "kernels", "report", "runs")
 CODE_SUFFIXES = (".py", ".c", ".h", ".cl", ".cuh", ".cpp", ".hpp", ".spv")
 
 
