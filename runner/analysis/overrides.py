@@ -29,10 +29,10 @@ class Setting(str):
 
 
 def _setting(column: str, key: str) -> Setting:
-    found = Setting(column)
-    found.key = key
-    found.written = key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key
-    return found
+    setting = Setting(column)
+    setting.key = key
+    setting.written = key.removesuffix(".name") if key.removesuffix(".name") in GROUPS else key
+    return setting
 
 
 @functools.cache
@@ -54,19 +54,19 @@ def settings_in(fields: Iterable[pa.Field], command: Iterable[str]) -> list[Sett
 
 def _spelt(field: pa.Field, given: Mapping[str, str]) -> Setting:
     swept = re.fullmatch(r"The setting `(.*)`", field.metadata[b"description"].decode())
-    found = _setting(field.name, swept[1] if swept else setting_of(field.name).key)
-    key = found.written
+    setting = _setting(field.name, swept[1] if swept else setting_of(field.name).key)
+    key = setting.written
     values = given.get(key, given.get(f"+{key}", "")).split(",")
-    found.may_be_null = "null" in values and not key.startswith("env.")
+    setting.may_be_null = "null" in values and not key.startswith("env.")
     if key in (*GROUPS, "experiment"):
-        found.typed = {Path(path).stem: path for path in values if path.endswith(".yaml")}
+        setting.typed = {Path(path).stem: path for path in values if path.endswith(".yaml")}
     else:
-        found.typed = {text: text for text in values if SIZES.fullmatch(text) and "x" in text}
+        setting.typed = {text: text for text in values if SIZES.fullmatch(text) and "x" in text}
     # A + does no harm, and only the command can show that a kernel had a define already.
     is_open = key.startswith(("env.", "kernel.defines.")) or find_field(key) is None
     if swept and (key.startswith("env.") or f"+{key}" in given or (is_open and key not in given)):
-        found.written = f"+{key}"
-    return found
+        setting.written = f"+{key}"
+    return setting
 
 
 def shown(value: Any) -> str:

@@ -37,8 +37,8 @@ def writer(name: str) -> type["Writer"] | None:
     module = f"{__name__}.{name}.writer"
     if name not in SPECS or not importlib.util.find_spec(module):
         return None
-    found: type[Writer] = importlib.import_module(module).WRITER
-    return found
+    writer_type: type[Writer] = importlib.import_module(module).WRITER
+    return writer_type
 
 
 def runs_kernels(name: str) -> bool:

@@ -172,9 +172,9 @@ class Workspace:
             raise Overrun(f"the kernel wrote past the {length} elements of buffer {name}")
 
     def _has_its_guard(self, name: str) -> bool:
-        found, memory = np.zeros(GUARD_BYTES, np.uint8), self.memories[name]
-        self.backend.download(memory, found, memory.nbytes)
-        return np.array_equal(found, _guard(name))
+        past_the_end, memory = np.zeros(GUARD_BYTES, np.uint8), self.memories[name]
+        self.backend.download(memory, past_the_end, memory.nbytes)
+        return np.array_equal(past_the_end, _guard(name))
 
     def kernel(self, call: Call) -> BoundKernel:
         if call not in self._kernels:
@@ -252,8 +252,8 @@ class Workspace:
 
     def options_used(self) -> str | None:
         """For the user's kernels."""
-        own = map(self._own, {program_key(c.kernel): c.kernel for c in self._kernels}.values())
-        kernels = (k for k in own if k.source in self.backend.inputs or isinstance(k, Wrapper))
+        distinct = map(self._own, {program_key(c.kernel): c.kernel for c in self._kernels}.values())
+        kernels = (k for k in distinct if k.source in self.backend.inputs or isinstance(k, Wrapper))
         return "; ".join(sorted(set(map(self.backend.options_used, kernels)) - {""})) or None
 
     def host_bytes(self, step: Step) -> Array | None:

@@ -82,7 +82,8 @@ def parse(words: list[str]) -> argparse.Namespace:
         if "=" not in given.info:
             raise UsageError(f"--info has no {given.info}. {suggest(given.info, INFO_TOPICS)}")
         given.overrides, given.info = [*given.overrides, given.info], "all"  # it took no topic
-    for flag in unknown:
+    if unknown:
+        flag = unknown[0]
         remedy = suggest(flag, FLAGS)
         if flag.startswith(("--config-name", "--config-path", "-cn", "-cp")):
             remedy = "Put the file in DIR/experiment/, and run --config-dir DIR experiment=NAME."

@@ -32,7 +32,7 @@ def main(words: list[str]) -> int:
     rows = _exportable(results, where.matching(results, results.rows, given.where))
     row = fastest(rows)
     try:
-        program = write_program(_origin(results, row, given.run))
+        program = write_program(_origin(row, given.run))
     except (Unsupported, KernelError) as error:
         raise UsageError(f"cannot export that cell: {error}. Pick another with --where.") from None
     _save(program, given.output)
@@ -76,12 +76,12 @@ def _device(row: Row, folder: Path) -> DeviceInfo:
     )
 
 
-def _origin(results: Results, row: MeasuredRow, folder: Path) -> Origin:
+def _origin(row: MeasuredRow, folder: Path) -> Origin:
     plan, run = read_description(folder)
     task = next(task for task in plan.tasks if task.cell_id == row.cell_id)
     secrets = secret_values(task.settings, (run.secret_keys or "").split())
-    for key in (key for key in secrets if not key.startswith("env.")):
-        raise Unsupported(f"{key} looks like a secret, which the program would hold")
+    if held := [key for key in secrets if not key.startswith("env.")]:
+        raise Unsupported(f"{held[0]} looks like a secret, which the program would hold")
     work = [
         f"{name}={row.value(name)}"
         for name in ("protocol", "kernel", "sequence", "graph", "batch", "idle_us")

@@ -64,7 +64,7 @@ class _Column:
     def two_lines(self) -> int:
         """Likewise, with a heading of two lines at most."""
         widths = itertools.count(self.whole_cells)
-        return next(own for own in widths if len(wrapped(self.heading, own)) <= 2)
+        return next(room for room in widths if len(wrapped(self.heading, room)) <= 2)
 
     @cached_property
     def whole_words(self) -> int:
@@ -102,7 +102,7 @@ def _sized(columns: list[_Column], room: int) -> list[_Column]:
     texts = [index for index, column in enumerate(columns) if not column.has_figures]
     while _total(widths) > room and any(widths[index] > 2 for index in texts):
         widths[max(texts, key=widths.__getitem__)] -= 1  # words such as long paths then fold
-    return [replace(column, width=own) for column, own in zip(columns, widths, strict=True)]
+    return [replace(column, width=room) for column, room in zip(columns, widths, strict=True)]
 
 
 def _fits(columns: list[_Column], room: int) -> bool:

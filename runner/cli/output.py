@@ -114,20 +114,22 @@ def show_plan(plan: Plan) -> None:
     secrets = (
         secret_values(task.settings | task.variables, plan.secret_keys) for task in plan.tasks
     )
-    mask = Mask(value for found in secrets for value in found.values())
+    mask = Mask(value for of_task in secrets for value in of_task.values())
     for task, row in zip(plan.tasks, table.select(names).to_pylist() or [{}], strict=False):
         row |= {name: plan.data_files[row[name]] for name in names if row[name] in plan.data_files}
         mask.row(row, names)
         words = [override(n, row[n]) for n in names if row[n] is not None or n.may_be_null]
-        words += ["(where present)"] * task.is_optional
+        if task.is_optional:
+            words.append("(where present)")
         indent = " " * (len(task.cell_id) + 1)
         # The backslash lets a shell take the lines as one.
         lines = wrapped(" ".join(words), width() - len(indent) - len(" \\"))
         print(f"{task.cell_id} " + f" \\\n{indent}".join(lines))
     time = timedelta(seconds=round(sweep_seconds(plan)))
     rounds = max(task.rounds for task in plan.tasks)
+    plural = "s" if rounds > 1 else ""
     cells = f"{len(plan.tasks):,} cells, all valid" if plan.tasks[1:] else "1 cell, which is valid"
     print(
-        f"{cells}, {rounds} round{'s' * (rounds > 1)}: estimated time {time} on one device, plus "
+        f"{cells}, {rounds} round{plural}: estimated time {time} on one device, plus "
         "the kernels' own."
     )

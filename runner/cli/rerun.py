@@ -66,7 +66,9 @@ class Shells:
 
 def shells_of(old: Results, new: Results) -> Shells:
     set_by_cells = {name.removeprefix("env_") for name in (*old.settings, *new.settings)}
-    shells = [driver_variables(own, set_by_cells) for own in (old.shell(), new.shell(), os.environ)]
+    shells = [
+        driver_variables(shell, set_by_cells) for shell in (old.shell(), new.shell(), os.environ)
+    ]
     names = sorted({name for shell in shells for name in shell})
     differing = [name for name in names if len({shell.get(name) for shell in shells}) > 1]
     local = [
@@ -75,5 +77,7 @@ def shells_of(old: Results, new: Results) -> Shells:
         if any(belongs_to_its_host(name, shell.get(name, "")) for shell in shells)
     ]
     restored = [name for name in differing if name not in local]
-    before, after = ({name: own[name] for name in restored if name in own} for own in shells[:2])
+    before, after = (
+        {name: shell[name] for name in restored if name in shell} for shell in shells[:2]
+    )
     return Shells(before, after, restored, local)

@@ -39,6 +39,6 @@ def main(words: list[str]) -> int:
         )
     if not comparison:
         return output.show_ending(ending)
-    found = verdicts.of_a_rerun(Results([ending.path]), comparison.threshold)
-    output.show_verdicts(found, ending.path)
-    return int(has_failed(found.changes, is_strict=False))
+    outcome = verdicts.of_a_rerun(Results([ending.path]), comparison.threshold)
+    output.show_verdicts(outcome, ending.path)
+    return int(has_failed(outcome.changes, is_strict=False))

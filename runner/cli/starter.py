@@ -132,7 +132,7 @@ class Starter:
 
     def _image(self, parameter: Parameter) -> tuple[Tree, str]:
         call = re.search(rf"_image(f|h|i|ui)\s*\(\s*{parameter.name}\b", self.code)
-        sides = int(found[0]) if (found := re.search(r"\d", parameter.type)) else 2
+        sides = int(digit[0]) if (digit := re.search(r"\d", parameter.type)) else 2
         keys = {"kind": "image", "type": IMAGE_TYPES[call[1] if call else "f"]}
         shape = {"shape": ["items"] * sides, "access": parameter.access}
         initial = {"init": "random"} if parameter.access == "read" else {}
@@ -142,7 +142,9 @@ class Starter:
 def _each_member(element: Tree, change: Callable[[str, Tree], Tree], name: str = "") -> Tree:
     if "fields" not in element:
         return change(name, element)
-    fields = {own: _each_member(tree, change, own) for own, tree in element["fields"].items()}
+    fields = {
+        member: _each_member(tree, change, member) for member, tree in element["fields"].items()
+    }
     return element | {"fields": fields}
 
 
@@ -154,11 +156,11 @@ def _unambiguous(element: Tree) -> Tree:
 
 
 def _with_values(name: str, element: Tree) -> Tree:
-    def valued(own: str, tree: Tree) -> Tree:
+    def valued(member: str, tree: Tree) -> Tree:
         is_count = tree["type"].removeprefix("u") in ("short", "int", "long")
-        if is_count and PLACE_NAME.fullmatch(own):
+        if is_count and PLACE_NAME.fullmatch(member):
             return tree | {"value": 0}
-        return tree | {"value": "items" if is_count and SIZE_NAME.fullmatch(own) else 1}
+        return tree | {"value": "items" if is_count and SIZE_NAME.fullmatch(member) else 1}
 
     return _each_member(element, valued, name)
 

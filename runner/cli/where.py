@@ -47,11 +47,11 @@ def matching(results: Results, rows: Sequence[Row], conditions: Sequence[str]) -
             raise UsageError(f"--where: {condition!r} has no value. Write KEY=VALUE.")
         name = key if key in results.columns else column_name(key)
         if name not in results.columns:
-            known = [*(own.removesuffix(".name") for own in FIELDS), *results.columns]
+            known = [*(field.removesuffix(".name") for field in FIELDS), *results.columns]
             raise UsageError(f"--where: this run has no key or column {key}. {suggest(key, known)}")
         seen = sorted({shown(row.value(name)) or "null" for row in left})
         if not (left := [row for row in left if _meets(row.value(name), wanted)]):
-            listed = ", ".join(seen[:20]) + ", ..." * (len(seen) > 20)
+            listed = ", ".join(seen[:20]) + (", ..." if len(seen) > 20 else "")
             raise UsageError(
                 f"--where: no such cell has {key}={shown(wanted)}. Choose from {listed}."
             )

@@ -20,7 +20,7 @@ GLOBAL_IDS = [
 
 def telling_word(source: Source, entry: str, telling: re.Pattern[str]) -> str | None:
     """One that the kernel may use. The name of a function that the source defines is none."""
-    defined = {own.function for own in source.declarations if own.has_body}
+    defined = {declaration.function for declaration in source.declarations if declaration.has_body}
     words = set(_without_global_ids(source.used_by(entry))).difference(defined)
     return min(filter(telling.fullmatch, words), default=None)
 
@@ -32,7 +32,7 @@ def _without_global_ids(words: Sequence[str]) -> list[str]:
     kept, place, words = [""], 0, _without_wide_casts(words)
     while place < len(words):
         forms = GLOBAL_IDS if kept[-1] in BEFORE_A_SUM else []
-        form = next((own for own in forms if words[place : place + len(own)] == own), [])
+        form = next((known for known in forms if words[place : place + len(known)] == known), [])
         if form and BINDS_TIGHTER.isdisjoint(words[place + len(form) :][:1]):
             kept.append("0")
             place += len(form)

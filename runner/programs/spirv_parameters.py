@@ -115,13 +115,13 @@ class _Module:
             return _Type(replace(self._type(operands[1]).parameter, kind=kind))
         if code == IMAGE:
             _, dimensions, _, is_array, *_, access = operands
-            name = f"image{dimensions + 1}d{'_array' * is_array}_t"
+            name = f"image{dimensions + 1}d{'_array' if is_array else ''}_t"
             return _Type(Parameter("image", name, access=ACCESSES.get(access)))
         return _Type(Parameter("sampler", "sampler_t")) if code == SAMPLER else UNKNOWN
 
 
 def parameters_of(kernel: Kernel, module: bytes) -> list[Parameter]:
-    found = _Module(module)
-    if found.entries.get(kernel.entry) not in found.functions:
-        raise no_entry(kernel, found.entries)
-    return [replace(p, has_sign=False) for p in found.functions[found.entries[kernel.entry]]]
+    parsed = _Module(module)
+    if parsed.entries.get(kernel.entry) not in parsed.functions:
+        raise no_entry(kernel, parsed.entries)
+    return [replace(p, has_sign=False) for p in parsed.functions[parsed.entries[kernel.entry]]]

@@ -35,7 +35,7 @@ class _Types:
         self.doubtful = set(source.doubts.words)
         self.bodies: dict[str, list[str]] = {}
         self.aliases: dict[str, list[str]] = {}
-        for declaration in (own for own in source.declarations if not own.function):
+        for declaration in (d for d in source.declarations if not d.function):
             words = declaration.words[:-1]
             if "{" in words and "}" in words and "struct" in words[: words.index("{")]:
                 body = words[words.index("{") + 1 : words.index("}")]
@@ -58,14 +58,14 @@ class _Types:
             raise _TooIntricate
         while words[place]:
             first, *more = words.listed(place, ";")
-            named = [own for own in first if words[own] != "["]
+            named = [at for at in first if words[at] != "["]
             if len(named) < 2:
                 raise _TooIntricate
             kind = self._meaning(words.at(named[:-1]))
             fields = () if kind in TYPES else self.members(kind, level + 1)
             for declarator in (first[len(named) - 1 :], *more):
-                own, length = self._declared(words, declarator)
-                members.append(Member(own, STRUCT if fields else kind, fields, length))
+                member_name, length = self._declared(words, declarator)
+                members.append(Member(member_name, STRUCT if fields else kind, fields, length))
             place = words.partner(max(words.outer(place, ";"))) + 2
         return tuple(members)
 
@@ -102,20 +102,22 @@ def struct_difference(described: tuple[Member, ...], actual: tuple[Member, ...])
 def _numbers_in(members: tuple[Member, ...]) -> dict[int, tuple[str, str]]:
     """By its offset, each number's member and its type, which is signed if it is an integer."""
     element = np.zeros(1, shape_of(STRUCT, members).dtype)
-    found = {}
+    by_offset = {}
     for part in parts_of(STRUCT, members):
         view = part.of(element)
         start = view.ctypes.data - element.ctypes.data
         for index in np.ndindex(view.shape):
             offset = start + int(np.dot(index, view.strides))
-            found[offset] = ".".join(part.names), part.dtype.name.removeprefix("u")
-    return found
+            by_offset[offset] = ".".join(part.names), part.dtype.name.removeprefix("u")
+    return by_offset
 
 
 def as_tree(members: tuple[Member, ...]) -> Tree:
     """As YAML has them."""
     tree: Tree = {}
     for member in members:
-        own: Tree = {"fields": as_tree(member.fields)} if member.fields else {"type": member.type}
-        tree[member.name] = own | ({"length": member.length} if member.length else {})
+        element: Tree = (
+            {"fields": as_tree(member.fields)} if member.fields else {"type": member.type}
+        )
+        tree[member.name] = element | ({"length": member.length} if member.length else {})
     return tree

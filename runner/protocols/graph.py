@@ -86,7 +86,8 @@ class Graph(Protocol):
             raise BadKey("graph.iterations", f"gives over {MAX_STEPS:,} launches. Use fewer.")
         earlier: set[str] = set()
         for node in graph.nodes:
-            for name in set(node.after) - earlier:
+            if unlisted := set(node.after) - earlier:
+                name = unlisted.pop()
                 problem = f"{node.name} waits for {name}, which is not listed before it"
                 raise BadKey(NODES, f"{problem}. {suggest(name, earlier)}")
             if node.name in earlier:

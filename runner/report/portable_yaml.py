@@ -51,9 +51,9 @@ def secret_parts(texts: Collection[str]) -> set[str]:
     parts: set[str] = set()
     while True:
         secrets = (n.value for key, n in scalars if key in parts or _is_secret(key, n.value))
-        if (found := references(" ".join(secrets))) <= parts:
+        if (referenced := references(" ".join(secrets))) <= parts:
             return parts
-        parts |= found
+        parts |= referenced
 
 
 def portable_yaml(

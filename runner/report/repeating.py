@@ -66,7 +66,7 @@ class _Layout:
         either = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
         whole = re.compile(rf"""(?<![^\s,(\[{{'":])({either})(?![^\s,)\]}}'"])""")
         self._rewritten.update(whole.findall(text))
-        return whole.sub(lambda found: paths[found[0]], text)
+        return whole.sub(lambda match: paths[match[0]], text)
 
     def astray(self) -> list[str]:
         """The files whose absolute paths were not found as such, since `${...}` makes them."""

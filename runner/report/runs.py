@@ -120,8 +120,8 @@ def _sources(results: Results, rows: list[Row], folder: Path) -> Iterator[Source
 
 def _launched(settings: Tree) -> list[Tree]:
     is_used = protocols.named(settings["protocol"]["name"]).launches_own_kernel(settings)
-    own = [settings["kernel"]] if is_used and "kernel" in settings else []
-    return [*own, *settings.get("kernels", [])]
+    of_cell = [settings["kernel"]] if is_used and "kernel" in settings else []
+    return [*of_cell, *settings.get("kernels", [])]
 
 
 def _source_text(folder: Path, name: str) -> str | None:

@@ -105,8 +105,12 @@ def formula_names(
         is_column = array.ndim == 1 and (name == "i" or len(array) == argument.length)
         return array.reshape(-1, *[1] * len(part.shape)) if is_column else array
 
-    own = {name: widened(name, array) for name, array in per_element.items()}
-    return {**own, **numbers, **{name: widened(name, array) for name, array in arrays.items()}}
+    of_elements = {name: widened(name, array) for name, array in per_element.items()}
+    return {
+        **of_elements,
+        **numbers,
+        **{name: widened(name, array) for name, array in arrays.items()},
+    }
 
 
 def shaped(values: Any, length: int, part: Part) -> Array:

@@ -63,9 +63,9 @@ def touches(step: Step, buffers: Mapping[str, Buffer]) -> list[Touch]:
         case Copy(name, start, nbytes, target, target_start):
             written = Touch(target, target_start, target_start + nbytes, "write")
             return [Touch(name, start, start + nbytes, "read"), written]
-    found = []
+    touched = []
     for call in dict.fromkeys(users_calls(step)):
         for argument in sorted(call.kernel.buffers, key=lambda a: a.access == "write"):
             name, start = call.buffers[argument.name], call.windows.get(argument.name, 0)
-            found.append(Touch(name, start, start + argument.nbytes, argument.access))
-    return found
+            touched.append(Touch(name, start, start + argument.nbytes, argument.access))
+    return touched

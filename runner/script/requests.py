@@ -37,7 +37,7 @@ def with_varied_inputs(script: Script, may_change_integers: bool) -> Script:
     """
     parts = {} if script.has_jumps else inputs_of(script)  # other data would take other passes
     inputs = {name: script.buffers[name] for name in parts}
-    changes = {name: Change.REDRAWN for name, own in inputs.items() if _is_random(own)}
+    changes = {name: Change.REDRAWN for name, buffer in inputs.items() if _is_random(buffer)}
     reals_first = sorted(inputs, key=lambda name: not _is_real(inputs[name]))
     items = {math.prod(call.kernel.global_size) for call in script.calls()}
     open_to_change = [
@@ -117,10 +117,10 @@ class Comparison:
         first, last = np.flatnonzero(mask)[[0, -1]].tolist()
         return cls(dtype, first * dtype.itemsize, mask[first : last + 1], rtol, atol, period)
 
-    def first_difference(self, found: Array, due: Array) -> int | None:
+    def first_difference(self, actual: Array, due: Array) -> int | None:
         """The place of a byte, given both sides' bytes."""
         size = len(self.mask) * self.dtype.itemsize
-        ours, theirs = (side[self.start :][:size].view(self.dtype) for side in (found, due))
+        ours, theirs = (side[self.start :][:size].view(self.dtype) for side in (actual, due))
         bits = f"u{self.dtype.itemsize}"
         with np.errstate(all="ignore"):
             if self.dtype.kind == "f":
@@ -144,13 +144,13 @@ class Expectation:
     due: Array  # a row of bytes for each version of the request
     comparisons: Sequence[Comparison]
 
-    def difference(self, found: Array, version: int = 0) -> str | None:
+    def difference(self, actual: Array, version: int = 0) -> str | None:
         """The first number that is off, in words."""
-        found, due = found.view(np.uint8), self.due[version]
-        for comparison in [] if np.array_equal(found, due) else self.comparisons:
-            if (byte := comparison.first_difference(found, due)) is not None:
+        actual, due = actual.view(np.uint8), self.due[version]
+        for comparison in [] if np.array_equal(actual, due) else self.comparisons:
+            if (byte := comparison.first_difference(actual, due)) is not None:
                 place = slice(byte, byte + comparison.dtype.itemsize)
-                ours, theirs = (side[place].view(comparison.dtype)[0] for side in (found, due))
+                ours, theirs = (side[place].view(comparison.dtype)[0] for side in (actual, due))
                 return f"has {ours} at byte {byte:,}, not {theirs}"
         return None
 

@@ -43,11 +43,11 @@ def carried(script: Script) -> list[str]:
     names = []
     touched = dict.fromkeys(t for step in script.work() for t in touches(step, script.buffers))
     for name in dict.fromkeys(touch.buffer for touch in touched):
-        own = [touch for touch in touched if touch.buffer == name]
-        edges = np.unique([(touch.start, touch.stop) for touch in own])
+        of_buffer = [touch for touch in touched if touch.buffer == name]
+        edges = np.unique([(touch.start, touch.stop) for touch in of_buffer])
         # For each stretch between two edges.
         is_written, is_read_first = np.zeros((2, len(edges)), bool)
-        for _, start, stop, access in own:
+        for _, start, stop, access in of_buffer:
             part = slice(*np.searchsorted(edges, (start, stop)))
             is_read_first[part] |= ~is_written[part] & (access != "write")
             is_written[part] |= access != "read"
@@ -65,7 +65,9 @@ def with_reset(script: Script) -> Script:
     }
     if not restored:
         return script
-    writes = (CopyToView(name) if own.direct else Write(name) for name, own in restored.items())
+    writes = (
+        CopyToView(name) if buffer.direct else Write(name) for name, buffer in restored.items()
+    )
     steps = [*script.halt, *writes, Finish()]
     return replace(script, buffers={**script.buffers, **restored}, reset=steps)
 

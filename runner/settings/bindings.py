@@ -35,13 +35,14 @@ def outline(buffer: BufferArgument) -> str:
 
 
 def check_bindings(
-    uses: Sequence[Use], key: str, own: Kernel, declared: Iterable[BufferArgument] = ()
+    uses: Sequence[Use], key: str, cells_kernel: Kernel, declared: Iterable[BufferArgument] = ()
 ) -> None:
-    """Refuses a buffer that two uses describe differently. `own` is the cell's kernel."""
+    """Refuses a buffer that two uses describe differently."""
     known = {buffer.name: buffer for buffer in declared}
     for place, kernel, bind, windows in uses:
         buffers = buffers_of(kernel, bind)
-        for name in bind.keys() - buffers.keys():
+        if strays := bind.keys() - buffers.keys():
+            name = strays.pop()
             problem = f"{kernel.name} has no buffer {name}. {suggest(name, buffers)}"
             raise BadKey(key, f"{place}: {problem}")
         for argument in (argument for argument in kernel.buffers if argument.name not in windows):
@@ -50,16 +51,18 @@ def check_bindings(
                 problem = (
                     f"buffer {name} is {outline(first)} elsewhere and {outline(argument)} here"
                 )
-                raise BadKey(key, f"{place}: {problem}. {_remedy(name, uses, own)}")
+                raise BadKey(key, f"{place}: {problem}. {_remedy(name, uses, cells_kernel)}")
 
 
-def _remedy(buffer: str, uses: Sequence[Use], own: Kernel) -> str:
+def _remedy(buffer: str, uses: Sequence[Use], cells_kernel: Kernel) -> str:
     """`kernel.items` resizes one kernel of a loop, which is easily taken for all."""
     sharing = [use.kernel for use in uses if buffer in buffers_of(use.kernel, use.bind).values()]
-    lead = own if own in sharing else sharing[0]
+    lead = cells_kernel if cells_kernel in sharing else sharing[0]
     stale = {kernel.items for kernel in sharing} - {lead.items, None}
     others = dict.fromkeys(use.kernel.name for use in uses if use.kernel.items in stale)
-    words = " ".join(f"kernels.{name}.items={lead.items}" for name in others if name != own.name)
+    words = " ".join(
+        f"kernels.{name}.items={lead.items}" for name in others if name != cells_kernel.name
+    )
     if words and lead.items:
         return f"Each kernel has its own size: add {words}, or bind it to a buffer of its own."
     return "Describe it alike in both places, or bind it to a buffer of its own."

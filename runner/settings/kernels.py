@@ -76,8 +76,8 @@ def resolve_kernel(
 def header_folders(kernel: Kernel, key: str, locate: Locate) -> list[Path]:
     """Each -I folder from the file that names it, and then from where a driver would look."""
     names = sources.include_folders(kernel.options)
-    own = [locate(f"{key}.options", name).path for name in names]
-    return [*own, *(Path.cwd() / name for name in names), Path.cwd()]
+    located = [locate(f"{key}.options", name).path for name in names]
+    return [*located, *(Path.cwd() / name for name in names), Path.cwd()]
 
 
 def _default_entry(kernel: Kernel, other_files: Sequence[str], content: bytes) -> str:

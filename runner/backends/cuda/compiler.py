@@ -71,5 +71,5 @@ def _cudas_headers() -> list[str]:
 
 def _output(program: object, what: str) -> bytes:
     _, size = getattr(nvrtc, f"nvrtcGet{what}Size")(program)
-    getattr(nvrtc, f"nvrtcGet{what}")(program, found := bytearray(size))
-    return bytes(found)
+    getattr(nvrtc, f"nvrtcGet{what}")(program, content := bytearray(size))
+    return bytes(content)

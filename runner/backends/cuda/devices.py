@@ -54,10 +54,10 @@ def capability(device: Any) -> tuple[int, int]:
 
 
 def _add(listing: Listing, device: Any, info: DeviceInfo) -> None:
-    if (own := capability(device)) >= OLDEST_CAPABILITY:
+    if (of_card := capability(device)) >= OLDEST_CAPABILITY:
         listing.usable.append((info, device))
         return
-    has, needs = (".".join(map(str, version)) for version in (own, OLDEST_CAPABILITY))
+    has, needs = (".".join(map(str, version)) for version in (of_card, OLDEST_CAPABILITY))
     listing.skipped.append(
         f"{info.device_name} has compute capability {has}, and this NVRTC starts at compute "
         f"capability {needs}: use backend=opencl"

@@ -30,15 +30,18 @@ def function(name: str) -> str | None:
     """The template that stands for a family of built-in functions."""
     if name.startswith("as_") and name[3:] in TYPES:
         return f"::opencl::as<{cpp_type(name[3:])}>"
-    if (found := CONVERSION.fullmatch(name)) and found[1] in TYPES:
-        saturates, rounding = "true" if found[2] else "false", f"'{found[3]}'" if found[3] else "0"
-        return f"::opencl::convert<{cpp_type(found[1])}, {saturates}, {rounding}>"
-    if (found := LOAD_OR_STORE.fullmatch(name)) and found[3]:
-        lanes = int(found[4] or 1)
-        stride = 4 if found[2] and lanes == 3 else lanes
-        rounding = f", '{found[5] or 'e'}'" if found[1] == "vstore" else ""
-        return f"::opencl::{found[1]}_halves<{lanes}, {stride}{rounding}>"
-    return f"::opencl::{found[1]}<{found[4]}>" if found and found[4] else None
+    if (conversion := CONVERSION.fullmatch(name)) and conversion[1] in TYPES:
+        saturates, rounding = (
+            "true" if conversion[2] else "false",
+            f"'{conversion[3]}'" if conversion[3] else "0",
+        )
+        return f"::opencl::convert<{cpp_type(conversion[1])}, {saturates}, {rounding}>"
+    if (access := LOAD_OR_STORE.fullmatch(name)) and access[3]:
+        lanes = int(access[4] or 1)
+        stride = 4 if access[2] and lanes == 3 else lanes
+        rounding = f", '{access[5] or 'e'}'" if access[1] == "vstore" else ""
+        return f"::opencl::{access[1]}_halves<{lanes}, {stride}{rounding}>"
+    return f"::opencl::{access[1]}<{access[4]}>" if access and access[4] else None
 
 
 def swizzle(words: Words, place: int, members: set[str]) -> str | None:
@@ -56,7 +59,7 @@ def swizzle(words: Words, place: int, members: set[str]) -> str | None:
         return f"pick<{', '.join(map(str, lanes))}>()"
     # Several lanes are a copy, whose own members would not pass a write on.
     enclosed = words.output[words.partner(before) : before + 1] if words[before] == ")" else []
-    is_of_a_copy = follows_one or any(own.startswith(PICKS) for own in enclosed)
+    is_of_a_copy = follows_one or any(text.startswith(PICKS) for text in enclosed)
     return f"lane<{lanes[0]}>()" if is_of_a_copy else LANE_NAMES[lanes[0]]
 
 

@@ -57,20 +57,20 @@ def _value(argument: Argument, memories: Mapping[str, Memory], offsets: Mapping[
 def check_sizes(function: Any, kernel: Kernel) -> None:
     """For PTX, which tells no more of its parameters."""
     sizes: list[int] = []
-    while not (found := cu.cuFuncGetParamInfo(function, len(sizes)))[0]:
-        sizes.append(found[2])
-    if found[0] != cu.CUresult.CUDA_ERROR_INVALID_VALUE:  # which is for one past the last
-        raise DriverError(f"cuFuncGetParamInfo failed: {found[0].name}")
+    while not (answer := cu.cuFuncGetParamInfo(function, len(sizes)))[0]:
+        sizes.append(answer[2])
+    if answer[0] != cu.CUresult.CUDA_ERROR_INVALID_VALUE:  # which is for one past the last
+        raise DriverError(f"cuFuncGetParamInfo failed: {answer[0].name}")
     arguments = units.passed(kernel)
     if len(arguments) != len(sizes):
         raise signatures.miscounted(kernel, len(arguments), len(sizes))
     for argument, size in zip(arguments, sizes, strict=True):
         passing = argument.passing()
-        own = (
+        described = (
             passing.value.nbytes if isinstance(passing, ByValue) else ctypes.sizeof(ctypes.c_void_p)
         )
-        if own != size:
-            raise signatures.misfit(kernel, argument, f"{size} bytes, not {own},")
+        if described != size:
+            raise signatures.misfit(kernel, argument, f"{size} bytes, not {described},")
 
 
 def launch_arguments(kernel: BoundKernel, stream: Any) -> tuple[tuple[Any, ...], object]:

@@ -102,15 +102,18 @@ class Layouts:
             self._alignments[name] = max(alignment, self._alignments.get(name, 1))
 
     def _widest(self, places: list[int] | range) -> int:
-        each = (self._bodies.get(own) or self._alignments.get(self.words[own], 1) for own in places)
+        each = (
+            self._bodies.get(place) or self._alignments.get(self.words[place], 1)
+            for place in places
+        )
         return max(each, default=1)
 
     def _asked_within(self, first: int, last: int) -> int:
         words = self.words
         places = range(first, words.partner(last))
-        attributes = (own for own in places if words[own] == ATTRIBUTE)
-        inner = (own for start in attributes for own in range(start, words.partner(start + 1)))
-        return max((self._asked(own) for own in inner if words[own] in ALIGNED), default=1)
+        attributes = (place for place in places if words[place] == ATTRIBUTE)
+        inner = (place for start in attributes for place in range(start, words.partner(start + 1)))
+        return max((self._asked(place) for place in inner if words[place] in ALIGNED), default=1)
 
     def _asked(self, place: int) -> int:
         words = self.words

@@ -63,9 +63,9 @@ def _with_words(parameter: Parameter, words: list[str]) -> Parameter:
     written = " ".join(word for word in words[:-1] if not QUALIFIERS.fullmatch(word))
     if "sampler_t" in bare:
         return Parameter("sampler", "sampler_t")
-    for image in (word for word in bare if re.fullmatch("image[123]d_t", word)):
+    if images := [word for word in bare if re.fullmatch("image[123]d_t", word)]:
         accesses = filter(None, map(translation.IMAGE_ACCESSES.get, bare))
-        return Parameter("image", image, access=next(accesses, "read"))
+        return Parameter("image", images[0], access=next(accesses, "read"))
     # As with OpenCL's compilers, another name for a type may be an enum, which has either sign.
     parameter = replace(parameter, has_sign=not TYPES.keys().isdisjoint(bare))
     kind = "local" if "local" in bare else parameter.kind

@@ -146,7 +146,7 @@ class _Translator:
         elif word in self.vectors:
             ends = ";),{" if self._bracket == "(" else ";)"
             for part in words.listed(place + 1, ends):
-                declared = itertools.takewhile(lambda own: own not in ("=", "{"), words.at(part))
+                declared = itertools.takewhile(lambda text: text not in ("=", "{"), words.at(part))
                 self.vector_names.update(filter(str.isidentifier, declared))
         elif word in ("struct", "union"):
             self.layouts.struct(place)
@@ -190,10 +190,11 @@ class _Translator:
 
     def _declares_pointer(self, places: list[int]) -> bool:
         words = self.words
-        before_value = itertools.takewhile(lambda own: words[own] != "=", places)
+        before_value = itertools.takewhile(lambda place: words[place] != "=", places)
         # In `local float (*rows)[4]` the star follows a bracket.
         return any(
-            words[own] == "*" or words.at([own, own + 1]) == ["(", "*"] for own in before_value
+            words[place] == "*" or words.at([place, place + 1]) == ["(", "*"]
+            for place in before_value
         )
 
     def _kernel(self, place: int) -> None:
@@ -201,23 +202,23 @@ class _Translator:
         words = self.words
         head = list(words.outer(words.start(place, ";}"), "{;"))
         entry, body = Entry([]), words.partner(head[-1]) + 1
-        if any(words[own + 1] == "(" and words[own] in self.called - NO_FUNCTIONS for own in head):
+        if any(words[at + 1] == "(" and words[at] in self.called - NO_FUNCTIONS for at in head):
             self._as_function(place, head)
             return
-        for own in (own for own in head if words[own] == "("):
-            if words[own - 1] == "__attribute__":
-                entry.group = self._attribute(own) or entry.group
+        for at in (at for at in head if words[at] == "("):
+            if words[at - 1] == "__attribute__":
+                entry.group = self._attribute(at) or entry.group
             elif words[body] == "{":
-                self.entries[words[own - 1]] = entry
-                self._parameters(own, body, entry)
+                self.entries[words[at - 1]] = entry
+                self._parameters(at, body, entry)
         if entry.group:
             words.output[place] += f" __launch_bounds__(::launchlab::product({entry.group}))"
 
     def _as_function(self, place: int, head: list[int]) -> None:
         """In CUDA a kernel cannot be called, so one that is can no longer be launched."""
         self.words.output[place] = "__device__"
-        for own in (own for own in head if self.words[own - 1] == "__attribute__"):
-            self._attribute(own)
+        for at in (at for at in head if self.words[at - 1] == "__attribute__"):
+            self._attribute(at)
 
     def _attribute(self, opening: int) -> str:
         """Drops it, and returns the sizes if it demands some."""
@@ -237,7 +238,7 @@ class _Translator:
             if declaration not in ([], ["void"]):
                 entry.parameters.append(declaration)
             if not LOCAL.isdisjoint(declaration):
-                at = [own for own in places if words[own].isidentifier()][-1]
+                at = [place for place in places if words[place].isidentifier()][-1]
                 name = words.output[at]
                 words.output[at] += OFFSET
                 words.output[body] += f" auto {name} = ::opencl::local_pointer({name}{OFFSET});"

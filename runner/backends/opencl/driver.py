@@ -161,17 +161,17 @@ class OpenCL(Backend):
         return Prober(self.context, source.decode(), source_options(kernel, source))
 
     def signatures(self, kernel: Kernel) -> list[Signature]:
-        program, found = self.program(kernel), []
+        program, described = self.program(kernel), []
         entries = program.all_kernels() if program.num_kernels else []
         if any(entry.num_args for entry in entries):
             entries = self._with_argument_info(kernel).all_kernels()
         for entry in entries:
             query = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
             group = [size for size in entry.get_work_group_info(query, self.device) if size]
-            found.append(
+            described.append(
                 Signature(entry.function_name, self._prober(kernel).parameters_of(entry), group)
             )
-        return found
+        return described
 
     def bind(
         self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None

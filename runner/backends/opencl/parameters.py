@@ -54,8 +54,8 @@ class Prober:
         """`entry` is a kernel of the source, built with argument information."""
         listed = [_listed(entry, index) for index in range(entry.num_args)]
         unknown = sorted({parameter.type for parameter in listed if _is_unknown(parameter)})
-        found = self._types(unknown) if unknown else {}
-        return [_completed(p, *found[p.type]) if p.type in found else p for p in listed]
+        probed = self._types(unknown) if unknown else {}
+        return [_completed(p, *probed[p.type]) if p.type in probed else p for p in listed]
 
     def _types(self, types: list[str]) -> dict[str, tuple[int, str | None]]:
         """For each type its size, and the built-in type that it is another name for, if any."""
@@ -70,7 +70,7 @@ class Prober:
         if (values := self._run(body, len(answers))) is None:
             # One of them has no size or no name outside the kernel. The others may have both.
             singly = [self._types([name]) for name in types] if len(types) > 1 else []
-            return {name: facts for found in singly for name, facts in found.items()}
+            return {name: facts for probed in singly for name, facts in probed.items()}
         names = [None, *known]
         pairs = zip(types, values.reshape(-1, 2), strict=True)
         return {name: (int(size), names[number]) for name, (size, number) in pairs}
@@ -95,15 +95,15 @@ class Prober:
             return self._run(body, size // 8 + 2)
 
         by_name = " ".join([CLEAR, *_assignments(argument.fields, numbers)])
-        found = filled("", by_name)
-        if found is None:
-            found = filled(f"= {_initializer(argument.fields, numbers)}", "")
-        if found is None:
+        answer = filled("", by_name)
+        if answer is None:
+            answer = filled(f"= {_initializer(argument.fields, numbers)}", "")
+        if answer is None:
             is_complete = filled("", "") is not None  # not so for void, or a declaration alone
             return f"a {parameter.type} with other fields" if is_complete else None
-        if found[0] != size:
-            return f"a {parameter.type} of {found[0]} bytes, not {size},"
-        element = found[1:].view(np.uint8)[:size].view(argument.dtype)
+        if answer[0] != size:
+            return f"a {parameter.type} of {answer[0]} bytes, not {size},"
+        element = answer[1:].view(np.uint8)[:size].view(argument.dtype)
         for part in parts:
             if not (part.of(element) == numbers[part.names]).all():
                 return (
@@ -154,25 +154,25 @@ def _assignments(
     path: str = "ll_value",
 ) -> Iterator[str]:
     for member in members:
-        own, place = (*names, member.name), f"{path}.{member.name}"
+        nested, place = (*names, member.name), f"{path}.{member.name}"
         if member.length:
-            index = f"ll_k{len(own)}"
+            index = f"ll_k{len(nested)}"
             yield f"for (int {index} = 0; {index} < {member.length}; {index}++)"
             place += f"[{index}]"
         yield "{"
         if member.fields:
-            yield from _assignments(member.fields, numbers, own, place)
-        elif own in numbers:
+            yield from _assignments(member.fields, numbers, nested, place)
+        elif nested in numbers:
             size = shape_of(member.type).dtype.itemsize
-            yield f"if (sizeof {place} == {size}) {place} = {_literal(member, numbers[own])};"
+            yield f"if (sizeof {place} == {size}) {place} = {_literal(member, numbers[nested])};"
         yield "}"
 
 
 def _initializer(members: tuple[Member, ...], numbers: Numbers, names: tuple[str, ...] = ()) -> str:
     def of(member: Member) -> str:
-        own = (*names, member.name)
-        one = _literal(member, numbers[own]) if own in numbers else "0"
-        one = _initializer(member.fields, numbers, own) if member.fields else one
+        nested = (*names, member.name)
+        one = _literal(member, numbers[nested]) if nested in numbers else "0"
+        one = _initializer(member.fields, numbers, nested) if member.fields else one
         return f"{{{', '.join([one] * member.length)}}}" if member.length else one
 
     return f"{{{', '.join(map(of, members))}}}"

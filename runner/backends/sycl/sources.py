@@ -137,8 +137,8 @@ def _with_own_lines(message: str, unit: str) -> str:
         if directive := LINE_DIRECTIVE.match(line):
             file, number = directive[2] or file, int(directive[1])
 
-    def place(found: re.Match[str]) -> str:
-        return places[min(int(found[1]), len(places)) - 1]
+    def place(match: re.Match[str]) -> str:
+        return places[min(int(match[1]), len(places)) - 1]
 
     log = message.rpartition("Detailed information:")[2].strip()
     return re.sub(r"\brtc_\d+\.cpp:(\d+)", place, log)
@@ -157,7 +157,7 @@ def _failure(kernel: Kernel, source: Source, log: str) -> KernelError:
             f"kernel.file: {kernel.file} has no free-function kernel {kernel.entry}. Move the "
             "lambda's body into a function that has the property nd_range_kernel (docs/sycl.md)."
         )
-    if not any(own.is_kernel for own in source.definitions(kernel.entry)):
+    if not any(definition.is_kernel for definition in source.definitions(kernel.entry)):
         return signatures.no_entry(kernel, source.kernels)
     return KernelError(
         f"kernel.entry: {kernel.entry} is not one kernel of {kernel.file}. Give its namespace and "

@@ -81,10 +81,10 @@ def in_shifts(units: list[Unit]) -> list[list[Unit]]:
     for unit in units:
         partners[unit.task.pairing or unit.key, unit.device.device_id].append(unit)
     shifts: defaultdict[frozenset[str], list[Unit]] = defaultdict(list)
-    for own in partners.values():
-        clocks = {trees.get(unit.task.settings, "device.clock_mhz") for unit in own}
-        can_meet = len(clocks) == 1 and all(unit.may_take_turns for unit in own)
-        for together in [own] if can_meet else ([unit] for unit in own):
+    for group in partners.values():
+        clocks = {trees.get(unit.task.settings, "device.clock_mhz") for unit in group}
+        can_meet = len(clocks) == 1 and all(unit.may_take_turns for unit in group)
+        for together in [group] if can_meet else ([unit] for unit in group):
             shifts[frozenset(unit.process for unit in together)] += together
     return list(map(_turn_takers_together, shifts.values()))
 

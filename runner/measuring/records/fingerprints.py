@@ -36,14 +36,14 @@ class Fingerprint:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], values[:block].size)
         sums, norms, exact = [], [], []
         for start in range(0, len(values), block):
-            own = np.ascontiguousarray(values[start : start + block]).reshape(-1)
+            piece = np.ascontiguousarray(values[start : start + block]).reshape(-1)
             with np.errstate(all="ignore"):
-                reals = np.nan_to_num(own.astype(float), nan=0, posinf=0, neginf=0)
+                reals = np.nan_to_num(piece.astype(float), nan=0, posinf=0, neginf=0)
                 reals = np.sin(2 * np.pi / period * reals) * period if period else reals
                 sums.append(float(np.sum(reals * signs[: reals.size])))
                 norms.append(float(np.linalg.norm(reals)))
-            kinds = np.isnan(own) + 2 * np.isposinf(own) + 3 * np.isneginf(own)
-            exact.append(zlib.crc32((kinds if is_real or atol else own).tobytes()))
+            kinds = np.isnan(piece) + 2 * np.isposinf(piece) + 3 * np.isneginf(piece)
+            exact.append(zlib.crc32((kinds if is_real or atol else piece).tobytes()))
         # What nearly cancels keeps the rounding of its terms, so no block counts as a small one.
         scales = np.maximum(norms, np.median(norms))
         leeways = (max(rtol, LEAST_RTOL) if is_real else 0) * scales + atol * math.sqrt(signs.size)
@@ -64,4 +64,7 @@ def as_text(fingerprints: list[Fingerprint]) -> str | None:
 
 
 def from_text(text: str) -> dict[str, Fingerprint]:
-    return {own.name: own for own in wire.decode(list[Fingerprint], json.loads(text))}
+    return {
+        fingerprint.name: fingerprint
+        for fingerprint in wire.decode(list[Fingerprint], json.loads(text))
+    }

@@ -81,5 +81,7 @@ class Checker:
         is_batch = self.script.once and self.launches > len(bindings)
         if self.config.reset and not is_batch:
             return Checks()
-        found = used_data.contrast(self.script, self.workspace, self.engine_type)
-        return Checks(fresh_us=found.fresh_us, used_us=found.used_us) if found else Checks()
+        contrast = used_data.contrast(self.script, self.workspace, self.engine_type)
+        return (
+            Checks(fresh_us=contrast.fresh_us, used_us=contrast.used_us) if contrast else Checks()
+        )

@@ -16,17 +16,17 @@ def poisoned(argument: BufferArgument) -> Array:
 
 
 def mismatch(
-    found: Array, expected: Array, argument: BufferArgument, part: Part, known: Array | None = None
+    actual: Array, expected: Array, argument: BufferArgument, part: Part, known: Array | None = None
 ) -> str | None:
     """What is wrong with one part of a buffer, where `known` is true or else everywhere."""
-    checked, due = (found, expected) if known is None else (found[known], expected[known])
+    checked, due = (actual, expected) if known is None else (actual[known], expected[known])
     rtol, atol = argument.tolerances(part)
     if part.dtype.kind == "f":
         is_sampled = argument.spot_checks and checked.size
-        if is_sampled and np.isnan(found).any() and not np.isnan(due).any():
-            return f"element {np.isnan(found).argmax() // part.count} is NaN or was not written"
+        if is_sampled and np.isnan(actual).any() and not np.isnan(due).any():
+            return f"element {np.isnan(actual).argmax() // part.count} is NaN or was not written"
         # Poison is a NaN too, and must not pass for one that the kernel should have computed.
-        is_poison = checked.view(f"i{found.itemsize}") == -1
+        is_poison = checked.view(f"i{actual.itemsize}") == -1
         if part.scalar == "half":  # whose own arithmetic is too coarse for a tolerance
             checked, due = checked.astype(np.float32), due.astype(np.float32)
         if period := argument.period:
@@ -35,7 +35,7 @@ def mismatch(
         right &= ~is_poison | (argument.access != "write")
     else:
         distance = np.maximum(checked, due) - np.minimum(checked, due)
-        right = distance.view(f"u{found.itemsize}") <= atol
+        right = distance.view(f"u{actual.itemsize}") <= atol
     if right.all():
         return None
     first = int(right.argmin())

@@ -42,7 +42,7 @@ class Coverage:
         self.copied_to: set[str] = set()
         self.covered: set[str] = set()  # those that a fill or an upload was the last to write
         self._follow()
-        self._found = functools.lru_cache(1)(lambda name: workspace.read(name).view(np.uint8))
+        self._actual = functools.lru_cache(1)(lambda name: workspace.read(name).view(np.uint8))
         self._initial = functools.lru_cache(1)(lambda name: workspace.initial(name).view(np.uint8))
         # By buffer, the parts that have changed and that nothing is compared with.
         self.open = {
@@ -68,7 +68,9 @@ class Coverage:
                 written.add(step.target)
             for call in dict.fromkeys(users_calls(step)):
                 self.kernels[call.kernel.name] = None
-                for argument in (own for own in call.kernel.buffers if own.access != "read"):
+                for argument in (
+                    buffer for buffer in call.kernel.buffers if buffer.access != "read"
+                ):
                     output = Output(call.kernel.name, argument.name)
                     name = call.buffers[argument.name]
                     self.arguments[output], self.buffers[output][name] = argument, None
@@ -78,7 +80,7 @@ class Coverage:
     def _open_parts(self, name: str, model: Model) -> Iterator[Part]:
         final = self.prediction.finals.get(name)
         if not (
-            final or any(model.regions.values()) or np.array_equal(self._found(name), model.data)
+            final or any(model.regions.values()) or np.array_equal(self._actual(name), model.data)
         ):
             yield from self.workspace.buffers[name].argument.parts  # described as only read
         for region in filter(None, model.regions.values()):
@@ -86,7 +88,10 @@ class Coverage:
                 if model.is_compared(region, part) or (final and final.is_compared(region, part)):
                     continue
                 if region.argument.access == "write" or not _are_equal(
-                    *(part.of(region.elements(side(name))) for side in (self._found, self._initial))
+                    *(
+                        part.of(region.elements(side(name)))
+                        for side in (self._actual, self._initial)
+                    )
                 ):
                     yield part
 
@@ -97,7 +102,7 @@ class Coverage:
 
     def _may_write(self, output: Output) -> bool:
         names = [n for n in self.buffers[output] if not self.workspace.buffers[n].carries_token]
-        changed = (not np.array_equal(self._found(n), self._initial(n)) for n in names)
+        changed = (not np.array_equal(self._actual(n), self._initial(n)) for n in names)
         return bool(names) and (self._is_declared(output) or any(changed))
 
     def _writers(self, name: str) -> list[Output]:
@@ -110,7 +115,9 @@ class Coverage:
 
     def checks(self) -> Checks:
         plain = [output for output in self.outputs if self._is_plainly_checked(output)]
-        sure = {own.kernel for own in self.outputs if own in plain or self._is_declared(own)}
+        sure = {
+            output.kernel for output in self.outputs if output in plain or self._is_declared(output)
+        }
         # The host reads other buffers, so this is the kernel's own room to work in.
         private = [
             output
@@ -128,7 +135,9 @@ class Coverage:
             for output in self.outputs
             if output not in (*plain, *private) and not set(self.buffers[output]) <= set(unchecked)
         ]
-        idle = [name for name in self.kernels if all(own.kernel != name for own in self.outputs)]
+        idle = [
+            name for name in self.kernels if all(output.kernel != name for output in self.outputs)
+        ]
         if len(idle) < len(self.kernels) or self.script.finals:
             gaps += [Gap(name, f"{name} changes no buffer, so nothing checks it.") for name in idle]
         is_verified = bool(plain if self.kernels else self.prediction.is_telling)
@@ -183,7 +192,7 @@ class Coverage:
         faults = []
         for name in (name for name in self.buffers[output] if name in self.open):
             argument = self.workspace.buffers[name].argument
-            elements = self._found(name).view(argument.dtype)
+            elements = self._actual(name).view(argument.dtype)
             results = [
                 Result(p.of(elements), *argument.tolerances(p), False) for p in argument.parts
             ]
@@ -197,7 +206,7 @@ class Coverage:
         made = []
         for name, parts in self.open.items():
             argument = self.workspace.buffers[name].argument
-            elements = self._found(name).view(argument.dtype)
+            elements = self._actual(name).view(argument.dtype)
             for part in (part for part in argument.parts if part in parts):
                 how = *argument.tolerances(part), argument.period
                 made.append(Fingerprint.of(part.dotted(self._shown(name)), part.of(elements), *how))

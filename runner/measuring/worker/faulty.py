@@ -66,7 +66,7 @@ class NudgedSimulation(Simulation):
         if is_flag(values):  # which is tested only for zero
             return values
         self.has_nudged = True
-        rtol, atol = (TOLERANCES_IN_A_NUDGE * own for own in argument.tolerances(part))
+        rtol, atol = (TOLERANCES_IN_A_NUDGE * tolerance for tolerance in argument.tolerances(part))
         signs = self._signs(values.shape)
         with np.errstate(all="ignore"):
             if values.dtype.kind != "f":

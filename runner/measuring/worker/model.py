@@ -110,12 +110,12 @@ class Model:
                 has_changed[start:stop] = False
         return np.flatnonzero(has_changed)
 
-    def comparisons(self, own: BufferArgument, only_known: bool) -> list[Comparison]:
+    def comparisons(self, whole: BufferArgument, only_known: bool) -> list[Comparison]:
         """For each of its numbers, the tolerances of the argument that last wrote it."""
         left = np.full(self.data.size, KNOWN, np.uint8)
         left &= self.known if only_known and self.known is not None else KNOWN
         masks: dict[tuple[np.dtype[Any], float, float, float], Array] = {}
-        for region in reversed([Region(0, own), *filter(None, self.regions.values())]):
+        for region in reversed([Region(0, whole), *filter(None, self.regions.values())]):
             for part in region.argument.parts:
                 picked = np.zeros(self.data.size, np.uint8)
                 region.mask(picked, part)[...] = region.mask(left, part)
@@ -130,14 +130,14 @@ class Model:
             if mask.any()
         ]
 
-    def problems(self, found: Array) -> Iterator[tuple[str, str]]:
-        """Where `found` differs from what was written: the place, and how."""
+    def problems(self, actual: Array) -> Iterator[tuple[str, str]]:
+        """Where `actual` differs from what was written: the place, and how."""
         left = None if self.known is None and len(self.regions) == 1 else self._mask().copy()
         for (start, stop), region in reversed(self.regions.items()):
             for part in region.argument.parts if region else ():
                 assert region
                 ours, theirs = (
-                    part.of(region.elements(d.view(np.uint8))) for d in (self.data, found)
+                    part.of(region.elements(d.view(np.uint8))) for d in (self.data, actual)
                 )
                 known = None if left is None else region.mask(left, part) == -1
                 if problem := mismatch(theirs, ours, region.argument, part, known):

@@ -80,11 +80,13 @@ class Prediction:
 
     def steady_numbers(self, name: str, on_host: bool = False) -> list[Comparison]:
         """Those of a buffer, or of its incoming copy, that any two right runs agree on."""
-        own = self.script.finals.get(name, self.script.buffers[name]).argument
+        argument = self.script.finals.get(name, self.script.buffers[name]).argument
         if not (model := (self.fetched if on_host else self.models).get(name)):
-            model = Model(np.zeros(own.nbytes, np.uint8))  # no formula tells how its loop ends
+            model = Model(np.zeros(argument.nbytes, np.uint8))  # no formula tells how its loop ends
             model.forget()
-        return model.comparisons(own, only_known=self.may_vary and name not in self.script.finals)
+        return model.comparisons(
+            argument, only_known=self.may_vary and name not in self.script.finals
+        )
 
     @functools.cached_property
     def may_vary(self) -> bool:
@@ -104,25 +106,29 @@ class Prediction:
     def compare(self, workspace: Workspace) -> None:
         """Raises WrongResult."""
         for name, text, model in self._checked():
-            for place, problem in model.problems(_found(workspace, name, text)):
+            if first := next(model.problems(_actual(workspace, name, text)), None):
+                place, problem = first
                 raise WrongResult(f"{text.format(name)}{place}: {problem}")
         for name, model in self.models.items():
-            for byte in model.stray_writes(functools.partial(workspace.read, name))[:1]:
+            strays = model.stray_writes(functools.partial(workspace.read, name))
+            if len(strays):
                 raise WrongResult(
-                    f"buffer {name} changed at byte {byte:,}, which no step should write: "
+                    f"buffer {name} changed at byte {strays[0]:,}, which no step should write: "
                     "check the length and the access of each window"
                 )
 
     def is_refuted(self, workspace: Workspace, ending: int) -> bool:
         """Whether the device differs from it in numbers that are evidence."""
         self.ending = ending
-        return any(any(m.problems(_found(workspace, n, text))) for n, text, m in self._evidence())
+        return any(any(m.problems(_actual(workspace, n, text))) for n, text, m in self._evidence())
 
     @functools.cached_property
     def _faults(self) -> dict[tuple[Output, str], Fault | None]:
         """Of each output's last launch into each buffer, where a formula gives that."""
         results = self._last_results.items()
-        return {key: fault_in(own, self.expects_infinity) for key, own in results if own}
+        return {
+            key: fault_in(launched, self.expects_infinity) for key, launched in results if launched
+        }
 
     @functools.cached_property
     def expects_infinity(self) -> bool:
@@ -202,7 +208,7 @@ class Prediction:
         return {name for name, text in self._telling if text != ON_THE_HOST or name not in swapped}
 
 
-def _found(workspace: Workspace, name: str, text: str) -> Array:
+def _actual(workspace: Workspace, name: str, text: str) -> Array:
     return workspace.incoming(name) if text == ON_THE_HOST else workspace.read(name)
 
 

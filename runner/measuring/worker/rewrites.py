@@ -72,7 +72,9 @@ class Reference:
             )
             for name in self.written
         }
-        readable = (own for own in users_kernels(script, backend.inputs) if not is_compiled(own))
+        readable = (
+            kernel for kernel in users_kernels(script, backend.inputs) if not is_compiled(kernel)
+        )
         has_variables = any(may_keep_state(kernel, backend.inputs) for kernel in readable)
         if self.has_versions and not self.carried and (has_variables or not config.reset):
             self._check_for_leftovers(engine, has_variables)
@@ -88,8 +90,8 @@ class Reference:
             self.start_afresh(self.workspace)
             self._request(engine, version)
             for name, reply in self.replies.items():
-                found = self.workspace.incoming(name)
-                if not reply.difference(found, version):
+                received = self.workspace.incoming(name)
+                if not reply.difference(received, version):
                     continue
                 if has_variables:
                     raise Unsupported(
@@ -136,10 +138,14 @@ class RewriteChecker:
 
     def _try_open_groups(self) -> None:
         """A kernel that can tell its work-groups may rightly compute something else in one."""
-        wrappers = (own.kernel for own in self.script.calls() if isinstance(own.kernel, Wrapper))
+        wrappers = (
+            outer.kernel for outer in self.script.calls() if isinstance(outer.kernel, Wrapper)
+        )
         calls = (call for wrapper in wrappers for call in wrapper.calls)
         inputs = self.workspace.backend.inputs
-        if call := next((own for own in calls if leaves_groups_open(own.kernel, inputs)), None):
+        if call := next(
+            (inner for inner in calls if leaves_groups_open(inner.kernel, inputs)), None
+        ):
             try:
                 self._check_from_fresh_data()
             except WrongResult:

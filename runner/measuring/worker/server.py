@@ -46,9 +46,9 @@ class Server:
             case ListDevices(backend):
                 with lasting_imports():
                     driver = backends.load(backend)
-                found = driver.find_devices()
-                devices = [info for info, _ in found.usable]
-                return Reply(selection=Selection("ok", devices, skipped=found.skipped))
+                listing = driver.find_devices()
+                devices = [info for info, _ in listing.usable]
+                return Reply(selection=Selection("ok", devices, skipped=listing.skipped))
             case OpenDevice(backend, slot):
                 with lasting_imports():
                     driver = backends.load(backend)

@@ -95,9 +95,9 @@ class Simulation:
 
     def _claim(self, name: str, start: int, nbytes: int, rtol: float, atol: float) -> None:
         """For a command that writes elements of the buffer's own type."""
-        own = self.script.buffers[name].argument
-        length = nbytes // own.dtype.itemsize
-        argument = replace(own, length=length, access="read_write", rtol=rtol, atol=atol)
+        whole = self.script.buffers[name].argument
+        length = nbytes // whole.dtype.itemsize
+        argument = replace(whole, length=length, access="read_write", rtol=rtol, atol=atol)
         self._model(name).claim(
             start, start + nbytes, Region(start, replace(argument, spot_checks=None))
         )
@@ -124,7 +124,7 @@ class Simulation:
         if any(writer.dtype != dtype or writer.period for writer in writers):
             known = np.zeros(step.nbytes, np.uint8)  # their tolerances cannot be carried over
         self._model(step.target).put_bytes(step.target_offset, source.data[part].copy(), known)
-        allowed = [writer.tolerances(own) for writer in writers for own in writer.parts]
+        allowed = [writer.tolerances(piece) for writer in writers for piece in writer.parts]
         rtol, atol = np.max([(0, 0), *allowed], axis=0)
         self._claim(step.target, step.target_offset, step.nbytes, rtol, atol)
 
@@ -152,8 +152,8 @@ class Simulation:
         for (_, region), values in zip(written, results, strict=True):
             self._remember(call, region.argument, values, read)
         for (model, region), values in zip(written, results, strict=True):
-            for part, found in zip(region.argument.parts, values, strict=True):
-                model.put_part(region, part, found, data.checked_positions(region.argument))
+            for part, numbers in zip(region.argument.parts, values, strict=True):
+                model.put_part(region, part, numbers, data.checked_positions(region.argument))
             model.claim(region.start, region.stop, region)
             model.written_by = cause, region
 
@@ -167,17 +167,19 @@ class Simulation:
         """For a launch whose inputs are still as it found them."""
         output, results = Output(call.kernel.name, argument.name), []
         earlier = iter(self._latest.get(output, ()))
-        for part, found in zip(argument.parts, values, strict=True):
-            if found is None:
+        for part, numbers in zip(argument.parts, values, strict=True):
+            if numbers is None:
                 continue
             names = data.names_in(argument.expect_of(part) or "")
             named = {name.partition(".")[0] for name in names}
-            constants = {*call.kernel.numbers, *(own.name for own in call.kernel.scalars)}
+            constants = {*call.kernel.numbers, *(scalar.name for scalar in call.kernel.scalars)}
             is_meant = named <= constants
-            if is_flag(found):
+            if is_flag(numbers):
                 inputs = (read[name] for name in named & read.keys())
-                is_meant = all(model.data[own.start : own.stop].any() for model, own in inputs)
-            result = Result(found, *argument.tolerances(part), is_meant)
+                is_meant = all(
+                    model.data[region.start : region.stop].any() for model, region in inputs
+                )
+            result = Result(numbers, *argument.tolerances(part), is_meant)
             results.append(result.following(next(earlier, None)))
         self._latest[output] = results
         self.last_results[output, call.buffers[argument.name]] = results
@@ -199,12 +201,12 @@ class Simulation:
         named, numbers = data.names_in(formula), data.scalars_of(call.kernel)
         arrays: dict[str, Array] = {}
         for other in call.kernel.buffers:
-            used = [own for own in other.parts if _is_named(own.dotted(other.name), named)]
+            used = [piece for piece in other.parts if _is_named(piece.dotted(other.name), named)]
             if used and other.name not in read:  # a formula may take an output's type or shape
                 numbers |= data.named_parts(other.name, other, np.zeros(other.length, other.dtype))
             elif used:
                 model, region = read[other.name]
-                if not all(model.is_known(region, own) for own in used):
+                if not all(model.is_known(region, piece) for piece in used):
                     return None
                 arrays |= data.named_parts(other.name, other, region.elements(model.data))
         if len(self._cache) >= MOST_CACHED:

@@ -59,8 +59,8 @@ def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool
         engine = engine_type(Workspace(backend, script, config.queue, False), lay_out(script))
     (second,) = engine.times(1)
     steady = engine.times(min(STEADY_NS // second + 1, STEADY_SAMPLES))
-    if not config.reset and (found := used_data.contrast(script, workspace, engine_type)):
-        checks = replace(checks, fresh_us=found.fresh_us, used_us=found.used_us)
+    if not config.reset and (contrast := used_data.contrast(script, workspace, engine_type)):
+        checks = replace(checks, fresh_us=contrast.fresh_us, used_us=contrast.used_us)
 
     parts = dict(zip(START_UP_PHASES, [*np.diff(readings), first], strict=True))
     parts |= {"total": sum(parts.values()), "steady": np.median(steady)}

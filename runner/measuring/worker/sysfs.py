@@ -7,9 +7,9 @@ from pathlib import Path
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 
 
-def _i915(own: str, cards: str) -> list[str]:
+def _i915(render_gts: str, cards: str) -> list[str]:
     """The render GT's file. The card's writes to every GT, so it serves only before Linux 5.19."""
-    return [f"drm/card*/gt/gt0/{own}", f"drm/card*/{cards}"]
+    return [f"drm/card*/gt/gt0/{render_gts}", f"drm/card*/{cards}"]
 
 
 def _i915_mhz(name: str) -> list[str]:

@@ -49,41 +49,43 @@ def profile(
     if not layout.profiled:
         return None
     names, resolution = backend.spec.stamps, backend.info.timer_resolution_ns or 1
-    found = read_timeline(rows, layout, names, resolution)
-    found.problem[(found.problem == 0) & np.array(misleading)] = STAMP_PROBLEMS.index("impossible")
+    timeline = read_timeline(rows, layout, names, resolution)
+    timeline.problem[(timeline.problem == 0) & np.array(misleading)] = STAMP_PROBLEMS.index(
+        "impossible"
+    )
     start, stop = (rows[:, [layout.columns[name]]] for name in ("start", "stop"))
-    arrays = {f"{name}_ns": found.stamps[..., index] for index, name in enumerate(names)}
+    arrays = {f"{name}_ns": timeline.stamps[..., index] for index, name in enumerate(names)}
     arrays |= {
-        "call_ns": found.called - start,
-        "return_ns": found.returned - start,
-        "known_ns": np.broadcast_to(stop - start, found.called.shape),
-        "problem": found.problem,
+        "call_ns": timeline.called - start,
+        "return_ns": timeline.returned - start,
+        "known_ns": np.broadcast_to(stop - start, timeline.called.shape),
+        "problem": timeline.problem,
     }
     events = {name: pack(values) for name, values in arrays.items()}
     commands = list(map(_described, layout.profiled))
     made = Profile(
-        commands, events, occupancy=_occupancy(found, script, layout, stop - start, warmup)
+        commands, events, occupancy=_occupancy(timeline, script, layout, stop - start, warmup)
     )
     if script.dependencies is None:
         return made
     chain = {(number - 1, number) for number in range(1, len(commands))}
-    degree = assess_graph(found, layout, script.dependencies, warmup, resolution)
+    degree = assess_graph(timeline, layout, script.dependencies, warmup, resolution)
     return replace(made, can_overlap=not chain <= set(script.dependencies), concurrency=degree)
 
 
 def _occupancy(
-    found: Timeline, script: Script, layout: Layout, sample_ns: Array, warmup: int
+    timeline: Timeline, script: Script, layout: Layout, sample_ns: Array, warmup: int
 ) -> Occupancy:
-    ran = found.problem != NOT_RUN
-    valid = np.asarray(np.isin(found.problem, (0, NOT_RUN)).all(axis=1))
+    ran = timeline.problem != NOT_RUN
+    valid = np.asarray(np.isin(timeline.problem, (0, NOT_RUN)).all(axis=1))
     valid[:warmup] = False
-    started, ended = (np.where(ran, found.stamps[..., stamp], 0)[valid] for stamp in (-2, -1))
+    started, ended = (np.where(ran, timeline.stamps[..., stamp], 0)[valid] for stamp in (-2, -1))
     is_kernel = np.array([bool(calls_of(command)) for command in layout.profiled])
     made = occupancy(started, ended, is_kernel, sample_ns[valid, 0])
     if len(script.lanes) > 1:
         return made
     is_own = np.array([bool(launches_in(command)) for command in layout.profiled])
-    calls = (found.returned - found.called)[warmup:, is_own]
+    calls = (timeline.returned - timeline.called)[warmup:, is_own]
     return replace(made, enqueue_trend=enqueue_trend(calls, ran[warmup:, is_own]))
 
 

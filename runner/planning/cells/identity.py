@@ -15,7 +15,7 @@ from runner.settings.keys.trees import Tree
 ID_DIGITS = 16
 DEVICE_CHOICE = ("device.name", "device.match", "device.index")
 # Keys that count in an id only where they differ from these defaults.
-ADDED = {key: found.default for key, found in FIELDS.items() if found.rules.get("added")}
+ADDED = {key: field.default for key, field in FIELDS.items() if field.rules.get("added")}
 
 
 def ignored_keys(config: CellConfig) -> list[str]:
@@ -44,7 +44,7 @@ def _added_for(protocol: str) -> dict[str, Any]:
     """With the older keys that this protocol has taken up."""
     taken_up = protocols.named(protocol).added_keys
     return ADDED | {
-        key: found.default for key, found in FIELDS.items() if key.partition(".")[0] in taken_up
+        key: field.default for key, field in FIELDS.items() if key.partition(".")[0] in taken_up
     }
 
 

@@ -63,14 +63,15 @@ class Pass:
 
     def _refuse_if_foreign(self, name: str, option: str) -> None:
         """A number of the cell's kernel is hardly meant if each launched kernel has another."""
-        own = self.config.kernel
+        kernel = self.config.kernel
         others = {k.numbers[name]: k.name for k in self.launched if name in k.numbers}
-        if others and name in own.numbers and own.numbers[name] not in others:
+        if others and name in kernel.numbers and kernel.numbers[name] not in others:
             number, other = next(iter(others.items()))
             raise BadKey(
                 option,
-                f"{name} is {own.numbers[name]} here, from the kernel {own.name}, which no step "
-                f"launches, but {other} has {number}. Set kernel={other}, or write the number.",
+                f"{name} is {kernel.numbers[name]} here, from the kernel {kernel.name}, which no "
+                f"step launches, but {other} has {number}. Set kernel={other}, or write the "
+                "number.",
             )
 
     def count(self, text: str | None, option: str, least: int, kernel: Kernel | None = None) -> int:

@@ -90,8 +90,8 @@ def walk(steps: tuple[Instruction, ...], parent: str = "") -> Iterator[tuple[str
 def words_in_formulas(given: Any, is_formula: bool = False) -> set[str]:
     """For a sequence as it is written."""
     if isinstance(given, dict):
-        found = (words_in_formulas(v, is_formula or k in FORMULA_KEYS) for k, v in given.items())
-        return set().union(*found)
+        by_key = (words_in_formulas(v, is_formula or k in FORMULA_KEYS) for k, v in given.items())
+        return set().union(*by_key)
     if isinstance(given, list):
         return set().union(*(words_in_formulas(item, is_formula) for item in given))
     return set(re.findall(r"\w+", str(given))) if is_formula else set()
@@ -120,7 +120,8 @@ def _normalised(given: Any, position: str) -> Tree:
     if verb not in VERBS:
         raise refuse(position, f"unknown step {verb!r}. {suggest(verb, VERBS)}")
     what, options = step[verb], trees.without(step, verb)
-    for name in options.keys() - OPTIONS[verb]:
+    if strays := options.keys() - OPTIONS[verb]:
+        name = strays.pop()
         raise refuse(position, f"{verb} takes no {name}. {suggest(name, OPTIONS[verb])}")
     if verb == "swap":
         if not isinstance(what, list) or len(what) != 2 or what[0] == what[1]:

@@ -98,7 +98,8 @@ class _Progress:
         if isinstance(step, Unmap) and self.mapped.pop(step.buffer, None) is None:
             name = step.buffer
             raise refuse(position, f"{name} is not mapped. Add `map: {name}` before it.")
-        for name in (touch.buffer for touch in used if touch.buffer in self.mapped):
+        if mapped := [touch.buffer for touch in used if touch.buffer in self.mapped]:
+            name = mapped[0]
             raise refuse(position, f"{name} is mapped. Add `unmap: {name}` before it.")
         if isinstance(step, Map):
             self.mapped[step.buffer] = position
@@ -168,11 +169,12 @@ def check_order(
     for exit_pass in EXITS_FOLLOWED if has_jumps else [None]:
         progress = _Progress(buffers, in_order, may_race)
         _follow(steps, progress, exit_pass)
-        for name, position in progress.mapped.items():
+        if progress.mapped:
+            name, position = next(iter(progress.mapped.items()))
             raise refuse(position, f"{name} stays mapped. Add `unmap: {name}` after it.")
-        for command in progress.pending.values():
+        if pending := list(progress.pending.values()):
             problem = "nothing waits for it. End with `finish`, or order it with `after`."
-            raise refuse(command.position, problem)
+            raise refuse(pending[0].position, problem)
 
 
 def _follow(steps: Sequence[Step], progress: _Progress, exit_pass: int | None) -> None:

@@ -72,7 +72,10 @@ def _buffers(config: Config, sequence: SequenceKeys) -> dict[str, Buffer]:
     ]
     check_bindings(uses, KEY, config.kernel, sequence.declared)
     numbers = config.kernel.numbers
-    buffers = {own.name: Buffer(own, config.memory, numbers=numbers) for own in sequence.declared}
+    buffers = {
+        argument.name: Buffer(argument, config.memory, numbers=numbers)
+        for argument in sequence.declared
+    }
     for _, kernel, bind, windows in (*uses, Use("", config.kernel, {})):
         names = buffers_of(kernel, bind)
         for argument in (argument for argument in kernel.buffers if argument.name not in windows):
@@ -85,9 +88,9 @@ def _finals(
     config: Config, sequence: SequenceKeys, buffers: Mapping[str, Buffer]
 ) -> dict[str, Buffer]:
     finals = {
-        own.name: buffers[own.name]
-        for own in sequence.declared
-        if any(map(own.expect_of, own.parts))
+        argument.name: buffers[argument.name]
+        for argument in sequence.declared
+        if any(map(argument.expect_of, argument.parts))
     }
     known = {name: replace(buffer.argument, name=name).names() for name, buffer in buffers.items()}
     for name, formula in sequence.expect.items():

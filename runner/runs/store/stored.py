@@ -113,8 +113,8 @@ class StoredRun:
 
     def files(self, name: str) -> list[Path]:
         """The parts of a table, if nothing is wrong with it."""
-        for damage in (*self.audit("rounds").damage, *self.audit(name).damage):
-            raise self.refusal(damage)
+        if damage := [*self.audit("rounds").damage, *self.audit(name).damage]:
+            raise self.refusal(damage[0])
         return self.audit(name).sound
 
     def is_sound(self, name: str) -> bool:
@@ -191,15 +191,15 @@ class StoredRun:
 
     def _rows_in(self, path: Path, name: str) -> list[RoundKey]:
         self.audit("rounds")
-        found: defaultdict[RoundKey, list[Array]] = defaultdict(list)
+        by_round: defaultdict[RoundKey, list[Array]] = defaultdict(list)
         for key, values in stretches(
             path, ROUND_KEY, "total_ns" if name == "samples" else "sample"
         ):
-            found[key].append(values)
-        for key, pieces in found.items():
+            by_round[key].append(values)
+        for key, pieces in by_round.items():
             if (told := self.rounds.get(key)) and not _agree(name, np.concatenate(pieces), told):
                 raise Damaged(path, f"does not agree with rounds/ on round {key[-1]} of {key[1]}")
-        return list(found)
+        return list(by_round)
 
     def lacking(self, name: str) -> set[RoundKey]:
         """The rounds whose samples, or events, are in no sound file."""
@@ -239,8 +239,8 @@ class StoredRun:
     @functools.cached_property
     def _medians(self) -> defaultdict[tuple[str, str], list[float]]:
         medians = defaultdict(list)
-        for found in self.rounds.values():
-            medians[found.cell_id, found.placement].append(found.sample_median_us)
+        for record in self.rounds.values():
+            medians[record.cell_id, record.placement].append(record.sample_median_us)
         return medians
 
     def check_whole(self, name: str) -> None:
@@ -264,8 +264,8 @@ class StoredRun:
     def notices(self) -> Iterator[str]:
         """What a reader can work around, and should say."""
         for name in IN_PARTS:
-            own = part_files(self.folder / name)
-            for path in sorted(set((self.folder / name).glob("[!._]*.parquet")).difference(own)):
+            parts = part_files(self.folder / name)
+            for path in sorted(set((self.folder / name).glob("[!._]*.parquet")).difference(parts)):
                 yield f"{path} is ignored. Move it away: pandas and DuckDB would count its rows."
             for damage in self.audit(name).damage:
                 yield f"{self.refusal(damage)} The tables hold; what needs {name}/ is left out."
@@ -285,8 +285,8 @@ def _run_ids(path: Path) -> set[str]:
 
 def _with_essentials(path: Path, name: str) -> pa.Table:
     table = read_file(path)
-    for column in (column for column in ESSENTIAL[name] if column not in table.column_names):
-        raise Damaged(path, f"lacks the column {column}")
+    if lacking := [column for column in ESSENTIAL[name] if column not in table.column_names]:
+        raise Damaged(path, f"lacks the column {lacking[0]}")
     return table
 
 

@@ -154,14 +154,14 @@ def check_formula(
 ) -> None:
     """Refuses what is sure to fail. `others` are the names that have no value yet."""
     parsed = _parse_for(key, formula)
-    own = {*numbers, *others}
-    known = {*own, *FUNCTIONS, *CONVERSIONS, *CONSTANTS}
+    given = {*numbers, *others}
+    known = {*given, *FUNCTIONS, *CONVERSIONS, *CONSTANTS}
     for name in sorted(parsed.names - known):
         if name.partition(".")[0] in others:
             continue  # whoever knows that argument checks its parts
-        options = known if difflib.get_close_matches(name.lower(), known) else own
+        options = known if difflib.get_close_matches(name.lower(), known) else given
         raise BadKey(key, f"{name} in {formula!r} is unknown. {suggest(name, options)}")
-    if (name := formula.strip()) in known - own - CONSTANTS.keys():
+    if (name := formula.strip()) in known - given - CONSTANTS.keys():
         raise BadKey(key, f"{name} is a function. Call it, as in {name}(i).")
     for call in (node for node in ast.walk(parsed.tree) if isinstance(node, ast.Call)):
         _check_call(call, key)
