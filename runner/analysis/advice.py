@@ -1,7 +1,6 @@
 """Which way to drive a request or a loop, among those that a run has measured."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,13 +15,10 @@ from runner.analysis.contrasts import (
     verification,
 )
 from runner.analysis.finding import Finding, Tag
-from runner.analysis.notes import (
-    ratio_notes,
-    verification_notes,
-)
+from runner.analysis.notes import ratio_notes, verification_notes
 from runner.analysis.overrides import override
 from runner.analysis.results import Results
-from runner.analysis.rows import MeasuredRow, Row
+from runner.analysis.rows import MeasuredRow, Row, grouped
 from runner.analysis.statistics import Ratio
 from runner.analysis.table import Table
 from runner.analysis.wording import against, device_and_driver, in_brackets, pause_of
@@ -110,10 +106,9 @@ def choices(results: Results) -> list[Choice]:
     free = *map(column_name, WAYS), *of_kernel, "work_items", "reset", "access_flags", "where"
     open_choices = []
     for group in alike(results, results.suiting(View.ADVICE), *free):
-        parts: defaultdict[object, list[MeasuredRow]] = defaultdict(list)
-        for row in group:
-            kernel = row.kernel or "increment"
-            parts[row.device_id, row.work, kernel, bool(row.reset)].append(row)
+        parts = grouped(
+            group, lambda row: (row.device_id, row.work, row.kernel or "increment", bool(row.reset))
+        )
         for rows in parts.values():
             plain = filter(_is_as_written, rows)
             written = min(plain, key=lambda row: len(overrides_of(row)), default=None)
@@ -150,11 +145,8 @@ def _gain(results: Results, choice: Choice, row: MeasuredRow) -> str:
     ratio = choice.gain(results, row)
     if not ratio.is_telling:
         return f"{ratio}, unsure"
-    return (
-        f"{ratio}, a tie"
-        if ratio.low and ratio.high and ratio.low <= 1 <= ratio.high
-        else str(ratio)
-    )
+    is_tie = ratio.low and ratio.high and ratio.low <= 1 <= ratio.high
+    return f"{ratio}, a tie" if is_tie else str(ratio)
 
 
 def _in_words(overrides: list[str]) -> str:
@@ -232,7 +224,7 @@ def best_ways(results: Results, open_choices: list[Choice]) -> Iterator[Finding]
         if best is written or not words:
             text = f"{when}, no way to run {work} beats the one as written, at {cost(written)}."
             yield Finding(Tag.KEEP_WAY, text, [written])
-        elif gain.low and gain.low > 1:
+        elif gain.is_clearly_above_one:
             how = "" if words in explained else _in_words(words)
             explained.append(words)
             text = (

@@ -42,8 +42,7 @@ def _kernels_ratio(results: Results, pair: Pair) -> tuple[Ratio, str] | None:
     groups = alike(results, results.ok, "backend", *AMOUNTS)
     group = next(group for group in groups if pair.slower in group)
     slower, faster = (
-        {tuple(r.value(name) for name in AMOUNTS): r for r in group if r.backend == row.backend}
-        for row in pair
+        {r.values(AMOUNTS): r for r in group if r.backend == row.backend} for row in pair
     )
     amounts = sorted(slower.keys() & faster.keys(), key=lambda amount: slower[amount].median_us)
     added = []
@@ -55,9 +54,7 @@ def _kernels_ratio(results: Results, pair: Pair) -> tuple[Ratio, str] | None:
     return paired(*added), "the time that more work adds"
 
 
-def _which_part(pair: Pair, of_kernel: tuple[Ratio, str] | None) -> str:
-    if not pair.slower.suits(View.BATCHES):
-        return ""
+def _which_part(of_kernel: tuple[Ratio, str] | None) -> str:
     if not of_kernel:
         return " To tell the launch from the kernel, also sweep kernel.items or kernel.loops."
     ratio, source = of_kernel
@@ -91,6 +88,7 @@ def same_kernel(narrator: Narrator) -> Iterator[Finding]:
         return
     extreme = f", the widest of {len(pairs)} comparisons" if pairs[1:] else ""
     times = against(ratios[index], slower, faster)
-    of_kernel = _kernels_ratio(results, pair) if slower.suits(View.BATCHES) else None
-    text += f": {times}{extreme}.{_which_part(pair, of_kernel)}"
+    is_launch = slower.suits(View.BATCHES)
+    of_kernel = _kernels_ratio(results, pair) if is_launch else None
+    text += f": {times}{extreme}.{_which_part(of_kernel) if is_launch else ''}"
     yield Finding(Tag.APIS, text, pair, ratio=ratio, kernel_ratio=of_kernel and of_kernel[0])

@@ -2,16 +2,15 @@
 
 import functools
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from runner.analysis.contrasts import fastest, figure, shown
-from runner.analysis.events import Event, Sample, first_samples
+from runner.analysis.events import Sample, first_samples
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
-from runner.analysis.rows import MeasuredRow, present
+from runner.analysis.rows import MeasuredRow, grouped, present
 from runner.analysis.wording import Narrator, estimate
 from runner.protocols.base import View
 from runner.runs.store.median import median_interval
@@ -54,11 +53,9 @@ def _costs(results: Results, row: MeasuredRow) -> list[CommandCost]:
     wanted = MOST_EVENTS * row.samples // present(row.profiled_commands)  # samples
     rounds = min(max(wanted, 1), MOST_ROUNDS)
     samples = first_samples(results, row, min(max(wanted // rounds, 1), MOST_SAMPLES), rounds)
-    by_command: defaultdict[CommandName, list[CommandCost]] = defaultdict(list)
-    for sample in (sample for sample in samples if all(event.valid for event in sample)):
-        for cost in _costs_in(sample):
-            by_command[cost.command].append(cost)
-    return list(map(_median, by_command.values()))
+    valid = (sample for sample in samples if all(event.valid for event in sample))
+    costs = (cost for sample in valid for cost in _costs_in(sample))
+    return list(map(_median, grouped(costs, lambda cost: cost.command).values()))
 
 
 def _costs_in(sample: Sample) -> Iterator[CommandCost]:
@@ -68,9 +65,7 @@ def _costs_in(sample: Sample) -> Iterator[CommandCost]:
     for event in rest:
         gaps[event.command] = max(event.started_ns - busy_until, 0)
         busy_until = max(busy_until, event.ended_ns)
-    passes: defaultdict[CommandName, list[Event]] = defaultdict(list)
-    for event in sample:
-        passes[CommandName(event.step, event.kind, event.name)].append(event)
+    passes = grouped(sample, lambda event: CommandName(event.step, event.kind, event.name))
     for command, events in passes.items():
         device_ns = sum(event.execution_ns for event in events)
         known = [gaps[event.command] for event in events if event.command in gaps]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from runner.analysis.contrasts import DERIVED, LOOPS, SIZES
 from runner.analysis.results import Results
-from runner.analysis.rows import MeasuredRow, Row, present
+from runner.analysis.rows import MeasuredRow, Row, distinct, grouped, present
 from runner.analysis.statistics import Ratio, Verdict, usual_drift, verdicts, welch
 from runner.analysis.work import problem_size
 from runner.planning.cells.identity import canonical
@@ -56,12 +56,10 @@ class Change:
 def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | None]]:
     """For the rows of one cell."""
     for names in LIKENESS:
-        groups: defaultdict[tuple[object, ...], tuple[list[Row], list[Row]]] = defaultdict(
-            lambda: ([], [])
-        )
+        groups: defaultdict[tuple[object, ...], Sides] = defaultdict(lambda: ([], []))
         for side, rows in enumerate((old, new)):
             for row in rows:
-                groups[tuple(row.value(name) for name in names)][side].append(row)
+                groups[row.values(names)][side].append(row)
         old, new = [], []
         for before, after in groups.values():
             if min(len(before), len(after)) == 1:
@@ -72,36 +70,24 @@ def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | N
     yield from ((None, row) for row in new)
 
 
-def _by_cell(results: Results) -> Cells:
-    cells = defaultdict(list)
-    for row in results.rows:
-        cells[row.cell_id].append(row)
-    return cells
-
-
 def _subject(row: Row) -> Subject:
-    return tuple(row.value(name) for name in ("protocol", *OWN_FILES))
+    return row.values(("protocol", *OWN_FILES))
 
 
 def _swept(results: Results) -> defaultdict[Subject, set[str]]:
     """For each subject apart, since two kernels differ in much that nobody has swept."""
-    groups = defaultdict(list)
-    for row in results.rows:
-        groups[_subject(row)].append(row)
+    groups = grouped(results.rows, _subject)
     return defaultdict(set, {subject: _telling(results, rows) for subject, rows in groups.items()})
 
 
 def _telling(results: Results, rows: list[Row]) -> set[str]:
-    def distinct(names: set[str]) -> int:
-        return len({tuple(row.value(name) for name in names) for row in rows})
-
     names = {
         name for name in results.settings if len({row.value(name) for row in rows} - {None}) > 1
     }
     names.discard("cell_id")
     # A work-group size may be a formula of what is swept, and then an edit may change it.
     others = names - {*DERIVED, *SIZES}
-    return others if distinct(others) == distinct(names) else names
+    return others if distinct(rows, others) == distinct(rows, names) else names
 
 
 def counterparts(old: Results, new: Results, across_keys: bool = False) -> Iterator[Sides]:
@@ -120,15 +106,11 @@ def counterparts(old: Results, new: Results, across_keys: bool = False) -> Itera
 
     def swept_in_either(results: Results, row: Row) -> object:
         subject = _subject(row)
-        return subject, *(
-            row.value(name) for name in sorted(old_sweep[subject] | new_sweep[subject])
-        )
+        return subject, *row.values(sorted(old_sweep[subject] | new_sweep[subject]))
 
     def swept_in_both(results: Results, row: Row) -> object:
         subject = _subject(row)
-        return subject, *(
-            row.value(name) for name in sorted(old_sweep[subject] & new_sweep[subject])
-        )
+        return subject, *row.values(sorted(old_sweep[subject] & new_sweep[subject]))
 
     def outline(results: Results, row: Row) -> object:
         settings = results.settings_of(row)
@@ -142,7 +124,7 @@ def counterparts(old: Results, new: Results, across_keys: bool = False) -> Itera
                 groups[identity(results, rows[0])][side].append(cell)
         return [(a[0], b[0]) for a, b in groups.values() if len(a) == len(b) == 1]
 
-    before, after = _by_cell(old), _by_cell(new)
+    before, after = (grouped(results.rows, lambda row: row.cell_id) for results in (old, new))
     # So loose a likeness must be unique among all the cells, and not only among those left over.
     loose = pairs(swept_in_both, before, after) if across_keys else []
     identities = [whole, less_files, outline]

@@ -1,14 +1,14 @@
 """Which settings tell cells apart, and which cells differ in one setting alone."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from runner.analysis.overrides import override, setting_of, value_text
 from runner.analysis.overrides import shown as shown
 from runner.analysis.results import Results
-from runner.analysis.rows import AnyRow, MeasuredRow, Row
+from runner.analysis.rows import AnyRow, MeasuredRow, Row, distinct, grouped
 from runner.planning.cells.schema import FIELDS, SECTIONS
 from runner.protocols.base import View
 from runner.settings.schema import HOLDOFF
@@ -36,17 +36,11 @@ def varying(results: Results, rows: Sequence[Row]) -> list[str]:
     """The columns worth showing: those that vary, less those that only follow others."""
     values = {name: {row.value(name) for row in rows} for name in (*PLACE, *results.settings)}
     names = [name for name, seen in values.items() if len(seen) > 1]
-
-    def distinct(columns: list[str]) -> int:
-        return len({tuple(row.value(name) for name in columns) for row in rows})
-
-    everything = distinct(names)
+    everything = distinct(rows, names)
     for name in names[::-1]:
         is_minor = name in DERIVED or (len(values[name] - {None}) == 1 and name not in LOOPS)
-        if (
-            is_minor
-            and distinct(fewer := [other for other in names if other != name]) == everything
-        ):
+        fewer = [other for other in names if other != name]
+        if is_minor and distinct(rows, fewer) == everything:
             names = fewer
     return names
 
@@ -62,17 +56,12 @@ def alike(results: Results, rows: Iterable[AnyRow], *free: str) -> list[list[Any
         for n in (*PLACE, *results.settings)
         if n not in loose and any(row.value(n) != rows[0].value(n) for row in rows)
     ]
-    groups: defaultdict[tuple[Any, ...], list[AnyRow]] = defaultdict(list)
-    for row in rows:
-        groups[tuple(row.value(name) for name in fixed)].append(row)
+    groups = grouped(rows, lambda row: row.values(fixed))
     return [group for group in groups.values() if len(group) > 1]
 
 
 def by_device(rows: Iterable[MeasuredRow]) -> list[list[MeasuredRow]]:
-    groups: defaultdict[str, list[MeasuredRow]] = defaultdict(list)
-    for row in rows:
-        groups[row.where].append(row)
-    return list(groups.values())
+    return list(grouped(rows, lambda row: row.where).values())
 
 
 def fastest(rows: Iterable[MeasuredRow]) -> MeasuredRow:

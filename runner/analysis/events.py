@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from runner.analysis.results import Results
-from runner.analysis.rows import MeasuredRow
+from runner.analysis.rows import MeasuredRow, grouped
 from runner.runs.store import columns
 
 
@@ -54,10 +53,8 @@ def _steady(results: Results, row: MeasuredRow) -> ds.Dataset:
 def _samples(source: ds.Dataset, wanted: ds.Expression) -> dict[tuple[int, int], Sample]:
     """By their round, and their position in it."""
     table = source.to_table(list(Event._fields), filter=wanted, use_threads=False)
-    samples: defaultdict[tuple[int, int], Sample] = defaultdict(list)
-    for event in map(Event._make, zip(*table.to_pydict().values(), strict=True)):
-        samples[event.round, event.sample].append(event)
-    return samples
+    events = map(Event._make, zip(*table.to_pydict().values(), strict=True))
+    return grouped(events, lambda event: (event.round, event.sample))
 
 
 def first_samples(results: Results, row: MeasuredRow, count: int, rounds: int = 1) -> list[Sample]:

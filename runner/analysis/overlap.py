@@ -1,12 +1,11 @@
 """Whether a graph's kernels ran at once, and what that gained."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from runner.analysis import studies
 from runner.analysis.contrasts import alike, cost, fastest, label, shown, varying
 from runner.analysis.finding import Finding, Tag
-from runner.analysis.rows import MeasuredRow, present
+from runner.analysis.rows import MeasuredRow, grouped, present
 from runner.analysis.wording import Narrator, against, estimate
 from runner.protocols.base import View
 
@@ -43,7 +42,7 @@ def _yes(narrator: Narrator, best: MeasuredRow, candidates: int) -> Finding:
         text += f" A pass takes {cost(best)}."
         return Finding(Tag.OVERLAPPED, text, [best], concurrency=best.concurrency)
     gain = results.ratio(plain, best).among(candidates)
-    doubt = "" if gain.low and gain.low > 1 else ", so the gain is not clear"
+    doubt = "" if gain.is_clearly_above_one else ", so the gain is not clear"
     text += f" One in-order queue takes {gain} as long{doubt}: {against(gain, plain, best)}."
     return Finding(Tag.OVERLAPPED, text, [best, plain], concurrency=best.concurrency, gain=gain)
 
@@ -65,9 +64,8 @@ def verdict(narrator: Narrator) -> Iterator[Finding]:
                 Tag.OVERLAPPED, f"They also overlapped with {_cells(others, names)}.", others
             )
     serial = [row for row in rows if not _overlaps(narrator, row)]
-    by_verdict: defaultdict[Finding, list[MeasuredRow]] = defaultdict(list)
-    for row in list(filter(_is_free_to, serial)) or ([] if overlapping else serial):
-        by_verdict[studies.overlap_verdict(results, row)].append(row)
+    notable = list(filter(_is_free_to, serial)) or ([] if overlapping else serial)
+    by_verdict = grouped(notable, lambda row: studies.overlap_verdict(results, row))
     for number, (how, group) in enumerate(by_verdict.items()):
         cells = _cells(group, names)
         lead = "They" if overlapping or number else "No, the kernels did not overlap. They"

@@ -1,26 +1,23 @@
 """The same cell on several devices or hosts: which is faster, for little work and for much."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from runner.analysis.contrasts import PLACE, alike, fastest, label, varying
 from runner.analysis.finding import Finding, Tag
-from runner.analysis.rows import MeasuredRow
+from runner.analysis.rows import MeasuredRow, grouped
 from runner.analysis.wording import Narrator, against
 
 
 def _contest(narrator: Narrator, rows: list[MeasuredRow], sizes: int, lead: str) -> Finding | None:
     """The fastest place against the slowest, each through its fastest API."""
-    places: defaultdict[tuple[str, ...], list[MeasuredRow]] = defaultdict(list)
-    for row in rows:
-        places[tuple(row.value(name) for name in PLACE)].append(row)
+    places = grouped(rows, lambda row: row.values(PLACE))
     if len(places) < 2:
         return None
     quick, *_, slow = sorted(map(fastest, places.values()), key=lambda row: row.median_us)
     names = [name for name in varying(narrator.results, rows) if name in (*PLACE, "backend")]
     ratio = narrator.results.ratio(slow, quick).among(sizes * len(rows) * (len(rows) - 1) // 2)
     times = f"{ratio} as long: {against(ratio, slow, quick)}"
-    if ratio.low and ratio.low > 1:
+    if ratio.is_clearly_above_one:
         tag = Tag.FASTEST_PLACE
         text = f"{label(quick, names)} is fastest, and {label(slow, names)} takes {times}"
     else:

@@ -26,7 +26,7 @@ class Standing:
 
     @property
     def is_slower(self) -> bool:
-        return self.to_best.low is not None and self.to_best.low > 1
+        return self.to_best.is_clearly_above_one
 
     @property
     def is_tied(self) -> bool:

@@ -1,13 +1,12 @@
 """The cells of two runs as one new run, in which each old one takes turns with its new one."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from runner.analysis.compare import Sides
 from runner.analysis.pairs import FIRST_ROUNDS, SIDES
 from runner.analysis.results import Results
-from runner.analysis.rows import Row, present
+from runner.analysis.rows import Row, grouped, present
 from runner.measuring.host.devices import choose
 from runner.planning.cells.identity import cell_id
 from runner.planning.cells.tasks import Comparison, Plan, Task
@@ -28,16 +27,12 @@ class Side:
         self.name, self.env = stored.folder.resolve().name, env
         self.plan, _ = read_description(stored.folder)
         self._stored = stored
-        self._tasks: defaultdict[str, list[Task]] = defaultdict(list)
-        self._rows: defaultdict[str, list[Row]] = defaultdict(list)
-        for task in self.plan.tasks:
-            self._tasks[task.cell_id].append(task)
-        for row in results.rows:
-            self._rows[row.cell_id].append(row)
+        self._tasks = grouped(self.plan.tasks, lambda task: task.cell_id)
+        self._rows = grouped(results.rows, lambda row: row.cell_id)
 
     def tasks_for(self, rows: list[Row]) -> list[Task]:
         """Of one cell. They choose devices as they did, unless only some of those are wanted."""
-        tasks, everywhere = self._tasks[rows[0].cell_id], self._rows[rows[0].cell_id]
+        tasks, everywhere = self._tasks.get(rows[0].cell_id, []), self._rows[rows[0].cell_id]
         wanted = {row.device_slot: row for row in rows if row.device_name}
         if not wanted or wanted.keys() >= {row.device_slot for row in everywhere}:
             return tasks

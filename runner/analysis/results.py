@@ -15,7 +15,7 @@ import pyarrow as pa
 from runner import protocols
 from runner.analysis.masking import Mask
 from runner.analysis.overrides import settings_in
-from runner.analysis.rows import AnyRow, Key, MeasuredRow, Row, row_of
+from runner.analysis.rows import AnyRow, Key, MeasuredRow, Row, distinct, grouped, row_of
 from runner.analysis.statistics import STOPPING_ALLOWANCE, Ratio, holm, paired, usual_drift, welch
 from runner.analysis.work import work_of
 from runner.measuring.records.fingerprints import Fingerprint, from_text
@@ -75,8 +75,7 @@ class Results:
         _name_devices(self.rows)
         # Files can differ in ways that no column shows.
         for name in ("experiment", "cell_id"):
-            telling = "run_id", "placement", *self.settings
-            if len({tuple(map(row.value, telling)) for row in self.rows}) < len(self.rows):
+            if distinct(self.rows, ("run_id", "placement", *self.settings)) < len(self.rows):
                 self.settings.append(name)
         self.ok = [row for row in self.rows if isinstance(row, MeasuredRow)]
         self.used_up = self._find_used_up()
@@ -229,9 +228,7 @@ class Results:
 
 
 def by_protocol(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
-    groups: defaultdict[str, list[AnyRow]] = defaultdict(list)
-    for row in rows:
-        groups[row.protocol].append(row)
+    groups = grouped(rows, lambda row: row.protocol)
     return [groups[name] for name in sorted(groups, key=lambda n: protocols.named(n).position)]
 
 

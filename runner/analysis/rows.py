@@ -1,6 +1,6 @@
 """A cell on a device, as the analysis holds it."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Self, TypeVar
 
 from runner import backends, protocols, strategies
@@ -10,6 +10,7 @@ from runner.script.layout import USERS_MARK
 from runner.strategies.base import Strategy
 
 T = TypeVar("T")
+K = TypeVar("K")
 Key = tuple[str, str, str]  # a row's run, cell and placement, by which other tables name it
 
 
@@ -43,6 +44,9 @@ class Row(SummaryColumns):
         if value is None and column not in COLUMNS and column not in self._known:
             raise KeyError(column)
         return value
+
+    def values(self, columns: Iterable[str]) -> tuple[Any, ...]:
+        return tuple(map(self.value, columns))
 
     def has(self, column: str) -> bool:
         """Whether there is such a column, and it is not null."""
@@ -109,6 +113,19 @@ for _column in COLUMNS:
 
 def row_of(values: dict[str, Any], known: Collection[str] = ()) -> Row:
     return (MeasuredRow if values["status"] == "ok" else Row)(values, known)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    """The groups, and the items in each, keep the order in which they come."""
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def distinct(rows: Iterable[Row], columns: Collection[str]) -> int:
+    """How many of the rows these columns tell apart."""
+    return len({row.values(columns) for row in rows})
 
 
 def present(value: T | None) -> T:

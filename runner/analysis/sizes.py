@@ -33,19 +33,13 @@ def _items(row: MeasuredRow) -> int:
 def break_even(narrator: Narrator) -> Iterator[Finding]:
     settings = (name for name in narrator.results.settings if name.startswith("kernel"))
     same = ["run", "host", *(name for name in settings if name not in BUILD_ONLY)]
-    host: dict[tuple[object, ...], MeasuredRow] = {}
-    devices = []
-    for row in narrator.suiting(View.BATCHES):
-        if row.is_baseline:
-            host[tuple(row.value(name) for name in same)] = row
-        else:
-            devices.append(row)
+    rows = narrator.suiting(View.BATCHES)
+    host = {row.values(same): row for row in rows if row.is_baseline}
+    devices = [row for row in rows if not row.is_baseline]
     groups = alike(narrator.results, devices, "kernel_items") if host else []
     said: set[str] = set()  # once for each device, and not for each variant of the kernel
     for group in sorted(groups, key=lambda group: group[0].device_type != "gpu"):
-        twins = (
-            (row, host.get(tuple(row.value(n) for n in same))) for row in sorted(group, key=_items)
-        )
+        twins = ((row, host.get(row.values(same))) for row in sorted(group, key=_items))
         pairs = [(row, twin) for row, twin in twins if twin]
         if not pairs or group[0].where in said:
             continue

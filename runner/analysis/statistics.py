@@ -56,6 +56,10 @@ class Ratio:
         return not self.low <= 1 <= self.high or self.high <= WIDEST_TELLING * self.low
 
     @property
+    def is_clearly_above_one(self) -> bool:
+        return self.low is not None and self.low > 1
+
+    @property
     def shown(self) -> float:
         """A mean over wild rounds may be far from both cells' figures, so those stand for it."""
         return self.value if self.is_telling else self.quotient or self.value

@@ -19,15 +19,10 @@ from runner.analysis.contrasts import (
     varying,
     verification,
 )
-from runner.analysis.notes import (
-    driver_notes,
-    overhead_notes,
-    ranking_notes,
-    verification_notes,
-)
+from runner.analysis.notes import driver_notes, overhead_notes, ranking_notes, verification_notes
 from runner.analysis.ranking import Ranking, rankings
 from runner.analysis.results import Results, by_protocol
-from runner.analysis.rows import MeasuredRow, present
+from runner.analysis.rows import MeasuredRow, distinct, grouped, present
 from runner.analysis.table import Table, naming_of
 from runner.analysis.wording import device_and_driver, listed, pause_of, time_unit
 from runner.analysis.work import by_work
@@ -215,8 +210,7 @@ def _transfers(results: Results, rows: list[MeasuredRow]) -> Iterator[Table]:
         return f"{figure(row.median_us)} ({row.bandwidth_gb_s:.2f})"
 
     rows = sorted(rows, key=lambda row: present(row.transfer_bytes))
-    for direction in dict.fromkeys(row.transfer_direction for row in rows):
-        cells = [row for row in rows if row.transfer_direction == direction]
+    for cells in grouped(rows, lambda row: row.transfer_direction).values():
         title = f"Transfers with {label(cells[0], ['transfer_direction'])}, in µs (GB/s) by bytes,"
         yield _pivot(results, title, cells, ["transfer_bytes"], show)
 
@@ -238,7 +232,7 @@ def _by_command(results: Results) -> Iterator[Table]:
 
 
 def _side_by_side(results: Results, rows: list[MeasuredRow]) -> Table:
-    across = [name for name in PLACE if len({row.value(name) for row in rows}) > 1]
+    across = [name for name in PLACE if distinct(rows, [name]) > 1]
     # With one API, the host is one more column.
     has_one_api = len({row.backend for row in rows if not row.is_baseline}) == 1
     title = f"{_cost_title(rows[0])}, side by side"
@@ -254,15 +248,13 @@ def _compares_copies(rows: list[MeasuredRow]) -> bool:
 
 
 def _compares_places(rows: list[MeasuredRow]) -> bool:
-    places = {tuple(map(row.value, PLACE)) for row in rows}
-    return 1 < len(places) <= min(len(rows) / 2, MOST_PLACES)
+    return 1 < distinct(rows, PLACE) <= min(len(rows) / 2, MOST_PLACES)
 
 
 def _of_one_protocol(results: Results, rows: list[MeasuredRow]) -> Iterator[Table]:
-    pauses = sorted({row.idle_us or 0 for row in rows})
+    pauses = grouped(rows, lambda row: row.idle_us or 0)
     if _compares_ways(rows) and len(pauses) > 1:
-        for pause in pauses:
-            paused = [row for row in rows if (row.idle_us or 0) == pause]
+        for _, paused in sorted(pauses.items()):
             yield _costs(results, paused, f", {pause_of(paused[0])},")
     elif _compares_ways(rows) and rows[0].suits(View.OVERLAP):
         yield _costs(results, rows)

@@ -1,14 +1,13 @@
 """Which way of reaching the data is faster, and at which sizes."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from runner.analysis.contrasts import alike, cost, fastest, figure, label, varying
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
-from runner.analysis.rows import MeasuredRow, present
+from runner.analysis.rows import MeasuredRow, grouped, present
 from runner.analysis.statistics import Ratio
 from runner.analysis.wording import Narrator, caveat, listed
 from runner.protocols.base import View
@@ -26,18 +25,15 @@ class Duel(NamedTuple):
 
     @property
     def verdict(self) -> str:
-        is_clear = self.ratio.low is not None and self.ratio.low > 1
+        is_clear = self.ratio.is_clearly_above_one
         return f"{self.winner.access} is faster" if is_clear else "neither is clearly faster"
 
 
 def _duels(results: Results, rows: list[MeasuredRow]) -> list[Duel]:
-    sizes: defaultdict[int, defaultdict[str | None, list[MeasuredRow]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
-    for row in rows:
-        sizes[present(row.transfer_bytes)][row.access].append(row)
+    sizes = grouped(rows, lambda row: present(row.transfer_bytes))
+    by_access = (grouped(sizes[size], lambda row: row.access) for size in sorted(sizes))
     duels = []
-    for ways in (sizes[size] for size in sorted(sizes) if len(sizes[size]) > 1):
+    for ways in (ways for ways in by_access if len(ways) > 1):
         winner, loser, *_ = sorted(map(fastest, ways.values()), key=lambda row: row.median_us)
         duels.append(Duel(winner, loser, results.ratio(loser, winner).among(len(sizes))))
     return duels

@@ -7,7 +7,7 @@ from runner.analysis.contrasts import PLACE, figure, heading, shown, varying, ve
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.notes import ratio_notes, verification_notes
 from runner.analysis.results import Results
-from runner.analysis.rows import MeasuredRow, Row
+from runner.analysis.rows import MeasuredRow, Row, distinct
 from runner.analysis.table import Table, naming_of
 from runner.analysis.wording import device_and_driver, on_their_device
 
@@ -36,10 +36,6 @@ def _line(change: Change, moved: list[str]) -> list[str]:
     ]
 
 
-def _varies(name: str, rows: list[Row]) -> bool:
-    return len({row.value(name) for row in rows}) > 1
-
-
 def _has_moved(name: str, changes: list[Change]) -> bool:
     return any(c.old and c.new and c.old.value(name) != c.new.value(name) for c in changes)
 
@@ -56,7 +52,7 @@ def verdict_table(results: Results, changes: list[Change], means: str) -> Table:
     rows = [change.row for change in changes]
     olds, news = [c.old for c in changes if c.old], [c.new for c in changes if c.new]
     # Two runs always differ in their place, so only a difference within one of them counts.
-    places = [name for name in PLACE if _varies(name, olds) or _varies(name, news)]
+    places = [name for name in PLACE if distinct(olds, [name]) > 1 or distinct(news, [name]) > 1]
     settings = [name for name in varying(results, rows) if name not in PLACE]
     naming = naming_of(rows, [*places, *settings])
     moved = [name for name in places if name != "run" and _has_moved(name, changes)]

@@ -1,6 +1,5 @@
 """Reasons to distrust a figure, each with a remedy that fits the settings in use."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -10,7 +9,7 @@ from runner.analysis.contrasts import figure, shown
 from runner.analysis.distributions import histograms, two_modes
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
-from runner.analysis.rows import MeasuredRow, present
+from runner.analysis.rows import MeasuredRow, grouped, present
 from runner.analysis.wording import Narrator
 from runner.protocols.base import View
 
@@ -75,10 +74,7 @@ def _like_replies(narrator: Narrator) -> Iterator[Finding]:
 def _by_text(
     rows: list[MeasuredRow], text_of: Callable[[MeasuredRow], str | None]
 ) -> list[tuple[str, list[MeasuredRow]]]:
-    groups: defaultdict[str, list[MeasuredRow]] = defaultdict(list)
-    for row in rows:
-        groups[shown(text_of(row))].append(row)
-    return list(groups.items())[:MOST_TEXTS]
+    return list(grouped(rows, lambda row: shown(text_of(row))).items())[:MOST_TEXTS]
 
 
 def _foreknown(narrator: Narrator) -> Iterator[Finding]:

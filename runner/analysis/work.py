@@ -9,13 +9,12 @@ import functools
 import json
 import math
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
 import numpy as np
 
 from runner import protocols
-from runner.analysis.rows import AnyRow
+from runner.analysis.rows import AnyRow, grouped
 from runner.errors import BadKey
 from runner.protocols.base import Protocol, View
 from runner.script.data import scalars_of
@@ -95,7 +94,4 @@ def work_of(settings: Tree, launches: int | None) -> str:
 
 
 def by_work(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
-    groups: defaultdict[str, list[AnyRow]] = defaultdict(list)
-    for row in rows:
-        groups[row.work].append(row)
-    return list(groups.values())
+    return list(grouped(rows, lambda row: row.work).values())

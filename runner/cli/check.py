@@ -2,7 +2,6 @@
 
 import os
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 
 import yaml
@@ -11,7 +10,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from runner import backends
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
-from runner.analysis.rows import Row, present
+from runner.analysis.rows import Row, grouped, present
 from runner.analysis.table import Table
 from runner.cli.arguments import Parser
 from runner.cli.progress import progress_display
@@ -77,9 +76,7 @@ def _usable_devices(match: str | None) -> tuple[set[tuple[str, str]], list[str]]
 
 def _by_device(rows: list[Row]) -> dict[str, list[Row]]:
     """Each under a heading for its column."""
-    devices: defaultdict[tuple[int, str], list[Row]] = defaultdict(list)
-    for row in rows:
-        devices[backends.NAMES.index(row.backend), present(row.device_slot)].append(row)
+    devices = grouped(rows, lambda r: (backends.NAMES.index(r.backend), present(r.device_slot)))
     return {
         f"{number}: {backends.SPECS[devices[key][0].backend].title}": devices[key]
         for number, key in enumerate(sorted(devices), 1)

@@ -2,7 +2,6 @@
 
 import itertools
 import statistics
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +10,7 @@ import matplotlib as mpl
 from runner.analysis import commands, studies
 from runner.analysis.contrasts import alike, varying
 from runner.analysis.results import Results, by_protocol
-from runner.analysis.rows import MeasuredRow
+from runner.analysis.rows import MeasuredRow, distinct, grouped
 from runner.analysis.work import by_work
 from runner.protocols.base import View
 from runner.report.command_charts import breakdown_chart, gantt_chart
@@ -47,14 +46,10 @@ def _difference(rows: list[MeasuredRow]) -> float:
 
 def _one_for_each_value(rows: list[MeasuredRow], name: str) -> list[list[MeasuredRow]]:
     """A work-group size may follow a define, or be swept beside it and need lines of its own."""
-    if len({row.value(name) for row in rows}) == len(rows):
+    if distinct(rows, [name]) == len(rows):
         return [rows]
-    by_size: defaultdict[str | None, list[MeasuredRow]] = defaultdict(list)
-    for row in rows:
-        by_size[row.kernel_local_size].append(row)
-    return [
-        line for line in by_size.values() if len({row.value(name) for row in line}) == len(line)
-    ]
+    by_size = grouped(rows, lambda row: row.kernel_local_size)
+    return [line for line in by_size.values() if distinct(line, [name]) == len(line)]
 
 
 def _series(results: Results, rows: list[MeasuredRow], name: str) -> list[list[MeasuredRow]]:
@@ -68,7 +63,7 @@ def _series(results: Results, rows: list[MeasuredRow], name: str) -> list[list[M
             for mode in sorted({row.idle_mode for row in group if row.idle_mode})
         ]
     groups = [part for group in groups for part in _one_for_each_value(group, name)]
-    return [group for group in groups if len({row.value(name) for row in group}) > 1]
+    return [group for group in groups if distinct(group, [name]) > 1]
 
 
 def _trends(results: Results, rows: list[MeasuredRow], fewest_values: int) -> list[Trend]:
@@ -85,9 +80,7 @@ def _trends(results: Results, rows: list[MeasuredRow], fewest_values: int) -> li
 
 def _panels(trend: Trend) -> list[list[list[MeasuredRow]]]:
     """Lines that are too many for one chart get two, if they are of two kinds of work."""
-    by_kind: defaultdict[frozenset[str], list[list[MeasuredRow]]] = defaultdict(list)
-    for rows in trend.series:
-        by_kind[frozenset(row.work for row in rows)].append(rows)
+    by_kind = grouped(trend.series, lambda rows: frozenset(row.work for row in rows))
     is_split = len(trend.series) > MOST_LINES and len(by_kind) == 2
     return list(by_kind.values()) if is_split else [trend.series]
 

@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 from runner.analysis.contrasts import figure, heading, label, short_labels, varying
 from runner.analysis.distributions import EDGES_US, histograms
 from runner.analysis.results import Results
-from runner.analysis.rows import MeasuredRow
+from runner.analysis.rows import MeasuredRow, distinct
 from runner.analysis.wording import time_unit
 from runner.report.drawing import (
     COLOURS,
@@ -38,10 +38,11 @@ def _errors(rows: Sequence[MeasuredRow]) -> list[list[float]]:
     ]
 
 
-def _held(results: Results, rows: Sequence[MeasuredRow], among: Sequence[MeasuredRow]) -> str:
+def _held(
+    results: Results, rows: Sequence[MeasuredRow], among: Sequence[MeasuredRow], brief: bool = True
+) -> str:
     """What these cells share, and others do not."""
-    names = [n for n in varying(results, among) if len({row.value(n) for row in rows}) == 1]
-    return label(rows[0], names, brief=True)
+    return label(rows[0], (n for n in varying(results, among) if distinct(rows, [n]) == 1), brief)
 
 
 def trend_chart(
@@ -125,8 +126,7 @@ def ranking_chart(results: Results, rows: list[MeasuredRow], among: list[Measure
     axes.errorbar(medians, places, xerr=_errors(ranked), fmt="o", color=COLOURS[0], ms=4, lw=1)
     time_axis(axes, "x", medians, time_unit(ranked[0]))
     title = f"{rows[0].protocol.capitalize()}, fastest first"
-    names = [n for n in varying(results, among) if len({row.value(n) for row in rows}) == 1]
-    if held := label(rows[0], names):
+    if held := _held(results, rows, among, brief=False):
         title += f": {held}"
     if shared := _held(results, ranked, rows):
         note = f"All with {shared}. {note}"

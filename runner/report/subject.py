@@ -10,7 +10,7 @@ from runner.analysis.contrasts import PLACE, heading, shown, varying
 from runner.analysis.masking import Mask
 from runner.analysis.pairs import side_of
 from runner.analysis.results import Results, by_protocol
-from runner.analysis.rows import Row
+from runner.analysis.rows import Row, grouped
 from runner.analysis.table import Table
 from runner.planning.cells.schema import EFFORT_KEYS
 from runner.report.runs import Run
@@ -72,8 +72,7 @@ def config_listings(results: Results, runs: list[Run]) -> list[Listing]:
     firsts = {}
     for run in runs:
         for rows in by_protocol(run.rows):
-            for side in dict.fromkeys(map(side_of, rows)):
-                row = next(row for row in rows if side_of(row) == side)
+            for row, *_ in grouped(rows, side_of).values():
                 firsts[row.cell_id] = run, row
     return [_config(results, *first) for first in list(firsts.values())[:MOST_CONFIGS]]
 
