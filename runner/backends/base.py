@@ -183,9 +183,5 @@ class Backend(ABC):
             problem = f"backend={self.spec.name} builds no {ending} files"
             raise Unsupported(f"{problem}: use backend={others[0]}")
 
-    @property
-    def is_gpu(self) -> bool:
-        return self.info.is_gpu
-
     def require(self, feature: str, what: str) -> None:
         self.info.require(feature, what)

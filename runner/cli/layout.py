@@ -102,7 +102,7 @@ def _sized(columns: list[_Column], room: int) -> list[_Column]:
     texts = [index for index, column in enumerate(columns) if not column.has_figures]
     while _total(widths) > room and any(widths[index] > 2 for index in texts):
         widths[max(texts, key=widths.__getitem__)] -= 1  # words such as long paths then fold
-    return [replace(column, width=room) for column, room in zip(columns, widths, strict=True)]
+    return [replace(column, width=size) for column, size in zip(columns, widths, strict=True)]
 
 
 def _fits(columns: list[_Column], room: int) -> bool:

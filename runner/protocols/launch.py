@@ -8,15 +8,7 @@ from runner.errors import BadKey, Unsupported
 from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, View
 from runner.script import loops
 from runner.script.buffers import Buffer
-from runner.script.parts import (
-    EVENT_WAITS,
-    bind,
-    drain,
-    each_queue,
-    launch_once,
-    signal,
-    wait,
-)
+from runner.script.parts import EVENT_WAITS, bind, drain, each_queue, launch_once, signal, wait
 from runner.script.script import Lane, Script
 from runner.script.steps import Command, DriverStep, Flush, Launch, Step, calls_of
 from runner.settings.keys import trees

@@ -9,14 +9,7 @@ from cuda.bindings import driver as cu
 
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
-from runner.backends.cuda import (
-    devices,
-    images,
-    launches,
-    memories,
-    python_steps,
-    streams,
-)
+from runner.backends.cuda import devices, images, launches, memories, python_steps, streams
 from runner.backends.cuda.calls import call, check_for_failure, free_with
 from runner.backends.cuda.programs import Program
 from runner.backends.cuda.spec import SPEC

@@ -39,9 +39,7 @@ def find_devices() -> Listing:
     for number, platform in enumerate(platforms):
         with listing.trying(f"OpenCL platform {number}"):
             distinct[platform.name, platform.version] = _devices_of(platform)
-    devices = [
-        (name, device) for (name, _), of_platform in distinct.items() for device in of_platform
-    ]
+    devices = [(name, device) for (name, _), listed in distinct.items() for device in listed]
     for (_, device), slot in zip(devices, slots([name for name, _ in devices]), strict=True):
         with listing.trying(slot):
             taken = {info.device_id for info, _ in listing.usable}

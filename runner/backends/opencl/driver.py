@@ -14,12 +14,7 @@ import pyopencl as cl
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.devices import Listing
-from runner.backends.objects import (
-    BoundArgument,
-    BoundKernel,
-    Handle,
-    Memory,
-)
+from runner.backends.objects import BoundArgument, BoundKernel, Handle, Memory
 from runner.backends.opencl import devices, extensions, python_steps, usm
 from runner.backends.opencl.memories import Memories
 from runner.backends.opencl.parameters import Prober

@@ -26,9 +26,7 @@ def find_devices() -> Listing:
     for number, platform in enumerate(dpctl.get_platforms()):
         with listing.trying(f"SYCL platform {number}"):
             distinct[platform.name, platform.version, platform.backend] = platform.get_devices()
-    devices = [
-        (name, device) for (name, *_), of_platform in distinct.items() for device in of_platform
-    ]
+    devices = [(name, device) for (name, *_), listed in distinct.items() for device in listed]
     for (_, device), slot in zip(devices, slots([name for name, _ in devices]), strict=True):
         with listing.trying(slot):
             listing.usable.append((_describe(device, slot), device))

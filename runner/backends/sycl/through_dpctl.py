@@ -24,11 +24,7 @@ from runner.backends.sycl.sources import Compiled
 from runner.backends.sycl.spec import SPEC
 from runner.errors import KernelError, Unsupported
 from runner.programs import spirv
-from runner.programs.options import (
-    atomics_options,
-    source_options,
-    wants_system_atomics,
-)
+from runner.programs.options import atomics_options, source_options, wants_system_atomics
 from runner.script.buffers import Array, Buffer, Polling
 from runner.script.layout import PlacedStep
 from runner.settings.arguments.base import Argument, ByValue, LocalSpace

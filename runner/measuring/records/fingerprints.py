@@ -64,7 +64,5 @@ def as_text(fingerprints: list[Fingerprint]) -> str | None:
 
 
 def from_text(text: str) -> dict[str, Fingerprint]:
-    return {
-        fingerprint.name: fingerprint
-        for fingerprint in wire.decode(list[Fingerprint], json.loads(text))
-    }
+    fingerprints = wire.decode(list[Fingerprint], json.loads(text))
+    return {fingerprint.name: fingerprint for fingerprint in fingerprints}

@@ -33,7 +33,7 @@ def check_count(
     script: Script, launches: int, in_order: bool, workspace: Workspace, engine_type: type[Engine]
 ) -> None:
     workspace.add(COUNTER, Buffer(COUNTER_WORDS, "device"))
-    is_gpu = workspace.backend.is_gpu
+    is_gpu = workspace.backend.info.is_gpu
 
     def counting_lanes(delay: int) -> list[Lane]:
         stand_ins = _StandIns(counting_call(0), counting_call(delay), in_order, script)

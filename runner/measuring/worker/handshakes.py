@@ -70,7 +70,7 @@ class Handshakes:
 
     def _patience(self, box: Buffer) -> int:
         """The usual number of polls, unless those would take this device long."""
-        usual = mailbox.usual_patience(self.backend.is_gpu)
+        usual = mailbox.usual_patience(self.backend.info.is_gpu)
         for polls in (usual // 10**power for power in (4, 3, 2, 1)):
             engine = self._engine(Script({"box": box}, [Lane([mailbox.serve(polls), Finish()])]))
             if (spent_ns := min(engine.times(1)[0] for _ in range(TIMINGS))) > PATIENCE_NS:

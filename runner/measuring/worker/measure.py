@@ -80,14 +80,14 @@ class Bench:
         with announced(Phase.SET_UP):
             opened = self._set_up(task, check_signatures, may_hold)
         # A held cell disturbs no other. On a GPU, the warm-up must show whose threads are busy.
-        if backend.is_gpu or not self._last_was_held:
+        if backend.info.is_gpu or not self._last_was_held:
             self._await_rest()
         self._last_was_held = False
         beside = load.running(config.load, config.backend, backend.info.device_slot)
         with announced(Phase.SAMPLES), beside:
             with announced(Phase.WARM_UP):
                 warm = opened.warm_up()
-            if may_hold and (hold := turns.hold_for(opened, backend.is_gpu)):
+            if may_hold and (hold := turns.hold_for(opened, backend.info.is_gpu)):
                 opened.workspace.check_guards()  # before it gets the chance to harm the others
                 self._held[task.cell_id], self._last_was_held = opened, True
                 return hold

@@ -23,7 +23,7 @@ LEAST_SHARE = 0.25  # far above a marker's, and far below what noise leaves of a
 
 def stamps_span_recordings(backend: Backend) -> bool:
     """Sets a slow launch beside a recording that has one in its middle."""
-    quick, slow = counting_call(0), counting_call(GPU_DELAY if backend.is_gpu else CPU_DELAY)
+    quick, slow = counting_call(0), counting_call(GPU_DELAY if backend.info.is_gpu else CPU_DELAY)
     steps = [Launch(slow), Finish(), Replay(tuple(map(Launch, (quick, slow, quick)))), Finish()]
     script = Script({COUNTER: Buffer(COUNTER_WORDS, "device")}, [Lane(steps)])
     layout = lay_out(script, profiling=True)
