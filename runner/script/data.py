@@ -106,11 +106,8 @@ def formula_names(
         return array.reshape(-1, *[1] * len(part.shape)) if is_column else array
 
     of_elements = {name: widened(name, array) for name, array in per_element.items()}
-    return {
-        **of_elements,
-        **numbers,
-        **{name: widened(name, array) for name, array in arrays.items()},
-    }
+    of_arrays = {name: widened(name, array) for name, array in arrays.items()}
+    return {**of_elements, **numbers, **of_arrays}
 
 
 def shaped(values: Any, length: int, part: Part) -> Array:

@@ -31,10 +31,8 @@ def function(name: str) -> str | None:
     if name.startswith("as_") and name[3:] in TYPES:
         return f"::opencl::as<{cpp_type(name[3:])}>"
     if (conversion := CONVERSION.fullmatch(name)) and conversion[1] in TYPES:
-        saturates, rounding = (
-            "true" if conversion[2] else "false",
-            f"'{conversion[3]}'" if conversion[3] else "0",
-        )
+        saturates = "true" if conversion[2] else "false"
+        rounding = f"'{conversion[3]}'" if conversion[3] else "0"
         return f"::opencl::convert<{cpp_type(conversion[1])}, {saturates}, {rounding}>"
     if (access := LOAD_OR_STORE.fullmatch(name)) and access[3]:
         lanes = int(access[4] or 1)

@@ -102,10 +102,7 @@ class Layouts:
             self._alignments[name] = max(alignment, self._alignments.get(name, 1))
 
     def _widest(self, places: list[int] | range) -> int:
-        each = (
-            self._bodies.get(place) or self._alignments.get(self.words[place], 1)
-            for place in places
-        )
+        each = (self._bodies.get(at) or self._alignments.get(self.words[at], 1) for at in places)
         return max(each, default=1)
 
     def _asked_within(self, first: int, last: int) -> int:

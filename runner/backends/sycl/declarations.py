@@ -12,11 +12,8 @@ SINGLE_TASK = ""  # in the place of a number of dimensions
 
 def check_sizes(kernel: Kernel, source: Source) -> None:
     """A driver launches any kernel on any range. Several kernels may have this one's name."""
-    declared = {
-        _dimensions(definition)
-        for definition in source.definitions(kernel.entry)
-        if definition.is_kernel
-    }
+    definitions = source.definitions(kernel.entry)
+    declared = {_dimensions(definition) for definition in definitions if definition.is_kernel}
     if declared == {SINGLE_TASK} and (items := math.prod(kernel.global_size)) > 1:
         problem = f"{kernel.entry} is a single_task_kernel, which would run {items:,} times"
         raise KernelError(f"kernel.global_size: {problem}. Set it to [1].")

@@ -68,9 +68,7 @@ class Coverage:
                 written.add(step.target)
             for call in dict.fromkeys(users_calls(step)):
                 self.kernels[call.kernel.name] = None
-                for argument in (
-                    buffer for buffer in call.kernel.buffers if buffer.access != "read"
-                ):
+                for argument in (b for b in call.kernel.buffers if b.access != "read"):
                     output = Output(call.kernel.name, argument.name)
                     name = call.buffers[argument.name]
                     self.arguments[output], self.buffers[output][name] = argument, None
@@ -115,9 +113,7 @@ class Coverage:
 
     def checks(self) -> Checks:
         plain = [output for output in self.outputs if self._is_plainly_checked(output)]
-        sure = {
-            output.kernel for output in self.outputs if output in plain or self._is_declared(output)
-        }
+        sure = {out.kernel for out in self.outputs if out in plain or self._is_declared(out)}
         # The host reads other buffers, so this is the kernel's own room to work in.
         private = [
             output
@@ -135,9 +131,7 @@ class Coverage:
             for output in self.outputs
             if output not in (*plain, *private) and not set(self.buffers[output]) <= set(unchecked)
         ]
-        idle = [
-            name for name in self.kernels if all(output.kernel != name for output in self.outputs)
-        ]
+        idle = [name for name in self.kernels if all(out.kernel != name for out in self.outputs)]
         if len(idle) < len(self.kernels) or self.script.finals:
             gaps += [Gap(name, f"{name} changes no buffer, so nothing checks it.") for name in idle]
         is_verified = bool(plain if self.kernels else self.prediction.is_telling)

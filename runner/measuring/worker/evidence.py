@@ -84,12 +84,8 @@ def is_flag(values: Array) -> bool:
 def expects_infinity(script: Script) -> bool:
     """Whether the data or a kernel's formula names it, as for the distances in a graph."""
     kernels = (call.kernel for call in script.calls())
-    texts = {
-        argument.expect_of(part)
-        for k in kernels
-        for argument in k.buffers
-        for part in argument.parts
-    }
+    arguments = (argument for kernel in kernels for argument in kernel.buffers)
+    texts = {argument.expect_of(part) for argument in arguments for part in argument.parts}
     buffers = (buffer.argument for buffer in script.buffers.values())
     texts |= {argument.init_of(part) for argument in buffers for part in argument.parts}
     return any(INFINITIES & data.names_in(text) for text in texts if text)

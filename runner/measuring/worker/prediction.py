@@ -84,9 +84,8 @@ class Prediction:
         if not (model := (self.fetched if on_host else self.models).get(name)):
             model = Model(np.zeros(argument.nbytes, np.uint8))  # no formula tells how its loop ends
             model.forget()
-        return model.comparisons(
-            argument, only_known=self.may_vary and name not in self.script.finals
-        )
+        only_known = self.may_vary and name not in self.script.finals
+        return model.comparisons(argument, only_known)
 
     @functools.cached_property
     def may_vary(self) -> bool:
@@ -126,9 +125,7 @@ class Prediction:
     def _faults(self) -> dict[tuple[Output, str], Fault | None]:
         """Of each output's last launch into each buffer, where a formula gives that."""
         results = self._last_results.items()
-        return {
-            key: fault_in(launched, self.expects_infinity) for key, launched in results if launched
-        }
+        return {key: fault_in(last, self.expects_infinity) for key, last in results if last}
 
     @functools.cached_property
     def expects_infinity(self) -> bool:

@@ -72,9 +72,7 @@ class Reference:
             )
             for name in self.written
         }
-        readable = (
-            kernel for kernel in users_kernels(script, backend.inputs) if not is_compiled(kernel)
-        )
+        readable = (k for k in users_kernels(script, backend.inputs) if not is_compiled(k))
         has_variables = any(may_keep_state(kernel, backend.inputs) for kernel in readable)
         if self.has_versions and not self.carried and (has_variables or not config.reset):
             self._check_for_leftovers(engine, has_variables)
@@ -138,14 +136,10 @@ class RewriteChecker:
 
     def _try_open_groups(self) -> None:
         """A kernel that can tell its work-groups may rightly compute something else in one."""
-        wrappers = (
-            outer.kernel for outer in self.script.calls() if isinstance(outer.kernel, Wrapper)
-        )
+        wrappers = (call.kernel for call in self.script.calls() if isinstance(call.kernel, Wrapper))
         calls = (call for wrapper in wrappers for call in wrapper.calls)
         inputs = self.workspace.backend.inputs
-        if call := next(
-            (inner for inner in calls if leaves_groups_open(inner.kernel, inputs)), None
-        ):
+        if call := next((c for c in calls if leaves_groups_open(c.kernel, inputs)), None):
             try:
                 self._check_from_fresh_data()
             except WrongResult:

@@ -50,9 +50,8 @@ def profile(
         return None
     names, resolution = backend.spec.stamps, backend.info.timer_resolution_ns or 1
     timeline = read_timeline(rows, layout, names, resolution)
-    timeline.problem[(timeline.problem == 0) & np.array(misleading)] = STAMP_PROBLEMS.index(
-        "impossible"
-    )
+    is_impossible = (timeline.problem == 0) & np.array(misleading)
+    timeline.problem[is_impossible] = STAMP_PROBLEMS.index("impossible")
     start, stop = (rows[:, [layout.columns[name]]] for name in ("start", "stop"))
     arrays = {f"{name}_ns": timeline.stamps[..., index] for index, name in enumerate(names)}
     arrays |= {

@@ -72,10 +72,7 @@ def _buffers(config: Config, sequence: SequenceKeys) -> dict[str, Buffer]:
     ]
     check_bindings(uses, KEY, config.kernel, sequence.declared)
     numbers = config.kernel.numbers
-    buffers = {
-        argument.name: Buffer(argument, config.memory, numbers=numbers)
-        for argument in sequence.declared
-    }
+    buffers = {arg.name: Buffer(arg, config.memory, numbers=numbers) for arg in sequence.declared}
     for _, kernel, bind, windows in (*uses, Use("", config.kernel, {})):
         names = buffers_of(kernel, bind)
         for argument in (argument for argument in kernel.buffers if argument.name not in windows):
