@@ -14,12 +14,7 @@ import pyopencl as cl
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.devices import Listing
-from runner.backends.objects import (
-    BoundArgument,
-    BoundKernel,
-    Handle,
-    Memory,
-)
+from runner.backends.objects import BoundArgument, BoundKernel, Handle, Memory
 from runner.backends.opencl import devices, extensions, python_steps, usm
 from runner.backends.opencl.memories import Memories
 from runner.backends.opencl.parameters import Prober
@@ -161,17 +156,17 @@ class OpenCL(Backend):
         return Prober(self.context, source.decode(), source_options(kernel, source))
 
     def signatures(self, kernel: Kernel) -> list[Signature]:
-        program, found = self.program(kernel), []
+        program, described = self.program(kernel), []
         entries = program.all_kernels() if program.num_kernels else []
         if any(entry.num_args for entry in entries):
             entries = self._with_argument_info(kernel).all_kernels()
         for entry in entries:
             query = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
             group = [size for size in entry.get_work_group_info(query, self.device) if size]
-            found.append(
+            described.append(
                 Signature(entry.function_name, self._prober(kernel).parameters_of(entry), group)
             )
-        return found
+        return described
 
     def bind(
         self, kernel: Kernel, memories: Mapping[str, Memory], like: BoundKernel | None = None
