@@ -3,11 +3,13 @@ import importlib.util
 import os
 import shutil
 import signal
+import sys
 
 import pytest
 from hypothesis import settings
 
 from runner.errors import Unsupported
+from runner.importing import lasting_imports
 from runner.measuring.host import devices, process
 from runner.measuring.host.devices import list_devices
 from runner.programs import spirv
@@ -19,23 +21,79 @@ for number in (signal.SIGINT, signal.SIGHUP):
     if signal.getsignal(number) is signal.SIG_IGN:
         signal.signal(number, lambda *_: None)  # unlike SIG_IGN, a handler ends at exec
 
-# Without cached bytecode, each of a thousand workers would compile the package again.
+# Without cached bytecode, each of a thousand workers would compile the package again,
+# and each run of pytest would rewrite every test's assertions.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
 
-# What a test takes if it needs a driver, a server or a browser.
+# What a test takes if it needs a driver, a worker, a server or a browser.
 OUTSIDE_HELP = {"intel", "pocl", "sycl", "cuda", "driver", "device", "nvrtc", "compiler"}
-OUTSIDE_HELP |= {"ssh", "slurm", "chromium", "extended"}
+OUTSIDE_HELP |= {"ssh", "slurm", "chromium", "extended", "worker"}
+BINDINGS = {"pyopencl", "dpctl", "cuda.bindings"}
+# As sitecustomize.py, it reaches the commands that a test runs, and their workers.
+TELLTALE = """
+import atexit, sys
+
+@atexit.register
+def tell():
+    if loaded := set(filter(sys.modules.get, {bindings!r})):
+        open({log!r}, "a").write(f"loads {{loaded}}\\n")
+
+if "runner.measuring.worker" in sys.orig_argv:
+    open({log!r}, "a").write("starts a worker\\n")
+"""
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with lasting_imports():
+        return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if OUTSIDE_HELP.isdisjoint(item.fixturenames) and not item.get_closest_marker("slow"):
+        is_marked = item.get_closest_marker("slow") or item.get_closest_marker("gpu")
+        if OUTSIDE_HELP.isdisjoint(item.fixturenames) and not is_marked:
             item.add_marker("fast")
+
+
+@pytest.fixture(scope="session")
+def telltale(tmp_path_factory):
+    log = tmp_path_factory.mktemp("telltale") / "log"
+    log.with_name("sitecustomize.py").write_text(TELLTALE.format(bindings=BINDINGS, log=str(log)))
+    return log
+
+
+@pytest.fixture(autouse=True)
+def fast_means_no_driver(request, telltale):
+    if not request.node.get_closest_marker("fast"):
+        yield
+        return
+
+    def refuse(deed):
+        pytest.fail(f"A fast test {deed}. Have it take a driver's fixture, or `worker`.")
+
+    absent = BINDINGS - sys.modules.keys()
+    telltale.write_text("")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(process, "start_worker", lambda *_: refuse("starts a worker"))
+        patch.setattr(devices, "list_devices", lambda *_: refuse("lists the devices"))
+        patch.setenv("PYTHONPATH", str(telltale.parent), prepend=os.pathsep)
+        yield
+    if loaded := absent & sys.modules.keys():
+        refuse(f"loads {loaded}")
+    if deeds := telltale.read_text().splitlines():
+        refuse(f"runs a command that {deeds[0]}")
+
+
+@pytest.fixture
+def worker():
+    """For a test that starts workers and names no driver's fixture, as with backend=numpy."""
 
 
 def require(reason):
@@ -53,7 +111,10 @@ def own_timing_lock(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def forked_workers(own_timing_lock, tmp_path_factory):
+def forked_workers(request, own_timing_lock, tmp_path_factory):
+    if all(item.get_closest_marker("fast") for item in request.session.items):
+        yield
+        return
     server = ForkServer(tmp_path_factory.mktemp("parameters"))
     with contextlib.closing(server), pytest.MonkeyPatch.context() as patch:
         patch.setattr(process, "start_worker", server.start)

@@ -1,11 +1,13 @@
 """Ways to run the product as a user would."""
 
+import functools
 import os
 import subprocess
 import sys
 import textwrap
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import pytest
@@ -16,6 +18,7 @@ from runner.analysis.warnings import warnings
 from runner.backends.spec import DeviceInfo
 from runner.errors import UsageError
 from runner.measuring.worker.measure import script_of
+from runner.planning.folders import Folders
 from runner.planning.plan import make_plan
 from runner.strategies.base import Target
 
@@ -62,8 +65,15 @@ def start(*words, env=None):
     return subprocess.Popen(command, env=os.environ | (env or {}), text=True, **pipes)
 
 
+_folders_read_once = functools.cache(Folders)
+
+
 def plan(*words, folder=None):
-    return make_plan(words, folder, multirun=True)
+    """Most of a small plan is reading its folders, so the built-in one is read only once."""
+    if folder or any(".yaml" in word for word in words):
+        return make_plan(words, folder, multirun=True)
+    with mock.patch("runner.planning.plan.Folders", _folders_read_once):
+        return make_plan(words, folder, multirun=True)
 
 
 def target(planned, task, **facts):

@@ -8,6 +8,7 @@ from runner.__main__ import main
 from runner.analysis.contrasts import label, short_labels, varying
 from runner.analysis.tables import result_tables
 from runner.cli.where import matching
+from tests.planning.caching import with_folders_read_once
 from tests.support import plan, write
 from tests.synthetic import made_up
 
@@ -66,6 +67,7 @@ def run_of(words, configs):
 
 
 @pytest.mark.parametrize(("fixed", "swept"), SWEEPS)
+@with_folders_read_once
 def test_labels_and_dry_runs_paste_back(configs, capsys, fixed, swept):
     results = run_of([*fixed, *swept], configs)
     names = varying(results, results.ok)
@@ -80,6 +82,7 @@ def test_labels_and_dry_runs_paste_back(configs, capsys, fixed, swept):
 
 
 @pytest.mark.parametrize(("fixed", "swept"), SWEEPS[:9])
+@with_folders_read_once
 def test_a_heading_and_its_entry_make_an_override(configs, fixed, swept):
     results = run_of([*fixed, *swept], configs)
     table, cells = result_tables(results)[0], []

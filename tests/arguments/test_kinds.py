@@ -170,7 +170,7 @@ def test_each_field_of_a_buffer_is_verified_by_itself(tmp_path, driver):
     assert summary.reason[2].startswith("buffer atoms.at: 18 of 18 numbers are wrong")
 
 
-def test_the_baseline_computes_fields(tmp_path):
+def test_the_baseline_computes_fields(tmp_path, worker):
     assert measure(tmp_path, *own_kernel(tmp_path, MOVE, ATOMS), "backend=numpy").median_us[0] > 0
 
 
@@ -194,7 +194,7 @@ PIXELS = """
 
 
 @pytest.mark.parametrize("name", ["intel", "pocl"])
-def test_images_and_samplers(tmp_path, request, name):
+def test_images_and_samplers(tmp_path, request, worker, name):
     words = own_kernel(tmp_path, IMAGES, PIXELS, s="steps: [{write: cube}, launch, {read: out}]")
     ways = BOTH, "memory=device,host,host_ptr", "access_flags=true", "reset=false,true"
     assert_verified(measure(tmp_path, *request.getfixturevalue(name), *words, *ways))

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import runner
+from runner.__main__ import main
 from tests.support import (
     COMMAND,
     QUICK,
@@ -105,14 +106,17 @@ def test_devices_and_what_to_install(tmp_path, intel, sycl):
         assert '".[sycl]"' in done.stdout
 
 
-def test_commands_that_touch_no_device(tmp_path):
-    listed = cli(
-        "batch=1,2", "-m", "sync=finish,flush", "dry_run=true", cwd=tmp_path
-    ).stdout.splitlines()
+def test_commands_that_touch_no_device(tmp_path, monkeypatch, capsys):
+    def output_of(*words):
+        assert main(list(words)) == 0
+        return capsys.readouterr().out
+
+    monkeypatch.chdir(tmp_path)
+    listed = output_of("batch=1,2", "-m", "sync=finish,flush", "dry_run=true").splitlines()
     assert listed[0].endswith("sync=finish batch=1")
     assert listed[-1].startswith("4 cells, all valid, 10 rounds: estimated time")
-    assert cli("--cfg", "job", "-m", "batch=1,2", cwd=tmp_path).stdout.count("backend: opencl") == 2
-    assert "lowest_latency" in cli("--help").stdout
+    assert output_of("--cfg", "job", "-m", "batch=1,2").count("backend: opencl") == 2
+    assert "lowest_latency" in output_of("--help")
     assert "sync/finish" in cli("--info", "defaults", cwd=tmp_path).stdout
     assert len(runner.run(["batch=1,2,3", "dry_run=true"])) == 3
     assert not list(tmp_path.iterdir())
@@ -131,7 +135,7 @@ def test_a_folder_of_each_release_opens_and_resumes(tmp_path, name):
     folder = shutil.copytree(ROOT / "tests" / "fixtures" / name, tmp_path / "run")
     expected = json.loads((ROOT / "tests" / "fixtures" / f"{name}.json").read_text())
     for command in (["report", folder], ["compare", folder, folder], ["resume", folder]):
-        assert cli(*command).returncode == 0
+        assert main(list(map(str, command))) == 0
         for table, (rows, columns) in expected["tables"].items():
             loaded = runner.load(folder, table=table)
             assert len(loaded) == rows

@@ -42,8 +42,8 @@ def test_each_added_key_gives_way_to_a_variable(tmp_path, files, command):
         own = {
             path.replace("NAME", name): text.replace("NAME", name) for path, text in files.items()
         }
-        (folder := tmp_path / name).mkdir()
-        return plan(*command.replace("NAME", name).split(), folder=write(folder, own))
+        folder = write(tmp_path / name, own) if own else None
+        return plan(*command.replace("NAME", name).split(), folder=folder)
 
     due = planned("mine")
     for name in ADDED:

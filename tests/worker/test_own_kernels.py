@@ -125,7 +125,7 @@ def test_built_in_kernels_need_no_compiler_where_only_spirv_runs(tmp_path, sycl,
     assert "llvm-spirv" in measure(tmp_path, *words, *own).reason[0]
 
 
-def test_the_host_baseline_computes_the_formula(tmp_path, own):
+def test_the_host_baseline_computes_the_formula(tmp_path, worker, own):
     summary = measure(
         tmp_path, *own[:2], "backend=numpy", "kernel=mirror,ray_angles,empty,busy", "kernel.loops=2"
     )
