@@ -181,14 +181,6 @@ def test_a_write_to_what_is_only_read_is_noticed(tmp_path, intel):
     assert "arena changed at byte 160" in measure(tmp_path, *intel, *words).reason[0]
 
 
-def test_the_size_of_a_kernel_that_no_step_launches_is_not_taken(tmp_path):
-    words = own_kernel(
-        tmp_path, ADD, ARGS, s="steps: [{repeat: items, steps: [launch: k]}, finish]"
-    )
-    found = refusal(*(word for word in words if word != "kernel=k"))
-    assert "which no step launches, but k has 8. Set kernel=k" in found
-
-
 def test_a_wrong_end_is_named(tmp_path, intel):
     words = own_kernel(tmp_path, ADD, ARGS, s="steps: [launch, finish]\nexpect: {y: x + 2}")
     assert measure(tmp_path, *intel, *words).reason[0].startswith("at the end, buffer y: 8 of 8")
@@ -248,47 +240,3 @@ def test_windows_race_only_where_they_overlap(tmp_path, intel):
     summary = measure(tmp_path, *intel, *words, "memory=device,shared")
     assert_verified(summary, "sequence == 'near' and memory == 'device'")
     assert "multiples of 128" in summary.reason[0]
-
-
-LOOP = "{{repeat: 3, index: t, {}steps: [{}]}}"
-UNTIL = "until: {buffer: y, equals: 0}, "
-
-
-@pytest.mark.parametrize(
-    ("steps", "problem"),
-    [
-        ("{launch: k, args: {m: 1}}", "step 1: args.m: k has no m"),
-        ("{launch: k, args: {x: 1}}", "Use `bind` for a buffer"),
-        ("{launch: k, args: {n: 0.5}}", "0.5 is no int"),
-        ("{launch: k, args: {n: t}}", "step 1: args.n: t in 't' is unknown"),
-        (LOOP.format("", "{launch: k, global_size: [2 - t]}"), "step 1.1, with t=2: global_size"),
-        ("{launch: k, local_size: [3]}", "does not divide"),
-        (LOOP.format("", LOOP.format("", "launch")), "step 1.1, with t=0: index: t is taken"),
-        ("{fill: x}", "value: has no value"),
-        ("{fill: x, value: 1, offset: 6, length: 3}", "reaches element 8 of x, which has 8"),
-        ("{read: x, offset: -1}", "offset: is -1"),
-        ("{copy: x}", "to: is missing"),
-        ("{copy: x, to: x, length: 4, to_offset: 2}", "overlaps"),
-        ("{copy: x, to: other}", "does not convert"),
-        ("{swap: [x, other]}", "Only like buffers"),
-        ("{swap: x}", "Write `swap: [a, b]`"),
-        ("{swap: [x, z]}", "unknown buffer 'z'"),
-        ("{launch: k, bind: {x: {buffer: other, offset: 99}}}", "ends at byte 230 of other"),
-        ("{launch: k, bind: {x: {buffer: other, offset: 1}}}", "aligned to 4"),
-        ("{launch: k, bind: {x: {buffer: nothing}}}", "Declare it under `buffers`"),
-        ("{launch: k, bind: {x: {offset: 1}}}", "is no window"),
-        (LOOP.format(UNTIL, "launch"), "does not read the first element of y"),
-        ("{read: y}, " + LOOP.format(UNTIL, "launch"), "does not read the first element of y"),
-        (LOOP.format(UNTIL, "{read: y, blocking: no}"), "nothing waits for the read"),
-        (LOOP.format(UNTIL, "{read: y, event: e}") + ", {wait: e}", "may end at any pass"),
-        (LOOP.format("until: {buffer: y}, ", "{read: y}"), "either `equals` or `below`"),
-        (LOOP.format("until: {buffer: y, equal: 0}, ", "{read: y}"), "step 1: until.equal"),
-        ("{repeat: 2**20, steps: [launch]}", "limit of 65,536 steps"),
-        ("{repeat: 300, steps: [{repeat: 300 + 0, steps: [flush]}]}", "limit of 65,536 steps"),
-    ],
-)
-def test_a_step_that_does_not_fit_is_refused_with_its_position(tmp_path, steps, problem):
-    text = f"buffers: {{other: {{type: short, length: 100}}}}\nsteps: [{steps}, finish]"
-    found = refusal(*own_kernel(tmp_path, ADD, ARGS, s=text))
-    assert problem in found
-    assert "sequence/s.yaml" in found

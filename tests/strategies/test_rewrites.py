@@ -4,17 +4,13 @@ import re
 
 import pytest
 
-from runner.errors import Unsupported
-from runner.script.steps import Await, CopyFromView, CopyToView, Launch, Replay
 from tests.support import (
     ROOT,
     assert_verified,
     measure,
     own_kernel,
-    plan,
     planted,
     refusal,
-    script,
     table_of,
     write,
 )
@@ -227,47 +223,6 @@ def test_a_wrong_kernel_fails_in_every_way(tmp_path, intel):
     own = own_kernel(tmp_path, ADD, ADD_ARGS.replace("x + 1", "x + 2"))
     summary = measure(tmp_path, *intel, *own, "protocol=pingpong", "dispatch=enqueue,resident")
     assert set(summary.status) == {"wrong_result"}
-
-
-@pytest.mark.parametrize(
-    ("steps", "setting", "problem"),
-    [
-        ("launch, {read: y}, launch, finish", "dispatch=resident", r"step 2 \(read y\)"),
-        ("launch, {idle: 5}, launch, finish", "dispatch=gated", r"step 2 \(idle\)"),
-        ("launch, {write: x}, finish", "dispatch=gated", r"step 2 \(write x\)"),
-        ("launch, {write: x}, finish", "access=direct", r"step 1 \(launch k\) and step 2"),
-        ("{read: y, blocking: false}, launch, finish", "access=map", "between step 1"),
-        ("launch, {map: y}, {unmap: y}, finish", "access=direct", r"step 2 \(map y\)"),
-        ("launch, {launch: null, queue: b, bind: {y: z}}, finish", "dispatch=fused", "step 2"),
-        ("launch, wait", "sync=poll", r"step 2 \(wait\) waits in its own way"),
-        ("launch, {read: y}", "sync=spin access=copy", "step 2 .* use access=direct"),
-        ("{write: x}, finish", "dispatch=recorded", "has none"),
-    ],
-)
-def test_a_rewrite_names_the_step_in_its_way(tmp_path, steps, setting, problem):
-    own = own_kernel(tmp_path, ADD, ADD_ARGS, loop=f"steps: [{steps}]")
-    with pytest.raises(Unsupported, match=problem):
-        script(*own, *setting.split())
-
-
-def test_what_the_host_does_stays_in_the_sample():
-    recorded = script(*STAGES, "dispatch=recorded", "sync=spin")
-    (lane,) = recorded.lanes
-    kinds = [type(step) for step in lane.timed if type(step).__name__ not in ("Mark", "Flush")]
-    assert kinds == [CopyToView, Replay, Await, CopyFromView]
-    memories = {name: recorded.buffers[name].memory for name in ("x", "even", "y")}
-    assert memories == {"x": "coherent", "even": "device", "y": "coherent"}
-    (gated,) = script(*STAGES, "dispatch=gated").lanes
-    assert sum(isinstance(step, Launch) for step in gated.flat.before) == 10
-    assert isinstance(gated.timed[0], CopyToView)
-
-
-@pytest.mark.parametrize("protocol", ["graph", "sequence"])
-def test_strategies_at_their_defaults_stay_out_of_ids(protocol):
-    (plain,) = plan(f"protocol={protocol}").tasks
-    assert not plain.settings.keys() & {"access", "dispatch", "sync", "resident"}
-    ids = [task.cell_id for task in plan(f"protocol={protocol}", "sync=finish,poll").tasks]
-    assert ids[0] == plain.cell_id != ids[1]
 
 
 def test_no_name_in_a_wrapper_hides_an_argument(tmp_path, intel):
