@@ -14,7 +14,7 @@ from runner.measuring.host import devices, process
 from runner.measuring.host.devices import list_devices
 from runner.programs import spirv
 from tests import lab
-from tests.forking import ForkServer, without_test_name
+from tests.forking import ForkServer, split_patch, without_test_name
 
 # `make test &` and nohup ignore these, which the commands that tests start and stop would inherit.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -128,6 +128,8 @@ def devices_listed_once():
 
     def remembered(backend, env):
         key = backend, frozenset(without_test_name(os.environ).items())
+        if set(env) == {"PYTHONPATH"} and split_patch(env)[0]:
+            env = {}
         if env:  # as for a planted fault
             return list_devices(backend, env)
         if key not in listings:

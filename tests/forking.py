@@ -20,10 +20,20 @@ from runner.measuring.host import process
 
 ROOT = Path(__file__).parent.parent  # importing tests.support would put pandas into each worker
 LONGEST_PATH = 4096
+PATCH = "patch-"  # starts the name of a folder whose sitecustomize.py may run after the imports
 
 
 def without_test_name(env):
     return {name: value for name, value in env.items() if name != "PYTEST_CURRENT_TEST"}
+
+
+def split_patch(env):
+    """The file that `support.patched` has put on the path, or "", and the variables without it."""
+    first, _, rest = env.get("PYTHONPATH", "").partition(os.pathsep)
+    if not Path(first).name.startswith(PATCH):
+        return "", env
+    others = {name: value for name, value in env.items() if name != "PYTHONPATH"}
+    return f"{first}/sitecustomize.py", others | ({"PYTHONPATH": rest} if rest else {})
 
 
 class ForkServer:
@@ -40,9 +50,10 @@ class ForkServer:
             )
 
     def start(self, reply_descriptor, env):
-        if without_test_name(env) != self._env:
+        patch, others = split_patch(env)
+        if without_test_name(others) != self._env:
             return self._start_afresh(reply_descriptor, env)
-        return ForkedWorker(self._orders, reply_descriptor)
+        return ForkedWorker(self._orders, reply_descriptor, patch)
 
     def close(self):
         self._orders.close()
@@ -52,12 +63,13 @@ class ForkServer:
 class ForkedWorker:
     """As much of `subprocess.Popen` as a host uses. Its pid and status come as lines of news."""
 
-    def __init__(self, orders, reply_descriptor):
+    def __init__(self, orders, reply_descriptor, patch):
         their_input, stdin = os.pipe()
         stdout, their_output = os.pipe()
         news, their_news = os.pipe()
         theirs = [their_input, their_output, their_news]
-        socket.send_fds(orders, [bytes(Path.cwd())], [*theirs, reply_descriptor])
+        order = os.fsencode(f"{Path.cwd()}\0{patch}")
+        socket.send_fds(orders, [order], [*theirs, reply_descriptor])
         for descriptor in theirs:
             os.close(descriptor)
         self.stdin, self.stdout = os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb")
@@ -120,7 +132,7 @@ def _serve(orders, folder):
     own_id = os.getpid()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that the OS clears the keepers away
     while True:
-        directory, descriptors, *_ = socket.recv_fds(orders, LONGEST_PATH, 4)
+        order, descriptors, *_ = socket.recv_fds(orders, 2 * LONGEST_PATH, 4)
         if not descriptors:
             return
         if not os.fork():
@@ -130,8 +142,11 @@ def _serve(orders, folder):
     orders.close()
     orphans.die_with(own_id)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    directory, patch = os.fsdecode(order).split("\0")
     os.chdir(directory)
     keeper = _keep(*descriptors)
+    if patch:
+        exec(Path(patch).read_text(), {})
     server.main(descriptors[-1], keeper)
 
 

@@ -1,5 +1,6 @@
 """Ways to run the product as a user would."""
 
+import contextlib
 import functools
 import os
 import subprocess
@@ -21,6 +22,7 @@ from runner.measuring.worker.measure import script_of
 from runner.planning.folders import Folders
 from runner.planning.plan import make_plan
 from runner.strategies.base import Target
+from tests.forking import PATCH
 
 ROOT = Path(__file__).parent.parent
 RELEASED_FOLDERS = ("format_1", "format_1_second_release")  # in fixtures/, by 6c7abe2 and 80ab8e0
@@ -34,9 +36,20 @@ def quickened(words):
     return [*map(str, words), *(word for word in QUICK if word.partition("=")[0] not in given)]
 
 
+_folders_read_once = functools.cache(Folders)
+
+
+def _planning(words):
+    """Most of a small plan is reading its folders, so the built-in one is read only once."""
+    if any("--config-dir" in word or ".yaml" in word for word in words):
+        return contextlib.nullcontext()
+    return mock.patch("runner.planning.plan.Folders", _folders_read_once)
+
+
 def measure(tmp_path, *words):
     number = len(list(tmp_path.glob("run*")))
-    return runner.run([*quickened(words), f"output={tmp_path / f'run{number}'}"])
+    with _planning(words := quickened(words)):
+        return runner.run([*words, f"output={tmp_path / f'run{number}'}"])
 
 
 def table_of(summary, name):
@@ -65,14 +78,8 @@ def start(*words, env=None):
     return subprocess.Popen(command, env=os.environ | (env or {}), text=True, **pipes)
 
 
-_folders_read_once = functools.cache(Folders)
-
-
 def plan(*words, folder=None):
-    """Most of a small plan is reading its folders, so the built-in one is read only once."""
-    if folder or any(".yaml" in word for word in words):
-        return make_plan(words, folder, multirun=True)
-    with mock.patch("runner.planning.plan.Folders", _folders_read_once):
+    with contextlib.nullcontext() if folder else _planning(words):
         return make_plan(words, folder, multirun=True)
 
 
@@ -104,10 +111,15 @@ def write(folder, files):
     return folder
 
 
-def planted(tmp_path, code):
+def planted(tmp_path, code, prefix="fault"):
     """An override that runs `code` in each worker, to plant a fault there."""
-    folder = write(tmp_path / f"fault{abs(hash(code))}", {"sitecustomize.py": code})
+    folder = write(tmp_path / f"{prefix}{abs(hash(code))}", {"sitecustomize.py": code})
     return f"+env.PYTHONPATH={folder}:{os.getenv('PYTHONPATH', '')}".rstrip(":")
+
+
+def patched(tmp_path, code):
+    """The same at less cost, for code that may run after the imports and changes no listing."""
+    return planted(tmp_path, code, PATCH)
 
 
 def kept_rounds(folder):

@@ -1,6 +1,6 @@
 """Scripts with several lanes, and the checks between C and Python."""
 
-from tests.support import assert_verified, measure, planted, table_of
+from tests.support import assert_verified, measure, patched, table_of
 
 TWO_LANES = """
     from dataclasses import replace
@@ -19,7 +19,7 @@ WORDS = "engine=native,python", "queue.count=2", "batch=2"
 
 
 def test_a_sample_ends_with_its_slowest_lane(tmp_path, driver):
-    lanes = planted(tmp_path, TWO_LANES.format(extra="Sleep(2_000_000)"))
+    lanes = patched(tmp_path, TWO_LANES.format(extra="Sleep(2_000_000)"))
     summary = measure(tmp_path, *driver, *WORDS, "queue.profiling=false,true", lanes)
     samples = table_of(assert_verified(summary), "samples")
     assert ((samples.submit_ns >= 2_000_000) & (samples.submit_ns <= samples.total_ns)).all()
@@ -27,7 +27,7 @@ def test_a_sample_ends_with_its_slowest_lane(tmp_path, driver):
 
 
 def test_a_lane_that_fails_ends_the_others(tmp_path, intel):
-    lanes = planted(tmp_path, TWO_LANES.format(extra='Unmap("a")'))
+    lanes = patched(tmp_path, TWO_LANES.format(extra='Unmap("a")'))
     summary = measure(tmp_path, *intel, *WORDS, lanes)
     assert summary.status.tolist() == ["error", "error"]
     assert summary.reason[0].startswith("unmap failed")
@@ -40,5 +40,5 @@ def test_a_structure_that_differs_from_cs_is_refused(tmp_path, intel):
             return {(n, 0, s) if n == "step.count" else (n, o, s) for n, o, s in honest()}
         structures._declared = declared
         """
-    summary = measure(tmp_path, *intel, planted(tmp_path, fault))
+    summary = measure(tmp_path, *intel, patched(tmp_path, fault))
     assert summary.reason.tolist() == ["C and Python disagree on step.count"]

@@ -1,6 +1,6 @@
 """Real faulty kernels. Each must harm only its own cell."""
 
-from tests.support import cli, measure, planted, quickened, table_of, write
+from tests.support import cli, measure, patched, planted, quickened, table_of, write
 
 SOURCE = """\
     kernel void fault(global volatile uint *out, uint mode) {
@@ -75,7 +75,7 @@ def test_damage_that_kills_later_is_blamed_on_its_cause(tmp_path, intel):
         "and os.abort()"
     )
     summary = measure(
-        tmp_path, *intel, "label=a,vandal,b", planted(tmp_path, ON_LABEL.format(action=action))
+        tmp_path, *intel, "label=a,vandal,b", patched(tmp_path, ON_LABEL.format(action=action))
     )
     assert summary.status.tolist() == ["ok", "crashed", "ok"]
     assert table_of(summary, "rounds").shape[0] == 3

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 
 from runner.measuring.worker.turns import balanced
-from tests.support import assert_verified, measure, planted, table_of
+from tests.support import assert_verified, measure, patched, table_of
 
 BUDGETED = "samples=null", "budget_ms=8", "warmup_ms=2", "slice_ms=20"
 DURING_TURNS = """
@@ -61,7 +61,7 @@ def test_lead_ins_are_discarded_and_every_row_is_a_sample(tmp_path, intel):
             return rows
         Engine.fill = fill
         """
-    words = "label=a,b", "samples=1001", "warmup_ms=2", "slice_ms=2", planted(tmp_path, fault)
+    words = "label=a,b", "samples=1001", "warmup_ms=2", "slice_ms=2", patched(tmp_path, fault)
     summary = measure(tmp_path, *intel, *words)
     samples = table_of(summary, "samples").query("not warmup")
     assert (summary.slices > 1).all()
@@ -80,7 +80,7 @@ def test_one_stall_in_the_warm_up_does_not_make_a_cell_seem_slow(tmp_path, intel
             return honest(self, count)
         Engine.run = run
         """
-    summary = measure(tmp_path, *intel, "label=a,b", *BUDGETED, planted(tmp_path, fault))
+    summary = measure(tmp_path, *intel, "label=a,b", *BUDGETED, patched(tmp_path, fault))
     assert assert_verified(summary).slices.notna().all()
 
 
@@ -92,7 +92,7 @@ def test_a_worker_holds_only_so_many_cells(tmp_path, intel):
             honest(self, held, *rest)
         turns.Turns.__init__ = start
         """
-    words = *intel, "slice_ms=100", planted(tmp_path, fault)
+    words = *intel, "slice_ms=100", patched(tmp_path, fault)
     assert_verified(measure(tmp_path, *words, "label=range(40)"))
     assert_verified(measure(tmp_path, *words, "label=range(14)", "kernel.items=262144"))
     counts = [int(count) for count in (tmp_path / "held").read_text().split()]
@@ -101,7 +101,7 @@ def test_a_worker_holds_only_so_many_cells(tmp_path, intel):
 
 def test_a_failure_during_turns_is_blamed_on_no_bystander(tmp_path, intel):
     action = "label == 'b' and os.abort()"
-    fault = planted(tmp_path, DURING_TURNS.format(action=action))
+    fault = patched(tmp_path, DURING_TURNS.format(action=action))
     summary = measure(tmp_path, *intel, "label=a,b,c", "rounds=2", *BUDGETED, fault)
     assert summary.status.tolist() == ["ok"] * 3
     assert summary.slices.isna().all()
@@ -121,6 +121,6 @@ def test_a_cell_that_goes_wrong_or_hangs_late_fails_alone(tmp_path, intel):
             return honest(self, samples)
         Checker.check = check
         """
-    words = "label=a,wrong,hangs,b", "timeout_s=2", planted(tmp_path, fault)
+    words = "label=a,wrong,hangs,b", "timeout_s=2", patched(tmp_path, fault)
     summary = measure(tmp_path, *intel, *words, *BUDGETED)
     assert summary.status.tolist() == ["ok", "wrong_result", "timeout", "ok"]

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.support import assert_verified, measure, planted
+from tests.support import assert_verified, measure, patched
 
 SPOIL = """
 from dataclasses import replace
@@ -19,7 +19,7 @@ PROTOCOLS[{protocol!r}].script = spoilt
 
 
 def spoilt(tmp_path, protocol, change="s", keep="True"):
-    return f"protocol={protocol}", planted(
+    return f"protocol={protocol}", patched(
         tmp_path, SPOIL.format(protocol=protocol, change=change, keep=keep)
     )
 
@@ -77,7 +77,7 @@ def test_output_that_only_warm_up_wrote(tmp_path, intel):
         spent = sampling.Spent(1, 1, 1)
         sampling.sample = lambda engine, *_: sampling.Block(rows(engine), 0, spent)
         """
-    assert_caught(measure(tmp_path, *intel, planted(tmp_path, fault)), "is nan")
+    assert_caught(measure(tmp_path, *intel, patched(tmp_path, fault)), "is nan")
 
 
 def test_memory_that_is_not_coherent(tmp_path, intel):
@@ -92,7 +92,7 @@ def test_memory_that_is_not_coherent(tmp_path, intel):
         OpenCL.allocate = private_copy
         """
     words = "protocol=pingpong", "access=direct", "sync=finish,spin", "dispatch=enqueue,resident"
-    summary = measure(tmp_path, *intel, *words, "memory=host", planted(tmp_path, fault))
+    summary = measure(tmp_path, *intel, *words, "memory=host", patched(tmp_path, fault))
     assert summary.status.tolist() == ["unsupported"] * 3
     reasons = "even after a wait", "do not see each other's writes", "without a wait"
     assert all(map(str.__contains__, summary.reason, reasons))
@@ -109,7 +109,7 @@ def test_each_handshake_is_made_once_and_only_where_it_is_needed(tmp_path, intel
         Handshakes._passes = _passes
         """
     words = "protocol=pingpong", "access=direct", "sync=finish,spin", "memory=host,usm_host"
-    assert_verified(measure(tmp_path, *intel, *words, "rounds=2", planted(tmp_path, fault)))
+    assert_verified(measure(tmp_path, *intel, *words, "rounds=2", patched(tmp_path, fault)))
     assert sorted(log.read_text().splitlines()) == ["host BY_HOST", "host NONE", "usm_host BY_HOST"]
 
 
@@ -128,4 +128,4 @@ def test_a_thread_that_an_earlier_cell_left_spinning_is_waited_for(tmp_path, int
             return honest(*arguments)
         measure.lay_out, sampling.warm_up = lay_out, warm_up
         """
-    assert measure(tmp_path, *intel, planted(tmp_path, fault)).status.tolist() == ["ok"]
+    assert measure(tmp_path, *intel, patched(tmp_path, fault)).status.tolist() == ["ok"]
