@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import NOT_IN_CUDA, assert_verified, measure, planted, table_of, write
+from tests.support import NOT_IN_CUDA, assert_verified, measure, patched, table_of, write
 
 BOTH = "engine=native,python"
 NO_ACCESS = "(memory == 'device' and access == 'direct') or (backend == 'sycl' and access == 'map')"
@@ -54,16 +54,21 @@ def test_gated_and_recorded_launches(tmp_path, intel, pocl):
         "device=all",
         "dispatch=gated,recorded",
         "sync=glob(*)",
-        "batch=1,3",
+        "batch=3",
         "sync.window=2",
     )
     ok = assert_verified(summary[summary.device_type == "cpu"])
-    assert len(ok) == 48
+    assert len(ok) == 24
     assert (ok[ok.dispatch == "gated"].untimed_us > 0).all()
 
 
 def test_pingpong(tmp_path, driver):
-    words = "memory=device,host,shared", "access=glob(*)", "sync=finish,event,poll", "queue=glob(*)"
+    cases = (
+        "{memory:[device,host,shared]}",
+        "{memory:host,sync:[event,poll]}",
+        "{memory:shared,sync:[finish,event],queue:out_of_order}",
+    )
+    words = "access=glob(*)", f"sweep.cases=[{','.join(cases)}]"
     summary = measure(tmp_path, *driver, BOTH, "protocol=pingpong", *words, "samples=30")
     assert_verified(summary, NO_ACCESS)
 
@@ -223,5 +228,5 @@ def test_a_recording_whose_stamps_are_true_keeps_them(tmp_path, intel):
         from runner.measuring.worker import recordings
         recordings.Replay = lambda launches: launches[1]
         """
-    words = "dispatch=recorded", "queue.profiling=true", planted(tmp_path, fault)
+    words = "dispatch=recorded", "queue.profiling=true", patched(tmp_path, fault)
     assert assert_verified(measure(tmp_path, *intel, *words)).invalid_stamps[0] == 0

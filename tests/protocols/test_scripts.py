@@ -13,14 +13,16 @@ from runner.script.steps import (
     Flush,
     Gate,
     Launch,
+    Map,
     Open,
     Poll,
+    Read,
     Receive,
     Send,
     Wait,
     calls_of,
 )
-from tests.support import plan, target, write
+from tests.support import plan, scripts, target, write
 
 
 def script_of(*words, folder=None):
@@ -43,6 +45,8 @@ def unawaited(steps, in_order):
             earlier[number] = [by_event[name] for name in step.after if name in by_event]
             earlier[number] += [n for n, s in pending.items() if in_order and s.queue == step.queue]
             pending[number], by_event[step.event] = step, number
+            if isinstance(step, Read | Map) and step.blocking:
+                complete([number])
         elif isinstance(step, Finish):
             complete([n for n, s in pending.items() if s.queue == step.queue])
         elif isinstance(step, Wait | Poll | Callback):
@@ -82,6 +86,15 @@ def test_launches_that_may_overlap_share_only_their_inputs():
 def test_a_round_trip_runs_from_the_request_to_the_reply(access):
     (lane,) = script_of("protocol=pingpong", f"access={access}").lanes
     assert (type(lane.timed[0]), type(lane.timed[-1])) == (Send, Receive)
+
+
+@pytest.mark.parametrize("queue", ["in_order", "out_of_order"])
+def test_a_round_trip_waits_for_every_command_before_it_takes_the_reply(queue):
+    ways = "access=glob(*)", "sync=finish,event,poll,callback", "memory=host,shared"
+    for script in scripts("protocol=pingpong", f"queue={queue}", *ways):
+        *steps, reply = script.lanes[0].timed
+        assert isinstance(reply, Receive)
+        assert not unawaited(steps, queue == "in_order")
 
 
 def test_a_graph_orders_a_write_after_the_reads_before_it(tmp_path):

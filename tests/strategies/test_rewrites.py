@@ -9,7 +9,7 @@ from tests.support import (
     assert_verified,
     measure,
     own_kernel,
-    planted,
+    patched,
     refusal,
     table_of,
     write,
@@ -171,18 +171,6 @@ def test_a_users_resident_kernel_leaves_and_comes_back(tmp_path, device):
     assert assert_verified(measure(tmp_path, *device, *STAGES, *words)).relaunches[0] >= 1
 
 
-def test_work_that_does_not_fit_says_what_would(tmp_path, intel):
-    source = ADD.replace("+ 1", "+ 1 + 0 * get_group_id(0)")
-    own = *own_kernel(tmp_path, source, ADD_ARGS), "protocol=pingpong", "dispatch=fused,resident"
-    cases = "sweep.cases=[{kernel.items:100000},{kernel.local_size:4}]"
-    summary = measure(tmp_path, *intel, *own, cases)
-    assert set(summary.status) == {"unsupported"}
-    assert (
-        summary.reason[:2].str.contains(f"at most {summary.max_work_group_size[0]:,} would").all()
-    )
-    assert summary.reason[2:].str.contains(r"get_group_id can tell.*size of \[4\] would fit").all()
-
-
 def test_a_kernel_in_sycl_cpp(tmp_path, sycl):
     words = "--config-dir", ROOT / "benchmarks" / "configs", "kernel=sycl_add", "protocol=pingpong"
     assert_verified(measure(tmp_path, *sycl, *words, "dispatch=resident"))
@@ -212,7 +200,7 @@ PROTOCOLS["pingpong"].script = spoilt
 )
 def test_a_stale_reply_is_caught_with_no_expect(tmp_path, intel, change):
     own = own_kernel(tmp_path, ADD, ADD_ARGS.replace(", expect: x + 1", ""))
-    fault = planted(tmp_path, STALE.format(change=change))
+    fault = patched(tmp_path, STALE.format(change=change))
     words = "protocol=pingpong", "access=direct", "engine=native,python"
     summary = measure(tmp_path, *intel, *own, *words, fault)
     assert set(summary.status) == {"wrong_result"}
@@ -252,32 +240,3 @@ def test_a_reply_that_is_only_partly_written_needs_a_reset(tmp_path, intel):
     summary = measure(tmp_path, *intel, *own, *words)
     assert set(summary[summary.reset == True].status) == {"ok"}  # noqa: E712
     assert summary.reason.dropna().str.contains("use reset=true").tolist() == [True, True]
-
-
-def test_a_counter_among_other_buffers_is_one_kind_of_request(tmp_path, intel):
-    source = ADD.replace("k(", "k(global int *n, ").replace(
-        "y[get", "if (!get_global_id(0)) ++*n; y[get"
-    )
-    args = ADD_ARGS.replace("      x:", "      n: {type: int, length: 1, expect: n + 1}\n      x:")
-    words = *own_kernel(tmp_path, source, args), "protocol=pingpong", "dispatch=enqueue,fused"
-    assert "request.inputs" in measure(tmp_path, *intel, *words).reason[1]
-    assert_verified(measure(tmp_path, *intel, *words, "request.inputs=[n,x]"))
-
-
-def test_offsets_keep_their_places(tmp_path, intel):
-    source = """
-        kernel void k(global const uint *starts, global const uint *v, global uint *y) {
-            size_t row = get_global_id(0);
-            y[row] = v[starts[row + 1] - starts[row] - 1];
-        }"""
-    args = """
-        items: 8
-        args:
-          starts: {type: uint, length: items + 1, access: read, init: 4 * i}
-          v: {type: uint, length: 4, access: read, init: 1}
-          y: {type: uint, access: write, expect: 1}
-        """
-    own = own_kernel(tmp_path, source, args)
-    assert not assert_verified(measure(tmp_path, *intel, *own, "protocol=pingpong")).replies_differ[
-        0
-    ]

@@ -231,3 +231,21 @@ def test_strategies_at_their_defaults_stay_out_of_ids(protocol):
     assert not plain.settings.keys() & {"access", "dispatch", "sync", "resident"}
     ids = [task.cell_id for task in plan(f"protocol={protocol}", "sync=finish,poll").tasks]
     assert ids[0] == plain.cell_id != ids[1]
+
+
+def test_offsets_keep_their_places(tmp_path):
+    source = """
+        kernel void k(global const uint *starts, global const uint *v, global uint *y) {
+            size_t row = get_global_id(0);
+            y[row] = v[starts[row + 1] - starts[row] - 1];
+        }"""
+    args = """
+        items: 8
+        args:
+          starts: {type: uint, length: items + 1, access: read, init: 4 * i}
+          v: {type: uint, length: 4, access: read, init: 1}
+          y: {type: uint, access: write, expect: 1}
+        """
+    own = own_kernel(tmp_path, source, args)
+    buffers = script(*own, "protocol=pingpong").buffers
+    assert not any(buffer.variation for buffer in buffers.values())

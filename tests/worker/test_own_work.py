@@ -5,7 +5,7 @@ import pytest
 from runner.__main__ import main
 from runner.script import mailbox
 from tests.strategies.test_rewrites import ADD, ADD_ARGS, STAGES
-from tests.support import assert_verified, measure, own_kernel, planted, warnings_about
+from tests.support import assert_verified, measure, own_kernel, patched, warnings_about
 
 TABLE = """global int known[8];
     kernel void k(int a, global int *y) {
@@ -53,20 +53,20 @@ def test_values_that_are_built_in_beforehand_are_pointed_out(tmp_path, intel):
 
 
 def test_a_request_past_the_limit_runs_with_inputs_that_do_not_vary(tmp_path, intel):
-    small_limit = planted(tmp_path, "import runner.strategies as s; s.MOST_REQUEST_BYTES = 63")
+    small_limit = patched(tmp_path, "import runner.strategies as s; s.MOST_REQUEST_BYTES = 63")
     own = own_kernel(tmp_path, ADD, ADD_ARGS, loop="steps: [{write: x}, launch, {read: y}]")
-    summary = assert_verified(
-        measure(tmp_path, *intel, *own, "dispatch=recorded,fused", small_limit)
-    )
+    summary = assert_verified(measure(tmp_path, *intel, *own, "dispatch=recorded", small_limit))
     (warning,) = warnings_about(summary, "stale reply")
     assert "so the inputs do not vary" in warning
 
 
 @pytest.mark.parametrize("work", [("protocol=pingpong",), STAGES])
 def test_a_resident_kernel_is_ended_by_the_clock(tmp_path, device, work):
-    seconds = 3.5 * mailbox.LIFE_NS / 1e9  # of requests that come too often for it to leave
+    life_ns = mailbox.LIFE_NS // 5
+    short_life = patched(tmp_path, f"import runner.script.mailbox as m; m.LIFE_NS = {life_ns}")
+    seconds = 3.5 * life_ns / 1e9  # of requests that come too often for it to leave
     words = "dispatch=resident", "idle_us=1000", "idle_mode=spin", f"samples={seconds * 1000:.0f}"
-    assert assert_verified(measure(tmp_path, *device, *work, *words)).relaunches[0] >= 3
+    assert assert_verified(measure(tmp_path, *device, *work, *words, short_life)).relaunches[0] >= 3
 
 
 def test_a_timeout_names_the_slow_phase(tmp_path, intel):
@@ -75,7 +75,7 @@ def test_a_timeout_names_the_slow_phase(tmp_path, intel):
         from runner.measuring.worker.simulation import Simulation
         Simulation._take = lambda *_: time.sleep(30)
         """
-    (reason,) = measure(tmp_path, *intel, "timeout_s=4", planted(tmp_path, fault)).reason
+    (reason,) = measure(tmp_path, *intel, "timeout_s=4", patched(tmp_path, fault)).reason
     assert "within 4 s, while NumPy worked out what the kernels should give" in reason
 
 

@@ -180,9 +180,12 @@ def test_a_fill_or_a_copy_vouches_for_no_kernel(predicted, after, is_telling, hi
 def test_many_passes_spoil_the_evidence_that_a_few_give(predicted, kind, formula, fault):
     args = f"items: 8\nargs: {{v: {{type: {kind}, init: 100 + i, expect: {formula}}}}}"
     for passes, due in ((3, None), (200, fault)):
-        prediction = predicted(f"{{repeat: {passes}, steps: [launch]}}, read: v", args=args)
+        steps = f"{{repeat: {passes}, steps: [launch]}}, read: v"
+        prediction = predicted(steps, args=args)
         assert prediction.fault_of(Output("k", "v"), ["v"]) == due
         assert prediction.is_telling == (due is None)
+        wrong = predicted(steps, args=args.replace(formula, f"({formula}) * 3"))
+        assert prediction.is_refuted(RightDevice(wrong), 0) == (due is None)
 
 
 def test_a_formula_is_unknown_only_if_it_names_unknown_numbers(predicted):

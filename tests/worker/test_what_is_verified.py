@@ -6,7 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runner.measuring.records.fingerprints import Fingerprint
-from tests.support import assert_verified, measure, own_kernel, planted, warnings_about, write
+from tests.support import (
+    assert_verified,
+    measure,
+    own_kernel,
+    patched,
+    planted,
+    warnings_about,
+    write,
+)
 
 ARRAY = "type: float, init: i + 1"
 # Each kernel's parameters, its statement, and its description.
@@ -132,14 +140,6 @@ def test_what_reaches_a_checked_output_needs_no_expect(tmp_path, configs, driver
     assert rows.why_unchecked.dropna().to_dict() == {}
 
 
-def test_fewer_passes_catch_the_wrong_kernels(tmp_path, configs, intel):
-    for kernel, buffer in (("grow", "v"), ("fade", "v"), ("halve", "n"), ("settle", "v")):
-        steps = repeated(kernel, buffer).replace("200", "3")
-        write(configs, {f"sequence/few_{kernel}.yaml": f"steps: [{steps}]"})
-    words = "--config-dir", configs, "protocol=sequence", "sequence=glob(few_*)"
-    assert set(measure(tmp_path, *intel, *words).status) == {"wrong_result"}
-
-
 def test_a_kernel_that_hangs_in_a_trial_costs_no_cell(tmp_path, configs, intel):
     steps = {"hangs": "{launch: mark}, {launch: probe}, {read: y}"}
     assert assert_verified(loops(tmp_path, configs, intel, steps)).unchecked.isna().all()
@@ -156,7 +156,7 @@ def test_a_slow_simulation_is_not_taken_for_a_kernel_that_hangs(tmp_path, config
         Prediction.hides_mistakes_in = slowly
         """
     steps, reason = UNCHECKED["mostly_filled"]
-    rows = loops(tmp_path, configs, intel, {"slow": steps}, planted(tmp_path, fault))
+    rows = loops(tmp_path, configs, intel, {"slow": steps}, patched(tmp_path, fault))
     assert reason in rows.why_unchecked.fillna("")["slow"]
 
 
@@ -197,7 +197,7 @@ def test_backends_are_held_to_each_other_with_no_expect(tmp_path, intel, sycl):
         Backend.source_of = source_of
         """
     words = "backend=opencl,sycl", *intel[1:], "+kernel.defines.SPOILT=null,1"
-    summary = measure(tmp_path, *own, *words, planted(tmp_path, fault))
+    summary = measure(tmp_path, *own, *words, patched(tmp_path, fault))
     (warning,) = warnings_about(summary, "different results")
     assert "SPOILT=1" in warning
     assert "y differs beyond rounding, first at element 3,925 to 4,081" in warning

@@ -7,9 +7,19 @@ import pytest
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
 from runner.analysis.work import by_work
+from runner.measuring.worker.measure import script_of
 from runner.script.steps import calls_of
-from tests.support import assert_verified, measure, plan, script, table_of, warnings_about, write
-from tests.synthetic import made_up_run
+from tests.support import (
+    assert_verified,
+    measure,
+    plan,
+    script,
+    table_of,
+    target,
+    warnings_about,
+    write,
+)
+from tests.synthetic import made_up, made_up_run
 
 KERNELS = {
     "kernel/once.cl": """
@@ -139,9 +149,8 @@ def test_sequences_that_move_different_amounts_are_not_ranked(tmp_path):
     assert sorted(map(len, by_work(Results([run]).ok))) == [1, 2]
 
 
-def test_every_way_to_serve_one_request_is_ranked_together(tmp_path, intel):
-    summary = measure(tmp_path, *intel, "protocol=pingpong", "dispatch=enqueue,resident")
-    assert len(by_work(results_of(summary).ok)) == 1
+def test_every_way_to_serve_one_request_is_ranked_together():
+    assert len(by_work(made_up(["protocol=pingpong", "dispatch=enqueue,resident"]).ok)) == 1
 
 
 def test_reset_gives_each_sample_fresh_data(tmp_path, driver, own):
@@ -168,16 +177,24 @@ def test_reset_at_its_default_stays_out_of_the_id():
     assert default == off != on
 
 
-def test_no_kernel_stands_in_for_the_users(tmp_path, intel, own):
-    summary = measure(
-        tmp_path, *intel, *own, "experiment=lowest_latency", "kernel=serve", "idle_us=0"
+def test_no_kernel_stands_in_for_the_users(own):
+    planned = plan("experiment=lowest_latency", "kernel=serve", "idle_us=0", folder=own[1])
+    for task in planned.tasks:
+        assert task.settings["kernel"]["name"] == "serve"
+        assert not task.config.kernel.local_size
+        if (task.backend.name, task.config.dispatch) == ("sycl", "gated"):
+            continue
+        made = script_of(task.config, target(planned, task))
+        assert [
+            call.kernel.entry for call in (made.as_written or made).calls() if not call.helper
+        ] == ["serve"]
+
+
+def test_a_resident_kernel_serves_any_kernel_and_size(tmp_path, intel, own):
+    cases = "sweep.cases=[{kernel:serve},{kernel.items:[1,64]}]"
+    assert_verified(
+        measure(tmp_path, *intel, *own, "protocol=pingpong", "dispatch=resident", cases)
     )
-    assert set(summary.kernel) == {"serve"}
-    assert summary.kernel_local_size.isna().all()
-    hinted = "queue_priority.notna() or queue_throttle.notna()"
-    assert_verified(summary, hinted)
-    words = "protocol=pingpong", "dispatch=resident", "kernel.items=1,64"
-    assert_verified(measure(tmp_path, *intel, *words))
 
 
 def test_a_round_trip_checks_the_kernels_other_outputs(tmp_path, intel, own):
