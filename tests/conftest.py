@@ -15,6 +15,7 @@ from runner.measuring.host.devices import list_devices
 from runner.programs import spirv
 from tests import lab
 from tests.forking import ForkServer, split_patch, without_test_name
+from tests.planning.caching import with_built_in_lists_made_once
 
 # `make test &` and nohup ignore these, which the commands that tests start and stop would inherit.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -138,6 +139,12 @@ def devices_listed_once():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(devices, "list_devices", remembered)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def built_in_lists_made_once():
+    with with_built_in_lists_made_once():
         yield
 
 

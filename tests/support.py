@@ -1,14 +1,11 @@
 """Ways to run the product as a user would."""
 
-import contextlib
-import functools
 import os
 import subprocess
 import sys
 import textwrap
 from dataclasses import replace
 from pathlib import Path
-from unittest import mock
 
 import pandas as pd
 import pytest
@@ -19,7 +16,6 @@ from runner.analysis.warnings import warnings
 from runner.backends.spec import DeviceInfo
 from runner.errors import UsageError
 from runner.measuring.worker.measure import script_of
-from runner.planning.folders import Folders
 from runner.planning.plan import make_plan
 from runner.strategies.base import Target
 from tests.forking import PATCH
@@ -36,20 +32,9 @@ def quickened(words):
     return [*map(str, words), *(word for word in QUICK if word.partition("=")[0] not in given)]
 
 
-_folders_read_once = functools.cache(Folders)
-
-
-def _planning(words):
-    """Most of a small plan is reading its folders, so the built-in one is read only once."""
-    if any("--config-dir" in word or ".yaml" in word for word in words):
-        return contextlib.nullcontext()
-    return mock.patch("runner.planning.plan.Folders", _folders_read_once)
-
-
 def measure(tmp_path, *words):
     number = len(list(tmp_path.glob("run*")))
-    with _planning(words := quickened(words)):
-        return runner.run([*words, f"output={tmp_path / f'run{number}'}"])
+    return runner.run([*quickened(words), f"output={tmp_path / f'run{number}'}"])
 
 
 def table_of(summary, name):
@@ -79,8 +64,7 @@ def start(*words, env=None):
 
 
 def plan(*words, folder=None):
-    with contextlib.nullcontext() if folder else _planning(words):
-        return make_plan(words, folder, multirun=True)
+    return make_plan(words, folder, multirun=True)
 
 
 def target(planned, task, **facts):
