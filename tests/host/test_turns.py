@@ -56,6 +56,8 @@ def test_nothing_takes_turns_alone_or_without_slices(tmp_path, intel):
 def test_lead_ins_are_discarded_and_every_row_is_a_sample(tmp_path, intel):
     fault = """
         from runner.measuring.engines.engine import Engine
+        from runner.measuring.worker import turns
+        turns.MOST_SAMPLING_S = 1000  # or a stall in the warm-up would keep a cell from its turns
         def fill(self, rows, honest=Engine.fill):
             honest(self, rows)[0, self.layout.columns["stop"]] += 10**10
             return rows
