@@ -18,6 +18,7 @@ from runner.errors import UsageError
 from runner.measuring.worker.measure import script_of
 from runner.planning.plan import make_plan
 from runner.strategies.base import Target
+from tests.forking import PATCH
 
 ROOT = Path(__file__).parent.parent
 RELEASED_FOLDERS = ("format_1", "format_1_second_release")  # in fixtures/, by 6c7abe2 and 80ab8e0
@@ -94,10 +95,15 @@ def write(folder, files):
     return folder
 
 
-def planted(tmp_path, code):
+def planted(tmp_path, code, prefix="fault"):
     """An override that runs `code` in each worker, to plant a fault there."""
-    folder = write(tmp_path / f"fault{abs(hash(code))}", {"sitecustomize.py": code})
+    folder = write(tmp_path / f"{prefix}{abs(hash(code))}", {"sitecustomize.py": code})
     return f"+env.PYTHONPATH={folder}:{os.getenv('PYTHONPATH', '')}".rstrip(":")
+
+
+def patched(tmp_path, code):
+    """The same at less cost, for code that may run after the imports and changes no listing."""
+    return planted(tmp_path, code, PATCH)
 
 
 def kept_rounds(folder):

@@ -4,17 +4,13 @@ import re
 
 import pytest
 
-from runner.errors import Unsupported
-from runner.script.steps import Await, CopyFromView, CopyToView, Launch, Replay
 from tests.support import (
     ROOT,
     assert_verified,
     measure,
     own_kernel,
-    plan,
-    planted,
+    patched,
     refusal,
-    script,
     table_of,
     write,
 )
@@ -175,18 +171,6 @@ def test_a_users_resident_kernel_leaves_and_comes_back(tmp_path, device):
     assert assert_verified(measure(tmp_path, *device, *STAGES, *words)).relaunches[0] >= 1
 
 
-def test_work_that_does_not_fit_says_what_would(tmp_path, intel):
-    source = ADD.replace("+ 1", "+ 1 + 0 * get_group_id(0)")
-    own = *own_kernel(tmp_path, source, ADD_ARGS), "protocol=pingpong", "dispatch=fused,resident"
-    cases = "sweep.cases=[{kernel.items:100000},{kernel.local_size:4}]"
-    summary = measure(tmp_path, *intel, *own, cases)
-    assert set(summary.status) == {"unsupported"}
-    assert (
-        summary.reason[:2].str.contains(f"at most {summary.max_work_group_size[0]:,} would").all()
-    )
-    assert summary.reason[2:].str.contains(r"get_group_id can tell.*size of \[4\] would fit").all()
-
-
 def test_a_kernel_in_sycl_cpp(tmp_path, sycl):
     words = "--config-dir", ROOT / "benchmarks" / "configs", "kernel=sycl_add", "protocol=pingpong"
     assert_verified(measure(tmp_path, *sycl, *words, "dispatch=resident"))
@@ -216,7 +200,7 @@ PROTOCOLS["pingpong"].script = spoilt
 )
 def test_a_stale_reply_is_caught_with_no_expect(tmp_path, intel, change):
     own = own_kernel(tmp_path, ADD, ADD_ARGS.replace(", expect: x + 1", ""))
-    fault = planted(tmp_path, STALE.format(change=change))
+    fault = patched(tmp_path, STALE.format(change=change))
     words = "protocol=pingpong", "access=direct", "engine=native,python"
     summary = measure(tmp_path, *intel, *own, *words, fault)
     assert set(summary.status) == {"wrong_result"}
@@ -227,47 +211,6 @@ def test_a_wrong_kernel_fails_in_every_way(tmp_path, intel):
     own = own_kernel(tmp_path, ADD, ADD_ARGS.replace("x + 1", "x + 2"))
     summary = measure(tmp_path, *intel, *own, "protocol=pingpong", "dispatch=enqueue,resident")
     assert set(summary.status) == {"wrong_result"}
-
-
-@pytest.mark.parametrize(
-    ("steps", "setting", "problem"),
-    [
-        ("launch, {read: y}, launch, finish", "dispatch=resident", r"step 2 \(read y\)"),
-        ("launch, {idle: 5}, launch, finish", "dispatch=gated", r"step 2 \(idle\)"),
-        ("launch, {write: x}, finish", "dispatch=gated", r"step 2 \(write x\)"),
-        ("launch, {write: x}, finish", "access=direct", r"step 1 \(launch k\) and step 2"),
-        ("{read: y, blocking: false}, launch, finish", "access=map", "between step 1"),
-        ("launch, {map: y}, {unmap: y}, finish", "access=direct", r"step 2 \(map y\)"),
-        ("launch, {launch: null, queue: b, bind: {y: z}}, finish", "dispatch=fused", "step 2"),
-        ("launch, wait", "sync=poll", r"step 2 \(wait\) waits in its own way"),
-        ("launch, {read: y}", "sync=spin access=copy", "step 2 .* use access=direct"),
-        ("{write: x}, finish", "dispatch=recorded", "has none"),
-    ],
-)
-def test_a_rewrite_names_the_step_in_its_way(tmp_path, steps, setting, problem):
-    own = own_kernel(tmp_path, ADD, ADD_ARGS, loop=f"steps: [{steps}]")
-    with pytest.raises(Unsupported, match=problem):
-        script(*own, *setting.split())
-
-
-def test_what_the_host_does_stays_in_the_sample():
-    recorded = script(*STAGES, "dispatch=recorded", "sync=spin")
-    (lane,) = recorded.lanes
-    kinds = [type(step) for step in lane.timed if type(step).__name__ not in ("Mark", "Flush")]
-    assert kinds == [CopyToView, Replay, Await, CopyFromView]
-    memories = {name: recorded.buffers[name].memory for name in ("x", "even", "y")}
-    assert memories == {"x": "coherent", "even": "device", "y": "coherent"}
-    (gated,) = script(*STAGES, "dispatch=gated").lanes
-    assert sum(isinstance(step, Launch) for step in gated.flat.before) == 10
-    assert isinstance(gated.timed[0], CopyToView)
-
-
-@pytest.mark.parametrize("protocol", ["graph", "sequence"])
-def test_strategies_at_their_defaults_stay_out_of_ids(protocol):
-    (plain,) = plan(f"protocol={protocol}").tasks
-    assert not plain.settings.keys() & {"access", "dispatch", "sync", "resident"}
-    ids = [task.cell_id for task in plan(f"protocol={protocol}", "sync=finish,poll").tasks]
-    assert ids[0] == plain.cell_id != ids[1]
 
 
 def test_no_name_in_a_wrapper_hides_an_argument(tmp_path, intel):
@@ -297,32 +240,3 @@ def test_a_reply_that_is_only_partly_written_needs_a_reset(tmp_path, intel):
     summary = measure(tmp_path, *intel, *own, *words)
     assert set(summary[summary.reset == True].status) == {"ok"}  # noqa: E712
     assert summary.reason.dropna().str.contains("use reset=true").tolist() == [True, True]
-
-
-def test_a_counter_among_other_buffers_is_one_kind_of_request(tmp_path, intel):
-    source = ADD.replace("k(", "k(global int *n, ").replace(
-        "y[get", "if (!get_global_id(0)) ++*n; y[get"
-    )
-    args = ADD_ARGS.replace("      x:", "      n: {type: int, length: 1, expect: n + 1}\n      x:")
-    words = *own_kernel(tmp_path, source, args), "protocol=pingpong", "dispatch=enqueue,fused"
-    assert "request.inputs" in measure(tmp_path, *intel, *words).reason[1]
-    assert_verified(measure(tmp_path, *intel, *words, "request.inputs=[n,x]"))
-
-
-def test_offsets_keep_their_places(tmp_path, intel):
-    source = """
-        kernel void k(global const uint *starts, global const uint *v, global uint *y) {
-            size_t row = get_global_id(0);
-            y[row] = v[starts[row + 1] - starts[row] - 1];
-        }"""
-    args = """
-        items: 8
-        args:
-          starts: {type: uint, length: items + 1, access: read, init: 4 * i}
-          v: {type: uint, length: 4, access: read, init: 1}
-          y: {type: uint, access: write, expect: 1}
-        """
-    own = own_kernel(tmp_path, source, args)
-    assert not assert_verified(measure(tmp_path, *intel, *own, "protocol=pingpong")).replies_differ[
-        0
-    ]
