@@ -16,6 +16,7 @@ NAMES = (
     "scale",
     "launchers",
     "calibration",
+    "history",
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -104,3 +104,4 @@ launcher:
   wait: true
 output: null
 question: null
+tags: null

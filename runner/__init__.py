@@ -1,6 +1,6 @@
 """launchlab. `run` and `load` are its whole public surface; every submodule is private."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -25,8 +25,14 @@ def run(
     return api.run(overrides, config_dir)
 
 
-def load(*folders: str | PathLike[str], table: str = "summary") -> "pandas.DataFrame":
-    """One table of one or more runs: summary, samples, events, rounds or provenance."""
+def load(
+    *folders: str | PathLike[str] | Iterable[str | PathLike[str]], table: str = "summary"
+) -> "pandas.DataFrame":
+    """One table of one or more runs: summary, samples, events, rounds or provenance.
+
+    Each of `folders` is a run, a folder of runs, or a list of those. A damaged run inside such a
+    folder is left out with a warning.
+    """
     from runner.cli import api
 
     return api.load(folders, table)

@@ -5,7 +5,8 @@ folder, for tests of commands and files.
 """
 
 import os
-from dataclasses import fields
+from dataclasses import fields, replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from runner.measuring.records.measurements import (
     ProfiledCommand,
 )
 from runner.measuring.records.requests import Selection
-from runner.measuring.records.runs import HostLog
+from runner.measuring.records.runs import GitState, HostLog
 from runner.measuring.wire import pack, unpack
 from runner.runs.store import columns, rows
 from runner.runs.store.description import new_run
@@ -108,6 +109,38 @@ def made_up_run(path, words, sample_us, configs=None, **options):
     return path
 
 
+def made_up_nights(path, nights, words, sample_us, drift=0.01, configs=None, each=None, seed=0):
+    """A folder with a run for each night, from the first of January on.
+
+    `sample_us` takes the night and a cell's config. `each` takes the night, and gives options for
+    `_measure`, further `words`, or a `commit`. It is called before that night's run is planned.
+    """
+    generator, plans = np.random.default_rng(seed), {}
+    for night in range(nights):
+        options = dict(each(night)) if each else {}
+        more, commit = options.pop("words", []), options.pop("commit", None)
+        if each or not plans:
+            plans[0] = plan(*words, *more, folder=configs)
+        planned = replace(plans[0], output=str(path / f"night-{night:03}"))
+
+        def cost(config, night=night):
+            length = sample_us(night, config)
+            return length if isinstance(length, str) else length * generator.lognormal(0, drift)
+
+        hosts, results = {}, []
+        for host in options.pop("hosts", ["lab"]):
+            logs, measured = _measure(planned, cost, seed=generator, host=host, **options)
+            hosts, results = hosts | logs, results + measured
+        started = datetime(2026, 1, 1, 2, tzinfo=UTC) + timedelta(days=night)
+        with create_folder(planned) as folder:
+            folder.run = replace(folder.run, started=started.isoformat(), git=GitState(commit))
+            folder.hosts = hosts
+            folder.keep(results)
+            folder.write_provenance()
+            folder.write_summary()
+    return path
+
+
 class RunInMemory(StoredRun):
     """It has no files, so there is nothing to audit."""
 
@@ -125,7 +158,7 @@ class RunInMemory(StoredRun):
                 self._measured.append((result.measurement, keys))
         schema = pa.schema([*columns.ROUNDS, *timed_columns(planned, "us")])
         rounds, settings = columns.table_of(rounds, schema), settings_table(planned)
-        summary = summary_table(planned, run.run_id, hosts, settings, rounds, self.sample_times())
+        summary = summary_table(planned, run, hosts, settings, rounds, self.sample_times())
         provenance = provenance_table(run, hosts)
         self._tables = {"rounds": rounds, "summary": summary, "provenance": provenance}
 

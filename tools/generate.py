@@ -126,11 +126,13 @@ def all_keys():
 
 def summary_columns():
     kinds = {arrow: python.__name__ for python, arrow in TYPES.items()}
+    kinds[columns.MOMENT] = "datetime"
     fields = (*columns.SUMMARY, *built_in_keys().values())
     # The analysis keeps the whole settings apart, since they are large.
     lines = [f"    {f.name}: {kinds[f.type]} | None\n" for f in fields if f.name != "settings"]
     return (
-        '"""Made by `make generated`, from the store\'s columns and the config\'s keys."""\n\n\n'
+        '"""Made by `make generated`, from the store\'s columns and the config\'s keys."""\n\n'
+        "from datetime import datetime\n\n\n"
         "class SummaryColumns:\n"
         '    """The type of each column that any summary may have."""\n\n'
     ) + "".join(lines)

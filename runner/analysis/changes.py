@@ -13,11 +13,11 @@ from runner.analysis.results import DATA_FILES, Results
 from runner.analysis.rows import Row
 from runner.analysis.table import Table
 from runner.measuring.host.variables import DEBUG_SWITCH, needs_debug_keys
-from runner.runs.store.settings import by_name
+from runner.planning.cells.schema import by_name
 from runner.settings.inputs.files import STORED_NAME
 from runner.settings.keys import trees
 
-ALWAYS_DIFFERENT = ("run_id", "started", "format_version", "command", "question", "notes")
+ALWAYS_DIFFERENT = ("run_id", "started", "format_version", "command", "question", "notes", "tags")
 MOST_LETTERS, HASH_LETTERS = 200, 8  # of a value, and of a stored file's name
 MOST_DIFFS, MOST_UNFOLDED = 5, 3
 Values = defaultdict[str, set[str]]
@@ -30,6 +30,12 @@ class Difference:
     key: str
     old: str
     new: str
+
+    @property
+    def is_of_sources(self) -> bool:
+        """Whether both sides are stored files of a kernel."""
+        are_files = all(map(STORED_NAME.fullmatch, (self.old, self.new)))
+        return self.key.endswith(".source") and are_files
 
 
 def _differences(before: Values, after: Values) -> list[Difference]:
@@ -53,7 +59,7 @@ def _reads_debug_keys(results: Results) -> bool:
     )
 
 
-def _provenance_changes(old: Results, new: Results) -> list[Difference]:
+def provenance_changes(old: Results, new: Results) -> list[Difference]:
     changes = _differences(_provenance(old), _provenance(new))
     # Not every release has recorded the effort.
     changes = [d for d in changes if (d.old and d.new) or not d.key.startswith("effort.")]
@@ -99,7 +105,7 @@ def _folded(before: Values, after: Values) -> tuple[Values, Values]:
     return folded(before, after), folded(after, before)
 
 
-def _setting_changes(old: Results, new: Results, cells: list[Sides]) -> list[Difference]:
+def setting_changes(old: Results, new: Results, cells: list[Sides]) -> list[Difference]:
     """Between the cells that were compared across an edit, and those that have no counterpart."""
     edited = [(a[:1], b[:1]) for a, b in cells if a and b and a[0].cell_id != b[0].cell_id]
     only_old = [olds[0] for olds, news in cells if not news]
@@ -118,7 +124,7 @@ def _setting_changes(old: Results, new: Results, cells: list[Sides]) -> list[Dif
     ]
 
 
-def _short(value: str) -> str:
+def short(value: str) -> str:
     text = STORED_NAME.sub(lambda name: f"file {name[0][:HASH_LETTERS]}", shown(value))
     return text if len(text) <= MOST_LETTERS else f"{text[:MOST_LETTERS]}…"
 
@@ -130,14 +136,9 @@ def _diff_command(old: Results, new: Results, change: Difference) -> str:
 
 
 def what_changed(old: Results, new: Results, cells: list[Sides]) -> Table | None:
-    differences = _setting_changes(old, new, cells) + _provenance_changes(old, new)
-    body = [[shown(change.key), _short(change.old), _short(change.new)] for change in differences]
-    sources = [
-        change
-        for change in differences
-        if change.key.endswith(".source")
-        and all(map(STORED_NAME.fullmatch, (change.old, change.new)))
-    ]
+    differences = setting_changes(old, new, cells) + provenance_changes(old, new)
+    body = [[shown(change.key), short(change.old), short(change.new)] for change in differences]
+    sources = [change for change in differences if change.is_of_sources]
     commands = dict.fromkeys(_diff_command(old, new, change) for change in sources)
     notes = [Finding(Tag.COMMAND, f"  {command}") for command in commands][:MOST_DIFFS]
     return Table("What changed", ["", "old", "new"], body, 3, notes) if differences else None

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from runner.analysis.contrasts import DERIVED, LOOPS, SIZES
+from runner.analysis.contrasts import DERIVED, SIZES
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row, distinct, grouped, present
 from runner.analysis.statistics import Ratio, Verdict, usual_drift, verdicts, welch
-from runner.analysis.work import problem_size
 from runner.planning.cells.identity import canonical
+from runner.planning.cells.series import NAMED_BY_A_FILE, outline
 from runner.settings.inputs.files import STORED_NAME
 
 # Tried in turn, so that a cell is compared with itself on the same device wherever it can be.
@@ -20,9 +20,6 @@ LIKENESS = (
     ("device_type",),
     (),
 )
-# What an edit between two runs may change, while the cell is still the same one to its user.
-OWN_FILES = ("kernel", *LOOPS)
-EDITABLE = (*OWN_FILES, "kernels", "env")
 REGRESSIONS = (Verdict.SLOWER, Verdict.NEWLY_FAILS)
 DOUBTS = (Verdict.INCONCLUSIVE, Verdict.MISSING, Verdict.STILL_FAILS)
 Cells = dict[str, list[Row]]
@@ -71,7 +68,7 @@ def _match(old: list[Row], new: list[Row]) -> Iterator[tuple[Row | None, Row | N
 
 
 def _subject(row: Row) -> Subject:
-    return row.values(("protocol", *OWN_FILES))
+    return row.values(("protocol", *NAMED_BY_A_FILE))
 
 
 def _swept(results: Results) -> defaultdict[Subject, set[str]]:
@@ -112,10 +109,8 @@ def counterparts(old: Results, new: Results, across_keys: bool = False) -> Itera
         subject = _subject(row)
         return subject, *row.values(sorted(old_sweep[subject] & new_sweep[subject]))
 
-    def outline(results: Results, row: Row) -> object:
-        settings = results.settings_of(row)
-        fixed = {key: value for key, value in settings.items() if key not in EDITABLE}
-        return canonical(fixed), problem_size(settings), swept_in_either(results, row)
+    def less_edits(results: Results, row: Row) -> object:
+        return outline(results.settings_of(row)), swept_in_either(results, row)
 
     def pairs(identity: Identity, olds: Cells, news: Cells) -> list[tuple[str, str]]:
         groups: defaultdict[object, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
@@ -127,7 +122,7 @@ def counterparts(old: Results, new: Results, across_keys: bool = False) -> Itera
     before, after = (grouped(results.rows, lambda row: row.cell_id) for results in (old, new))
     # So loose a likeness must be unique among all the cells, and not only among those left over.
     loose = pairs(swept_in_both, before, after) if across_keys else []
-    identities = [whole, less_files, outline]
+    identities = [whole, less_files, less_edits]
     for identity in [*identities, swept_in_either] if across_keys else identities:
         for first, second in pairs(identity, before, after):
             yield before.pop(first), after.pop(second)

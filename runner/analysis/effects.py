@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from runner.analysis.contrasts import PLACE, alike, fastest, label, shown
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.overrides import override
-from runner.analysis.rows import MeasuredRow
+from runner.analysis.rows import MeasuredRow, by_work
 from runner.analysis.statistics import Verdict, holm, verdicts
 from runner.analysis.wording import Narrator, against
-from runner.analysis.work import by_work
 from runner.protocols.base import View
 
 Pair = tuple[MeasuredRow, MeasuredRow]

@@ -73,6 +73,14 @@ class Tag(Enum):
     LEFT_OUT = auto()
     SHELL_VARIABLE = auto()
 
+    # What a history of runs comes to.
+    STEP = auto()
+    ODD_RUN = auto()
+    LATEST_DIFFERS = auto()  # it is too early to tell a step from an odd run
+    BEGAN_TO_FAIL = auto()
+    WORKS_AGAIN = auto()
+    STEADY = auto()
+
     # Only under a table.
     CAPTION = auto()  # how to read it
     DEVICE = auto()

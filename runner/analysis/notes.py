@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from runner.analysis.contrasts import by_device, shown
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.ranking import Ranking
-from runner.analysis.rows import MeasuredRow, Row
+from runner.analysis.rows import MeasuredRow, Row, by_work
 from runner.analysis.statistics import Ratio
 from runner.analysis.studies import PingPong
 from runner.analysis.wording import AGREEING, departure, device_and_driver
-from runner.analysis.work import by_work
 
 MOST_REASONS = 5
 

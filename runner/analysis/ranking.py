@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from runner.analysis.contrasts import cost, fastest, figure, label, varying
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results, by_protocol
-from runner.analysis.rows import MeasuredRow
+from runner.analysis.rows import MeasuredRow, by_work
 from runner.analysis.statistics import Ratio
 from runner.analysis.wording import Narrator, caveat
-from runner.analysis.work import by_work
 
 MOST_RANKINGS = 12
 NOTABLY_UNTIMED = 0.25  # untimed work, as a share of a sample

@@ -17,10 +17,10 @@ from runner.analysis.masking import Mask
 from runner.analysis.overrides import settings_in
 from runner.analysis.rows import AnyRow, Key, MeasuredRow, Row, distinct, grouped, row_of
 from runner.analysis.statistics import STOPPING_ALLOWANCE, Ratio, holm, paired, usual_drift, welch
-from runner.analysis.work import work_of
 from runner.measuring.records.fingerprints import Fingerprint, from_text
 from runner.planning.cells.identity import ADDED, with_added_defaults
 from runner.planning.cells.secrets import secret_values
+from runner.planning.cells.work import work_of
 from runner.protocols.base import View
 from runner.runs.store.settings import column_name
 from runner.runs.store.stored import StoredRun

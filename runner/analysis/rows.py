@@ -123,6 +123,10 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return groups
 
 
+def by_work(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
+    return list(grouped(rows, lambda row: row.work).values())
+
+
 def distinct(rows: Iterable[Row], columns: Collection[str]) -> int:
     """How many of the rows these columns tell apart."""
     return len({row.values(columns) for row in rows})

@@ -73,7 +73,7 @@ class Ratio:
         """Widened so that it holds although it was picked from `count` comparisons."""
         if not self.error:
             return self
-        widened = _ratio(math.log(self.value), self.error, self.freedom, count)
+        widened = from_log(math.log(self.value), self.error, self.freedom, count)
         return replace(widened, quotient=self.quotient)
 
     def __str__(self) -> str:
@@ -83,7 +83,8 @@ class Ratio:
         return f"{self.value:.{digits}f}× [{self.low:.{digits}f}, {self.high:.{digits}f}]"
 
 
-def _ratio(mean: float, error: float, freedom: float, count: int = 1) -> Ratio:
+def from_log(mean: float, error: float, freedom: float, count: int = 1) -> Ratio:
+    """From the mean and the standard error of its logarithm. `count` is as for `Ratio.among`."""
     if error == 0:  # a coarse clock: nothing is known of the spread
         return Ratio(math.exp(mean))
     reach = min(float(stdtrit(freedom, 1 - ALPHA / 2 / count)) * error, 100)
@@ -98,7 +99,7 @@ def paired(top: Rounds, bottom: Rounds, *, allowance: float = 1) -> Ratio:
         return welch(top, bottom)
     logs = np.log([top[number] / bottom[number] for number in shared])
     error = allowance * logs.std(ddof=1) / math.sqrt(len(logs))
-    return _ratio(logs.mean(), error, len(logs) - 1)
+    return from_log(logs.mean(), error, len(logs) - 1)
 
 
 def trimmed(top: Rounds, bottom: Rounds) -> Ratio:
@@ -108,7 +109,7 @@ def trimmed(top: Rounds, bottom: Rounds) -> Ratio:
         return paired(top, bottom)
     kept = logs[cut:-cut]
     squares = np.clip(logs, kept[0], kept[-1]).var() * len(logs)
-    return _ratio(kept.mean(), math.sqrt(squares / len(kept) / (len(kept) - 1)), len(kept) - 1)
+    return from_log(kept.mean(), math.sqrt(squares / len(kept) / (len(kept) - 1)), len(kept) - 1)
 
 
 def usual_drift(*device_types: str) -> float:
@@ -125,7 +126,7 @@ def welch(top: Rounds, bottom: Rounds, drift: float | None = None) -> Ratio:
     variances = [x.var(ddof=1) * (1 / len(x) + share**2) for x in logs]
     total = sum(variances) + 2 * floor**2
     weights = sum(v**2 / (len(x) - 1) for v, x in zip(variances, logs, strict=True))
-    return _ratio(mean, math.sqrt(total), total**2 / weights if weights else math.inf)
+    return from_log(mean, math.sqrt(total), total**2 / weights if weights else math.inf)
 
 
 def holm(ratios: Sequence[Ratio]) -> list[bool]:

@@ -1,5 +1,7 @@
 """Made by `make generated`, from the store's columns and the config's keys."""
 
+from datetime import datetime
+
 
 class SummaryColumns:
     """The type of each column that any summary may have."""
@@ -74,6 +76,10 @@ class SummaryColumns:
     invalid_stamps: int | None
     relaunches: int | None
     power_state: str | None
+    started: datetime | None
+    git_commit: str | None
+    tags: str | None
+    series_id: str | None
     backend: str | None
     device: str | None
     device_match: str | None

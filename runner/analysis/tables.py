@@ -22,10 +22,9 @@ from runner.analysis.contrasts import (
 from runner.analysis.notes import driver_notes, overhead_notes, ranking_notes, verification_notes
 from runner.analysis.ranking import Ranking, rankings
 from runner.analysis.results import Results, by_protocol
-from runner.analysis.rows import MeasuredRow, distinct, grouped, present
+from runner.analysis.rows import MeasuredRow, by_work, distinct, grouped, present
 from runner.analysis.table import Table, naming_of
 from runner.analysis.wording import device_and_driver, listed, pause_of, time_unit
-from runner.analysis.work import by_work
 from runner.protocols.base import HOST_COPY_KEYS, View
 from runner.script.layout import USERS_MARK
 

@@ -1,6 +1,7 @@
 """What `runner.run` and `runner.load` do."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -11,8 +12,11 @@ from runner.cli.progress import progress_display
 from runner.errors import UsageError, suggest
 from runner.planning.plan import make_plan
 from runner.runs.schedule import sweep
+from runner.runs.store.discovery import runs_under
 from runner.runs.store.settings import settings_table
 from runner.runs.store.stored import TABLES, StoredRun
+
+Folder = str | PathLike[str]
 
 
 def run(overrides: Sequence[str], config_dir: str | PathLike[str] | None) -> pd.DataFrame:
@@ -39,17 +43,29 @@ def run(overrides: Sequence[str], config_dir: str | PathLike[str] | None) -> pd.
     return summary
 
 
-def load(folders: Sequence[str | PathLike[str]], table: str) -> pd.DataFrame:
+def load(given: Sequence[Folder | Iterable[Folder]], table: str) -> pd.DataFrame:
     if table not in TABLES:
         raise UsageError(f"there is no table {table!r}. {suggest(table, TABLES)}")
+    lists = ([item] if isinstance(item, str | PathLike) else item for item in given)
+    folders = [folder for listed in lists for folder in listed]
     if not folders or (folders[-1] in TABLES and not Path(folders[-1]).exists()):
         raise UsageError(
             'Name one or more folders, and the table by keyword: load(DIR, table="samples").'
         )
-    runs = [StoredRun(Path(folder).expanduser()) for folder in folders]
+    named = [Path(folder).expanduser() for folder in folders]
     frames: dict[object, pd.DataFrame] = {}
-    for stored in runs:
-        frame = stored.table(table).to_pandas()
+    refusals = []
+    for folder in runs_under(named):
+        try:
+            frame = StoredRun(folder).table(table).to_pandas()
+        except UsageError as refusal:
+            if folder in named:
+                raise
+            refusals.append(refusal)
+            warnings.warn(f"{folder} is left out: {refusal}", stacklevel=3)
+            continue
         # A run that is named twice, or beside its copy, counts once.
         frames.setdefault(frame.run_id[0] if len(frame) else None, frame)
+    if not frames:
+        raise refusals[0]
     return pd.concat(frames.values(), ignore_index=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from runner.errors import UsageError, suggest
+from runner.settings.keys.numerals import to_share
 
 HELP = """\
 launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device and back.
@@ -19,6 +20,7 @@ launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device
   launchlab report DIR...           write an HTML report, with Markdown, CSV and a trace
   launchlab compare OLD NEW         find regressions; exits with 1 if there is one
       --rerun                       measure both again, taking turns, for a verdict
+  launchlab history DIR...          follow each cell through many runs: when it changed, and why
   launchlab export RUN -o DIR       write the fastest cell as a C or C++ program
 
 `python -m runner` is the same command. Start with:  launchlab -m sync=finish,flush batch=1,8,64
@@ -35,7 +37,7 @@ Main keys, default first (docs/config.md has them all):
   queue      in_order out_of_order; queue.count=1, queue.profiling=false
   batch=1    idle_us=0    reset=false    engine=native|python    +env.NAME=VALUE    label=TEXT
   threads=1  load=none|cpu|memory|device    host_memory=pageable|pinned    host_offset=0
-  rounds=10  samples=N    timeout_s=60    output=DIR    dry_run=true
+  rounds=10  samples=N    timeout_s=60    output=DIR    dry_run=true    tags=[WORD,...]
   precision=2%    max_time_s=300    limit.median_us=N    limit.p99_us=N
   launcher   local ssh slurm
   experiment {experiment}
@@ -52,7 +54,7 @@ Flags:
 
 Exit status: 0 measured, 1 a cell failed, is over its limit or none was measured, 2 bad input.
 """
-COMMANDS = ("devices", "check", "new", "resume", "report", "compare", "export")
+COMMANDS = ("devices", "check", "new", "resume", "report", "compare", "history", "export")
 FLAGS = ("--multirun", "--config-dir", "--cfg", "--info", "--help", "--version")
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
@@ -62,6 +64,12 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}. See `{self.prog} --help`.")
+
+
+def percentage(flag: str, text: str) -> float:
+    if (share := to_share(text)) is None:
+        raise UsageError(f"{flag}: {text!r} is not clearly a percentage. Write it as in 5%.")
+    return share
 
 
 def parse(words: list[str]) -> argparse.Namespace:

@@ -13,8 +13,8 @@ from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.analysis.table import Table
 from runner.analysis.verdicts import Verdicts
-from runner.cli import where
-from runner.cli.arguments import Parser
+from runner.cli import files, where
+from runner.cli.arguments import Parser, percentage
 from runner.cli.output import show_table, show_verdicts
 from runner.cli.progress import progress_display
 from runner.cli.rerun import shells_of, steered
@@ -24,16 +24,9 @@ from runner.planning.cells.tasks import Comparison
 from runner.report.exports import markdown_table
 from runner.report.repeating import comparison_recipe
 from runner.runs.schedule import sweep
-from runner.settings.keys.numerals import to_share
 from runner.settings.keys.reading import read_value
 
 RERUN_S = 50
-
-
-def _percentage(flag: str, text: str) -> float:
-    if (share := to_share(text)) is None:
-        raise UsageError(f"{flag}: {text!r} is not clearly a percentage. Write it as in 5%.")
-    return share
 
 
 def _read(folder: Path, host: str | None) -> Results:
@@ -84,7 +77,7 @@ def _picked(old: Results, new: Results, cells: list[Sides], conditions: list[str
     """A condition that either side of a cell meets picks both."""
     if not conditions:
         return cells
-    rows = where.matching(new, [*old.rows, *new.rows], conditions)
+    rows = where.matching(new.columns, [*old.rows, *new.rows], conditions)
     met = {row.key for row in rows}
 
     def narrowed(side: list[Row]) -> list[Row]:
@@ -92,16 +85,6 @@ def _picked(old: Results, new: Results, cells: list[Sides], conditions: list[str
 
     picked = (sides for sides in cells if any(row.key in met for row in (*sides[0], *sides[1])))
     return [(narrowed(olds), narrowed(news)) for olds, news in picked]
-
-
-def _append(file: Path, lines: list[str]) -> None:
-    try:
-        with file.open("a", encoding="utf-8") as stream:
-            stream.writelines(f"{line}\n" for line in lines)
-    except OSError as error:
-        raise UsageError(
-            f"--markdown: cannot write {file}: {error.strerror}. Check the path."
-        ) from None
 
 
 def _as_markdown(outcome: Verdicts, edits: Table | None) -> list[str]:
@@ -145,8 +128,8 @@ def _read_flags(words: list[str]) -> argparse.Namespace:
     given = _parser().parse_args(words)
     _check_flags(given)
     given.words = words
-    given.threshold = _percentage("--threshold", given.threshold)
-    given.drift = _percentage("--drift", given.drift) if given.drift else None
+    given.threshold = percentage("--threshold", given.threshold)
+    given.drift = percentage("--drift", given.drift) if given.drift else None
     given.max_time_s = read_value(FIELDS["max_time_s"], given.max_time_s or RERUN_S, "--max-time-s")
     return given
 
@@ -155,7 +138,9 @@ def main(words: list[str]) -> int:
     given = _read_flags(words)
     old, new = _read(given.old, given.old_host), _read(given.new, given.new_host)
     if given.markdown:
-        _append(given.markdown, [])  # so that a bad path is refused before any measuring
+        files.append_markdown(
+            given.markdown, []
+        )  # so that a bad path is refused before any measuring
     cells = _picked(old, new, list(counterparts(old, new, given.rerun)), given.where)
     if given.rerun:
         outcome, folder = _measured_again(old, new, cells, given)
@@ -168,5 +153,5 @@ def main(words: list[str]) -> int:
         print("Nothing changed in the provenance, the kernels or their settings.")
     show_verdicts(outcome, folder)
     if given.markdown:
-        _append(given.markdown, _as_markdown(outcome, edits))
+        files.append_markdown(given.markdown, _as_markdown(outcome, edits))
     return int(has_failed(outcome.changes, given.strict))

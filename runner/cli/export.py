@@ -29,7 +29,7 @@ def main(words: list[str]) -> int:
     )
     given = parser.parse_args(words)
     results = Results([given.run])
-    rows = _exportable(results, where.matching(results, results.rows, given.where))
+    rows = _exportable(results, where.matching(results.columns, results.rows, given.where))
     row = fastest(rows)
     try:
         program = write_program(_origin(row, given.run))

@@ -41,13 +41,19 @@ def _sentence(text: str, indent: int = 0) -> list[str]:
     return wrapped(text, width() - indent) if sys.stdout.isatty() else [text]
 
 
-def show_table(table: Table, most: int | None = MOST_ROWS) -> None:
+def show_table(
+    table: Table, most: int | None = MOST_ROWS, whole: str = "`launchlab report`"
+) -> None:
     rows = table.rows[: most and (table.rows_at_a_glance or most)]
     _show_title(table.title)
     print(*table_lines(table.header, rows, table.text_columns, width()), sep="\n")
     if len(rows) < len(table.rows):
-        print(f"... and {len(table.rows) - len(rows):,} more rows, which `launchlab report` has.")
-    for note in table.notes:
+        print(f"... and {len(table.rows) - len(rows):,} more rows, which {whole} has.")
+    show_notes(table.notes)
+
+
+def show_notes(notes: Sequence[Finding]) -> None:
+    for note in notes:
         print(*([note] if note.tag is Tag.COMMAND else _sentence(note.text)), sep="\n")
 
 

@@ -1,10 +1,9 @@
 """`--where KEY=VALUE...`, which picks cells of a run."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from runner.analysis.contrasts import shown
-from runner.analysis.results import Results
 from runner.analysis.rows import Row
 from runner.errors import UsageError, suggest
 from runner.planning.cells.schema import FIELDS
@@ -32,25 +31,33 @@ def _equals(value: object, text: str) -> bool:
     return to_number(text) == value if isinstance(value, int | float) else value == text
 
 
-def _meets(value: object, wanted: str) -> bool:
+def _meets(column: str, value: object, wanted: str) -> bool:
+    if column == "tags" and isinstance(value, str):
+        return not {*value.split(",")}.isdisjoint(wanted.strip("[]").split(",")) or value == wanted
+    if column == "git_commit" and isinstance(value, str) and wanted:  # as git shortens it
+        return value.startswith(tuple(filter(None, wanted.split(","))))
     as_size = wanted.strip("[]").replace(" ", "").replace(",", "x")
     choices = [as_size] if wanted.startswith("[") else wanted.split(",")
     return any(_equals(value, text) for text in (wanted, *choices))
 
 
-def matching(results: Results, rows: Sequence[Row], conditions: Sequence[str]) -> list[Row]:
+def key_of(condition: str) -> str:
+    return condition.lstrip("+").partition("=")[0]
+
+
+def matching(columns: Collection[str], rows: Sequence[Row], conditions: Sequence[str]) -> list[Row]:
     """Raises UsageError for the first condition that leaves no cell."""
     left = list(rows)
     for condition in conditions:
-        key, has_value, wanted = condition.lstrip("+").partition("=")
+        key, (_, has_value, wanted) = key_of(condition), condition.partition("=")
         if not has_value:
             raise UsageError(f"--where: {condition!r} has no value. Write KEY=VALUE.")
-        name = key if key in results.columns else column_name(key)
-        if name not in results.columns:
-            known = [*(field.removesuffix(".name") for field in FIELDS), *results.columns]
-            raise UsageError(f"--where: this run has no key or column {key}. {suggest(key, known)}")
+        name = key if key in columns else column_name(key)
+        if name not in columns:
+            known = [*(field.removesuffix(".name") for field in FIELDS), *columns]
+            raise UsageError(f"--where: there is no key or column {key}. {suggest(key, known)}")
         seen = sorted({shown(row.value(name)) or "null" for row in left})
-        if not (left := [row for row in left if _meets(row.value(name), wanted)]):
+        if not (left := [row for row in left if _meets(name, row.value(name), wanted)]):
             listed = ", ".join(seen[:20]) + (", ..." if len(seen) > 20 else "")
             raise UsageError(
                 f"--where: no such cell has {key}={shown(wanted)}. Choose from {listed}."

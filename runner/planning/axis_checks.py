@@ -36,6 +36,8 @@ def check_axes(grids: list[Grid], may_sweep: bool, folders: Folders) -> None:
 
 
 def _check_may_be_swept(axis: Axis, may_sweep: bool) -> None:
+    if axis.key == "tags":  # a run has those of all its cells
+        return
     may_be_variable = axis.section in YIELDING and (may_sweep or axis.adds)
     if axis.section in (*EFFORT_KEYS, *RUN_KEYS) and not may_be_variable:
         raise BadKey(axis.key, NOT_SWEPT)

@@ -48,6 +48,7 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         command=_command_line(overrides, folders.user, command.is_multirun),
         precision=run.precision,
         output=run.config.output,
+        tags=run.tags(composer.interpolator.secrets),
         dry_run=run.config.dry_run,
         config_dir=str(folders.user) if folders.user else None,
         config_files=[str(file) for file in folders.user_files()],

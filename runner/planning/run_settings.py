@@ -11,21 +11,25 @@ from runner.settings.schema import Launcher
 
 
 class RunSettings:
-    """The first cell sets them, and the others must agree. Only questions may differ."""
+    """The first cell sets them, and the others must agree. Only questions and tags may differ."""
 
     def __init__(self, notes: set[str]) -> None:
         self.launcher = Launcher()
         self._notes = notes
         self._first: CellConfig | None = None
         self._questions: dict[str | None, str | None] = {}  # by experiment
+        self._tags: dict[str, None] = {}
 
     def add(self, draft: Draft, config: CellConfig) -> None:
         if self._first is None:
             self._first = config
             self.launcher = settle_launcher(config.launcher, draft, self._notes)
         self._questions.setdefault(draft.choices.get("experiment"), config.question)
+        self._tags |= dict.fromkeys(config.tags)
         for key in RUN_KEYS:
-            if key != "question" and getattr(config, key) != getattr(self._first, key):
+            if key not in ("question", "tags") and getattr(config, key) != getattr(
+                self._first, key
+            ):
                 problem = "differs between cells of one run. Set it on the command line."
                 raise BadKey(key, problem).found_in(draft.origin(key))
 
@@ -42,6 +46,13 @@ class RunSettings:
     def question(self, secrets: set[str]) -> str | None:
         """Those of all experiments. No cell holds them, so no report would mask a secret there."""
         text = " ".join(dict.fromkeys(filter(None, self._questions.values())))
-        for secret in filter(is_worth_hiding, secrets):
-            text = text.replace(secret, "(hidden)")
-        return text or None
+        return _without(secrets, text) or None
+
+    def tags(self, secrets: set[str]) -> tuple[str, ...]:
+        return tuple(_without(secrets, tag) for tag in self._tags)
+
+
+def _without(secrets: set[str], text: str) -> str:
+    for secret in filter(is_worth_hiding, secrets):
+        text = text.replace(secret, "(hidden)")
+    return text

@@ -9,6 +9,7 @@ from typing import Any
 
 from runner.errors import BadKey
 from runner.planning import grammar
+from runner.planning.cells.schema import YIELDING
 from runner.planning.folders import Folders
 from runner.settings.keys.fields import Field
 
@@ -43,7 +44,7 @@ def _read_lists(key: str, text: str, field: Field) -> list[list[str]] | None:
         return None
     if bracketed:
         raise BadKey(key, f"cannot read {text!r}. Put all of a list in one pair of brackets.")
-    return [parts]
+    return None if key in YIELDING else [parts]  # a variable of that name would be swept
 
 
 def _is_plain_text(text: str, field: Field | None, is_group: bool) -> bool:

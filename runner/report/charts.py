@@ -10,8 +10,7 @@ import matplotlib as mpl
 from runner.analysis import commands, studies
 from runner.analysis.contrasts import alike, varying
 from runner.analysis.results import Results, by_protocol
-from runner.analysis.rows import MeasuredRow, distinct, grouped
-from runner.analysis.work import by_work
+from runner.analysis.rows import MeasuredRow, by_work, distinct, grouped
 from runner.protocols.base import View
 from runner.report.command_charts import breakdown_chart, gantt_chart
 from runner.report.cost_charts import ranking_chart, tail_chart, trend_chart

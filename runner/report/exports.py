@@ -17,33 +17,33 @@ MOST_ROWS, MOST_PROBLEMS, MOST_CELLS, MOST_LETTERS = 300, 50, 10, 1000
 MARKUP = re.compile(r"[\\`*|<>&$~#@]|\](?=[(:\[])|(?<![^\W_])_|_(?![^\W_])")
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     return MARKUP.sub(lambda match: "\\" + match[0], shown(text))
 
 
-def markdown_table(table: Table) -> list[str]:
+def markdown_table(table: Table, heading: str = "##") -> list[str]:
     rule = ["---" if index < table.text_columns else "--:" for index in range(len(table.header))]
-    rows = [list(map(_plain, table.header)), rule, *(list(map(_plain, row)) for row in table.rows)]
-    notes = [line for note in table.notes for line in ("", _plain(note.text))]
+    rows = [list(map(plain, table.header)), rule, *(list(map(plain, row)) for row in table.rows)]
+    notes = [line for note in table.notes for line in ("", plain(note.text))]
     return [
         "",
-        f"## {_plain(table.title)}",
+        f"{heading} {plain(table.title)}",
         "",
         *(f"| {' | '.join(row)} |" for row in rows),
         *notes,
     ]
 
 
-def _shortened(table: Table) -> Table:
+def shortened(table: Table, whole: str = "the CSV file") -> Table:
     if len(table.rows) <= MOST_ROWS:
         return table
-    note = f"The first {MOST_ROWS} of {len(table.rows):,} rows; the CSV file has all."
+    note = f"The first {MOST_ROWS} of {len(table.rows):,} rows; {whole} has all."
     return replace(
         table, rows=table.rows[:MOST_ROWS], notes=[*table.notes, Finding(Tag.CAPTION, note)]
     )
 
 
-def _fenced(text: str, language: str) -> list[str]:
+def fenced(text: str, language: str) -> list[str]:
     """The fence is longer than any in the text, which therefore cannot close it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return ["", fence + language, text.removesuffix("\n"), fence]
@@ -52,8 +52,8 @@ def _fenced(text: str, language: str) -> list[str]:
 def _listings(title: str, listings: list[Listing]) -> list[str]:
     lines = ["", f"## {title}"] if listings else []
     for listing in listings:
-        lines += ["", _plain(listing.title)]
-        lines += [] if listing.text is None else _fenced(listing.text, listing.language)
+        lines += ["", plain(listing.title)]
+        lines += [] if listing.text is None else fenced(listing.text, listing.language)
     return lines
 
 
@@ -64,24 +64,24 @@ def as_markdown(contents: Contents) -> str:
     ]
     if contents.problems[MOST_PROBLEMS:]:
         problems.append("The CSV file has the remaining reasons.")
-    lines = [f"# {_plain(contents.title)}", "", _plain(contents.overview)]
+    lines = [f"# {plain(contents.title)}", "", plain(contents.overview)]
     for title, items in (
         ("Findings", contents.findings),
         ("Warnings", contents.warnings),
         ("Not measured", problems),
     ):
         lines += (
-            ["", f"## {title}", "", *(f"- {_plain(str(item))}" for item in items)] if items else []
+            ["", f"## {title}", "", *(f"- {plain(str(item))}" for item in items)] if items else []
         )
     for table in contents.tables:
-        lines += markdown_table(_shortened(table))
+        lines += markdown_table(shortened(table))
     lines += _listings("Kernel source", contents.sources)
     lines += _listings("Resolved config", contents.configs)
     lines += markdown_table(contents.swept) if contents.swept else []
     lines += ["", "## To repeat it"]
     for run, recipe in contents.recipes.items():
-        lines += ["", f"### {_plain(run)}"] if len(contents.recipes) > 1 else []
-        lines += ["", _plain(recipe.instructions), *_fenced(recipe.script or recipe.command, "sh")]
+        lines += ["", f"### {plain(run)}"] if len(contents.recipes) > 1 else []
+        lines += ["", plain(recipe.instructions), *fenced(recipe.script or recipe.command, "sh")]
     return "\n".join([*lines, *markdown_table(contents.provenance), ""])
 
 

@@ -12,9 +12,8 @@ from runner.analysis.pairs import side_of
 from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row, grouped
 from runner.analysis.table import Table
-from runner.planning.cells.schema import EFFORT_KEYS
+from runner.planning.cells.schema import EFFORT_KEYS, by_name
 from runner.report.runs import Run
-from runner.runs.store.settings import by_name
 
 MOST_IN_A_TITLE, MOST_VALUES, MOST_SOURCES, MOST_CONFIGS = 3, 12, 12, 6
 MOST_LETTERS = 200_000  # of all sources together

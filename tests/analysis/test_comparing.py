@@ -164,7 +164,7 @@ def test_swept_data_files_keep_their_names_across_an_edit(tmp_path):
     edits = {"kernel/by.h": "// Edited", "../data/b.csv": "3\n" * 64}
     old, new = before_and_after(tmp_path, edits, [word], [word])
     assert tally(old, new) == {"slower": 4}
-    assert len(matching(new, new.rows, [word.partition(",")[0]])) == 2
+    assert len(matching(new.columns, new.rows, [word.partition(",")[0]])) == 2
 
 
 def test_a_loop_is_not_named_after_a_kernel_that_it_never_launches(tmp_path):

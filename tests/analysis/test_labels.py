@@ -98,7 +98,7 @@ def test_labels_also_pick_cells(configs):
     labels = [label(row, varying(results, results.ok)) for row in results.ok]
     assert labels[0] == "kernel.local_size='[8,8]' +env.A=1"
     for row, text in zip(results.ok, labels, strict=True):
-        assert matching(results, results.ok, through_a_shell(text)) == [row]
+        assert matching(results.columns, results.ok, through_a_shell(text)) == [row]
 
 
 def test_a_short_label_names_a_return_to_zero(configs):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from runner.analysis.results import Results
+from runner.analysis.rows import by_work
 from runner.analysis.tables import result_tables
-from runner.analysis.work import by_work
 from runner.measuring.worker.measure import script_of
 from runner.script.steps import calls_of
 from tests.support import (

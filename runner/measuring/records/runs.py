@@ -8,7 +8,7 @@ from runner.measuring.records.requests import Selection
 
 @dataclass(frozen=True)
 class GitState:
-    """Of the user's config folder, if it is in a repository."""
+    """Of the user's config folder, or else the working folder, if that is in a repository."""
 
     commit: str | None = None
     dirty: bool | None = None
@@ -28,6 +28,7 @@ class RunInfo:
     effort: dict[str, str] = field(default_factory=dict)  # the values that those keys have
     question: str | None = None
     data_files: dict[str, str] = field(default_factory=dict)  # as written, by stored name
+    tags: str | None = None  # between commas
 
 
 @dataclass

@@ -1,5 +1,7 @@
 """Limits and rules that involve more than one key."""
 
+import re
+
 from runner.errors import BadKey
 from runner.planning.cells.schema import CellConfig
 from runner.protocols import PROTOCOLS
@@ -14,6 +16,10 @@ def check_config(config: CellConfig) -> None:
     if config.precision is not None and not to_share(config.precision):
         problem = f"{config.precision!r} is not clearly a percentage above 0"
         raise BadKey("precision", f"{problem}. Write it as in 2%.")
+    if (
+        tag := next((tag for tag in config.tags if not re.fullmatch(r"[^\s,]+", tag)), None)
+    ) is not None:
+        raise BadKey("tags", f"{tag!r} is not one word. Write a list, as in tags=[nightly,v2].")
     commands = PROTOCOLS[config.protocol.name].check(config)
     if config.queue.profiling and (config.samples or 0) * commands > MAX_SAMPLES:
         problem = f"would profile over {MAX_SAMPLES:,} commands, which is the limit"

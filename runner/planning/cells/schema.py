@@ -7,6 +7,7 @@ from runner import backends
 from runner.protocols import PROTOCOLS
 from runner.settings.keys.fields import Field, field_at, fields_of, key, walk_fields
 from runner.settings.keys.limits import MAX_ROUNDS, MAX_SAMPLES
+from runner.settings.keys.trees import Tree
 from runner.settings.schema import Config, Launcher, ProtocolChoice
 from runner.strategies import STRATEGIES
 
@@ -19,7 +20,7 @@ GROUPS = (
 )
 # Keys that say how much or where to measure, not what.
 EFFORT_KEYS = ("rounds", "samples", "budget_ms", "warmup_ms", "slice_ms", "timeout_s")
-RUN_KEYS = ("seed", "precision", "max_time_s", "dry_run", "launcher", "output", "question")
+RUN_KEYS = ("seed", "precision", "max_time_s", "dry_run", "launcher", "output", "question", "tags")
 OUTSIDE_SETTINGS = (*EFFORT_KEYS, *RUN_KEYS, "limit")
 
 
@@ -82,6 +83,7 @@ class CellConfig(ExtendedConfig):
     launcher: Launcher = key(Launcher, "Where the sweep runs")
     output: str | None = key(None, "The run's folder; by default a new one under `results/`")
     question: str | None = key(None, "What the run should answer: the title of its report")
+    tags: tuple[str, ...] = key((), "Words that are stored with the run, such as `nightly`")
 
 
 FIELDS = dict(walk_fields(CellConfig))  # by dotted key
@@ -93,6 +95,18 @@ FIRST_KEYS = {
     *("warmup_ms", "timeout_s", "seed", "dry_run", "launcher", "output"),
 }
 YIELDING = fields_of(CellConfig).keys() - FIRST_KEYS
+
+
+def by_name(settings: Tree, section: type = CellConfig) -> Tree:
+    """With lists of kernels, arguments and buffers indexed as overrides index them."""
+    tree, fields = dict(settings), fields_of(section)
+    for name in settings.keys() & fields.keys():
+        field = fields[name]
+        if field.rules.get("by_name"):
+            tree[name] = {item["name"]: by_name(item, field.kind) for item in settings[name]}
+        elif field.is_section and not field.container:
+            tree[name] = by_name(settings[name], field.kind)
+    return tree
 
 
 def find_field(dotted: str) -> Field | None:

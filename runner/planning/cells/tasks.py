@@ -102,6 +102,7 @@ class Plan:
     # Each list of files that some cell is composed of, lowest priority first.
     compositions: list[tuple[str, ...]] = field(default_factory=list)
     question: str | None = None
+    tags: tuple[str, ...] = ()
     originals: list[Original] = field(default_factory=list)
     data_files: dict[str, str] = field(default_factory=dict)  # as written, by stored name
     comparison: Comparison | None = None

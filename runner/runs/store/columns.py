@@ -10,6 +10,7 @@ import pyarrow as pa
 
 FORMAT_VERSION = 1
 TEXT, INT, REAL, FLAG, STAMP = pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.uint64()
+MOMENT = pa.timestamp("ms", "UTC")
 
 
 def column(name: str, kind: pa.DataType, description: str, role: str = "result") -> pa.Field:
@@ -171,6 +172,13 @@ EVENTS = (
     column("wake_min_ns", INT, "Last command only: from its end to `known_ns`, at least"),
     column("wake_max_ns", INT, "The same, at most"),
 )
+# Readers derive these for the folders of releases that did not write them.
+OF_THE_RUN = (
+    column("started", MOMENT, "When the run was started"),
+    column("git_commit", TEXT, "The commit of the config folder, or else of the working folder"),
+    column("tags", TEXT, "The key `tags`, with commas between its words"),
+    column("series_id", TEXT, "Equal for a cell in every run, also across edits to its files"),
+)
 SUMMARY = (
     *KEYS,
     *DEVICE,
@@ -194,6 +202,7 @@ SUMMARY = (
     *FIGURES,
     *COUNTS,
     POWER_STATE,
+    *OF_THE_RUN,
     column("settings", TEXT, "The settings that apply to the cell, as canonical JSON"),
 )
 PROVENANCE = (

@@ -47,6 +47,7 @@ def new_run(plan: Plan) -> RunInfo:
         effort=effort,
         question=plan.question,
         data_files=plan.data_files,
+        tags=",".join(plan.tags) or None,
     )
 
 
@@ -60,9 +61,11 @@ def _git_state(folder: str | None) -> GitState:
         done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, check=False)
         return None if done.returncode else done.stdout.decode(errors="replace").strip()
 
-    if folder is None or not shutil.which("git") or not (commit := git("rev-parse", "HEAD")):
+    if not shutil.which("git") or not (commit := git("rev-parse", "HEAD")):
         return GitState()
-    return GitState(commit, bool(git("status", "--porcelain", "--", ".", ":!results")))
+    # Outside a config folder, new files are mostly results and logs.
+    untracked = f"--untracked-files={'normal' if folder else 'no'}"
+    return GitState(commit, bool(git("status", "--porcelain", untracked, "--", ".", ":!results")))
 
 
 def write_description(path: Path, plan: Plan, run: RunInfo) -> None:

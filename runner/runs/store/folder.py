@@ -115,7 +115,7 @@ class RunFolder:
 
     def summary(self) -> pa.Table:
         rounds, times = self.rounds.read(), sample_times_in(self.samples.files())
-        return summary_table(self.plan, self.run.run_id, self.hosts, self._settings, rounds, times)
+        return summary_table(self.plan, self.run, self.hosts, self._settings, rounds, times)
 
     def write_summary(self) -> None:
         table = self.summary()

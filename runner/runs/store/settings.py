@@ -6,17 +6,17 @@ from typing import Any, Literal
 import pyarrow as pa
 
 from runner.planning.cells.identity import canonical, with_added_defaults
-from runner.planning.cells.schema import FIELDS, OUTSIDE_SETTINGS, CellConfig
+from runner.planning.cells.schema import FIELDS, OUTSIDE_SETTINGS, by_name
 from runner.planning.cells.tasks import Plan, Task
 from runner.runs.store import columns
 from runner.runs.store.columns import FLAG, INT, REAL, TEXT, column
 from runner.settings.keys import trees
-from runner.settings.keys.fields import fields_of
 from runner.settings.keys.numerals import define_number, to_number
 from runner.settings.keys.trees import Tree
 
 TYPES = {str: TEXT, int: INT, float: REAL, bool: FLAG}
 RESERVED = {f.name for table in (columns.SUMMARY, columns.SAMPLES) for f in table}
+RESERVED -= {f.name for f in columns.OF_THE_RUN}  # these give way to a user's swept variable
 
 
 def column_name(key: str) -> str:
@@ -36,18 +36,6 @@ def built_in_keys() -> dict[str, pa.Field]:
     keys["work_items"] = column("work_items", INT, "The global size's product", "setting")
     keys["experiment"] = column("experiment", TEXT, "The experiment that declared it", "setting")
     return keys
-
-
-def by_name(settings: Tree, section: type = CellConfig) -> Tree:
-    """With lists of kernels, arguments and buffers indexed as overrides index them."""
-    tree, fields = dict(settings), fields_of(section)
-    for name in settings.keys() & fields.keys():
-        field = fields[name]
-        if field.rules.get("by_name"):
-            tree[name] = {item["name"]: by_name(item, field.kind) for item in settings[name]}
-        elif field.is_section and not field.container:
-            tree[name] = by_name(settings[name], field.kind)
-    return tree
 
 
 def _described(task: Task, swept: set[str]) -> Tree:

@@ -21,6 +21,7 @@ import pyarrow as pa
 from runner.errors import UsageError
 from runner.planning.cells.identity import id_of_text
 from runner.runs.store import columns
+from runner.runs.store.across_runs import facts_of_the_run, with_run_columns
 from runner.runs.store.files import Damaged, part_files, part_path, read_file, stretches
 from runner.runs.store.median import median_interval
 from runner.script.buffers import Array
@@ -82,6 +83,7 @@ class StoredRun:
     def __init__(self, folder: Path, run_id: str | None = None) -> None:
         self.folder = folder
         self._run_id = run_id
+        self._tables: dict[str, pa.Table] = {}
         self._audits: dict[str, Audit] = {}
         self.rounds: dict[RoundKey, Round] = {}  # filled by the audit of rounds/
 
@@ -107,9 +109,32 @@ class StoredRun:
             except Damaged as damage:
                 raise self.refusal(damage) from None
         else:
-            parts = [self._whole(name)]
-        known = [f for f in TABLES[name] if wanted is None or f.name in wanted]
+            parts = [self._summary() if name == "summary" else self._whole(name)]
+        # A column of the run's may be that of a user's variable, and of another type.
+        absent = (
+            f for f in TABLES[name] if name != "summary" or f.name not in parts[0].column_names
+        )
+        known = [f for f in absent if wanted is None or f.name in wanted]
         return pa.concat_tables([*parts, pa.schema(known).empty_table()], promote_options="default")
+
+    def _summary(self) -> pa.Table:
+        table, path = self._whole("summary"), self.folder / "summary.parquet"
+        if {field.name for field in columns.OF_THE_RUN} <= {*table.column_names}:
+            return table
+        try:
+            facts = facts_of_the_run(self._read("provenance"))
+        except Damaged:  # whoever needs the provenance says so
+            facts = {}
+        try:
+            return with_run_columns(table, facts)
+        except (ValueError, LookupError, TypeError):
+            raise self.refusal(Damaged(path, "has settings that cannot be read")) from None
+
+    def _read(self, name: str) -> pa.Table:
+        """The summary or the provenance, which is read only once."""
+        if name not in self._tables:
+            self._tables[name] = _with_essentials(self.folder / f"{name}.parquet", name)
+        return self._tables[name]
 
     def files(self, name: str) -> list[Path]:
         """The parts of a table, if nothing is wrong with it."""
@@ -134,13 +159,12 @@ class StoredRun:
             raise self.refusal(damage) from None
 
     def _whole(self, name: str) -> pa.Table:
-        path = self.folder / f"{name}.parquet"
         entries = ("plan.json", "summary.parquet", "provenance.parquet", "rounds")
         if not any((self.folder / entry).exists() for entry in entries):
             remedy = "Name a run's folder, such as one in results/."
             raise UsageError(f"{self.folder} has no summary.parquet. {remedy}")
         try:
-            return _with_essentials(path, name)
+            return self._read(name)
         except Damaged as damage:
             raise self.refusal(damage) from None
 
@@ -246,7 +270,7 @@ class StoredRun:
     def check_whole(self, name: str) -> None:
         """Raises unless the summary or provenance is whole, this run's and true to rounds/."""
         path = self.folder / f"{name}.parquet"
-        table = _with_essentials(path, name)
+        table = self._read(name)
         if set(table["run_id"].to_pylist()) - {self.run_id}:
             raise Damaged(path, "belongs to another run")
         if name == "summary":
@@ -261,6 +285,11 @@ class StoredRun:
                 if repeats[key] > 1 or not _follows_from(self._medians[key], row):
                     raise Damaged(path, f"does not agree with rounds/ on cell {key[0]}")
 
+    @property
+    def is_ahead(self) -> bool:
+        """Whether rounds/ has more than the summary, once it has been audited."""
+        return sum(rounds for _, rounds, _ in self._summarised) < len(self.rounds)
+
     def notices(self) -> Iterator[str]:
         """What a reader can work around, and should say."""
         for name in IN_PARTS:
@@ -269,7 +298,7 @@ class StoredRun:
                 yield f"{path} is ignored. Move it away: pandas and DuckDB would count its rows."
             for damage in self.audit(name).damage:
                 yield f"{self.refusal(damage)} The tables hold; what needs {name}/ is left out."
-        if sum(rounds for _, rounds, _ in self._summarised) < len(self.rounds):
+        if self.is_ahead:
             yield (
                 f"{self.folder / 'summary.parquet'} lacks some of the rounds that were measured. "
                 f"`{resume_command(self.folder)}` brings it up to date."

@@ -7,15 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from runner.measuring.records.runs import HostLog
+from runner.measuring import wire
+from runner.measuring.records.runs import HostLog, RunInfo
 from runner.planning.cells.identity import canonical
 from runner.planning.cells.tasks import Plan, Task
 from runner.runs.store import columns
+from runner.runs.store.across_runs import with_run_columns
 from runner.runs.store.median import median_interval
 from runner.runs.store.rows import NS_PER_US, Values
 from runner.runs.store.settings import timed_columns
 from runner.runs.store.stored import SampleTimes
 from runner.script.buffers import Array
+from runner.settings.keys import trees
 
 Key = tuple[str, str]  # cell and placement: one row of the summary
 TAILS = {"p99_us": 0.99, "p999_us": 0.999, "max_us": 1.0}
@@ -198,7 +201,7 @@ def _has_gaps(host: HostLog) -> bool:
 
 def summary_table(
     plan: Plan,
-    run_id: str,
+    run: RunInfo,
     hosts: Mapping[str, HostLog],
     settings: pa.Table,
     rounds: pa.Table,
@@ -209,11 +212,13 @@ def summary_table(
     rows += _unmeasured_rows(plan, hosts, rows)
     rows.sort(key=lambda row: (row.values["host"], row.values.get("device_slot") or "", row.task))
     for row in rows:
-        row.values["run_id"] = run_id
-    schema = pa.schema([*columns.SUMMARY, *timed_columns(plan, "us")])
+        row.values["run_id"] = run.run_id
+    per_cell = (field for field in columns.SUMMARY if field not in columns.OF_THE_RUN)
+    schema = pa.schema([*per_cell, *timed_columns(plan, "us")])
     figures = columns.table_of([row.values for row in rows], schema)
     settings = settings.take(pa.array([row.task for row in rows], columns.INT))
     at = len(columns.KEYS) + len(columns.DEVICE)
     fields = [*list(figures.schema)[:at], *settings.schema, *list(figures.schema)[at:]]
     arrays = [*figures.columns[:at], *settings.columns, *figures.columns[at:]]
-    return pa.Table.from_arrays(arrays, schema=columns.schema_of(*fields))
+    table = pa.Table.from_arrays(arrays, schema=columns.schema_of(*fields))
+    return with_run_columns(table, dict(trees.leaves(wire.encode(run))))

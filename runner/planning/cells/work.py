@@ -9,12 +9,11 @@ import functools
 import json
 import math
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
 import numpy as np
 
 from runner import protocols
-from runner.analysis.rows import AnyRow, grouped
 from runner.errors import BadKey
 from runner.protocols.base import Protocol, View
 from runner.script.data import scalars_of
@@ -91,7 +90,3 @@ def work_of(settings: Tree, launches: int | None) -> str:
     # How a request arrives is a part of the problem, and no way to solve it.
     pause = settings.get("idle_us") if View.ADVICE in protocol.presentation.views else None
     return str((protocol.name, protocol.amount_of_work(settings), launches, works, pause))
-
-
-def by_work(rows: Iterable[AnyRow]) -> list[list[AnyRow]]:
-    return list(grouped(rows, lambda row: row.work).values())

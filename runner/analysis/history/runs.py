@@ -1,0 +1,172 @@
+"""Reads little of each of many runs, and more of a few of their cells when asked."""
+
+import json
+import sys
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow as pa
+
+from runner.analysis.results import Results
+from runner.analysis.rows import Row, grouped, row_of
+from runner.errors import UsageError
+from runner.planning.cells.identity import ADDED
+from runner.planning.cells.secrets import secret_values
+from runner.runs.store.across_runs import facts_of_the_run, series_of
+from runner.runs.store.columns import OF_THE_RUN
+from runner.runs.store.description import PLAN
+from runner.runs.store.settings import column_name
+from runner.runs.store.stored import StoredRun, resume_command
+
+COLUMNS = (
+    *("run_id", "cell_id", "placement", "host", "status", "rounds_missing"),
+    *("device_slot", "device_name", "device_id", "device_type", "driver_version"),
+    *("median_us", "ci_low_us", "ci_high_us"),
+)
+DEFAULTS = {column_name(key): default for key, default in ADDED.items()}  # for earlier releases
+# The provenance's keys that cannot change a figure, or that the rows have for their own device.
+IMMATERIAL = (
+    "devices.",
+    "notes",
+    "problem",
+    "versions.pandas",
+    "versions.pyarrow",
+    "versions.hydra",
+)
+
+
+@dataclass(frozen=True, eq=False)
+class PastRun:
+    """One run of a history."""
+
+    folder: Path
+    name: str
+    run_id: str
+    started: datetime
+    commit: str | None
+    hosts: dict[str, int]  # for each, a hash of all that is recorded of it and of the effort
+
+
+class Archive:
+    """The sound and finished runs among some folders, from the oldest to the latest."""
+
+    def __init__(self, folders: Sequence[Path], keys: Collection[str] = ()) -> None:
+        """Its rows have COLUMNS, `series_id`, and the columns of these `keys`."""
+        self.runs: dict[str, PastRun] = {}
+        self.rows: list[Row] = []
+        self.columns: set[str] = set()  # that any summary has
+        self.left_out: list[str] = []  # a sentence for each
+        self._wanted = {name for key in keys for name in (key, column_name(key))}
+        for folder, name in zip(folders, _names_of(folders), strict=True):
+            try:
+                self._add(StoredRun(folder), name)
+            except UsageError as error:
+                self.left_out.append(f"{folder} is left out: {error}")
+        self.runs = dict(sorted(self.runs.items(), key=lambda pair: pair[1].started))
+
+    def _add(self, stored: StoredRun, name: str) -> None:
+        folder, provenance = stored.folder, stored.table("provenance")
+        if first := self.runs.get(stored.run_id):
+            raise UsageError(f"it is the same run as {first.folder}.")
+        stored.check_summary()
+        table, facts = stored.table("summary"), facts_of_the_run(provenance)
+        if "effort.threshold" in facts:
+            raise UsageError("it is a comparison, which has two versions of each cell.")
+        rows = self._rows(table, facts.get("secret_keys", "").split())
+        unfinished = {row.host for row in rows if row.rounds_missing}
+        remedy = f"`{resume_command(folder)}` completes it."
+        if (
+            unfinished >= {row.host for row in rows}
+            or stored.is_ahead
+            or _lacks_cells(folder, rows)
+        ):
+            raise UsageError(f"it is unfinished. {remedy}")
+        if unfinished:
+            hosts = ", ".join(sorted(unfinished))
+            self.left_out.append(
+                f"{folder} is left out for {hosts}, where it is unfinished. {remedy}"
+            )
+        started, hosts_facts = datetime.fromisoformat(facts["started"]), _hosts(provenance)
+        run = PastRun(folder, name, stored.run_id, started, facts.get("git.commit"), hosts_facts)
+        self.runs[run.run_id] = run
+        self.rows += (row for row in rows if row.host not in unfinished)
+        self.columns.update(table.column_names, DEFAULTS)
+
+    def _rows(self, table: pa.Table, secret_keys: list[str]) -> list[Row]:
+        present = [name for name in {*COLUMNS, *self._wanted} if name in table.column_names]
+        columns = {name: table[name].to_pylist() for name in present}
+        is_ours = table.schema.field("series_id").equals(OF_THE_RUN[-1], check_metadata=True)
+        columns["series_id"] = table["series_id"].to_pylist() if is_ours else series_of(table)
+        for name in self._wanted.intersection(DEFAULTS).difference(present):
+            columns[name] = [DEFAULTS[name]] * len(table)
+        for name in self._wanted.intersection(present):  # a refusal lists their values
+            if name == "reason" or name in map(column_name, secret_keys):
+                columns[name] = [value and "(hidden)" for value in columns[name]]
+            elif name.startswith("env_"):
+                columns[name] = [_unless_secret(name, value) for value in columns[name]]
+        shared = ([sys.intern(v) if type(v) is str else v for v in c] for c in columns.values())
+        values = (dict(zip(columns, row, strict=True)) for row in zip(*shared, strict=True))
+        return [row_of(row, self._wanted) for row in values]
+
+    def results_of(self, rows: Iterable[Row]) -> Results:
+        """These rows with all their columns, and with their secrets masked."""
+        by_run = grouped(rows, lambda row: row.run_id)
+        return Results([_Excerpt(self.runs[run_id], part) for run_id, part in by_run.items()])
+
+
+def _unless_secret(column: str, value: str | None) -> str | None:
+    is_secret = value and secret_values({"env": {column.removeprefix("env_"): value}}, ())
+    return "(hidden)" if is_secret else value
+
+
+def _names_of(folders: Sequence[Path]) -> list[str]:
+    """With as many of their parents as tell them apart, since Hydra names a folder by the hour."""
+    paths = [folder.absolute().parts for folder in folders]
+    for depth in range(1, max(map(len, paths), default=1)):
+        names = ["/".join(parts[-depth:]) for parts in paths]
+        if len(set(names)) == len(set(paths)):
+            return names
+    return list(map(str, folders))
+
+
+def _hosts(provenance: pa.Table) -> dict[str, int]:
+    facts = zip(*provenance.select(["host", "key", "value"]).to_pydict().values(), strict=True)
+    by_host = grouped(facts, lambda fact: fact[0])
+    effort = [(key, value) for _, key, value in by_host.pop(None, []) if key.startswith("effort.")]
+    return {
+        host: hash((*effort, *((k, value) for _, k, value in its if not k.startswith(IMMATERIAL))))
+        for host, its in by_host.items()
+    }
+
+
+def _lacks_cells(folder: Path, rows: Sequence[Row]) -> bool:
+    """A run that was stopped in its first round has no row for the cells that it never came to."""
+    try:
+        tasks = json.loads((folder / PLAN).read_bytes())["tasks"]
+        due = {task["cell_id"] for task in tasks if not task.get("is_optional")}
+    except (OSError, ValueError, LookupError, TypeError):  # the tables do not need it
+        return False
+    return not due <= {row.cell_id for row in rows}
+
+
+class _Excerpt(StoredRun):
+    """Some cells of a run that has been checked already."""
+
+    def __init__(self, run: PastRun, rows: Iterable[Row]) -> None:
+        super().__init__(run.folder, run.run_id)
+        self._places = {(row.cell_id, row.placement) for row in rows}
+
+    def table(self, name: str, wanted: list[str] | None = None) -> pa.Table:
+        table = super().table(name, wanted)
+        if name != "summary":
+            return table
+        places = zip(table["cell_id"].to_pylist(), table["placement"].to_pylist(), strict=True)
+        return table.filter([place in self._places for place in places])
+
+    def check_summary(self) -> None:
+        pass
+
+    def notices(self) -> Iterator[str]:
+        return iter(())
