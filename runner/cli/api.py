@@ -10,6 +10,7 @@ from runner.cli import arguments
 from runner.cli.progress import progress_display
 from runner.errors import UsageError, suggest
 from runner.planning.plan import make_plan
+from runner.planning.primary import Primary
 from runner.runs.schedule import sweep
 from runner.runs.store.settings import settings_table
 from runner.runs.store.stored import TABLES, StoredRun
@@ -19,9 +20,9 @@ def run(overrides: Sequence[str], config_dir: str | PathLike[str] | None) -> pd.
     if isinstance(overrides, str):
         raise UsageError(f"overrides is a list of words. Write {overrides.split()}.")
     given = arguments.parse(list(overrides))
-    plan = make_plan(
-        given.overrides, Path(config_dir) if config_dir else given.config_dir, multirun=True
-    )
+    folder = Path(config_dir) if config_dir else given.config_dir
+    primary = Primary(given.config_path, given.config_name)
+    plan = make_plan(given.overrides, folder, given.multirun, primary, may_sweep=True)
     with progress_display() as progress:
         for note in plan.notes:
             progress.say(f"note: {note}")

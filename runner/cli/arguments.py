@@ -46,6 +46,8 @@ To leave cells out:  'sweep.where=kernel.items % 64 == 0'
 Flags:
   -m, --multirun        allow several values for a key
   --config-dir DIR      your own experiment/, kernel/, graph/ and sequence/ files
+  --config-name NAME    a primary config of your own, NAME.yaml; also -cn
+  --config-path DIR     the folder that holds it; also -cp
   --cfg job             print the resolved cells, and measure nothing
   --info                the same, with the files that they are composed of
   -sc install=bash      print a script that sets up tab completion; also for zsh and fish
@@ -53,7 +55,10 @@ Flags:
 Exit status: 0 measured, 1 a cell failed, is over its limit or none was measured, 2 bad input.
 """
 COMMANDS = ("devices", "check", "new", "resume", "report", "compare", "export")
-FLAGS = ("--multirun", "--config-dir", "--cfg", "--info", "--help", "--version")
+FLAGS = (
+    *("--multirun", "--config-dir", "--config-name", "--config-path"),
+    *("--cfg", "--info", "--help", "--version"),
+)
 INFO_TOPICS = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
 
@@ -77,17 +82,15 @@ def parse(words: list[str]) -> argparse.Namespace:
     parser.add_argument("--hydra-help", action="store_true")
     parser.add_argument("--shell-completion", "-sc", action="store_true")
     parser.add_argument("--config-dir", "-cd", type=Path, action="append")
+    parser.add_argument("--config-path", "-cp", type=Path)
+    parser.add_argument("--config-name", "-cn")
     given, unknown = parser.parse_known_intermixed_args(words)
     if given.info not in (None, *INFO_TOPICS):
         if "=" not in given.info:
             raise UsageError(f"--info has no {given.info}. {suggest(given.info, INFO_TOPICS)}")
         given.overrides, given.info = [*given.overrides, given.info], "all"  # it took no topic
     if unknown:
-        flag = unknown[0]
-        remedy = suggest(flag, FLAGS)
-        if flag.startswith(("--config-name", "--config-path", "-cn", "-cp")):
-            remedy = "Put the file in DIR/experiment/, and run --config-dir DIR experiment=NAME."
-        raise UsageError(f"unknown flag {flag}. {remedy}")
+        raise UsageError(f"unknown flag {unknown[0]}. {suggest(unknown[0], FLAGS)}")
     if len(given.config_dir or []) > 1:
         raise UsageError("--config-dir is given twice. Keep your configs in one folder.")
     given.config_dir = given.config_dir and given.config_dir[0]

@@ -7,11 +7,10 @@ from runner.planning.folders import Folders, built_in_folder
 from runner.runs.store.description import as_yaml
 
 
-def show_info(plan: Plan, topic: str) -> None:
-    folders = Folders(Path(plan.config_dir) if plan.config_dir else None).search_path
+def show_info(plan: Plan, topic: str, folders: Folders) -> None:
     if topic in ("all", "searchpath"):
         print("# Config folders, the one that counts most first:")
-        print(*(f"#   {folder}" for folder in folders), sep="\n")
+        print(*(f"#   {folder}" for folder in folders.search_path), sep="\n")
     for files in plan.compositions if topic in ("all", "defaults", "defaults-tree") else ():
         print("# Files of a cell, each of which overrides those above it:")
         print(*(f"#   {_named(Path(file))}" for file in files), sep="\n")

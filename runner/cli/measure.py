@@ -5,6 +5,7 @@ from runner.planning.cells.schema import FIELDS
 from runner.planning.cells.tasks import Plan
 from runner.planning.folders import Folders
 from runner.planning.plan import make_plan
+from runner.planning.primary import Primary
 
 # pyarrow and the analysis load only once a config is accepted, so that a refusal comes at once.
 
@@ -20,20 +21,21 @@ def main(words: list[str]) -> int:
 
         hydra_app.run_flags("--hydra-help" if given.hydra_help else "--info=plugins")
         return 0
+    primary = Primary(given.config_path, given.config_name)
     if given.help:
-        print(_help(Folders(given.config_dir)), end="")
+        print(_help(Folders(given.config_dir, primary)), end="")
         return 0
     if given.version:
         from runner.measuring.host.provenance import version
 
         print(f"launchlab {version()}")
         return 0
-    plan = make_plan(given.overrides, given.config_dir, given.multirun)
+    plan = make_plan(given.overrides, given.config_dir, given.multirun, primary)
     if not (given.cfg or given.info):
         return _run(plan)
     from runner.cli import info
 
-    info.show_info(plan, given.info or "config")
+    info.show_info(plan, given.info or "config", Folders(given.config_dir, primary))
     return 0
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,11 @@ from typing import Any
 from runner import protocols
 from runner.errors import BadKey, suggest
 from runner.planning.cells.schema import FIRST_KEYS, GROUPS
+from runner.planning.command import Command
 from runner.planning.defaults_lists import Layer
 from runner.planning.folders import Folders
+from runner.planning.hydra_job import CellAsJob, Job
+from runner.planning.hydra_keys import HydraKeys
 from runner.planning.interpolation import Interpolator, references
 from runner.planning.overrides import Assignment, Axis
 from runner.planning.variables import ambiguity_notes, meant_as_keys
@@ -36,6 +40,7 @@ class Draft:
     assignment: Assignment
     unknown: BadKey | None  # a define or argument that the kernel does not have
     keys: frozenset[str]  # those that could give way to a variable, and do not
+    hydra_values: Callable[[], Tree]  # what ${hydra:...} reads
 
     def origin(self, key: str) -> Path | None:
         return origin_of(key, self.layers, self.assignment)
@@ -56,16 +61,19 @@ class _Selection:
     layers: list[Layer]
     tree: Tree
     picks: _Picks
+    hydra: HydraKeys
 
 
 class Composer:
     """Drafts cells. The command line beats an experiment, and that beats a group's option."""
 
-    def __init__(self, folders: Folders, command: str) -> None:
+    def __init__(self, folders: Folders, command: str, job: Job | None = None) -> None:
         self.folders = folders
-        self.notes: set[str] = set()
+        self.job = job or Job(folders, Command([None]), is_sweep=False)
+        self.notes = self.job.notes
         self.referenced = references(command)
         self.select = functools.lru_cache(maxsize=MOST_CACHED_SELECTIONS)(self._select)
+        self.kernel_layers = functools.cache(self._kernel_layers)
         self.interpolator = Interpolator()
 
     def compose(self, experiment: str | None, assignment: Assignment) -> Draft:
@@ -76,8 +84,7 @@ class Composer:
         for axis, option in options:
             if option is None:
                 continue
-            is_new_group = axis.adds and axis.key not in GROUPS
-            choices[f"+{axis.key}" if is_new_group else axis.key] = option
+            choices[axis.choice_key] = option
             if axis.file is None:
                 commanded_groups.append(axis.key)
         layers: list[Layer] = []
@@ -86,11 +93,15 @@ class Composer:
             layers = selection.layers
             tree, unknown = self._with_values(selection, values)
             literal = [a.key for a, _ in values if a.file is None and VERBATIM.match(a.key)]
-            tree = _with_dependent_defaults(self.interpolator.resolve(tree, literal))
+            cell = CellAsJob(self.job, selection.hydra, choices, assignment, self.referenced)
+            tree = _with_dependent_defaults(cell.resolved(tree, literal, self.interpolator))
         except BadKey as error:
+            if error.key in self.job.command.hydra:
+                raise error.found_in(None) from None
             raise error.found_in(origin_of(error.key, layers, assignment)) from None
         keys = meant_as_keys(layers, values, self.folders)
-        return Draft(*self.split_variables(tree, keys), choices, layers, assignment, unknown, keys)
+        tree, variables = self.split_variables(tree, keys)
+        return Draft(tree, variables, choices, layers, assignment, unknown, keys, cell.values)
 
     def _is_option(self, axis: Axis, value: Any) -> bool:
         """Whether it picks a file, as sync=flush does, and not a key's value."""
@@ -110,6 +121,16 @@ class Composer:
                 tree = trees.put(tree, axis.key, value)
         return tree, unknown
 
+    def _kernel_layers(self, name: str) -> list[Layer]:
+        """The files of a kernel other than the cell's own."""
+        selected = self.folders.layers({"kernel": name})
+        layers = [layer for layer in selected if layer.group == "kernel"]
+        self.referenced |= references(str([layer.tree for layer in layers]))
+        for layer in layers:
+            for key, value in trees.leaves(layer.tree):
+                self.note_numerals(key, value)
+        return layers
+
     def split_variables(self, tree: Tree, keys: frozenset[str]) -> tuple[Tree, Tree]:
         """The settings, and the user's own top-level keys, which interpolations refer to."""
         referenced = {key.partition(".")[0] for key in self.referenced} & tree.keys()
@@ -126,6 +147,7 @@ class Composer:
         self, choices: tuple[tuple[str, str], ...], commanded_groups: tuple[str, ...]
     ) -> _Selection:
         layers = self.folders.layers(dict(choices))
+        self.folders.check_mandatory(dict(choices), layers)
         self.referenced |= references(str([layer.tree for layer in layers]))
         picks = self._picks(layers, commanded_groups, dict(choices).get("experiment"))
         tree: Tree = {}
@@ -133,9 +155,9 @@ class Composer:
             tree = trees.merge(tree, self._settings_of(layer, picks))
         for group in ("sync", "protocol"):
             if trees.get(tree, f"{group}.name") is None:
-                file = next(layer.file for layer in layers if layer.group == group)
+                file = next((layer.file for layer in layers[::-1] if _decides(layer, group)), None)
                 raise BadKey(f"{group}.name", "is missing. Say which kind this is.").found_in(file)
-        return _Selection(layers, tree, picks)
+        return _Selection(layers, tree, picks, self.job.checked_keys(layers))
 
     def _picks(
         self, layers: list[Layer], commanded_groups: tuple[str, ...], experiment: str | None
@@ -153,9 +175,6 @@ class Composer:
     def _settings_of(self, layer: Layer, picks: _Picks) -> Tree:
         """What a file sets, less its sweep and the keys that give way."""
         settings = {k: v for k, v in layer.tree.items() if k not in ("hydra", "sweep")}
-        if layer.group != "experiment" and settings != layer.tree:
-            problem = "declares a sweep outside an experiment. Move that to experiment/."
-            raise BadKey("sweep", problem).found_in(layer.file)
         if layer.group not in GROUPS:
             _check_no_inline_kernel(layer)
         for key, _ in trees.leaves(trees.without(settings, layer.group)):
@@ -182,6 +201,10 @@ class Composer:
                 f"{key} in {file} gives way to {key.partition('.')[0]}= on the command line"
             )
         return overruled
+
+
+def _decides(layer: Layer, group: str) -> bool:
+    return layer.group == group or group in layer.chooses
 
 
 def _kernel_files(layers: list[Layer]) -> list[Path]:

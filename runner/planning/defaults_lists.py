@@ -9,13 +9,13 @@ together from those.
 import functools
 import warnings
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra._internal.defaults_list import create_defaults_list
+from hydra._internal.defaults_list import DefaultsList, create_defaults_list
 from hydra.core.override_parser.types import Override, OverrideType, ValueType
 from hydra.errors import HydraException
 from hydra.plugins.config_source import ConfigResult
@@ -24,6 +24,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from runner.errors import BadKey, UsageError
 from runner.planning.cells.schema import GROUPS
+from runner.planning.primary import CONFIG, ROOT, PrimaryConfig, group_entry
 from runner.planning.yaml_files import read_yaml
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
@@ -33,6 +34,7 @@ HYDRA_ERRORS = (HydraException, OmegaConfBaseException, ValueError, RecursionErr
 BLANK = "launchlab-blank"  # an option that every group has, with nothing in it
 # The file that tells stock Hydra of every key. The planner has them from the schema.
 ALL_KEYS = "all_keys"
+MANDATORY = "???"
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,10 @@ class Layer:
     """One YAML file's part in a cell."""
 
     file: Path
-    group: str
+    group: str  # empty for a primary config
     tree: Tree
     chooses: Collection[str] = ()  # the groups whose option it picks
+    hydra_choices: Mapping[str, Any] = field(default_factory=dict)  # as of hydra/launcher
 
 
 @dataclass(frozen=True)
@@ -69,16 +72,22 @@ class _Source(FileConfigSource):
         file = self.repository.outside.get(config_path, file)
         tree, text = ({}, "") if _is_empty(config_path) else read_yaml(file)
         header, group = self._header(file, text), config_path.partition("/")[0]
-        if config_path.startswith("experiment/"):
+        primary, name = self.repository.primary, config_path.removesuffix(".yaml")
+        is_primary = primary is not None and primary.is_at_top(name)
+        group = "" if is_primary else group
+        if is_primary or config_path.startswith("experiment/"):
             header["package"] = header["package"] or "_global_"
         defaults = tree.pop("defaults", None) or []
         if not isinstance(defaults, list):
             raise BadKey("defaults", "takes a list. Start each entry with `- `.").found_in(file)
+        defaults, hydra_choices = _less_hydras_groups(defaults, name)
+        defaults = primary.adapted(name, defaults) if primary else defaults
         if header["package"] == "_global_" and group not in GROUPS:
             defaults += [{f"override /{name}": option} for name, option in self._choices(tree)]
-        layer = Layer(file, group, _undotted(tree), _groups_chosen(defaults, file))
+        layer = Layer(file, group, _undotted(tree), _groups_chosen(defaults, file), hydra_choices)
         self.repository.loaded[config_path] = layer
         self.repository.interpolates |= "${" in str(defaults)
+        self.repository.has_mandatory |= MANDATORY in str(defaults)
         config = OmegaConf.create({"defaults": defaults})
         return ConfigResult(self.provider, self.full_path(), config, header)
 
@@ -98,6 +107,18 @@ class _Source(FileConfigSource):
 
 def _is_empty(config_path: str) -> bool:
     return config_path == ALL_KEYS or config_path.endswith(f"/{BLANK}")
+
+
+def _less_hydras_groups(defaults: list[Any], config_path: str) -> tuple[list[Any], dict[str, Any]]:
+    """The other entries, and the options of groups such as hydra/job_logging."""
+    others, choices = [], {}
+    for entry in defaults:
+        picked = group_entry(entry, config_path)
+        if picked and picked.group.startswith("hydra/"):
+            choices[picked.group] = picked.option
+        else:
+            others.append(entry)
+    return others, choices
 
 
 def _undotted(tree: Tree) -> Tree:
@@ -122,14 +143,20 @@ def _groups_chosen(defaults: list[Any], file: Path) -> list[str]:
 class Repository(ConfigRepository):
     """The config folders, the one that counts most first, with each file read once."""
 
-    def __init__(self, folders: list[Path]) -> None:
+    def __init__(self, folders: list[Path], primary: PrimaryConfig | None) -> None:
         self.sources = [_Source(folder, self) for folder in folders]
         self.loaded: dict[str, Layer] = {}
         self.outside: dict[str, Path] = {}  # options that are named by their files' paths
+        self.primary = primary
+        self._root = ROOT if primary else CONFIG
+        if primary:
+            self.outside[ROOT] = primary.built_in_file
+        self.has_mandatory = False  # whether some defaults list leaves an option to the user
         self.interpolates = False  # whether some defaults list depends on the options' names
         for name in ("load_config", "group_exists", "config_exists", "get_group_options"):
             setattr(self, name, functools.cache(getattr(self, name)))
         self._attempt = functools.cache(self._ask_or_none)
+        self._answer = functools.cache(self._create_list)
 
     def has(self, path: str) -> bool:
         return "\0" not in path and not _is_empty(path) and self.config_exists(path)
@@ -142,10 +169,14 @@ class Repository(ConfigRepository):
             if group in GROUPS and (defaults := self._if_plain(group, option))
         }
         blanked = ((g, BLANK if f"{g}/{BLANK}" in plain else o) for g, o in choices.items())
-        outline = self._attempt("config", tuple(blanked))
+        outline = self._attempt(self._root, tuple(blanked))
         if outline is None or self.interpolates:
-            outline = self._ask("config", tuple(choices.items()))
+            outline = self._ask(self._root, tuple(choices.items()))
         return [default for entry in outline for default in plain.get(entry.path, [entry])]
+
+    def chosen(self, choices: Mapping[str, str]) -> dict[str, str | None]:
+        """The option of each group, whoever picked it."""
+        return self._answer(self._root, tuple(choices.items())).overrides.known_choices
 
     def _if_plain(self, group: str, option: str) -> list[Default] | None:
         defaults = self._attempt(f"{group}/{option}", ()) or []
@@ -159,12 +190,16 @@ class Repository(ConfigRepository):
             return None
 
     def _ask(self, root: str, choices: tuple[tuple[str, str], ...]) -> list[Default]:
+        entries = self._create_list(root, choices).defaults
+        listed = [Default(entry.config_path or "", entry.package or "") for entry in entries]
+        return [default for default in listed if default.path != ALL_KEYS]
+
+    def _create_list(self, root: str, choices: tuple[tuple[str, str], ...]) -> DefaultsList:
+        """Without the groups whose option is still MANDATORY, since a sweep may give it."""
         overrides = []
         for key, option in choices:
             group, _, package = key.lstrip("+").partition("@")
             kind = OverrideType.ADD if package or key.startswith("+") else OverrideType.CHANGE
             overrides.append(Override(kind, group, ValueType.ELEMENT, option, package or None))
         with warnings.catch_warnings(action="ignore"):  # _self_ last is what users expect
-            entries = create_defaults_list(self, root, overrides, False, False).defaults
-        listed = [Default(entry.config_path or "", entry.package or "") for entry in entries]
-        return [default for default in listed if default.path != ALL_KEYS]
+            return create_defaults_list(self, root, overrides, False, skip_missing=True)

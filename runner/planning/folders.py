@@ -18,7 +18,9 @@ from hydra.errors import MissingConfigException
 
 from runner.errors import BadKey, UsageError, suggest
 from runner.planning.cells.schema import GROUPS, YIELDING, find_field
-from runner.planning.defaults_lists import HYDRA_ERRORS, Layer, Repository
+from runner.planning.defaults_lists import HYDRA_ERRORS, MANDATORY, Layer, Repository
+from runner.planning.hydra_keys import with_env_set_as_env
+from runner.planning.primary import Primary, find_primary
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 
@@ -36,24 +38,26 @@ def _known_names(group: str) -> tuple[str, ...] | None:
     return field.rules.get("choices") if field else None
 
 
-class Folders:
-    """The user's folder, if any, in front of the built-in one."""
+def _users_folder(flag: str, given: Path | None) -> Path | None:
+    folder = Path(os.path.expanduser(given)).resolve() if given else None
+    if folder and not os.path.isdir(folder):  # noqa: PTH112  (Path would raise on too long a name)
+        raise UsageError(f"{flag} {given}: no such folder. Give its path from the working folder.")
+    return None if folder == built_in_folder().resolve() else folder
 
-    def __init__(self, user: Path | None) -> None:
+
+class Folders:
+    """The user's folders, if any, in front of the built-in one."""
+
+    def __init__(self, config_dir: Path | None, primary: Primary | None = None) -> None:
         version.setbase("1.3")
+        primary = primary or Primary()
         self.built_in = built_in_folder()
-        self.user = Path(os.path.expanduser(user)).resolve() if user else None
-        if self.user == self.built_in.resolve():
-            self.user = None
-        if self.user and not self.user.is_dir():
-            raise UsageError(f"--config-dir {user}: no such folder. Check the path.")
-        if self.user and (self.user / "config.yaml").exists():
-            raise UsageError(
-                f"{self.user / 'config.yaml'} has the name of {self.built_in / 'config.yaml'}, "
-                "which cannot be replaced. Move it to experiment/NAME.yaml and run experiment=NAME."
-            )
-        self.search_path = [folder for folder in (self.user, self.built_in) if folder]
-        self.repository = Repository(self.search_path)
+        self.config_path = _users_folder("--config-path", primary.path)
+        self.config_dir = _users_folder("--config-dir", config_dir)
+        self.users = list(dict.fromkeys(filter(None, (self.config_path, self.config_dir))))
+        self.search_path = [*self.users, self.built_in]
+        self.primary = find_primary(primary.name, self.config_path, self.users, self.built_in)
+        self.repository = Repository(self.search_path, self.primary)
         self.named_by_path: dict[str, Path] = {}  # by what was written
 
     def is_built_in(self, file: Path) -> bool:
@@ -82,7 +86,7 @@ class Folders:
     def check_option(self, key: str, option: Any) -> None:
         path = f"{key.partition('@')[0]}/{self._option(key, option)}"
         # Path.exists would raise on a name that is too long.
-        if self.user and os.path.exists(stray := f"{self.user / path}.yml"):
+        if stray := next(filter(os.path.exists, (f"{f / path}.yml" for f in self.users)), None):
             raise BadKey(key, f"{stray} is not read. Rename it to end in .yaml.")
         if isinstance(option, str) and self.repository.has(path):
             return
@@ -126,13 +130,26 @@ class Folders:
         layers = []
         for default in defaults:
             loaded, package = self.repository.loaded[default.path], default.package
-            group, _, option = default.path.partition("/")
+            group, option = loaded.group, default.path.partition("/")[2]
             option = loaded.file.stem if default.path in self.repository.outside else option
             tree = trees.nest(package, loaded.tree)
             if group in GROUPS and package in ("", group):
                 tree = trees.merge({group: self._name(group, option)}, tree)
-            layers.append(replace(loaded, tree=tree))
+            layers.append(replace(loaded, tree=with_env_set_as_env(tree)))
         return layers
+
+    def chosen(self, choices: dict[str, str]) -> dict[str, str | None]:
+        """The option of each group, for choices that `layers` has accepted."""
+        options = {key: self._option(key, option) for key, option in choices.items()}
+        stems = {options[k]: Path(o).stem for k, o in choices.items() if options[k] != o}
+        return {key: stems.get(o, o) for key, o in self.repository.chosen(options).items()}
+
+    def check_mandatory(self, choices: dict[str, str], layers: list[Layer]) -> None:
+        chosen = self.chosen(choices) if self.repository.has_mandatory else {}
+        if group := next((group for group, option in chosen.items() if option == MANDATORY), None):
+            file = next((layer.file for layer in layers[::-1] if group in layer.chooses), None)
+            problem = f"needs an option. Write {group}=NAME. {suggest('', self.options(group))}"
+            raise BadKey(group, problem).found_in(file)
 
     @staticmethod
     def _name(group: str, option: str) -> Tree:
@@ -144,17 +161,24 @@ class Folders:
         files = ", ".join(map(str, self.user_files())) or "the built-in configs"
         return UsageError(f"defaults (in {files}): {problem}")
 
-    def user_files(self) -> list[Path]:
-        files = {
-            layer.file
-            for path, layer in self.repository.loaded.items()
-            if self.repository.has(path)
+    def user_files(self) -> dict[Path, Path]:
+        """Those that were read, each with its place in its config folder."""
+        loaded = self.repository.loaded.items()
+        files = {layer.file for path, layer in loaded if self.repository.has(path)}
+        outer_first = sorted(self.users)  # so that the inner of two nested folders counts
+        return {
+            file: file.relative_to(folder)
+            for file in sorted(files)
+            for folder in outer_first
+            if file.is_relative_to(folder) and not self.is_built_in(file)
         }
-        return sorted(file for file in files if self.user and file.is_relative_to(self.user))
 
     def notes(self) -> list[str]:
-        """Says which of the user's files took the place of a built-in one."""
-        twins = {f: self.built_in / f.relative_to(self.user or "") for f in self.user_files()}
+        """Says which of the user's files took the place of one in a later folder."""
+        primary_files = self.primary.files.values() if self.primary else ()
         return [
-            f"{file} is used in place of {twin}" for file, twin in twins.items() if twin.exists()
+            f"{file} is used in place of {twin}"
+            for file, place in self.user_files().items()
+            for twin in (folder / place for folder in self.search_path)
+            if twin != file and twin.exists() and file not in primary_files
         ]

@@ -8,7 +8,7 @@ import functools
 import operator
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from hydra.core.utils import setup_globals
@@ -25,13 +25,23 @@ from runner.settings.keys.trees import Tree
 DEFAULTS: Tree = to_plain(CellConfig())
 MAX_INTERPOLATIONS, MAX_CHARACTERS = 2000, 65_536  # in one cell
 UNRESOLVED = "launchlab.unresolved"
+HYDRA_RESOLVER = re.compile(r"(?<!\\)((?:\\\\)*\$\{)\s*hydra\s*:\s*")
+HYDRA_VALUES = (
+    "job.name, job.config_name, job.override_dirname, mode, overrides.task, runtime.cwd, "
+    "runtime.output_dir or runtime.choices.GROUP"
+)
 
 Place = tuple[str | int, ...]  # the way through a tree's dictionaries and lists to one value
 
 
 def references(text: str) -> set[str]:
     """The keys that the interpolations in a text refer to."""
-    return set(re.findall(r"\$\{\s*(?:oc\.select:)?\.*([\w.]+)", text))
+    return set(re.findall(r"\$\{\s*(?:oc\.select:)?\.*([\w.]+)", _hydra_as_key(text)))
+
+
+def _hydra_as_key(text: str) -> str:
+    """${hydra:job.name} as ${hydra.job.name}. The resolver may be serving the caller's own app."""
+    return HYDRA_RESOLVER.sub(r"\1hydra.", text)
 
 
 def _key(place: Place) -> str:
@@ -55,7 +65,7 @@ def _replaced(tree: Any, place: Place, value: Any) -> Any:
     return changed
 
 
-def _escaped(value: Any) -> Any:
+def escaped(value: Any) -> Any:
     """So that OmegaConf takes a finished value as it is."""
     for place, text in _interpolated([value]):
         value = _replaced([value], place, re.sub(r"(\\*)\$\{", r"\1\1\\${", text))[0]
@@ -89,10 +99,18 @@ class Interpolator:
         self._cache: dict[str, Any] = {}  # so that ${now:...} is one moment for all cells
         self.secrets: set[str] = set()  # what was read from variables such as $API_TOKEN
 
-    def resolve(self, tree: Tree, literal: Collection[str] = ()) -> Tree:
-        """The keys in `literal` keep their text, whatever it holds."""
+    def resolve(self, tree: Tree, literal: Collection[str] = (), only: str | None = None) -> Tree:
+        """The keys in `literal` keep their text, whatever it holds.
+
+        Values under `hydra`, or with `only` all but that key, are resolved where they are needed.
+        """
         pending = [pair for pair in _interpolated(tree) if _key(pair[0]) not in literal]
-        if not pending:
+        wanted = [
+            number
+            for number, (place, _) in enumerate(pending)
+            if (_key(place) == only if only else place[0] != "hydra")
+        ]
+        if not wanted:
             return tree
         if sum(text.count("${") for _, text in pending) > MAX_INTERPOLATIONS:
             problem = f"the cell is past the limit of {MAX_INTERPOLATIONS:,} interpolations"
@@ -100,11 +118,11 @@ class Interpolator:
         variables = re.findall(r"oc\.env:\s*(\w+)", str(pending))
         self.secrets.update(os.environ.get(name, "") for name in variables if has_secret_name(name))
         config, size = self._context(tree, pending), 0
-        for place, value in _in_order(config, pending):
+        for place, value in _in_order(config, pending, wanted):
             if (size := size + len(str(value))) > MAX_CHARACTERS:
                 problem = f"interpolations grow past the limit of {MAX_CHARACTERS:,} characters"
                 raise BadKey(_key(place), f"{problem}. Repeat less in its ${{...}}.")
-            _put(config, place, _escaped(value))
+            _put(config, place, escaped(value))
             tree = _replaced(tree, place, value)
         self._cache = OmegaConf.get_cache(config)
         return tree
@@ -112,7 +130,7 @@ class Interpolator:
     def _context(self, tree: Tree, pending: list[tuple[Place, str]]) -> DictConfig:
         involved = {place[0] for place, _ in pending}
         involved |= {key.partition(".")[0] for key in references(str(pending))}
-        context = _escaped({k: v for k, v in trees.merge(DEFAULTS, tree).items() if k in involved})
+        context = escaped({k: v for k, v in trees.merge(DEFAULTS, tree).items() if k in involved})
         for number, (place, _) in enumerate(pending):
             context = _replaced(context, place, _placeholder(number))
         config: DictConfig = OmegaConf.create(context)
@@ -124,10 +142,12 @@ def _placeholder(number: int) -> str:
     return f"${{{UNRESOLVED}:{number}}}"
 
 
-def _in_order(config: DictConfig, pending: list[tuple[Place, str]]) -> Iterator[tuple[Place, Any]]:
+def _in_order(
+    config: DictConfig, pending: list[tuple[Place, str]], wanted: Iterable[int]
+) -> Iterator[tuple[Place, Any]]:
     """Each value, resolved. The caller puts it into `config` before it asks for the next."""
     done: set[int] = set()
-    for first in range(len(pending)):
+    for first in wanted:
         waiting = [] if first in done else [first]
         while waiting:
             place, text = pending[waiting[-1]]
@@ -145,13 +165,26 @@ def _in_order(config: DictConfig, pending: list[tuple[Place, str]]) -> Iterator[
 
 def _resolve_one(config: DictConfig, place: Place, text: str) -> Any:
     try:
-        value = _put(config, place, text)[place[-1]]
+        value = _put(config, place, _hydra_as_key(text))[place[-1]]
         return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
     except (OmegaConfBaseException, RecursionError) as error:
         for cause in causes(error):
             if isinstance(cause, _Unresolved):
                 raise _Unresolved(cause.number) from None
         problem = str(error).splitlines()[0]
-        if "HydraConfig" in problem:
-            problem = "${hydra:...} is not available here"
+        if missing := re.search(r"key 'hydra\.(.*)' not found", problem):
+            raise BadKey(_key(place), _why_no_hydra_value(missing[1])) from None
         raise BadKey(_key(place), f"{problem}. Check the ${{...}} in it.") from None
+
+
+def _why_no_hydra_value(name: str) -> str:
+    problem = f"${{hydra:{name}}} has no value here"
+    if name in ("job.num", "job.id", "sweep.subdir"):
+        return (
+            f"{problem}, since all cells are one job. Remove it, or use a key such as ${{batch}}."
+        )
+    if name.startswith("runtime.choices."):
+        return f"{problem}, since no defaults list has that group. Check its name."
+    if name in ("runtime.output_dir", "run.dir", "sweep.dir"):
+        return f"{problem}, since the folder is not yet chosen. Remove it."
+    return f"{problem}. Use {HYDRA_VALUES}."

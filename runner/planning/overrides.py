@@ -10,6 +10,7 @@ from typing import Any
 from runner.errors import BadKey, UsageError
 from runner.planning.cells.schema import GROUPS, YIELDING, find_field
 from runner.planning.folders import Folders
+from runner.planning.hydra_keys import ENV_SET
 from runner.planning.values import FUNCTION, QUOTED, read_values
 from runner.settings.keys import trees
 
@@ -32,6 +33,11 @@ class Axis:
         return self.key.partition(".")[0]
 
     @property
+    def choice_key(self) -> str:
+        """As Hydra is told of it, where it picks a group's option."""
+        return f"+{self.key}" if self.adds and self.key not in GROUPS else self.key
+
+    @property
     def keys(self) -> set[str]:
         """Its key, and those that a value such as {count: 2} sets beneath it."""
         mappings = (value for value in self.values if isinstance(value, dict))
@@ -41,11 +47,20 @@ class Axis:
 Assignment = list[tuple[Axis, Any]]
 
 
+def first_choices(experiment: str | None, axes: list[Axis], folders: Folders) -> dict[str, str]:
+    """The options that the first cell of these axes has."""
+    choices = {"experiment": experiment} if experiment else {}
+    for axis in axes:
+        if folders.is_group(axis.key) and isinstance(axis.values[0], str):
+            choices[axis.choice_key] = axis.values[0]
+    return choices
+
+
 def parse_override(text: str, folders: Folders) -> Axis:
     key, equals, value = text.partition("=")
     trees.check_depth(key)
     if key.startswith("~"):
-        return Axis(key[1:], [None], adds=True)
+        return Axis(_usual_name(key[1:]), [None], adds=True)
     if not equals or not key.strip("+"):
         raise UsageError(f"{text!r} is not KEY=VALUE. Put no space around = or after a comma.")
     return make_axis(key, value, None, folders)
@@ -53,7 +68,7 @@ def parse_override(text: str, folders: Folders) -> Axis:
 
 def make_axis(key: str, value: Any, file: Path | None, folders: Folders) -> Axis:
     """`value` is override text, or what a YAML file has for it."""
-    adds, key = key.startswith("+"), key.lstrip("+")
+    adds, key = key.startswith("+"), _usual_name(key.lstrip("+"))
     if key.removesuffix(".name") in GROUPS:
         key = key.removesuffix(".name")
     if _is_one_text(key, value, adds):
@@ -68,6 +83,10 @@ def make_axis(key: str, value: Any, file: Path | None, folders: Folders) -> Axis
     if not values:
         raise BadKey(key, f"{value} holds no value. Widen it.")
     return Axis(key, values, file, adds)
+
+
+def _usual_name(key: str) -> str:
+    return f"env{key.removeprefix(ENV_SET)}" if trees.within(key, ENV_SET) else key
 
 
 def _is_one_text(key: str, value: Any, adds: bool) -> bool:

@@ -1,20 +1,25 @@
 """The one planning function: overrides and config folders in, validated cells out."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from runner.errors import UsageError
 from runner.planning.axis_checks import check_axes, check_yielding_axes
 from runner.planning.cells.secrets import secret_keys
 from runner.planning.cells.tasks import Plan
-from runner.planning.command import quoted_character_notes, read_command
+from runner.planning.command import Command, quoted_character_notes, read_command
 from runner.planning.compose import Composer, Draft
 from runner.planning.drafting import Drafter
 from runner.planning.folders import Folders
+from runner.planning.hydra_job import Job
+from runner.planning.hydra_keys import MULTIRUN, SINGLE_RUN
+from runner.planning.option_sweeps import read_sweeps
 from runner.planning.originals import originals_of
+from runner.planning.primary import Primary
 from runner.planning.resolve import Resolved, Resolver
 from runner.planning.run_settings import RunSettings
-from runner.planning.sweep import read_sweep
+from runner.planning.sweep import Sweep, declares_sweep, sweep_of
 from runner.planning.task_list import TaskList
 
 SECRET_NOTE = (
@@ -23,15 +28,22 @@ SECRET_NOTE = (
 )
 
 
-def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool) -> Plan:
-    folders = Folders(config_dir)
+def make_plan(
+    overrides: Sequence[str],
+    config_dir: Path | None,
+    multirun: bool,
+    primary: Primary | None = None,
+    may_sweep: bool = False,
+) -> Plan:
+    """`may_sweep` allows a sweep as `multirun` does, but leaves a single cell a single run."""
+    folders = Folders(config_dir, primary)
     command = read_command(overrides, multirun, folders)
-    sweeps = [read_sweep(name, command.axes, folders) for name in command.experiments]
+    sweeps = _checked_sweeps(command, folders, may_sweep)
     grids = [grid for sweep in sweeps for grid in sweep.grids]
-    check_axes(grids, command.is_multirun or any(command.experiments), folders)
+    is_sweep = command.is_multirun or sum(grid.size for grid in grids) > 1
 
     axes = [axis for grid in grids for axis in grid.axes]
-    composer = Composer(folders, " ".join(overrides))
+    composer = Composer(folders, " ".join(overrides), Job(folders, command, is_sweep))
     for axis in axes:
         composer.note_numerals(axis.key, list(axis.values))
     composer.notes.update(quoted_character_notes(overrides))
@@ -45,17 +57,17 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         inputs=resolver.inputs.contents,
         seed=run.config.seed,
         launcher=run.launcher,
-        command=_command_line(overrides, folders.user, command.is_multirun),
+        command=_command_line(overrides, folders, command.is_multirun or (may_sweep and is_sweep)),
         precision=run.precision,
         output=run.config.output,
         dry_run=run.config.dry_run,
-        config_dir=str(folders.user) if folders.user else None,
-        config_files=[str(file) for file in folders.user_files()],
+        config_dir=str(folders.users[0]) if folders.users else None,
+        config_files={str(file): str(place) for file, place in folders.user_files().items()},
         notes=[
             *folders.notes(),
             *sorted(composer.notes),
             *cells.notes(composer.referenced),
-            *drafter.notes(),
+            *dict.fromkeys(drafter.notes()),
             *(SECRET_NOTE.format(key=key) for key in secrets),
         ],
         secret_keys=secrets,
@@ -64,6 +76,27 @@ def make_plan(overrides: Sequence[str], config_dir: Path | None, multirun: bool)
         originals=originals_of(folders, resolver.inputs),
         data_files={stored: file.written for file, stored in resolver.inputs.data_named},
     )
+
+
+def _checked_sweeps(command: Command, folders: Folders, may_sweep: bool) -> list[Sweep]:
+    """As in Hydra, a single run leaves out the sweeps in its files. An experiment is never one."""
+    layers = command.first_layers(folders)
+    mode = command.hydra_keys(layers).mode
+    is_multirun = command.is_multirun or any(command.experiments) or mode == MULTIRUN
+    unused = [str(layer.file) for layer in layers if declares_sweep(layer)]
+    if is_multirun or (may_sweep and mode != SINGLE_RUN):
+        sweeps = [
+            sweep
+            for experiment in command.experiments
+            for sweep in read_sweeps(experiment, command.axes, folders, {})
+        ]
+    else:
+        notes = [f"the sweep in {file} is left out. To measure it, add -m" for file in unused]
+        sweeps = [replace(sweep_of(None, command.axes, folders, []), notes=notes)]
+    check_axes(
+        [grid for sweep in sweeps for grid in sweep.grids], is_multirun or may_sweep, folders
+    )
+    return sweeps
 
 
 def _gather_cells(drafter: Drafter, resolver: Resolver) -> tuple[RunSettings, TaskList]:
@@ -84,8 +117,12 @@ def _gather_cells(drafter: Drafter, resolver: Resolver) -> tuple[RunSettings, Ta
     return run, cells
 
 
-def _command_line(overrides: Sequence[str], config_dir: Path | None, multirun: bool) -> list[str]:
+def _command_line(overrides: Sequence[str], folders: Folders, multirun: bool) -> list[str]:
     options = ["-m"] if multirun else []
-    if config_dir:
-        options += ["--config-dir", str(config_dir)]
+    if folders.config_path:
+        options += ["--config-path", str(folders.config_path)]
+    if folders.config_dir:
+        options += ["--config-dir", str(folders.config_dir)]
+    if folders.primary:
+        options.append(f"--config-name={folders.primary.name}")
     return [*options, *overrides]

@@ -146,8 +146,7 @@ class Resolver:
                 self.composer.folders.check_option("kernel", name)
             except BadKey as error:
                 raise BadKey(user, f"launches a kernel: {error.problem}") from None
-            selection = self.composer.select((("kernel", name),), ())
-            layers = [layer for layer in selection.layers if layer.group == "kernel"]
+            layers = self.composer.kernel_layers(name)
         base: Tree = functools.reduce(trees.merge, (layer.tree["kernel"] for layer in layers), {})
 
         def origin(inner: str) -> Path | None:
@@ -157,16 +156,18 @@ class Resolver:
 
         alone = draft.variables | draft.tree | {"kernel": trees.merge(base, given) | {"name": name}}
         try:
-            tree = self._interpolated(alone, key) if "${" in str(base) else alone["kernel"]
+            tree = self._interpolated(alone, key, draft) if "${" in str(base) else alone["kernel"]
             return self._kernel(tree, key, _locator(origin), layers, used)[0]
         except BadKey as error:
             raise error.found_in(origin(error.key)) from None
 
-    def _interpolated(self, alone: Tree, key: str) -> Any:
+    def _interpolated(self, alone: Tree, key: str, draft: Draft) -> Any:
         """Only the kernel's values: the rest are finished, whatever text they hold."""
         finished = [key for key, _ in trees.leaves(trees.without(alone, "kernel"))]
         try:
-            return self.composer.interpolator.resolve(alone, finished)["kernel"]
+            return self.composer.interpolator.resolve(alone | draft.hydra_values(), finished)[
+                "kernel"
+            ]
         except BadKey as error:
             raise BadKey(key + error.key.removeprefix("kernel"), error.problem) from None
 

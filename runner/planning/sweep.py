@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ from runner.planning.compose import origin_of
 from runner.planning.conditions import Condition
 from runner.planning.defaults_lists import Layer
 from runner.planning.folders import Folders
-from runner.planning.overrides import Assignment, Axis, make_axis
+from runner.planning.hydra_keys import PARAMS
+from runner.planning.overrides import Assignment, Axis, first_choices, make_axis
 from runner.settings.keys import trees
+from runner.settings.keys.limits import MAX_CELLS
 from runner.settings.keys.trees import Tree
 
-PARAMS = "hydra.sweeper.params"
 SWEEP_KEYS = ("cases", "zip", "exclude", "where", "also_on")
 
 
@@ -67,64 +68,92 @@ class Sweep:
 
 
 Entry = tuple[Any, Path | None]  # an item under `sweep`, and the file that it stands in
+Entries = dict[str, list[list[Entry]]]  # under each of SWEEP_KEYS, a list for each config group
 
 
-def read_sweep(experiment: str | None, command: list[Axis], folders: Folders) -> Sweep:
+def declares_sweep(layer: Layer) -> bool:
+    return bool(layer.tree.get("sweep") or trees.get(layer.tree, PARAMS))
+
+
+def read_sweep(
+    experiment: str | None,
+    command: list[Axis],
+    folders: Folders,
+    options: Mapping[str, str] | None = None,
+) -> Sweep:
     """What the files declare, with the command line's axes in place of theirs."""
-    layers = folders.layers({"experiment": experiment} if experiment else {})
     try:
-        common, entries = _declarations(layers, command, folders)
-        commanded = {axis.key: axis for axis in command if axis.section != "sweep"}
+        layers = folders.layers({**first_choices(experiment, command, folders), **(options or {})})
+    except BadKey as error:
+        raise error.found_in(None) from None
+    return sweep_of(experiment, command, folders, layers)
+
+
+def sweep_of(
+    experiment: str | None, command: list[Axis], folders: Folders, layers: list[Layer]
+) -> Sweep:
+    # The user may have a config group that is named sweep.
+    commanded = {a.key: a for a in command if a.section != "sweep" or folders.is_group(a.key)}
+    try:
+        directives = [axis for axis in command if axis.key not in commanded]
+        common, entries = _declarations(layers, directives, folders)
         grids = _grids(common, commanded, entries, layers, folders)
-        exclusions = [_condition(*entry, folders, "sweep.exclude") for entry in entries["exclude"]]
+        excluded = itertools.chain(*entries["exclude"])
+        exclusions = [_condition(*entry, folders, "sweep.exclude") for entry in excluded]
     except BadKey as error:
         assignment = [(axis, axis.values[0]) for axis in command]
         raise error.found_in(origin_of(error.key, layers, assignment)) from None
-    where = [(str(formula), file) for formula, file in entries["where"]]
-    return Sweep(experiment, grids, exclusions, where, list(_overridden(common, grids, layers)))
+    where = [(str(formula), file) for formula, file in itertools.chain(*entries["where"])]
+    notes = [*_overridden(common, grids, layers), *_swept_twice(common, commanded, layers)]
+    return Sweep(experiment, grids, exclusions, where, notes)
 
 
 def _declarations(
-    layers: list[Layer], command: list[Axis], folders: Folders
-) -> tuple[dict[str, Axis], dict[str, list[Entry]]]:
-    """The axes that every case has, and the entries under each of SWEEP_KEYS."""
-    declared: dict[str, Entry] = {}
+    layers: list[Layer], directives: list[Axis], folders: Folders
+) -> tuple[dict[str, Axis], Entries]:
+    """The axes that every case has, and the entries. A file replaces only its own group's."""
+    declared: dict[str, dict[str, Entry]] = {}  # by key, and then by group
     common: dict[str, Axis] = {}
     for layer in layers:
-        _check_hydra_section(layer.tree.get("hydra"))
         common |= _axes(trees.get(layer.tree, PARAMS) or {}, layer.file, folders, PARAMS)
         for name, value in _mapping(layer.tree.get("sweep") or {}, "sweep").items():
-            declared[f"sweep.{name}"] = value, layer.file
-    declared |= {axis.key: (axis.values[0], None) for axis in command if axis.section == "sweep"}
-    entries: dict[str, list[Entry]] = {name: [] for name in SWEEP_KEYS}
-    for key, (value, file) in declared.items():
+            declared.setdefault(f"sweep.{name}", {})[layer.group] = value, layer.file
+    declared |= {axis.key: {"": (axis.values[0], None)} for axis in directives}
+    entries: Entries = {name: [] for name in SWEEP_KEYS}
+    for key, by_group in declared.items():
         name = key.partition(".")[2]
         if name not in SWEEP_KEYS:
             raise BadKey(key, f"unknown key. {suggest(name, SWEEP_KEYS)}")
-        if value is not None:
-            items = value if isinstance(value, list) else [value]
-            entries[name] = [({} if item is None else item, file) for item in items]
+        for value, file in by_group.values():
+            if value not in (None, []):
+                items = value if isinstance(value, list) else [value]
+                entries[name].append([({} if item is None else item, file) for item in items])
     return common, entries
 
 
 def _grids(
     common: dict[str, Axis],
     commanded: dict[str, Axis],
-    entries: dict[str, list[Entry]],
+    entries: Entries,
     layers: list[Layer],
     folders: Folders,
 ) -> list[Grid]:
-    zips = _zips([entry for entry, _ in entries["zip"]])
+    if math.prod(map(len, entries["cases"])) > MAX_CELLS:
+        raise BadKey("sweep.cases", f"multiply past the limit of {MAX_CELLS:,} cells. Use fewer.")
+    zips = _zips(entries["zip"])
     grids, mentioned = [], {*common, *commanded}
-    for case, file in entries["cases"] or [({}, None)]:
-        when = _mapping(case, "sweep.cases").get("when") or {}
-        condition = _condition(when, file, folders, "sweep.cases")
-        of_case = _axes(trees.without(case, "when"), file, folders, "sweep.cases")
-        mentioned.update(of_case)
-        in_files = (*common.values(), *of_case.values())
+    for cases in itertools.product(*entries["cases"]):
+        condition: Condition = []
+        in_files = list(common.values())
+        for case, file in cases:
+            when = _mapping(case, "sweep.cases").get("when") or {}
+            condition += _condition(when, file, folders, "sweep.cases")
+            in_files += _axes(trees.without(case, "when"), file, folders, "sweep.cases").values()
+        mentioned.update(axis.key for axis in in_files)
         axes = {axis.key: axis for axis in in_files if not _is_superseded(axis, layers)}
         grids.append(Grid(_dimensions(axes | commanded, zips), condition))
-    grids += _on_other_backends(grids, entries["also_on"], folders)
+    also_on = list(itertools.chain(*entries["also_on"]))
+    grids += _on_other_backends(grids, also_on, folders)
     if strays := zips.keys() - mentioned:
         key = min(strays)
         raise BadKey("sweep.zip", f"{key} is not an axis of this sweep. {suggest(key, mentioned)}")
@@ -156,6 +185,17 @@ def _overridden(common: dict[str, Axis], grids: list[Grid], layers: list[Layer])
             yield f"{key} in {axis.file} gives way to the same key under {PARAMS}"
 
 
+def _swept_twice(
+    common: dict[str, Axis], commanded: dict[str, Axis], layers: list[Layer]
+) -> Iterator[str]:
+    """A note for each axis that the files of two groups have."""
+    for key in filter(lambda key: key not in commanded, common):
+        files = {layer.group: layer.file for layer in layers if _sweeps(layer, key)}
+        for file in files.values():
+            if file != common[key].file:
+                yield f"{key} under {PARAMS} in {file} gives way to that in {common[key].file}"
+
+
 def _sets(layer: Layer, key: str) -> bool:
     return key in layer.chooses or not isinstance(trees.get(layer.tree, key, {}), dict)
 
@@ -166,21 +206,12 @@ def _sweeps(layer: Layer, key: str) -> bool:
 
 
 def _is_superseded(axis: Axis, layers: list[Layer]) -> bool:
-    """An experiment that extends another replaces the axes that it sets itself."""
+    """A later file replaces the axes that it sweeps, and an experiment those that it sets too."""
     later = list(itertools.dropwhile(lambda layer: layer.file != axis.file, layers))[1:]
-    experiments = (layer for layer in later if layer.group == "experiment")
-    return any(_sets(layer, axis.key) or _sweeps(layer, axis.key) for layer in experiments)
-
-
-def _check_hydra_section(section: Any) -> None:
-    for key, _ in trees.leaves({"hydra": section} if section else {}):
-        if key != "hydra.mode" and not trees.within(key, PARAMS):
-            raise unused_hydra_key(key)
-
-
-def unused_hydra_key(key: str) -> BadKey:
-    remedy = "Use output= for the folder, launcher= for hosts, and hydra.sweeper.params for axes."
-    return BadKey(key, f"would have no effect. {remedy}")
+    return any(
+        _sweeps(layer, axis.key) or (layer.group == "experiment" and _sets(layer, axis.key))
+        for layer in later
+    )
 
 
 def _mapping(value: Any, key: str) -> Tree:
@@ -202,9 +233,12 @@ def _condition(entry: Any, file: Path | None, folders: Folders, where: str) -> C
     return list(_axes(entry, file, folders, where).values())
 
 
-def _zips(entries: list[Any]) -> dict[str, int]:
+def _zips(declared: list[list[Entry]]) -> dict[str, int]:
     """For each zipped key, the number of its group."""
-    groups = entries if all(isinstance(entry, list) for entry in entries) else [entries]
+    groups: list[list[Any]] = []
+    for entries in declared:
+        items = [item for item, _ in entries]
+        groups += items if all(isinstance(item, list) for item in items) else [items]
     numbers: dict[str, int] = {}
     for number, group in enumerate(groups):
         for written in group:

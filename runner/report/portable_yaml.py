@@ -19,11 +19,17 @@ PACKAGE = re.compile(r"^[# \t]*@package\s+\S+", re.M)
 ONLY_A_REFERENCE = re.compile(r"\$\{[^,{}]*\}")
 # What may stand before the name of a user's own key. The rest are such as a kernel's `NUM_KEYS`.
 SWEEP_PREFIX = re.compile(r"^(hydra\.sweeper\.params|sweep\.(cases|exclude)(\.when)?)\.")
-VERBATIM = re.compile(r"(label|question)$|env\.")
+VERBATIM = re.compile(r"(label|question)$|(hydra\.)?(job\.)?env(_set)?\.")
+HYDRA_FOLDER = re.compile(r"(hydra\.)?(run|sweep)\.dir")  # a file in hydra/ has no prefix
 
 
 def is_local(key: str) -> bool:
     return key.lstrip("+~").partition(".")[0] in LOCAL_KEYS
+
+
+def portable_folder(folder: str) -> str:
+    """Without an absolute start. Its ${...} stay, since a variable must be referred to."""
+    return re.sub(r"""^(['"]?)[/~][^$'"]*""", r"\1outputs/", folder)
 
 
 def _scalars(node: yaml.Node | None, key: str = "") -> Iterator[tuple[str, yaml.ScalarNode]]:
@@ -40,7 +46,7 @@ def _scalars(node: yaml.Node | None, key: str = "") -> Iterator[tuple[str, yaml.
 
 def _is_secret(key: str, value: str) -> bool:
     section, _, name = key.rpartition(".")
-    if section.rpartition(".")[2] == "env":
+    if section.rpartition(".")[2] in ("env", "env_set"):
         return looks_secret(name, value)
     return not section and has_secret_name(name)
 
@@ -66,7 +72,9 @@ def portable_yaml(
     for key, node in _scalars(root):
         value = mask.text(node.value)
         if key.startswith("defaults.") and key.endswith(("/launcher", " launcher", ".launcher")):
-            value = "local"
+            value = value if value == "basic" else "local"  # the first is Hydra's launcher
+        elif HYDRA_FOLDER.fullmatch(key):
+            value = portable_folder(value)
         elif key in secret_keys or _is_secret(key, node.value):
             is_telling = is_worth_hiding(value) and not ONLY_A_REFERENCE.fullmatch(value)
             value = HIDDEN if is_telling else value

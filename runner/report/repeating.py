@@ -19,8 +19,15 @@ from runner.analysis.masking import Mask
 from runner.analysis.pairs import SIDES
 from runner.analysis.results import Results
 from runner.measuring.host import provenance
-from runner.report.portable_yaml import VERBATIM, is_local, portable_yaml, secret_parts
-from runner.report.runs import CONFIG_DIR, CONTROLS, Run, runs_of
+from runner.report.portable_yaml import (
+    HYDRA_FOLDER,
+    VERBATIM,
+    is_local,
+    portable_folder,
+    portable_yaml,
+    secret_parts,
+)
+from runner.report.runs import CONTROLS, Run, runs_of
 from runner.settings.inputs import data_files
 from runner.settings.inputs.files import Original, Recipe
 
@@ -41,9 +48,9 @@ class _Sweep:
 class _Layout:
     """Where the user's files lie in the reader's folder."""
 
-    def __init__(self, files: list[Original], config_dir: str | None) -> None:
+    def __init__(self, files: list[Original], config_folders: list[str]) -> None:
         self._files = files
-        paths = [*(file.path for file in files), *filter(None, [config_dir])]
+        paths = [*(file.path for file in files), *config_folders]
         folders = [PurePath("/", os.path.normpath(path)).parent for path in paths]
         self._root = os.path.commonpath(folders or [PurePath("/")])
         self._rewritten: set[str] = set()
@@ -121,7 +128,7 @@ def _sweep_of(run: Run, mask: Mask) -> _Sweep:
     recorded = run.recorded_files()
     files = [_checked(file) for file in recorded or run.inferred_files()]
     files = [file for file in files if not (_is_yaml(file) and _in_launchers(file))]
-    layout = _Layout(files, run.config_dir)
+    layout = _Layout(files, run.config_folders)
     variables = [f"{name}={value}" for name, value in run.shell.items()]
     start = ["env", *variables, "launchlab"] if variables else ["launchlab"]
     command = shlex.join([*start, *_portable_words(run, layout)])
@@ -136,7 +143,7 @@ def _sweep_of(run: Run, mask: Mask) -> _Sweep:
         notes.append("A source was built with different headers, and is given with the first.")
     if recorded is None and _may_lack_files(run, files):
         notes.append("The run's folder has no record of its files, so some may be missing here.")
-    steps = _steps(texts, layout.place(run.config_dir) if run.config_dir else None)
+    steps = _steps(texts, list(map(layout.place, run.config_folders)))
     return _Sweep(steps, command, list(map(mask.text, notes)))
 
 
@@ -157,10 +164,12 @@ def _checked(file: Original) -> Original:
 def _portable_words(run: Run, layout: _Layout) -> Iterator[str]:
     for word in run.words:
         key, equals, value = word.partition("=")
-        if word == run.config_dir:
+        if word in run.config_folders:
             yield layout.place(word)
-        elif word == CONFIG_DIR or VERBATIM.match(key.lstrip("+")):
+        elif word.startswith("--") or VERBATIM.match(key.lstrip("+")):
             yield word
+        elif HYDRA_FOLDER.fullmatch(key.lstrip("+")):
+            yield key + equals + portable_folder(value)
         elif not is_local(key):
             yield key + equals + layout.with_new_paths(value)
 
@@ -197,7 +206,7 @@ def _remarks(text: str) -> Iterator[str]:
 
 def _may_lack_files(run: Run, files: list[Original]) -> bool:
     text = " ".join([*run.words, *(file.text or "" for file in files if _is_yaml(file))])
-    return any(suffix in text for suffix in NAMES_A_FILE) or bool(run.config_dir and not files)
+    return any(suffix in text for suffix in NAMES_A_FILE) or bool(run.config_folders and not files)
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -206,10 +215,11 @@ def _listed(names: Iterable[str]) -> str:
     return ", ".join(names[:MOST_NAMED]) + more
 
 
-def _steps(texts: dict[str, str], config_dir: str | None) -> list[str]:
+def _steps(texts: dict[str, str], config_folders: list[str]) -> list[str]:
     folders = {os.path.dirname(place) for place in texts}  # noqa: PTH120  (keeps a leading ./)
-    if config_dir and not any(place.startswith(f"{config_dir}/") for place in texts):
-        folders.add(config_dir)
+    for folder in config_folders:
+        if not any(place.startswith(f"{folder}/") for place in texts):
+            folders.add(folder)
     folders -= {"", "."}
     steps = [shlex.join(["mkdir", "-p", *sorted(folders)])] if folders else []
     return steps + [_writing(place, text) for place, text in texts.items()]

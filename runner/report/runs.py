@@ -1,5 +1,6 @@
 """What a report reads of each run beside its figures: its facts, its kernels and its files."""
 
+import itertools
 import json
 import os
 import re
@@ -22,7 +23,7 @@ from runner.settings.inputs.files import STORED_NAME, Original, Recipe, stored_n
 from runner.settings.keys.trees import Tree
 
 T = TypeVar("T")
-CONFIG_DIR = "--config-dir"
+FOLDER_FLAGS = ("--config-path", "--config-dir")
 CONTROLS = re.compile(r"[\x00-\x08\x0b\x0d-\x1f\x7f-\x9f]")  # would not survive being copied
 FILE_KEY = re.compile(r"""\bfile["']?\s*[:=]\s*["']?([^\s"',}]+)""")
 
@@ -60,9 +61,8 @@ class Run:
         return not (self.words and self.words[0].isalpha())
 
     @property
-    def config_dir(self) -> str | None:
-        words = self.words
-        return words[words.index(CONFIG_DIR) + 1] if CONFIG_DIR in words[:-1] else None
+    def config_folders(self) -> list[str]:
+        return [word for flag, word in itertools.pairwise(self.words) if flag in FOLDER_FLAGS]
 
     def recorded_files(self) -> list[Original] | None:
         return self._record(ORIGINALS, list[Original])
@@ -79,7 +79,8 @@ class Run:
 
     def inferred_files(self) -> Iterator[Original]:
         """Without a record: the config folder's copy, and the sources that it names."""
-        copies, start = self.folder / "inputs" / "conf", Path(self.config_dir or "/conf")
+        copies = self.folder / "inputs" / "conf"
+        start = Path(next(iter(self.config_folders), "/conf"))
         yield from self._sources_named(" ".join(self.words), start.parent, None)
         for copy in sorted(copies.rglob("*.yaml")):
             path, text = start / copy.relative_to(copies), _read_text(copy)

@@ -96,7 +96,7 @@ class Plan:
     output: str | None = None
     dry_run: bool = False
     config_dir: str | None = None
-    config_files: list[str] = field(default_factory=list)
+    config_files: dict[str, str] = field(default_factory=dict)  # to their places in their folders
     notes: list[str] = field(default_factory=list)
     secret_keys: list[str] = field(default_factory=list)  # whose values reports must not show
     # Each list of files that some cell is composed of, lowest priority first.

@@ -70,10 +70,10 @@ def write_description(path: Path, plan: Plan, run: RunInfo) -> None:
     (path / "inputs").mkdir(exist_ok=True)
     for name, content in plan.inputs.items():
         write_bytes(path / "inputs" / name, content)
-    for file in map(Path, plan.config_files):
-        copy = path / "inputs" / "conf" / file.relative_to(plan.config_dir or "")
+    for file, place in plan.config_files.items():
+        copy = path / "inputs" / "conf" / place
         copy.parent.mkdir(parents=True, exist_ok=True)
-        write_bytes(copy, file.read_bytes())
+        write_bytes(copy, Path(file).read_bytes())
     if plan.originals:
         originals = [vars(original) for original in plan.originals]
         write_bytes(path / "inputs" / ORIGINALS, json.dumps(originals, indent=1).encode())
