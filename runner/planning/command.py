@@ -52,7 +52,6 @@ def read_command(overrides: Sequence[str], multirun: bool, folders: Folders) -> 
             folders.check_option("experiment", name)
     except BadKey as error:
         raise error.found_in(None) from None
-    HydraKeys(hydra).check()
     is_multirun = multirun or any(text.lstrip("+") == f"{MODE}={MULTIRUN}" for text in overrides)
     distinct = list(dict.fromkeys(experiments)) or [_default_experiment(folders)]
     return Command(distinct, list(axes.values()), is_multirun, words, hydra)

@@ -45,7 +45,7 @@ class Layer:
     group: str  # empty for a primary config
     tree: Tree
     chooses: Collection[str] = ()  # the groups whose option it picks
-    hydra_choices: Mapping[str, Any] = field(default_factory=dict)  # as of hydra/launcher
+    hydra_choices: Mapping[str, Any] = field(default_factory=dict)  # such as hydra/launcher
 
 
 @dataclass(frozen=True)

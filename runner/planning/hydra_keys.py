@@ -110,7 +110,7 @@ def _problem(key: str, value: Any) -> str | None:
         return "takes one text, and not a list. Remove the brackets, or put quotes around it."
     if value in (None, [], AS_USUAL.get(key)) or key in HONOURED or _ignored_section(key):
         return None
-    if not key.startswith("hydra.sweeper.param"):  # or else it is a slip of the pen
+    if not key.startswith("hydra.sweeper.param"):  # a misspelt params is an unknown key
         for section, problem in REFUSALS.items():
             if trees.within(key.replace("/", "."), section):
                 return problem

@@ -180,9 +180,7 @@ def _resolve_one(config: DictConfig, place: Place, text: str) -> Any:
 def _why_no_hydra_value(name: str) -> str:
     problem = f"${{hydra:{name}}} has no value here"
     if name in ("job.num", "job.id", "sweep.subdir"):
-        return (
-            f"{problem}, since all cells are one job. Remove it, or use a key such as ${{batch}}."
-        )
+        return f"{problem}, since all cells are one job. Remove it, or refer to a swept key."
     if name.startswith("runtime.choices."):
         return f"{problem}, since no defaults list has that group. Check its name."
     if name in ("runtime.output_dir", "run.dir", "sweep.dir"):

@@ -81,21 +81,21 @@ def make_plan(
 def _checked_sweeps(command: Command, folders: Folders, may_sweep: bool) -> list[Sweep]:
     """As in Hydra, a single run leaves out the sweeps in its files. An experiment is never one."""
     layers = command.first_layers(folders)
-    mode = command.hydra_keys(layers).mode
-    is_multirun = command.is_multirun or any(command.experiments) or mode == MULTIRUN
-    unused = [str(layer.file) for layer in layers if declares_sweep(layer)]
-    if is_multirun or (may_sweep and mode != SINGLE_RUN):
+    keys = command.hydra_keys(layers)
+    keys.check()  # before the axes, which another sweeper writes in a grammar of its own
+    is_multirun = command.is_multirun or any(command.experiments) or keys.mode == MULTIRUN
+    if is_multirun or (may_sweep and keys.mode != SINGLE_RUN):
         sweeps = [
             sweep
             for experiment in command.experiments
             for sweep in read_sweeps(experiment, command.axes, folders, {})
         ]
     else:
+        unused = [layer.file for layer in layers if declares_sweep(layer)]
         notes = [f"the sweep in {file} is left out. To measure it, add -m" for file in unused]
         sweeps = [replace(sweep_of(None, command.axes, folders, []), notes=notes)]
-    check_axes(
-        [grid for sweep in sweeps for grid in sweep.grids], is_multirun or may_sweep, folders
-    )
+    grids = [grid for sweep in sweeps for grid in sweep.grids]
+    check_axes(grids, is_multirun or may_sweep, folders)
     return sweeps
 
 

@@ -164,10 +164,9 @@ class Resolver:
     def _interpolated(self, alone: Tree, key: str, draft: Draft) -> Any:
         """Only the kernel's values: the rest are finished, whatever text they hold."""
         finished = [key for key, _ in trees.leaves(trees.without(alone, "kernel"))]
+        with_hydra = alone | draft.hydra_values()
         try:
-            return self.composer.interpolator.resolve(alone | draft.hydra_values(), finished)[
-                "kernel"
-            ]
+            return self.composer.interpolator.resolve(with_hydra, finished)["kernel"]
         except BadKey as error:
             raise BadKey(key + error.key.removeprefix("kernel"), error.problem) from None
 

@@ -286,6 +286,11 @@ def test_notes(line, note, count):
     [
         ("defaults: [override hydra/launcher: submitit_slurm]", "hydra/launcher", "launcher=slurm"),
         ("defaults: [override hydra/sweeper: optuna]", "hydra/sweeper", "hydra.sweeper.params"),
+        (
+            "hydra.sweeper: {n_trials: 3, params: {idle_us: 'interval(0,9)'}}",
+            "hydra.sweeper.n_trials",
+            "sweepers do not run here",
+        ),
         ("defaults: [override hydra/output: mine]", "hydra/output", "under `hydra:`"),
         ("defaults: [db: a]\nhydra: {searchpath: [other]}", "hydra.searchpath", "--config-dir"),
         ("defaults: [kernel: '???']", "kernel", "Write kernel=NAME"),
