@@ -59,7 +59,7 @@ def _check_values(axis: Axis, folders: Folders) -> None:
 
 def check_yielding_axes(draft: Draft) -> None:
     """Only a draft shows whether such a name is a variable. A limit may be swept by sweep.zip."""
-    fixed = YIELDING.intersection(OUTSIDE_SETTINGS).difference(draft.variables)
+    fixed = YIELDING.intersection(OUTSIDE_SETTINGS).difference(draft.variables, ["tags"])
     for axis, _ in draft.assignment:
         if len(axis.values) > 1 and axis.key in fixed:
             raise BadKey(axis.key, NOT_SWEPT).found_in(axis.file)

@@ -86,6 +86,9 @@ def _place(series: Series) -> str:
 def _chart(cell: list[Series], places: list[str], changes: Sequence[Change]) -> Chart:
     """One cell, with its hosts side by side. A place keeps its colour, if there are enough."""
     axes, drawn = drawing.new_axes(2.6), cell[: len(COLOURS)]
+    # Fixed margins, since fitting them means drawing each chart twice.
+    axes.figure.set_layout_engine(None)
+    axes.figure.subplots_adjust(left=0.14, right=0.98, bottom=0.17, top=0.92)
     order = places if len(places) <= len(COLOURS) else list(map(_place, drawn))
     legend = [drawing.Series(COLOURS[order.index(_place(one))], _place(one)) for one in drawn]
     for series, entry in zip(drawn, legend, strict=True):

@@ -8,7 +8,7 @@ searched. docs/history.md has the method, and what it achieves.
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import ruptures
@@ -177,13 +177,28 @@ class _Fit:
         """`places` is how many in a series it could have been at."""
         return abs(math.log(ratio.value)) >= self.least and ratio.p * places * self.searched < ALPHA
 
+    def _tested(self, place: int, spread: tuple[float, float]) -> Ratio:
+        """Of a stretch over the one before it.
+
+        Some hosts have two speeds, and take either at random. If the shorter stretch has a speed
+        that runs around it have too, it is no less likely than so many such runs in a row.
+        """
+        before, after = self.stretches[place - 1 : place + 1]
+        ratio = self._ratio(after, before, spread)
+        short, long = sorted((before, after), key=len)
+        start = self.stretches[place - 2][-1] + 1 if place > 1 else 0
+        end = self.stretches[place + 1][0] if self.stretches[place + 1 :] else len(self.logs)
+        toward = self.logs * np.sign(self.logs[short].mean() - self.logs[long].mean())
+        others = np.setdiff1d(np.arange(start, end), short)
+        share = float(np.mean(toward[others] >= toward[short].min()))
+        return replace(ratio, p=max(ratio.p, share ** len(short)))
+
     def merge_like_levels(self) -> None:
         # Neighbouring places share most of their runs, so they are far from separate chances.
         places = 2 * math.sqrt(len(self.logs) - 1)
         while len(self.stretches) > 1:
             spread = self._spread()
-            pairs = itertools.pairwise(self.stretches)
-            ratios = [self._ratio(after, before, spread) for before, after in pairs]
+            ratios = [self._tested(place, spread) for place in range(1, len(self.stretches))]
             doubtful = [i for i, ratio in enumerate(ratios) if not self._stands(ratio, places)]
             if not doubtful:
                 return

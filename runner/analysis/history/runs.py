@@ -3,9 +3,11 @@
 import json
 import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -49,6 +51,12 @@ class PastRun:
     hosts: dict[str, int]  # for each, a hash of all that is recorded of it and of the effort
 
 
+class _Reading(NamedTuple):
+    run: PastRun
+    rows: list[Row]
+    columns: list[str]  # all that its summary has
+
+
 class Archive:
     """The sound and finished runs among some folders, from the oldest to the latest."""
 
@@ -58,62 +66,74 @@ class Archive:
         self.rows: list[Row] = []
         self.columns: set[str] = set()  # that any summary has
         self.left_out: list[str] = []  # a sentence for each
-        self._wanted = {name for key in keys for name in (key, column_name(key))}
-        for folder, name in zip(folders, _names_of(folders), strict=True):
-            try:
-                self._add(StoredRun(folder), name)
-            except UsageError as error:
-                self.left_out.append(f"{folder} is left out: {error}")
+        wanted = {name for key in keys for name in (key, column_name(key))}
+        readers = ThreadPoolExecutor(2)  # one decodes Parquet while the other is in Python
+        try:
+            named = zip(folders, _names_of(folders), strict=True)
+            readings = [readers.submit(_read, folder, name, wanted) for folder, name in named]
+            for folder, reading in zip(folders, readings, strict=True):
+                try:
+                    self._add(reading.result())
+                except UsageError as error:
+                    self.left_out.append(f"{folder} is left out: {error}")
+        finally:
+            readers.shutdown(cancel_futures=True)
         self.runs = dict(sorted(self.runs.items(), key=lambda pair: pair[1].started))
 
-    def _add(self, stored: StoredRun, name: str) -> None:
-        folder, provenance = stored.folder, stored.table("provenance")
-        if first := self.runs.get(stored.run_id):
+    def _add(self, reading: _Reading) -> None:
+        run, rows, columns = reading
+        if first := self.runs.get(run.run_id):
             raise UsageError(f"it is the same run as {first.folder}.")
-        stored.check_summary()
-        table, facts = stored.table("summary"), facts_of_the_run(provenance)
-        if "effort.threshold" in facts:
-            raise UsageError("it is a comparison, which has two versions of each cell.")
-        rows = self._rows(table, facts.get("secret_keys", "").split())
-        unfinished = {row.host for row in rows if row.rounds_missing}
-        remedy = f"`{resume_command(folder)}` completes it."
-        if (
-            unfinished >= {row.host for row in rows}
-            or stored.is_ahead
-            or _lacks_cells(folder, rows)
-        ):
-            raise UsageError(f"it is unfinished. {remedy}")
-        if unfinished:
-            hosts = ", ".join(sorted(unfinished))
+        if unfinished := {row.host for row in rows if row.rounds_missing}:
+            hosts, remedy = ", ".join(sorted(unfinished)), _how_to_complete(run.folder)
             self.left_out.append(
-                f"{folder} is left out for {hosts}, where it is unfinished. {remedy}"
+                f"{run.folder} is left out for {hosts}, where it is unfinished. {remedy}"
             )
-        started, hosts_facts = datetime.fromisoformat(facts["started"]), _hosts(provenance)
-        run = PastRun(folder, name, stored.run_id, started, facts.get("git.commit"), hosts_facts)
         self.runs[run.run_id] = run
         self.rows += (row for row in rows if row.host not in unfinished)
-        self.columns.update(table.column_names, DEFAULTS)
-
-    def _rows(self, table: pa.Table, secret_keys: list[str]) -> list[Row]:
-        present = [name for name in {*COLUMNS, *self._wanted} if name in table.column_names]
-        columns = {name: table[name].to_pylist() for name in present}
-        is_ours = table.schema.field("series_id").equals(OF_THE_RUN[-1], check_metadata=True)
-        columns["series_id"] = table["series_id"].to_pylist() if is_ours else series_of(table)
-        for name in self._wanted.intersection(DEFAULTS).difference(present):
-            columns[name] = [DEFAULTS[name]] * len(table)
-        for name in self._wanted.intersection(present):  # a refusal lists their values
-            if name == "reason" or name in map(column_name, secret_keys):
-                columns[name] = [value and "(hidden)" for value in columns[name]]
-            elif name.startswith("env_"):
-                columns[name] = [_unless_secret(name, value) for value in columns[name]]
-        shared = ([sys.intern(v) if type(v) is str else v for v in c] for c in columns.values())
-        values = (dict(zip(columns, row, strict=True)) for row in zip(*shared, strict=True))
-        return [row_of(row, self._wanted) for row in values]
+        self.columns.update(columns, DEFAULTS)
 
     def results_of(self, rows: Iterable[Row]) -> Results:
         """These rows with all their columns, and with their secrets masked."""
         by_run = grouped(rows, lambda row: row.run_id)
         return Results([_Excerpt(self.runs[run_id], part) for run_id, part in by_run.items()])
+
+
+def _how_to_complete(folder: Path) -> str:
+    return f"`{resume_command(folder)}` completes it."
+
+
+def _read(folder: Path, name: str, wanted: set[str]) -> _Reading:
+    stored = StoredRun(folder)
+    provenance, table = stored.table("provenance"), stored.table("summary")
+    stored.check_summary()
+    facts = facts_of_the_run(provenance)
+    if "effort.threshold" in facts:
+        raise UsageError("it is a comparison, which has two versions of each cell.")
+    rows = _rows(table, wanted, facts.get("secret_keys", "").split())
+    finished = {row.host for row in rows} - {row.host for row in rows if row.rounds_missing}
+    if not finished or stored.is_ahead or _lacks_cells(folder, rows):
+        raise UsageError(f"it is unfinished. {_how_to_complete(folder)}")
+    started, hosts = datetime.fromisoformat(facts["started"]), _hosts(provenance)
+    run = PastRun(folder, name, stored.run_id, started, facts.get("git.commit"), hosts)
+    return _Reading(run, rows, list(map(sys.intern, table.column_names)))
+
+
+def _rows(table: pa.Table, wanted: set[str], secret_keys: list[str]) -> list[Row]:
+    present = {*COLUMNS, *wanted}.intersection(table.column_names)
+    columns = {name: table[name].to_pylist() for name in present}
+    is_ours = table.schema.field("series_id").equals(OF_THE_RUN[-1], check_metadata=True)
+    columns["series_id"] = table["series_id"].to_pylist() if is_ours else series_of(table)
+    for name in wanted.intersection(DEFAULTS).difference(present):
+        columns[name] = [DEFAULTS[name]] * len(table)
+    for name in wanted.intersection(present):  # a refusal lists their values
+        if name == "reason" or name in map(column_name, secret_keys):
+            columns[name] = [value and "(hidden)" for value in columns[name]]
+        elif name.startswith("env_"):
+            columns[name] = [_unless_secret(name, value) for value in columns[name]]
+    shared = ([sys.intern(v) if type(v) is str else v for v in c] for c in columns.values())
+    values = (dict(zip(columns, row, strict=True)) for row in zip(*shared, strict=True))
+    return [row_of(row, wanted) for row in values]
 
 
 def _unless_secret(column: str, value: str | None) -> str | None:

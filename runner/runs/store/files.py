@@ -59,7 +59,7 @@ def opened(path: Path, **options: Any) -> Iterator[pq.ParquetFile]:
 def read_file(path: Path, names: list[str] | None = None) -> pa.Table:
     """Of `names`, the columns that it has."""
     with opened(path) as file:
-        return file.read(names)
+        return file.read(names, use_threads=False)
 
 
 def stretches(path: Path, keys: list[str], name: str) -> Iterator[tuple[tuple[Any, ...], Array]]:

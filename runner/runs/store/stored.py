@@ -9,6 +9,7 @@ import functools
 import itertools
 import math
 import shlex
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ ESSENTIAL = {
     ],
     "provenance": ["run_id", "host", "key", "value"],
 }
+OUTLINE = ["run_id", "cell_id", "placement", "rounds", "sample_median_us"]  # of the summary
 IN_PARTS = ("rounds", "samples", "events")
 ROUND_KEY = ["run_id", "cell_id", "host", "device_id", "round"]
 RoundKey = tuple[object, ...]
@@ -92,11 +94,11 @@ class StoredRun:
         if self._run_id is None:
             path = self.folder / "provenance.parquet"
             ids = set(self._whole("provenance")["run_id"].to_pylist())
-            others = self.folder / "summary.parquet", part_path(self.folder / "rounds", 0)
-            of_summary, of_rounds = map(_run_ids, others)
             if len(ids) != 1:
                 raise self.refusal(Damaged(path, "names no one run"))
-            if of_summary and of_summary == of_rounds != ids:
+            of_summary = {row.get("run_id") for row in self._outline} - {None}
+            first_part = part_path(self.folder / "rounds", 0)
+            if of_summary and ids != of_summary == _run_ids(first_part):
                 raise self.refusal(Damaged(path, "belongs to another run"))
             self._run_id = ids.pop()
         return self._run_id
@@ -111,10 +113,11 @@ class StoredRun:
         else:
             parts = [self._summary() if name == "summary" else self._whole(name)]
         # A column of the run's may be that of a user's variable, and of another type.
-        absent = (
-            f for f in TABLES[name] if name != "summary" or f.name not in parts[0].column_names
-        )
-        known = [f for f in absent if wanted is None or f.name in wanted]
+        present = set(parts[0].column_names) if name == "summary" else set()
+        absent = (field for field in TABLES[name] if field.name not in present)
+        known = [field for field in absent if wanted is None or field.name in wanted]
+        if present and not known:
+            return parts[0]
         return pa.concat_tables([*parts, pa.schema(known).empty_table()], promote_options="default")
 
     def _summary(self) -> pa.Table:
@@ -202,15 +205,21 @@ class StoredRun:
             raise Damaged(path, "repeats rounds, as a copy of another part would")
 
     def _rounds_in(self, path: Path) -> list[RoundKey]:
-        table, keys = read_file(path, [*ROUND_KEY, "status", "launches", *Round._fields[1:]]), []
-        for row in (row for batch in table.to_batches(1000) for row in batch.to_pylist()):
-            keys.append(key := tuple(row.get(name) for name in ROUND_KEY))
-            if row.get("status") == "ok":
-                if not 0 < (row.get("sample_median_us") or 0) < math.inf:
+        names, keys = [*ROUND_KEY, "status", "launches", *Round._fields[1:]], []
+        for batch in read_file(path, names).to_batches(1000):
+            values = dict.fromkeys(names, (None,) * len(batch)) | batch.to_pydict()
+            its_keys = zip(*(values[name] for name in ROUND_KEY), strict=True)
+            rounds = map(Round, *(values[name] for name in Round._fields))
+            rows = zip(values["status"], values["launches"], its_keys, rounds, strict=True)
+            for status, launches, key, told in rows:
+                keys.append(key)
+                if status != "ok":
+                    continue
+                if not 0 < (told.sample_median_us or 0) < math.inf:
                     raise Damaged(path, "has a measured round without a time")
-                if not isinstance(row.get("launches"), int):
+                if not isinstance(launches, int):
                     raise Damaged(path, "has a measured round without its launches")
-                self.rounds.setdefault(key, Round(*map(row.get, Round._fields)))
+                self.rounds.setdefault(key, told)
         return keys
 
     def _rows_in(self, path: Path, name: str) -> list[RoundKey]:
@@ -247,17 +256,24 @@ class StoredRun:
         return Damaged(absent, problem)
 
     @functools.cached_property
-    def _summarised(self) -> list[tuple[tuple[str, str], int, float | None]]:
-        """For each row of the summary its cell and placement, its rounds and its median."""
-        names = ["run_id", "cell_id", "placement", "rounds", "sample_median_us"]
+    def _outline(self) -> list[dict[str, Any]]:
+        """The summary's OUTLINE, for which a reader of the samples need not hold all of it."""
         try:
-            rows = read_file(self.folder / "summary.parquet", names).to_pylist()
+            whole = self._tables.get("summary") or read_file(
+                self.folder / "summary.parquet", OUTLINE
+            )
         except Damaged:  # whoever needs the summary says so
             return []
+        present = set(whole.column_names)
+        return list(whole.select([name for name in OUTLINE if name in present]).to_pylist())
+
+    @functools.cached_property
+    def _summarised(self) -> list[tuple[tuple[str, str], int, float | None]]:
+        """For each row of the summary its cell and placement, its rounds and its median."""
         return [
             ((row["cell_id"], row["placement"]), row["rounds"], row["sample_median_us"])
-            for row in rows
-            if row.keys() == set(names) and row["run_id"] == self.run_id and row["rounds"]
+            for row in self._outline
+            if len(row) == len(OUTLINE) and row["run_id"] == self.run_id and row["rounds"]
         ]
 
     @functools.cached_property
@@ -314,7 +330,8 @@ def _run_ids(path: Path) -> set[str]:
 
 def _with_essentials(path: Path, name: str) -> pa.Table:
     table = read_file(path)
-    if lacking := [column for column in ESSENTIAL[name] if column not in table.column_names]:
+    present = set(table.column_names)
+    if lacking := [column for column in ESSENTIAL[name] if column not in present]:
         raise Damaged(path, f"lacks the column {lacking[0]}")
     return table
 
@@ -325,7 +342,7 @@ def _follows_from(medians: list[float], row: dict[str, Any]) -> bool:
         return False
     if row["status"] != "ok" or row["rounds"] != len(medians):  # which a notice tells of
         return True
-    median = float(np.median(medians))
+    median = statistics.median(medians)
     exact = median, *median_interval(medians)
     told = row["median_us"], row["ci_low_us"], row["ci_high_us"]
     return math.isclose(row["sample_median_us"] or 0, median) and any(
