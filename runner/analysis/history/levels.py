@@ -206,18 +206,23 @@ class _Fit:
             self.stretches[place : place + 2] = [self.stretches[place] + self.stretches[place + 1]]
 
     def step(self, place: int) -> Step:
-        """Moves the border before a stretch to its likeliest run."""
+        """Moves the border before a stretch to its likeliest run, which may be an odd one."""
         before, after = self.stretches[place - 1 : place + 1]
-        runs, spread = before + after, self._spread()
-        is_nearer = [self.logs[runs] - self.logs[side].mean() for side in (before, after)]
+        runs, spread = list(range(before[0], after[-1] + 1)), self._spread()
+        old, new = (self.logs[side].mean() for side in (before, after))
+        # A run that is far from both levels speaks for neither.
+        farthest = max(abs(new - old), WILD * spread[0])
+        misfits = [np.minimum(abs(self.logs[runs] - level), farthest) ** 2 for level in (old, new)]
         # The logarithm of the likelihood that the new level starts at each run but the first.
-        likelihoods = np.cumsum(is_nearer[1] ** 2 - is_nearer[0] ** 2)[:-1] / (2 * spread[0] ** 2)
-        at_edit = [self._is_edited([last], [run]) for last, run in itertools.pairwise(runs)]
+        likelihoods = np.cumsum(misfits[1] - misfits[0])[:-1] / (2 * spread[0] ** 2)
+        at_edit = [run in self.series.edited for run in runs[1:]]
         likelihoods += math.log(LIKELIER_AT_AN_EDIT) * np.array(at_edit)
-        order = np.argsort(-likelihoods, kind="stable") + 1
+        order = np.argsort(-likelihoods, kind="stable")
         least = likelihoods.max() - math.log(PLAUSIBLE)
-        before, after = self.stretches[place - 1 : place + 1] = runs[: order[0]], runs[order[0] :]
-        starts = tuple(runs[index] for index in order if likelihoods[index - 1] >= least)
+        starts = tuple(runs[index + 1] for index in order if likelihoods[index] >= least)
+        level_runs = before + after
+        before = self.stretches[place - 1] = [run for run in level_runs if run < starts[0]]
+        after = self.stretches[place] = [run for run in level_runs if run >= starts[0]]
         return Step(self._ratio(after, before, spread), starts)
 
     def excursions(self) -> list[Excursion]:

@@ -82,7 +82,7 @@ def account_of(change: Change, history: History) -> Account:
     cells = Table(title, header, list(map(_line, change.moves)), 3, [], CELLS_AT_A_GLANCE)
     said = Finding(
         lead.tag,
-        f"{_sentence(change)} {_suspects(change)}",
+        f"Change {change.number}: {_sentence(change)} {_suspects(change)}",
         [move.after.row for move in change.moves],
         ratio=lead.ratio,
         before_us=lead.before_us,
