@@ -20,7 +20,7 @@ from runner.errors import BadKey, UsageError, suggest
 from runner.planning.cells.schema import GROUPS, YIELDING, find_field
 from runner.planning.defaults_lists import HYDRA_ERRORS, MANDATORY, Layer, Repository
 from runner.planning.hydra_keys import with_env_set_as_env
-from runner.planning.primary import Primary, find_primary
+from runner.planning.primary import ROOT, Primary, find_primary
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 
@@ -122,8 +122,12 @@ class Folders:
         except UsageError:
             raise
         except MissingConfigException as error:
-            remedy = suggest(Path(error.missing_cfg_file or "").name, error.options or [])
-            raise self._bad_defaults(f"{str(error).splitlines()[0]}. {remedy}") from None
+            missing = error.missing_cfg_file or ""
+            remedy = suggest(Path(missing).name, error.options or [])
+            if missing.endswith(".yaml") and "./" in missing:
+                remedy = "In a file, write an option's name, and keep it in its group's folder."
+            problem = str(error).splitlines()[0].removeprefix(f"In '{ROOT}': ")
+            raise self._bad_defaults(f"{problem}. {remedy}") from None
         except HYDRA_ERRORS as error:
             remedy = "To choose an option, write `- override /GROUP: OPTION` after other entries."
             raise self._bad_defaults(f"{error}\n{remedy}") from None
