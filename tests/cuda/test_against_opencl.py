@@ -20,6 +20,7 @@ ON_THE_CARD, ON_THE_HOST = pytest.mark.gpu, pytest.mark.slow
 RIGHT_ONLY_WHERE = {
     "host": {
         "step": "x == x && y == y",
+        "fmod": "isnormal(x) || fabs(x) != fabs(y)",  # some CPUs leave a denormal as it is
         "convert_uintN_sat": "x == x",
         "normalize((": built_ins.FINITE,
         "mad_sat": "sizeof x < 4",
