@@ -18,7 +18,8 @@ def with_built_in_lists_made_once():
     built_in, ask = Folders(None).repository, Repository._ask
 
     def remembered(self, root, choices):
-        if self is built_in:
+        groups = (key.lstrip("+").partition("@")[0] for key, _ in choices)
+        if self is built_in or not all(map(built_in.group_exists, groups)):
             return ask(self, root, choices)
         listed, users = built_in._attempt(root, choices), self.sources[:-1]
         paths = [default.path for default in listed or ()]
