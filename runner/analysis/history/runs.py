@@ -16,7 +16,7 @@ from runner.analysis.rows import Row, grouped, row_of
 from runner.errors import UsageError
 from runner.planning.cells.identity import ADDED
 from runner.planning.cells.secrets import secret_values
-from runner.runs.store.across_runs import facts_of_the_run, series_of
+from runner.runs.store.across_runs import facts_in, facts_of_the_run, series_of
 from runner.runs.store.columns import OF_THE_RUN
 from runner.runs.store.description import PLAN
 from runner.runs.store.settings import column_name
@@ -152,12 +152,12 @@ def _names_of(folders: Sequence[Path]) -> list[str]:
 
 
 def _hosts(provenance: pa.Table) -> dict[str, int]:
-    facts = zip(*provenance.select(["host", "key", "value"]).to_pydict().values(), strict=True)
-    by_host = grouped(facts, lambda fact: fact[0])
-    effort = [(key, value) for _, key, value in by_host.pop(None, []) if key.startswith("effort.")]
+    by_host = grouped(facts_in(provenance), lambda fact: fact[0])
+    effort = [(key, value) for _, key, value in by_host.get(None, []) if key.startswith("effort.")]
     return {
         host: hash((*effort, *((k, value) for _, k, value in its if not k.startswith(IMMATERIAL))))
         for host, its in by_host.items()
+        if host is not None
     }
 
 

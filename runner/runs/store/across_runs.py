@@ -1,7 +1,7 @@
 """The summary's columns that place a cell among other runs. They follow from the provenance."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 import pyarrow as pa
@@ -10,10 +10,14 @@ from runner.planning.cells.series import series_ids
 from runner.runs.store import columns
 
 
+def facts_in(provenance: pa.Table) -> Iterator[tuple[str | None, str, str]]:
+    """The host, key and value of each."""
+    return zip(*provenance.select(["host", "key", "value"]).to_pydict().values(), strict=True)
+
+
 def facts_of_the_run(provenance: pa.Table) -> dict[str, str]:
     """Those that are no host's."""
-    rows = zip(*provenance.select(["host", "key", "value"]).to_pydict().values(), strict=True)
-    return {key: value for host, key, value in rows if host is None}
+    return {key: value for host, key, value in facts_in(provenance) if host is None}
 
 
 def series_of(summary: pa.Table) -> list[str]:
