@@ -13,7 +13,8 @@ from runner.protocols.base import (
     with_coherent_default,
 )
 from runner.protocols.sequence_language.instructions import KEY, normalise_steps, words_in_formulas
-from runner.protocols.sequence_language.translation import SequenceKeys, translate
+from runner.protocols.sequence_language.keys import SequenceKeys
+from runner.protocols.sequence_language.translation import translate
 from runner.script.layout import USERS_MARK
 from runner.script.script import Script
 from runner.script.steps import Command

@@ -1,43 +1,22 @@
 """From a sequence to a script, refusing on the way whatever cannot run."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from runner.errors import BadKey, suggest
+from runner.errors import BadKey
 from runner.protocols.sequence_language.building import Builder
 from runner.protocols.sequence_language.events import with_events
-from runner.protocols.sequence_language.instructions import KEY, Instruction, walk
+from runner.protocols.sequence_language.finals import finals_of
+from runner.protocols.sequence_language.instructions import KEY, walk
+from runner.protocols.sequence_language.keys import SequenceKeys
 from runner.protocols.sequence_language.order import check_order
 from runner.protocols.sequence_language.swapping import Swapper
 from runner.script.buffers import Buffer
 from runner.script.script import Lane, Script
 from runner.script.steps import HostTransfer, Launch, Transfer
-from runner.settings import formulas
-from runner.settings.arguments.base import Argument
-from runner.settings.arguments.buffer import BufferArgument
-from runner.settings.arguments.resolving import check_parts
 from runner.settings.bindings import Use, buffers_of, check_bindings
-from runner.settings.inputs.data_files import SUFFIXES
-from runner.settings.keys.fields import key
 from runner.settings.schema import Config
 
 MAX_WINDOWS = 4096
-
-
-@dataclass(frozen=True)
-class SequenceKeys:
-    """A user's loop: its steps, the buffers that they need, and what it should leave in them."""
-
-    name: str = key("custom", "A file in `sequence/`")
-    buffers: tuple[Argument, ...] = key(
-        (), "Buffers by name, in place of those that the kernels describe", by_name=True
-    )
-    steps: tuple[Instruction, ...] = key((), "One sample's steps")
-    expect: dict[str, str] = key(dict, "By buffer, a formula for what it holds at the end")
-
-    @property
-    def declared(self) -> list[BufferArgument]:
-        return [buffer for buffer in self.buffers if isinstance(buffer, BufferArgument)]
 
 
 def translate(config: Config, sequence: SequenceKeys) -> Script:
@@ -59,7 +38,7 @@ def translate(config: Config, sequence: SequenceKeys) -> Script:
     on_host = {step.buffer for step in steps if isinstance(step, Transfer)}
     on_host |= {step.host for step in steps if isinstance(step, HostTransfer) and step.host}
     buffers |= {name: replace(buffers[name], has_host_copies=True) for name in on_host}
-    finals = _finals(config, sequence, buffers)
+    finals = finals_of(config, sequence, buffers)
     return Script(buffers, [lane], queues, finals=finals, endings=swapper.endings)
 
 
@@ -79,26 +58,3 @@ def _buffers(config: Config, sequence: SequenceKeys) -> dict[str, Buffer]:
             buffer = Buffer(argument, config.memory, numbers=kernel.numbers)
             buffers.setdefault(names[argument.name], buffer)
     return buffers
-
-
-def _finals(
-    config: Config, sequence: SequenceKeys, buffers: Mapping[str, Buffer]
-) -> dict[str, Buffer]:
-    finals = {
-        argument.name: buffers[argument.name]
-        for argument in sequence.declared
-        if any(map(argument.expect_of, argument.parts))
-    }
-    known = {name: replace(buffer.argument, name=name).names() for name, buffer in buffers.items()}
-    for name, formula in sequence.expect.items():
-        key, numbers = f"sequence.expect.{name}", config.kernel.numbers
-        if name not in buffers:
-            raise BadKey(key, f"there is no such buffer. {suggest(name, buffers)}")
-        if name in finals or buffers[name].argument.fields or formula.lower().endswith(SUFFIXES):
-            remedy = "Give a struct's fields or a data file under `buffers`, and nothing here"
-            raise BadKey(key, f"takes one formula for a buffer that has no other. {remedy}.")
-        formulas.check_formula(formula, numbers, key, ["i", *buffers])
-        check_parts(formula, known, key)
-        argument = replace(buffers[name].argument, name=name, expect=formula)
-        finals[name] = replace(buffers[name], argument=argument, numbers=numbers)
-    return finals
