@@ -16,8 +16,8 @@ def native_library(folder):
         sources=[str(path) for path in files if path.suffix == ".c"],
         depends=list(map(str, files)),
         define_macros=[("SOURCE_CHECKSUM", f"{checksum}u")],
-        extra_compile_args=["-O2", "-std=gnu11", "-Wall", "-Wextra"],
-        libraries=["pthread"],
+        extra_compile_args=["-O2", "-ftree-vectorize", "-std=gnu11", "-Wall", "-Wextra"],
+        libraries=["pthread", "m"],
     )
 
 

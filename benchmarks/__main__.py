@@ -7,6 +7,7 @@ NAMES = (
     "exactness",
     "turns",
     "loops",
+    "host_steps",
     "cuda",
     "sycl",
     "round_trip",

@@ -66,13 +66,14 @@ def plain_c(name="plain_launch"):
     program = SCRATCH / name
     bundled = next(Path(pyopencl.__file__).parent.glob(".libs/libOpenCL*"), None)
     link = [bundled, f"-Wl,-rpath,{bundled.parent}"] if bundled else ["-lOpenCL"]
-    output_of("cc", "-O2", "-pthread", HERE / f"{name}.c", "-o", program, *link)
+    output_of("cc", "-O2", "-pthread", HERE / f"{name}.c", "-o", program, *link, "-lm")
     return program
 
 
 def cuda_program(name):
-    output_of("nvcc", "-O2", "-arch=native", HERE / f"{name}.cu", "-o", SCRATCH / name, "-lcuda")
-    return SCRATCH / name
+    program = SCRATCH / f"{name}_cuda"
+    output_of("nvcc", "-O2", "-arch=native", HERE / f"{name}.cu", "-o", program, "-lcuda")
+    return program
 
 
 def in_turn(count, *contenders):

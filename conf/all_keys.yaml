@@ -48,6 +48,7 @@ batch: 1
 threads: 1
 load: none
 reset: false
+cache: warm
 idle_us: 0.0
 idle_mode: sleep
 engine: native
@@ -68,6 +69,8 @@ sequence:
   name: custom
   buffers: null
   steps: null
+  before: null
+  queues: null
   expect: {}
 env: {}
 label: null

@@ -119,6 +119,7 @@ class SummaryColumns:
     threads: int | None
     load: str | None
     reset: bool | None
+    cache: str | None
     idle_us: float | None
     idle_mode: str | None
     engine: str | None

@@ -7,7 +7,7 @@ from typing import Any
 from runner.backends.objects import BoundKernel, Memory
 from runner.script.buffers import Array
 from runner.script.layout import PlacedStep
-from runner.script.steps import Launch, Transfer
+from runner.script.steps import Alloc, Allocation, Launch, Transfer
 
 LOOK_AGAIN_S = 0.1  # for a failure, in a wait that would not end with one
 Action = Callable[[], object]
@@ -19,11 +19,12 @@ class Operands:
 
     queue: Any  # the bindings' own
     kernel: BoundKernel | None
-    memory: Memory | None
+    memory: Memory | None  # also of a SetArgument step that passes newly allocated memory
     target: Memory | None = None  # of a copy
     host: Array | None = None  # the bytes that a write sends or a read fetches, or a fill's pattern
     recording: Any = None  # of a replay
     event: Any = None  # the step's own, if the backend makes those beforehand
+    task: int | None = None  # the C function of a host task, which takes its time's address
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,27 @@ class LaneState:
 
     def release(self) -> None:
         self.events[:] = [None] * len(self.events)
+
+
+def when_due(prepare: Callable[[], Callable[..., Any]], on: Operands) -> Callable[..., Any]:
+    """A command is prepared ahead, unless its memory is allocated inside the sample."""
+    if any(memory and memory.recipe for memory in (on.memory, on.target)):
+        return lambda **events: prepare()(**events)
+    return prepare()
+
+
+def allocating(step: Allocation, memory: Memory, queue: Any) -> Action:
+    recipe = memory.recipe
+    assert recipe
+
+    def allocate() -> None:
+        memory.binding, memory.handle = recipe.make(queue)
+
+    def free() -> None:
+        recipe.free(memory, queue)
+        memory.binding, memory.handle = None, 0
+
+    return allocate if isinstance(step, Alloc) else free
 
 
 def keeping(

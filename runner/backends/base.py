@@ -3,13 +3,14 @@
 import itertools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any, ClassVar, Self
 
 from runner import backends
 from runner.backends.actions import Action, LaneState, Operands
+from runner.backends.cache_sizes import hosts_cache_bytes
 from runner.backends.devices import Listing
 from runner.backends.objects import BoundKernel, Handle, Memory
 from runner.backends.spec import DeviceInfo, Spec
@@ -20,6 +21,7 @@ from runner.script.buffers import Array, Buffer
 from runner.script.helpers import Role
 from runner.script.layout import PlacedStep
 from runner.script.script import Script
+from runner.script.steps import Gate, Prefetch
 from runner.script.wrapper import Wrapper
 from runner.settings.arguments.base import Signature
 from runner.settings.inputs.files import StoredFiles
@@ -115,11 +117,11 @@ class Backend(ABC):
     def check_for_failure(self, queues: list[Handle]) -> None:  # noqa: B027  (not all can tell)
         """Raises the driver's error if a command has failed. It never blocks."""
 
-    def queues(self, settings: Queue, count: int, wait: str | None) -> list[Handle]:
+    def queues(self, settings: Sequence[Queue], wait: str | None) -> list[Handle]:
         """A cell's queues. A thread that waits for one of them does as `sync.wait` says."""
         if wait:
             raise Unsupported(f"{self.spec.title} leaves it to the driver how a thread waits")
-        return [self.queue(settings) for _ in range(count)]
+        return list(map(self.queue, settings))
 
     def event(self, queue: Handle, users: Collection[type]) -> Handle | None:
         """A step's event, where those are made beforehand. `users` are the steps that name it."""
@@ -128,6 +130,20 @@ class Backend(ABC):
     def options_used(self, kernel: Kernel) -> str:
         """Those that its compiler was given, and that bear on the kernel's arithmetic or speed."""
         return module_options(kernel)
+
+    def unallocated(self, buffer: Buffer) -> Memory:
+        """A memory with only a `recipe`, for a buffer that steps allocate."""
+        raise Unsupported(f"backend={self.spec.name} allocates nothing inside a sample")
+
+    def place_of_argument(self, kernel: Kernel, index: int) -> int:
+        """Among those that a launch passes, for an argument that gets newly allocated memory."""
+        return index
+
+    def cache_bytes(self) -> int:
+        """The size of the device's last-level cache."""
+        if self.info.device_type != "cpu":
+            raise Unsupported("this device does not tell the size of its cache")
+        return hosts_cache_bytes()
 
     def window(self, memory: Memory, offset: int, size: int) -> Memory:
         """Some bytes of a memory, for a kernel to take as a buffer of their own."""
@@ -145,9 +161,9 @@ class Backend(ABC):
         """The address of a function that its `steps.c` names, if this driver has it."""
         return None
 
-    def context_handle(self) -> int:
-        """What `steps.c` needs to make a gate."""
-        raise Unsupported(f"backend={self.spec.name} has no user events")
+    def handle_for(self, step: Gate | Prefetch) -> int | None:
+        """What `steps.c` needs for such a step beside its queue and its memory."""
+        return None
 
     def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
         """A recording that launches these kernels in order, each time that it is replayed."""

@@ -110,6 +110,13 @@ class Declarations(Expressions):
             self._known[key] = self.name(hint, ending)
         return self._known[key]
 
+    def scalar_name(self, name: str) -> str:
+        """The variable for one of the host's."""
+        if (key := ("scalar", name)) not in self._known:
+            self._known[key] = self.name(name, "_value")
+            self.declarations.append(f"static double {self._known[key]};")
+        return self._known[key]
+
     def number_name(self, name: str, value: float) -> str:
         return self.constant(f"kernel {name}", "", value)
 

@@ -1,13 +1,16 @@
 """A driver's objects, each as the bindings hold it (`binding`) and as C does (`handle`)."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import ctypes
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from runner.script.buffers import Array
+from runner.errors import Unsupported
+from runner.script.buffers import Array, Buffer
 from runner.script.steps import Place
+from runner.settings.schema import Kernel
 
 PAGE = 4096
 ALIGNMENT = 128  # of pointers: that of OpenCL C's widest type
@@ -19,6 +22,17 @@ class Handle:
 
     binding: Any
     handle: int
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How Alloc and Free steps make and end a memory: as the bindings' calls, and for steps.c."""
+
+    make: Callable[[Any], tuple[Any, int]]  # from the bindings' queue, its `binding` and `handle`
+    free: Callable[["Memory", Any], object]
+    owner: int | None = None  # these three mean what the backend's steps.c says
+    source: int | None = None
+    flags: int = 0
 
 
 @dataclass
@@ -38,6 +52,7 @@ class Memory:
     mapping: Any = None  # what the bindings need to unmap it
     region: tuple[int, ...] = ()  # an image's sides
     code: int = 0  # what steps.c must know of its kind, beyond `is_pointer`
+    recipe: Recipe | None = None  # if it has a binding and a handle only inside a sample
 
     def at(self, place: Place) -> Array:
         array: Array | None = getattr(self, place.name.lower())
@@ -69,6 +84,26 @@ class BoundKernel:
     global_offset: tuple[int, ...] = ()
     arguments: Sequence[BoundArgument] = ()
     local_bytes: int = 0  # where a launch asks for its local arguments' memory as a whole
+    # By name, the element from which the driver takes each argument that is passed by value.
+    values: Mapping[str, Array] = field(default_factory=dict)
+
+
+def values_of(kernel: Kernel, arguments: Sequence[BoundArgument]) -> dict[str, Array]:
+    """For a BoundKernel, where each argument that is passed by value has its element as storage."""
+    pairs = zip(kernel.args, arguments, strict=True)
+    return {a.name: bound.storage for a, bound in pairs if isinstance(bound.storage, np.ndarray)}
+
+
+def require_wait_before_free(buffer: Buffer, what: str) -> None:
+    """For memory that goes at once, whatever still uses it."""
+    if buffer.freed_in_use:
+        problem = f"{what} is freed at once, and at step {buffer.freed_in_use} it may be in use"
+        raise Unsupported(f"{problem}: add `finish` before that step")
+
+
+def bytes_at(address: int, size: int) -> Array:
+    """Memory that someone else owns."""
+    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
 
 def pageable_bytes(size: int) -> Array:

@@ -8,11 +8,12 @@
 #define DRIVER_OPS(OP) \
     OP(Launch) OP(SetArgument) OP(Replay) OP(Write) OP(Read) OP(Fill) OP(Copy) OP(Map) OP(Unmap) \
     OP(Barrier) OP(Flush) OP(Finish) OP(Wait) OP(Poll) OP(Callback) OP(Gate) OP(Open) OP(Status) \
-    OP(Collect) OP(Release)
+    OP(Collect) OP(Release) OP(Alloc) OP(Free) OP(Prefetch) OP(HostTask)
 #define HOST_OPS(OP) \
     OP(Mark) OP(Add) OP(Jump) OP(JumpIfWithin) OP(Meet) OP(Sleep) OP(Pause) OP(CopyToView) \
     OP(CopyFromView) OP(Send) OP(Receive) OP(Await) OP(Store) OP(WhileEqual) OP(SkipIfEqual) \
-    OP(NextRequest) OP(Produce) OP(CheckReply) OP(Post) OP(Gather) OP(PostTag) OP(MarkIfAsked)
+    OP(NextRequest) OP(Produce) OP(CheckReply) OP(Post) OP(Gather) OP(PostTag) OP(MarkIfAsked) \
+    OP(Compute) OP(NoteIndex) OP(Supply)
 #define AS_ENUMERATOR(name) name,
 enum op { DRIVER_OPS(AS_ENUMERATOR) HOST_OPS(AS_ENUMERATOR) };
 // clang-format on
@@ -29,6 +30,9 @@ struct memory {
     size_t bytes;
     int32_t is_pointer, code;  /* the latter is the backend's own */
     size_t region[DIMENSIONS]; /* of an image, else zeros */
+    /* What an Alloc step makes it from, each in the backend's own sense. */
+    void *owner, *source;
+    uint64_t flags;
 };
 
 struct launch {
@@ -50,12 +54,16 @@ struct step {
     struct memory *memory, *target;
     void *host; /* the bytes to write, read or test, or a pattern to fill with */
     size_t offset, target_offset, nbytes, host_bytes;
-    void *handle;            /* a recording, or the context for a gate */
+    size_t rows, pitch, other_pitch;
+    void (*task)(void *);    /* for the driver to call with the address of `nanoseconds` */
+    const void *arithmetic;  /* `count` statements, or the scalar that a Supply converts */
+    void *handle;            /* a recording, or what `Backend.handle_for` gives */
     void *own_event;         /* where the backend makes those beforehand */
     const char *versions;    /* of a request's input, or of its reply: `nbytes` for each */
     const void *comparisons; /* `count` of them, for a reply */
     int32_t count, blocking, flags, skip;
-    int64_t number_type; /* of what a jump tests: its letter in Python's module struct */
+    int64_t to_host;
+    int64_t number_type; /* of `host`, where that is one number: its letter in Python's struct */
     void *const *place;  /* which of the memory's places holds the word; a map may move it */
     int32_t index, alive_index;
     int64_t value, nanoseconds, limit_ns;

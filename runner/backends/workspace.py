@@ -20,18 +20,21 @@ from runner.backends.objects import (
 from runner.errors import Overrun, Unsupported, WrongResult
 from runner.programs.options import ProgramKey, program_key
 from runner.programs.sources import may_keep_state
-from runner.script.buffers import Array, Buffer, Call
+from runner.script.buffers import Array, Buffer, Call, Life
 from runner.script.data import initial_data
 from runner.script.layout import PlacedStep
+from runner.script.paths import host_side
 from runner.script.requests import Expectation, versions_of
 from runner.script.script import Script
 from runner.script.steps import (
+    Allocation,
     Copy,
     CopyToView,
     DriverStep,
     Fill,
     HostCopy,
     HostTransfer,
+    JumpIfWithin,
     Launch,
     Place,
     Replay,
@@ -47,7 +50,7 @@ from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.schema import Kernel, Queue
 
 GUARD_BYTES = 256  # after each buffer, to show a kernel that writes past it
-QueuePool = dict[tuple[Queue, int, str | None], list[Handle]]  # by what they were made with
+QueuePool = dict[tuple[tuple[Queue, ...], str | None], list[Handle]]  # by what they were made with
 
 
 def _guard(name: str) -> Array:
@@ -73,11 +76,12 @@ class Workspace:
         self.requests = 0  # begun so far
         self.replies: Mapping[str, Expectation] = {}  # for the engines that are made from now on
         self._versions: dict[str, Array] = {}
+        self._scalars: dict[str, Array] = {}
         for kind in dict.fromkeys(map(type, (*script.prologue, *script.work()))):
             self._require(kind)
         self._check_gates(script)
         self.backend = backend.serving(script, queue)
-        pool, asked = {} if pool is None else pool, (queue, script.queues, script.wait)
+        pool, asked = {} if pool is None else pool, (script.queue_settings(queue), script.wait)
         self.queues = pool[asked] = pool.get(asked) or self.backend.queues(*asked)
         self.buffers: dict[str, Buffer] = {}
         self.memories: dict[str, Memory] = {}
@@ -107,20 +111,36 @@ class Workspace:
     def add(self, name: str, buffer: Buffer) -> None:
         backend = self.backend
         size, limit = buffer.nbytes + GUARD_BYTES, backend.info.max_buffer_bytes
-        if limit and size > limit:
+        if limit and size > limit and buffer.life != Life.NEVER:
             raise Unsupported(f"{name} needs {size:,} bytes; this device allows {limit:,} a buffer")
-        if buffer.memory not in backend.spec.memories:
-            raise Unsupported(f"backend={backend.spec.name} has no memory={buffer.memory}")
-        if buffer.direct and buffer.memory in backend.spec.out_of_reach:
-            raise Unsupported(f"the host cannot reach memory={buffer.memory} directly")
-        self._require(type(buffer.argument.passing()))
-        memory = backend.allocate(buffer, size + -size % 4)
-        self.buffers[name], self.memories[name] = buffer, memory
+        self.buffers[name] = buffer
+        memory = self.memories[name] = self._memory(buffer, size + -size % 4)
         if buffer.has_host_copies:
-            memory.outgoing, memory.incoming = self._host_copy(buffer), self._host_copy(buffer)
-        if not memory.region:  # nothing can be written past an image
+            memory.outgoing = self._host_copy(buffer)
+        if buffer.has_host_copies and buffer.life != Life.NEVER:
+            memory.incoming = self._host_copy(buffer)
+        if self._is_guarded(name):
             backend.upload(memory, _guard(name), buffer.nbytes)
         self.reset(name)
+
+    def _memory(self, buffer: Buffer, size: int) -> Memory:
+        spec = self.backend.spec
+        if buffer.life == Life.NEVER:
+            return Memory(None, 0, buffer.nbytes, True, "")
+        if buffer.memory not in spec.memories:
+            raise Unsupported(f"backend={spec.name} has no memory={buffer.memory}")
+        if buffer.direct and buffer.memory in spec.out_of_reach:
+            raise Unsupported(f"the host cannot reach memory={buffer.memory} directly")
+        self._require(type(buffer.argument.passing()))
+        return (
+            self.backend.allocate(buffer, size)
+            if buffer.lasts
+            else self.backend.unallocated(buffer)
+        )
+
+    def _is_guarded(self, name: str) -> bool:
+        """Nothing can be written past an image."""
+        return self.buffers[name].lasts and not self.memories[name].region
 
     def _host_copy(self, buffer: Buffer) -> Array:
         allocate = self.backend.pinned_bytes if buffer.host_memory == "pinned" else pageable_bytes
@@ -150,10 +170,13 @@ class Workspace:
         self.write(name, data)
 
     def write(self, name: str, data: Array) -> None:
-        self.backend.upload(self.memories[name], data.view(np.uint8), 0)
+        if self.buffers[name].lasts:
+            self.backend.upload(self.memories[name], data.view(np.uint8), 0)
 
     def read(self, name: str) -> Array:
-        buffer = self.buffers[name]
+        """A buffer that has no memory between samples keeps nothing, and so seems unchanged."""
+        if not (buffer := self.buffers[name]).lasts:
+            return self.initial(name)
         data = np.empty(buffer.nbytes, np.uint8)
         self.backend.download(self.memories[name], data, 0)
         return data.view(buffer.dtype)
@@ -161,9 +184,29 @@ class Workspace:
     def incoming(self, name: str) -> Array:
         return self.memories[name].at(Place.INCOMING).view(self.buffers[name].dtype)
 
+    def scalar(self, name: str) -> Array:
+        """One double, which the host's steps work out."""
+        return self._scalars.setdefault(name, np.zeros(1))
+
+    def tested(self, step: JumpIfWithin) -> Array:
+        return self.scalar(step.buffer) if step.tests_scalar else self.incoming(step.buffer)
+
+    def value(self, call: Call, part: str) -> Array:
+        """Where the driver takes a number from: an argument, or a field as in `params.n`."""
+        name, *fields = part.split(".")
+        value = self.kernel(call).values[name]
+        for field in fields:
+            value = value[field]
+        return value
+
+    def newly_allocated(self, step: SetArgument) -> str | None:
+        """The argument's buffer, if steps allocate that."""
+        name = step.call.buffers.get(step.call.kernel.args[step.index].name)
+        return name if name and not self.buffers[name].lasts else None
+
     def check_guards(self) -> None:
         for name, memory in self.memories.items():
-            if memory.region or self._has_its_guard(name):
+            if not self._is_guarded(name) or self._has_its_guard(name):
                 continue
             self.backend.upload(memory, _guard(name), memory.nbytes)
             if not self._has_its_guard(name):
@@ -240,10 +283,12 @@ class Workspace:
     def operands(self, placed: PlacedStep) -> Operands:
         step, event = placed.step, self.event(placed)
         assert isinstance(step, DriverStep)
+        name = step.buffer if isinstance(step, Transfer | Fill | Copy | Allocation) else None
+        name = self.newly_allocated(step) if isinstance(step, SetArgument) else name
         return Operands(
             queue=self.queues[step.queue].binding,
             kernel=self.kernel(step.call) if isinstance(step, Launch | SetArgument) else None,
-            memory=self.memories[step.buffer] if isinstance(step, Transfer | Fill | Copy) else None,
+            memory=self.memories[name] if name else None,
             target=self.memories[step.target] if isinstance(step, Copy) else None,
             host=self.host_bytes(step),
             recording=self.recording(step).binding if isinstance(step, Replay) else None,
@@ -262,5 +307,5 @@ class Workspace:
         if not isinstance(step, HostTransfer | HostCopy):
             return None
         place = Place.OUTGOING if isinstance(step, Write | CopyToView) else Place.INCOMING
-        whole = self.memories[step.host or step.buffer].at(place).view(np.uint8)
-        return whole[step.offset :][: step.nbytes]
+        side = host_side(step, self.buffers)
+        return self.memories[side.buffer].at(place).view(np.uint8)[side.start : side.stop]

@@ -30,6 +30,7 @@ from runner.script.steps import (
     CopyToView,
     Fill,
     HostCopy,
+    HostTask,
     HostTransfer,
     Launch,
     Loop,
@@ -58,8 +59,8 @@ class Writer(Declarations):
     """Writes one backend's steps, and declares the objects that they need. It imports no driver.
 
     The files in the backend's folder exported/ go with each program, and include a `Makefile` and
-    `device.h`. That header gives `struct buffer`, with `bytes`, `view`, `outgoing` and `incoming`,
-    and the functions `upload`, `download`, `pinned_bytes` and `enter_thread`.
+    `device.h`. That header gives `struct buffer`, with `bytes`, `view`, `outgoing`, `incoming` and
+    `is_absent`, and the functions `upload`, `download`, `pinned_bytes` and `enter_thread`.
     """
 
     main_file: ClassVar[str] = "main.c"
@@ -69,6 +70,10 @@ class Writer(Declarations):
         self.cell = cell
         count = cell.script.queues
         self.queues = ["queue"] if count == 1 else [f"queue_{number}" for number in range(count)]
+        self.queue_settings = dict(
+            zip(self.queues, cell.script.queue_settings(cell.config.queue), strict=True)
+        )
+        self._structs: dict[tuple[str | None, str], str] = {}  # that have fields from the host
         self.buffers = {name: self.name(name, "_buffer") for name in cell.script.buffers}
 
     def begin(self) -> None:
@@ -79,9 +84,9 @@ class Writer(Declarations):
         self.files["Makefile"] = self.files["Makefile"].replace(b"@HOME@", home)
         self.open_device()
         for name, buffer in self.cell.script.buffers.items():
-            self.declare(
-                "struct buffer", self.buffers[name], self.allocation(buffer, self.size_of(name))
-            )
+            size = self.size_of(name)
+            made = self.allocation(buffer, size) if buffer.lasts else f"absent({size})"
+            self.declare("struct buffer", self.buffers[name], made)
 
     @abstractmethod
     def open_device(self) -> None:
@@ -126,13 +131,57 @@ class Writer(Declarations):
     def host_start(self, step: HostTransfer | HostCopy) -> str:
         """Where its bytes start in the host's copy."""
         place = "outgoing" if isinstance(step, Write | CopyToView) else "incoming"
-        return plus(f"{self.buffers[step.host or step.buffer]}.{place}", self.field(step, "offset"))
+        start = self.field(step, "offset" if step.host_start is None else "host_start")
+        return plus(f"{self.buffers[step.host or step.buffer]}.{place}", start)
+
+    def incoming_numbers(self, buffer: str) -> str:
+        """Its incoming copy, as an array of its own type."""
+        kind = c_text.type_of(self.cell.script.buffers[buffer].dtype)
+        return f"(({kind} *){self.buffers[buffer]}.incoming)"
+
+    def rectangle(self, step: HostTransfer | Copy) -> list[Number]:
+        """The bytes in a row, the rows, and the two pitches."""
+        return [self.field(step, name) for name in ("nbytes", "rows", "pitch", "other_pitch")]
+
+    def task_time(self, step: HostTask) -> str:
+        """The address of its nanoseconds, which must last until the driver has called it."""
+
+        def time(indices: Indices) -> Array:
+            return np.array(step_at(step, indices).nanoseconds, np.int64)
+
+        if step.formulas:
+            return self.address(indices_in(step.formulas), time, "host task")
+        return "&" + self.declare_once("int64_t", "host_task", "_ns", str(step.nanoseconds))
+
+    def supplying(self, call: Call, part: str) -> list[str]:
+        """A plain number is converted where it is passed. A field goes into a struct's bytes."""
+        name, *fields = part.split(".")
+        if not fields:
+            return []
+        argument = next(argument for argument in call.kernel.scalars if argument.name == name)
+        dtype, offset, size = argument.dtype, 0, argument.dtype.itemsize
+        for field in fields:
+            places = dtype.fields
+            assert places
+            dtype, offset = dtype[field], offset + places[field][1]
+        if (call.shares, name) not in self._structs:
+            made = f"pageable_bytes({size})"
+            self._structs[call.shares, name] = self.declare(
+                "char *", self.name(name, "_struct"), made
+            )
+        struct, value = self._structs[call.shares, name], self.scalar_name(call.computed[part])
+        is_first = part == next(other for other in call.computed if other.startswith(f"{name}."))
+        fixed = f"memcpy({struct}, {self._fixed_address(call, argument)}, {size});"
+        own = f"*({c_text.type_of(dtype)} *)({plus(struct, offset)}) = {value};"
+        return [fixed, own] if is_first else [own]
 
     def plain_value(self, call: Call, argument: Argument) -> tuple[str, str] | None:
         """The C type and the value of an argument that is one plain number."""
         passing = argument.passing()
         assert isinstance(passing, ByValue)
         plain = c_text.scalar(passing.value)
+        if plain and argument.name in call.computed:
+            return plain[0], self.scalar_name(call.computed[argument.name])
         if not (plain and formulas_of(call, argument)):
             return plain
         value = self.scalar(call, argument)
@@ -142,6 +191,11 @@ class Writer(Declarations):
         """Of any argument that is passed by value. Only C can take that of a plain one."""
         if plain := self.plain_value(call, argument):
             return "&({}){{{}}}".format(*plain)
+        return self._structs.get((call.shares, argument.name)) or self._fixed_address(
+            call, argument
+        )
+
+    def _fixed_address(self, call: Call, argument: Argument) -> str:
         if formulas_of(call, argument):
             return self.argument_address(call, argument)
         passing = argument.passing()

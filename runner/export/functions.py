@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 import numpy as np
 
 from runner.backends.writing import Writer, unwritten
+from runner.export.computing import Arithmetic
 from runner.programs import c_text
 from runner.programs.c_text import plus
 from runner.script import loops
@@ -19,6 +20,7 @@ from runner.script.steps import (
     Add,
     Await,
     CheckReply,
+    Compute,
     CopyToView,
     DriverStep,
     EventName,
@@ -31,6 +33,7 @@ from runner.script.steps import (
     Mark,
     Meet,
     NextRequest,
+    NoteIndex,
     Pause,
     Place,
     Post,
@@ -42,13 +45,12 @@ from runner.script.steps import (
     Sleep,
     Step,
     Store,
+    Supply,
     WhileEqual,
     WordStep,
 )
-from runner.settings.formulas.c_types import DTYPES
 
 WORD_BYTES = 4
-C_TYPES = {name: c_text.C_TYPES.get(name, f"{name}_t") for name in DTYPES.values()}
 
 
 class _Events:
@@ -88,6 +90,7 @@ class _Body:
         self.lane = lane
         self.is_timed = is_timed
         self._events = _Events(steps)
+        self._arithmetic = Arithmetic(shared.writer)
         self._labels: dict[Hashable, str] = {}  # that a `goto` has named, and that are yet to come
         self._label_numbers = itertools.count(1)
         self.lines = [*self.writer.locals(len(self._events.slots))]
@@ -142,8 +145,10 @@ class _Body:
                 indices, lambda at: np.array(loops.step_at(step, at).high), "bound"
             )
             bound = writer.load("double", bounds)
-        kind = C_TYPES[writer.cell.script.buffers[step.buffer].dtype.name]
-        number = f"*({kind} *){writer.buffers[step.buffer]}.incoming"
+        name = step.buffer
+        number = (
+            writer.scalar_name(name) if step.tests_scalar else f"*{writer.incoming_numbers(name)}"
+        )
         return f"if ({number} {'==' if step.low == step.high else '<='} {bound})\n    "
 
     def _word(self, step: WordStep, index: int | None = None) -> str:
@@ -172,6 +177,13 @@ class _Body:
             case Add(value=value):
                 is_needed = not _only_counts(step) and len(writer.cell.script.endings) > 1
                 return [f"{self._variable('int', 'ending')} = {value};"] if is_needed else []
+            case NoteIndex():
+                self._arithmetic.note(step)
+                return []
+            case Compute():
+                return [self._arithmetic.statement(step)]
+            case Supply(call, part):
+                return writer.supplying(call, part)
             case HostCopy(buffer):
                 host = writer.host_start(step)
                 view = plus(f"{writer.buffers[buffer]}.view", writer.field(step, "offset"))

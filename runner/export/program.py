@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 
 from runner import backends
@@ -35,6 +35,7 @@ class Origin:
     launches: int  # in a sample
     env: Mapping[str, str]  # the cell's variables, but for any that are secret
     description: Sequence[str]  # sentences for the head of the program
+    cache_bytes: int = 0  # of the device, if the cell evicted that
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ def write_program(origin: Origin) -> Program:
     task, config = origin.task, origin.task.config
     if not (writer_type := backends.writer(config.backend)):
         raise Unsupported(f"backend={config.backend} has no program to export")
-    script = script_of(config, Target(origin.device, task.backend, origin.inputs))
+    if task.protocol.times_start_up:  # the program times only the first launch
+        config = replace(config, cache="warm")
+    target = Target(origin.device, task.backend, origin.inputs, lambda: origin.cache_bytes)
+    script = script_of(config, target)
     outline = outline_of(script, config.queue.profiling, idle_step(config))
     writer = writer_type(
         MeasuredCell(config, script, origin.inputs, origin.device, origin.allocation)

@@ -13,9 +13,10 @@ from runner.programs import c_text
 from runner.programs.c_text import plus
 from runner.script import state
 from runner.script.data import initial_data
+from runner.script.paths import touches
 from runner.script.requests import VERSIONS, Comparison, checked_replies, versions_of
 from runner.script.script import Lane, Script
-from runner.script.steps import CheckReply, Launch, Produce, Step
+from runner.script.steps import CheckReply, Launch, Produce, Read, Step
 
 THIS_VERSION = f"(requests - 1) % {VERSIONS}"
 ONE_SAMPLE = ["begin_samples();", "sample();", "end_samples();"]
@@ -28,7 +29,18 @@ def _launch_by_launch(script: Script) -> Script:
         for step in script.work()
         for single in [step] * (step.count if isinstance(step, Launch) else 1)
     ]
-    return replace(script, lanes=[Lane(steps)], once=None)
+    return replace(script, lanes=[Lane(steps)], once=None, before=())
+
+
+def _read_and_freed(script: Script) -> list[str]:
+    """The buffers whose last contents only the host's copy still has."""
+    last = {t.buffer: step for step in script.work() for t in touches(step, script.buffers)}
+    return [
+        name
+        for name, step in last.items()
+        if isinstance(step, Read) and not script.buffers[name].lasts
+        if step.host in (None, name) and step.nbytes in (None, script.buffers[name].nbytes)
+    ]
 
 
 class Verifier:
@@ -137,17 +149,20 @@ class Verifier:
 
     def _finals(self) -> Iterator[str]:
         script = self.prediction.script
+        read_last = {*script.outputs, *_read_and_freed(self.script)}
         for ending in range(len(script.endings)) if script.finals else ():
             lines: list[str] = []
             for name, model in self.prediction.finals_after(ending).items():
                 lines += self._expect(name, model, on_host=False)
-                lines += self._expect(name, model, on_host=True) if name in script.outputs else ()
+                lines += self._expect(name, model, on_host=True) if name in read_last else ()
             if len(script.endings) > 1:
                 lines = [f"if (ending == {ending}) {{", *c_text.indented(lines), "}"]
             yield from lines
 
     def _expect(self, name: str, model: Model, on_host: bool) -> Sequence[str]:
         buffer, identifier = self.script.buffers[name], self.writer.buffers[name]
+        if not (on_host or buffer.lasts):
+            return []
         if not any(model.regions.values()) or not (
             comparisons := model.comparisons(buffer.argument, True)
         ):

@@ -33,6 +33,11 @@ def unused_name(hint: str, ending: str, taken: Collection[str]) -> str:
     return next(name + ending for name in stems if name + ending not in taken)
 
 
+def type_of(dtype: np.dtype[Any]) -> str:
+    """For an integer, a float or a double."""
+    return C_TYPES.get(dtype.name, f"{dtype.name}_t")
+
+
 def scalar(value: NDArray[Any]) -> tuple[str, str] | None:
     """The C type and the literal of one element, if it is a plain, finite number."""
     dtype = value.dtype

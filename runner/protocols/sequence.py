@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from runner import strategies
+from runner.errors import BadKey
 from runner.protocols.base import (
     HOST_COPY_KEYS,
     Presentation,
@@ -12,7 +13,12 @@ from runner.protocols.base import (
     View,
     with_coherent_default,
 )
-from runner.protocols.sequence_language.instructions import KEY, normalise_steps, words_in_formulas
+from runner.protocols.sequence_language.instructions import (
+    BEFORE,
+    KEY,
+    normalise_steps,
+    words_in_formulas,
+)
 from runner.protocols.sequence_language.keys import SequenceKeys
 from runner.protocols.sequence_language.translation import translate
 from runner.script.layout import USERS_MARK
@@ -24,6 +30,13 @@ from runner.settings.schema import Config
 from runner.strategies.base import Target
 
 MOVING = ("write", "read", "map", "copy")
+ALLOCATION_PARTS = {
+    "alloc": {
+        "first_alloc": "The driver's call for the very first `alloc` of a fresh process",
+        "alloc": "The same call in later samples; it is timed in one of 32",
+    },
+    "free": {"free": "The driver's call for a sample's first `free`, likewise"},
+}
 SEQUENCE = Section(
     "sequence", SequenceKeys, "For `protocol=sequence`", is_group=True, is_shorthand=True
 )
@@ -53,17 +66,23 @@ class Sequence(Protocol):
     def resolve_section(self, given: Tree, resolve_buffers: ResolveBuffers) -> Tree:
         steps = normalise_steps(given.get("steps"))
         buffers = resolve_buffers(given.get("buffers"), "sequence.buffers")
-        return given | {"steps": steps, "buffers": buffers}
+        before = normalise_steps(given["before"], BEFORE) if given.get("before") else []
+        queues = _queues_by_name(given.get("queues") or {})
+        return given | {"steps": steps, "buffers": buffers, "before": before, "queues": queues}
 
     def numbers_named(self, given: Tree) -> set[str]:
         return words_in_formulas(given)
 
     def kernels_named(self, section: Tree) -> list[str | None]:
-        return list(_values_of("launch", section["steps"]))
+        return list(_values_of("launch", [*section["steps"], *section.get("before", [])]))
 
     def timed_parts(self, settings: Tree) -> dict[str, str]:
-        names = _values_of("mark", settings["sequence"]["steps"])
-        return {f"{USERS_MARK}{n}": f"From the sample's start to the mark `{n}`" for n in names}
+        steps = settings["sequence"]["steps"]
+        names = _values_of("mark", steps)
+        parts = {f"{USERS_MARK}{n}": f"From the sample's start to the mark `{n}`" for n in names}
+        for verb in (verb for verb in ALLOCATION_PARTS if any(_values_of(verb, steps))):
+            parts |= ALLOCATION_PARTS[verb]
+        return parts
 
     def amount_of_work(self, settings: Tree) -> object:
         sequence = settings["sequence"]
@@ -77,6 +96,13 @@ class Sequence(Protocol):
 
     def script(self, config: Config, target: Target) -> Script:
         return strategies.rewrite_if_asked(translate(config, SEQUENCE.of(config)), config, target)
+
+
+def _queues_by_name(given: object) -> list[Tree]:
+    if not isinstance(given, dict) or not all(isinstance(keys, dict) for keys in given.values()):
+        problem = "takes each queue's keys by name. Write `queues: {urgent: {priority: high}}`."
+        raise BadKey("sequence.queues", problem)
+    return [{**keys, "name": name} for name, keys in given.items()]
 
 
 def _moves_data(steps: object) -> bool:

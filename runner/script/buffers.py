@@ -24,6 +24,14 @@ class Polling(StrEnum):
     BY_BOTH = "by both"
 
 
+class Life(StrEnum):
+    """When a buffer has memory on the device. Its copies on the host always last."""
+
+    LASTING = "lasting"
+    IN_SAMPLE = "in the sample"  # from each Alloc to the next Free
+    NEVER = "never"  # it only holds data for writes to send
+
+
 class Change(StrEnum):
     """How an input's later versions are made from its initial data."""
 
@@ -58,6 +66,12 @@ class Buffer:
     host_memory: str = "pageable"  # these two are for its outgoing and incoming copies
     host_offset: int = 0
     contents: bytes | None = None  # in the place of the argument's initial data
+    life: Life = Life.LASTING
+    freed_in_use: str | None = None  # the position of a Free that does not follow a wait
+
+    @property
+    def lasts(self) -> bool:
+        return self.life == Life.LASTING
 
     @property
     def has_accessors(self) -> bool:
@@ -86,5 +100,7 @@ class Call:
     # SetArgument steps then tell the driver what differs.
     shares: str | None = None
     formulas: tuple[Formula, ...] = ()  # for its arguments, sizes and windows
+    # For each argument, or field as in `params.n`, that the host works out: the scalar it gets.
+    computed: Mapping[str, str] = field(default_factory=dict)
     # What it becomes in each pass. Calls are told apart by identity, so each is made only once.
     variants: dict[Hashable, "Call"] = field(default_factory=dict, init=False, repr=False)

@@ -16,6 +16,7 @@ class Role(StrEnum):
     """A helper's purpose. The file of this name in kernels/ shows what it must do."""
 
     COUNT = "count"
+    EVICT = "evict"
     INCREMENT = "increment"
     RESIDENT = "resident"
     TRANSFER = "transfer"

@@ -14,10 +14,12 @@ from runner.script.steps import (
     STAMPS,
     SUBMITTED,
     Add,
+    Alloc,
     Collect,
     Command,
     DriverStep,
     EventName,
+    Free,
     Jump,
     JumpIfWithin,
     Label,
@@ -31,6 +33,7 @@ from runner.script.wrapper import Wrapper
 
 USERS_MARK = "mark_"  # starts the name of each mark that becomes a column of `samples/`
 SAMPLES_PER_ASKED_MARK = 32
+TIMED_CALLS: dict[type[Step], str] = {Alloc: "alloc", Free: "free"}
 NOT_TAKEN = -1  # in the place of a duration whose mark the sample has not asked for
 
 
@@ -105,7 +108,7 @@ class Layout:
 
 def lay_out(script: Script, profiling: bool = False, idle: Step | None = None) -> Layout:
     """This is where loops are flattened, so that an engine only replays steps."""
-    outline = outline_of(script, profiling, idle, _flat)
+    outline = outline_of(replace(script, before=script.flat_before), profiling, idle, _flat)
     layout = Layout(restart=outline.restart, profiled=outline.profiled)
     layout.lanes = list(map(layout.place, outline.lanes))
     layout.prologue, layout.epilogue = map(layout.place, (outline.prologue, outline.epilogue))
@@ -113,10 +116,20 @@ def lay_out(script: Script, profiling: bool = False, idle: Step | None = None) -
 
 
 def _flat(lane: Lane) -> Lane:
-    lane = lane.flat
-    if any(isinstance(step, JumpIfWithin) for step in lane.timed):
-        return replace(lane, timed=list(_counting_launches(lane.timed)))
-    return lane
+    steps = list(_timing_allocations(lane.flat.timed))
+    if any(isinstance(step, JumpIfWithin) for step in steps):
+        steps = list(_counting_launches(steps))
+    return replace(lane.flat, timed=steps)
+
+
+def _timing_allocations(steps: Sequence[Step]) -> Iterator[Step]:
+    """Of the first Alloc and the first Free, in the few samples that ask for it."""
+    untimed = dict(TIMED_CALLS)
+    for step in steps:
+        if name := untimed.pop(type(step), None):
+            yield from (MarkIfAsked(f"{name} called"), step, MarkIfAsked(f"{name} returned"))
+        else:
+            yield step
 
 
 def _counting_launches(steps: Sequence[Step]) -> Iterator[Step]:
@@ -146,5 +159,11 @@ def durations(rows: Array, layout: Layout) -> dict[str, Array]:
         parts["untimed_ns"] += since("resetting", "reset")
     if submitted := [since("start", name) for name in layout.columns if name.startswith(SUBMITTED)]:
         parts["submit_ns"] = np.maximum(np.max(submitted, axis=0), NOT_TAKEN)
+    for name in (name for name in TIMED_CALLS.values() if f"{name} called" in layout.columns):
+        is_taken = rows[:, layout.columns[f"{name} called"]] > 1  # 1 asks, and a jump may skip it
+        spent = since(f"{name} called", f"{name} returned")
+        parts[f"{name}_ns"] = np.where(is_taken, spent, NOT_TAKEN)
+    if "alloc_ns" in parts:  # each sample has that of the round's first
+        parts["first_alloc_ns"] = np.full(len(rows), parts["alloc_ns"][0])
     marks = (name for name in layout.columns if name.startswith(USERS_MARK))
     return parts | {f"{name}_ns": since("start", name) for name in marks}

@@ -75,12 +75,14 @@ def resident_script(
     start = start_if_gone(serve(patience, holdoff), ALIVE, functools.partial(Store, REQUEST))
     sleep = [Sleep(nanoseconds(sleep_us))] if sleep_us else []
     timed = [Send(REQUEST), Mark(SUBMITTED), *sleep, Await(REPLY, SPIN_LIMIT_NS, ALIVE.index)]
+    halt = [Store(REQUEST, QUIT), Finish()]
     return Script(
         {"box": Buffer(BOX, memory, direct=True, carries_token=True, polling=Polling.BY_BOTH)},
         [Lane(timed, before=start)],
         # Some drivers compile at the first launch, which must not count against the spin's limit.
         prologue=[serve(0, holdoff), Finish()],
-        epilogue=[Store(REQUEST, QUIT), Finish()],
+        epilogue=halt,
+        halt=halt,
         check=functools.partial(check_token, word=REPLY),
     )
 

@@ -18,7 +18,9 @@ from runner.script.steps import (
     MarkIfAsked,
     Meet,
     Release,
+    SetArgument,
     Step,
+    Supply,
     Transfer,
     Unmap,
 )
@@ -44,7 +46,9 @@ def outline_of(
     """Loops stay loops, unless `shaped` takes them out of each lane."""
     outline = Outline(_released(script.prologue), _released(script.epilogue))
     meet = [Meet()] if len(script.lanes) > 1 else []
-    head = [Mark("resetting"), *script.reset, Mark("reset")] if script.reset else []
+    before = _released(_supplied(script.before))
+    untimed = [*script.reset, *before, *script.eviction]
+    head = [Mark("resetting"), *script.halt, *untimed, Mark("reset")] if untimed else []
     head += [idle] if idle else []
     for number, lane in enumerate(script.lanes):
         if profiling:
@@ -54,8 +58,9 @@ def outline_of(
             lane = shaped(lane)
         # The lanes meet once all are ready and once the clock has been read, so that none starts
         # early. The meetings at either end keep a reset away from the other lanes' work.
-        timed = [*meet, Mark("start"), *meet, *_undisturbed(lane.timed), *meet, Mark("stop")]
-        steps = [*meet, *_released([*lane.before, *timed, *lane.after]), *meet]
+        work = _undisturbed(_supplied(lane.timed))
+        timed = [*meet, Mark("start"), *meet, *work, *meet, Mark("stop")]
+        steps = [*meet, *_released([*_supplied(lane.before), *timed, *lane.after]), *meet]
         if number:
             steps = [_renamed(step, number) for step in steps]
         else:
@@ -64,6 +69,19 @@ def outline_of(
             outline.restart, steps = len(head), [*head, *steps]
         outline.lanes.append(steps)
     return outline
+
+
+def _supplied(steps: Sequence[Step]) -> list[Step]:
+    """An argument that the host works out gets its value just before it is set."""
+
+    def with_value(step: Step) -> list[Step]:
+        if not (isinstance(step, SetArgument) and step.call.computed):
+            return [step]
+        name = step.call.kernel.args[step.index].name
+        parts = (part for part in step.call.computed if part.partition(".")[0] == name)
+        return [*(Supply(step.call, part) for part in parts), step]
+
+    return loops.each_replaced(steps, with_value)
 
 
 def _undisturbed(steps: Sequence[Step]) -> Iterator[Step]:

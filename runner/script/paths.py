@@ -3,10 +3,14 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from runner.script.buffers import Buffer
+from numpy.lib.stride_tricks import sliding_window_view
+
+from runner.script.buffers import Array, Buffer
 from runner.script.steps import (
     Copy,
+    CopyToView,
     Fill,
+    HostCopy,
     HostTransfer,
     Jump,
     JumpIfWithin,
@@ -50,22 +54,73 @@ class Touch(NamedTuple):
     start: int
     stop: int
     access: str
+    pitch: int = 0  # of a rectangle that has gaps, which runs from `start` to `stop`
+    width: int = 0  # the bytes in each of its rows
+
+    def rows(self) -> list[tuple[int, int]]:
+        """The start and the stop of each."""
+        if not self.pitch:
+            return [(self.start, self.stop)]
+        return [(start, start + self.width) for start in range(self.start, self.stop, self.pitch)]
+
+    def of(self, data: Array) -> Array:
+        """A view of these bytes among a buffer's, with a row for each of a rectangle's."""
+        if not self.pitch:
+            return data[self.start : self.stop]
+        rows = sliding_window_view(
+            data[self.start : self.stop], self.width, writeable=data.flags.writeable
+        )
+        return rows[:: self.pitch]
+
+    def overlaps(self, other: "Touch") -> bool:
+        """Two rectangles are told apart by their columns only if they have one pitch."""
+        if self.stop <= other.start or other.stop <= self.start:
+            return False
+        if self.pitch and self.pitch == other.pitch:
+            distance = (other.start - self.start) % self.pitch
+            return distance < self.width or self.pitch - distance < other.width
+        rows, plain = (self, other) if self.pitch else (other, self)
+        if not rows.pitch or plain.pitch:
+            return True
+        column = (plain.start - rows.start) % rows.pitch
+        return column < rows.width or column + plain.stop - plain.start > rows.pitch
+
+
+def rows_touched(name: str, start: int, width: int, rows: int, pitch: int, access: str) -> Touch:
+    """To write a rectangle is to keep its gaps, so that counts as reading too."""
+    if rows == 1 or pitch == width:
+        return Touch(name, start, start + rows * width, access)
+    stop = start + (rows - 1) * pitch + width
+    return Touch(name, start, stop, "read_write" if access == "write" else access, pitch, width)
 
 
 def touches(step: Step, buffers: Mapping[str, Buffer]) -> list[Touch]:
-    """What is read comes first. Helpers and maps are left out."""
+    """What is read comes first. Helpers, maps and allocations are left out."""
     match step:
         case HostTransfer(buffer=name, offset=start, nbytes=nbytes):
-            stop = start + (nbytes or buffers[name].nbytes)
-            return [Touch(name, start, stop, "write" if isinstance(step, Write) else "read")]
+            shape = nbytes or buffers[name].nbytes, step.rows, step.pitch
+            return [
+                rows_touched(name, start, *shape, "write" if isinstance(step, Write) else "read")
+            ]
         case Fill(name, start, nbytes):
             return [Touch(name, start, start + nbytes, "write")]
         case Copy(name, start, nbytes, target, target_start):
-            written = Touch(target, target_start, target_start + nbytes, "write")
-            return [Touch(name, start, start + nbytes, "read"), written]
+            return [
+                rows_touched(name, start, nbytes, step.rows, step.pitch, "read"),
+                rows_touched(target, target_start, nbytes, step.rows, step.other_pitch, "write"),
+            ]
     touched = []
     for call in dict.fromkeys(users_calls(step)):
         for argument in sorted(call.kernel.buffers, key=lambda a: a.access == "write"):
             name, start = call.buffers[argument.name], call.windows.get(argument.name, 0)
             touched.append(Touch(name, start, start + argument.nbytes, argument.access))
     return touched
+
+
+def host_side(step: HostTransfer | HostCopy, buffers: Mapping[str, Buffer]) -> Touch:
+    """The bytes of the host's copy that it sends, or fetches into."""
+    start = step.offset if step.host_start is None else step.host_start
+    rows, pitch = (step.rows, step.other_pitch) if isinstance(step, HostTransfer) else (1, 0)
+    width = step.nbytes or buffers[step.buffer].nbytes
+    access = "read" if isinstance(step, Write | CopyToView) else "write"
+    return rows_touched(step.host or step.buffer, start, width, rows, pitch, access)

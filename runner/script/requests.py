@@ -58,10 +58,11 @@ def with_varied_inputs(script: Script, may_change_integers: bool) -> Script:
 
 def inputs_of(script: Script) -> dict[str, slice]:
     """The bytes that the host writes to a buffer before anything else uses it."""
-    first: dict[str, slice | None] = {}
-    for step in script.work():
-        for name, start, stop, _ in touches(step, script.buffers):
-            is_sent = isinstance(step, Write) and step.host in (None, name)
+    untimed = (touch for step in script.flat_before for touch in touches(step, script.buffers))
+    first: dict[str, slice | None] = {touch.buffer: None for touch in untimed}
+    for step in script.work_in_lanes():
+        for name, start, stop, *_ in touches(step, script.buffers):
+            is_sent = isinstance(step, Write) and step.host in (None, name) and not step.pitch
             first.setdefault(name, slice(start, stop) if is_sent else None)
     return {name: part for name, part in first.items() if part}
 

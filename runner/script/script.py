@@ -4,10 +4,11 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.script.buffers import Array, Buffer, Call, Polling
+from runner.script.buffers import Array, Buffer, Call, Life, Polling
 from runner.script.loops import Flattener
 from runner.script.paths import without_jumps
 from runner.script.steps import JumpIfWithin, Step, calls_of, launches_in
+from runner.settings.schema import Queue
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,17 @@ class Script:
     lanes: Sequence[Lane]
     queues: int = 1
     reset: Sequence[Step] = ()  # restores the buffers before each sample and its pause
+    # The user's untimed steps, which follow the reset. No strategy changes how they are driven.
+    before: Sequence[Step] = ()
+    eviction: Sequence[Step] = ()  # then empties the device's cache
+    priorities: Mapping[int, str] = field(default_factory=dict)  # of queues that have their own
     prologue: Sequence[Step] = ()  # these two surround a block of samples
     epilogue: Sequence[Step] = ()
     wait: str | None = None  # how a thread spends a blocking wait, unless as the driver likes
     # Without a check of its own, a script is held to its kernels' `expect` and to a launch count.
     check: Callable[[Outcome], None] | None = None
     outputs: Sequence[str] = ()  # buffers to poison for that check
-    halt: Sequence[Step] = ()  # ends a kernel that stays, which would hold a reset back
+    halt: Sequence[Step] = ()  # ends a kernel that stays, which would hold untimed steps back
     # The user's loop, if a strategy has rewritten it into this. The checks hold one to the other.
     as_written: "Script | None" = None
     foreknowledge: str | None = None  # what the strategy knew, and the user's program may not
@@ -65,8 +70,16 @@ class Script:
     # For each way in which a sample can end: the buffers that swaps have left under other names.
     endings: Sequence[Mapping[str, str]] = ({},)
 
+    @functools.cached_property
+    def flat_before(self) -> list[Step]:
+        return Flattener().flat(self.before)
+
     def work(self) -> Iterator[Step]:
         """The steps that lead to a sample's results, lane by lane and pass by pass."""
+        yield from self.flat_before
+        yield from self.work_in_lanes()
+
+    def work_in_lanes(self) -> Iterator[Step]:
         for lane in self.lanes:
             yield from (*lane.flat.before, *lane.flat.timed)
 
@@ -77,12 +90,14 @@ class Script:
     @property
     def single_pass(self) -> "Script":
         """The user's work once, which the checks run on data of their choosing."""
-        return replace(self.once, buffers=self.buffers) if self.once else replace(self, reset=())
+        if self.once:
+            return replace(self.once, buffers=self.buffers)
+        return replace(self, reset=(), eviction=())
 
     @property
     def launches(self) -> int:
         """In a sample in which no loop ends early."""
-        return sum(map(launches_in, without_jumps(self.work())))
+        return sum(map(launches_in, without_jumps(self.work_in_lanes())))
 
     @property
     def polls(self) -> bool:
@@ -91,6 +106,14 @@ class Script:
     @property
     def has_accessors(self) -> bool:
         return any(buffer.has_accessors for buffer in self.buffers.values())
+
+    @property
+    def allocates(self) -> bool:
+        return any(buffer.life == Life.IN_SAMPLE for buffer in self.buffers.values())
+
+    def queue_settings(self, shared: Queue) -> tuple[Queue, ...]:
+        priorities = (self.priorities.get(number, shared.priority) for number in range(self.queues))
+        return tuple(replace(shared, priority=priority) for priority in priorities)
 
     @property
     def has_jumps(self) -> bool:

@@ -1,13 +1,15 @@
 """What a script's buffers carry from one sample to the next, and the steps that undo that."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from runner.script.buffers import Life
+from runner.script.loops import each_replaced
 from runner.script.paths import touches
 from runner.script.script import Script
-from runner.script.steps import CopyToView, Finish, Map, Write, calls_of
+from runner.script.steps import Allocation, CopyToView, Finish, Map, Step, Write, calls_of
 from runner.settings.schema import Config
 
 
@@ -17,9 +19,12 @@ def uses(script: Script) -> Iterator[tuple[str, str]]:
     To write a part is to keep the rest, so that counts as reading too.
     """
     for step in script.work():
-        for name, start, stop, access in touches(step, script.buffers):
-            is_part = stop - start < script.buffers[name].nbytes
-            yield name, "read_write" if is_part and access == "write" else access
+        for touch in touches(step, script.buffers):
+            is_part = touch.stop - touch.start < script.buffers[touch.buffer].nbytes
+            yield (
+                touch.buffer,
+                "read_write" if is_part and touch.access == "write" else touch.access,
+            )
 
 
 def read_first(script: Script) -> set[str]:
@@ -47,7 +52,7 @@ def carried(script: Script) -> list[str]:
         edges = np.unique([(touch.start, touch.stop) for touch in of_buffer])
         # For each stretch between two edges.
         is_written, is_read_first = np.zeros((2, len(edges)), bool)
-        for _, start, stop, access in of_buffer:
+        for _, start, stop, access, *_ in of_buffer:
             part = slice(*np.searchsorted(edges, (start, stop)))
             is_read_first[part] |= ~is_written[part] & (access != "write")
             is_written[part] |= access != "read"
@@ -61,15 +66,28 @@ def with_reset(script: Script) -> Script:
     restored = {
         name: replace(buffer, has_host_copies=True)
         for name, buffer in script.buffers.items()
-        if not buffer.carries_token
+        if buffer.lasts and not buffer.carries_token
     }
     if not restored:
         return script
     writes = (
         CopyToView(name) if buffer.direct else Write(name) for name, buffer in restored.items()
     )
-    steps = [*script.halt, *writes, Finish()]
-    return replace(script, buffers={**script.buffers, **restored}, reset=steps)
+    return replace(script, buffers={**script.buffers, **restored}, reset=[*writes, Finish()])
+
+
+def with_lasting_buffers(script: Script) -> Script:
+    """The same loop with no allocation in it, whose buffers can be looked at afterwards."""
+
+    def kept(steps: Sequence[Step]) -> list[Step]:
+        return each_replaced(steps, lambda step: [] if isinstance(step, Allocation) else [step])
+
+    buffers = {
+        name: replace(buffer, life=Life.LASTING) if buffer.life == Life.IN_SAMPLE else buffer
+        for name, buffer in script.buffers.items()
+    }
+    lanes = [replace(lane, timed=kept(lane.timed)) for lane in script.lanes]
+    return replace(script, buffers=buffers, lanes=lanes, before=kept(script.before))
 
 
 def with_buffer_keys(script: Script, config: Config) -> Script:

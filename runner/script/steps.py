@@ -14,6 +14,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 
+from runner.script.arithmetic import Term
 from runner.script.buffers import Call
 from runner.script.indexed import Formula
 
@@ -118,12 +119,22 @@ class Transfer(Command):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HostTransfer(Transfer):
-    """Moves bytes between a buffer and the same bytes of a copy on the host."""
+class Rows(Step):
+    """Makes a rectangle of a step's `nbytes`, which are then those of one row."""
+
+    rows: int = 1
+    pitch: int = 0  # the bytes from one row to the next in `buffer`; 0 unless it is a rectangle
+    other_pitch: int = 0  # the same in the host's copy, or in the target
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostTransfer(Transfer, Rows):
+    """Moves bytes between a buffer and a copy on the host."""
 
     offset: int = 0
     nbytes: int | None = None  # None stands for all
-    host: str | None = None  # the buffer whose copy it is, if a swap has made that another one
+    host: str | None = None  # the buffer whose copy it is, if a swap or `data` makes that another
+    host_start: int | None = None  # the first byte there, unless that is `offset`
 
 
 class Write(HostTransfer):
@@ -145,7 +156,7 @@ class Fill(Command):
 
 
 @dataclass(frozen=True)
-class Copy(Command):
+class Copy(Command, Rows):
     """Copies bytes on the device."""
 
     buffer: str
@@ -167,10 +178,39 @@ class Unmap(Transfer):
 
 
 @dataclass(frozen=True)
+class Prefetch(Transfer):
+    """Has the driver move a buffer's pages to the device before they are needed."""
+
+    to_host: bool = False
+
+
+@dataclass(frozen=True)
+class HostTask(Command):
+    """Has the driver call a function on the host in its turn, which spins for a time."""
+
+    nanoseconds: int
+
+
+@dataclass(frozen=True)
+class Allocation(DriverStep):
+    """Begins or ends the life of a buffer's memory. A pool does that in its queue's order."""
+
+    buffer: str
+
+
+class Alloc(Allocation):
+    """Gives the buffer new memory, with any contents."""
+
+
+class Free(Allocation):
+    """Gives the memory back."""
+
+
+@dataclass(frozen=True)
 class SetArgument(DriverStep):
     """Tells a call's kernel object one of the call's arguments.
 
-    It does nothing where the driver takes all the arguments with each launch.
+    Where the driver takes all the arguments with each launch, it only notes new memory's address.
     """
 
     call: Call
@@ -257,6 +297,30 @@ class Add(Step):
 
 
 @dataclass(frozen=True)
+class Compute(Step):
+    """Works out one of the host's scalars."""
+
+    name: str
+    term: Term
+
+
+@dataclass(frozen=True)
+class NoteIndex(Step):
+    """Makes a scalar of a loop's index, for the Compute steps that follow it."""
+
+    name: str
+    value: int
+
+
+@dataclass(frozen=True)
+class Supply(Step):
+    """Converts a scalar into the bytes of an argument that a call has as `computed`."""
+
+    call: Call
+    part: str
+
+
+@dataclass(frozen=True)
 class Label(Step):
     """A place that earlier steps can jump to."""
 
@@ -278,6 +342,7 @@ class JumpIfWithin(Step):
     buffer: str
     low: float
     high: float
+    tests_scalar: bool = False  # whether `buffer` is the name of one of the host's scalars
 
 
 class Meet(Step):
@@ -306,6 +371,7 @@ class HostCopy(Step):
     offset: int = 0
     nbytes: int | None = None
     host: str | None = None
+    host_start: int | None = None
 
 
 class CopyToView(HostCopy):

@@ -198,6 +198,12 @@ class Config:
         added=True,
     )
     reset: bool = key(False, "Restore each buffer's initial data before each sample", added=True)
+    cache: str = key(
+        "warm",
+        "`cold` evicts the device's last-level cache before each sample",
+        choices=("warm", "cold"),
+        added=True,
+    )
     idle_us: float = key(0.0, "Untimed pause before each sample", low=0, high=10**8)
     idle_mode: str = key("sleep", "What the host does in that pause", choices=("sleep", "spin"))
     engine: str = key("native", "A C loop, or the bindings' calls", choices=("native", "python"))

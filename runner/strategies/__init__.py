@@ -9,9 +9,11 @@ from dataclasses import replace
 
 from runner.importing import plug_ins
 from runner.script import requests
+from runner.script.loops import each_replaced
 from runner.script.requests import MOST_REQUEST_BYTES
 from runner.script.script import Lane, Script
-from runner.script.steps import CheckReply, NextRequest, Produce, Step
+from runner.script.state import with_lasting_buffers
+from runner.script.steps import Barrier, CheckReply, NextRequest, Prefetch, Produce, Step
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 from runner.settings.schema import Config
@@ -49,7 +51,10 @@ def keys_without_effect(config: Config) -> list[str]:
 def rewrite_if_asked(loop: Script, config: Config, target: Target) -> Script:
     chosen = config.access, config.dispatch, config.sync.name, config.sync.sleep_us
     is_as_written = chosen == ("copy", AS_WRITTEN.name, "finish", 0)
-    return loop if is_as_written else rewrite(loop, config, target)
+    if not is_as_written:
+        return rewrite(loop, config, target)
+    # What is freed cannot be looked at, so the loop is held to one whose buffers last.
+    return replace(loop, as_written=on_the_device(loop)) if loop.allocates else loop
 
 
 def rewrite(
@@ -80,4 +85,15 @@ def on_the_device(loop: Script) -> Script:
         name: buffer if buffer.has_accessors else replace(buffer, memory="device", direct=False)
         for name, buffer in loop.buffers.items()
     }
-    return replace(loop, buffers=buffers)
+    lanes = [
+        replace(lane, timed=each_replaced(lane.timed, _without_prefetch)) for lane in loop.lanes
+    ]
+    before = each_replaced(loop.before, _without_prefetch)
+    return with_lasting_buffers(replace(loop, buffers=buffers, lanes=lanes, before=before))
+
+
+def _without_prefetch(step: Step) -> list[Step]:
+    """Other commands may wait for its event."""
+    if isinstance(step, Prefetch):
+        return [Barrier(queue=step.queue, event=step.event, after=step.after)]
+    return [step]

@@ -1,16 +1,19 @@
 """`access=direct` and `access=map`: the host copies the bytes itself, and the driver does not."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 
 from runner.errors import Unsupported
 from runner.script import loops
+from runner.script.arithmetic import buffers_in
+from runner.script.parts import each_queue
 from runner.script.paths import touches
 from runner.script.rewriting import Rewriter
 from runner.script.script import Script
 from runner.script.steps import (
     Barrier,
     Command,
+    Compute,
     Copy,
     CopyFromView,
     CopyToView,
@@ -52,7 +55,7 @@ def with_inner_buffers_on_device(script: Script, config: Config) -> Script:
     if config.access == "copy" or script.has_accessors or not (reached := _reached(script)):
         return script
     # A driver copies only between buffers of one kind.
-    steps = loops.leaves(steps_of(script))
+    steps = loops.leaves([*script.before, *steps_of(script)])
     copied = [{step.buffer, step.target} for step in steps if isinstance(step, Copy)]
     while joined := {name for ends in copied if ends & reached for name in ends} - reached:
         reached |= joined
@@ -67,15 +70,38 @@ def rewrite(script: Script, config: Config) -> Script:
     rewriter = _Rewriter(script, config.access)
     require_one_queue(steps_of(script), rewriter.setting)
     steps = rewriter.take_all(steps_of(script))
+    if names := [name for name in sorted(reached) if not script.buffers[name].lasts]:
+        problem = f"{rewriter.setting} reaches only buffers that last, and a step allocates"
+        raise Unsupported(f"{problem} {names[0]}: use access=copy")
     require_in_order(config, rewriter.setting)
     if config.access == "direct":
         direct = {name: replace(script.buffers[name], direct=True) for name in reached}
-        return with_steps(replace(script, buffers={**script.buffers, **direct}), steps)
+        before = loops.each_replaced(
+            script.before, lambda step: _in_place(step, direct, script.queues)
+        )
+        return with_steps(
+            replace(script, buffers={**script.buffers, **direct}, before=before), steps
+        )
     # The host has its results before the last buffer is given back.
     while isinstance(last := steps[-1], Loop) and isinstance([*loops.leaves([last])][-1], Unmap):
         steps[-1:] = loops.with_last_pass_apart(last)
     untimed = [steps.pop()] if isinstance(steps[-1], Unmap) else []
     return with_steps(script, steps, [*untimed, Finish()])
+
+
+def _in_place(untimed: Step, direct: Collection[str], queues: int) -> list[Step]:
+    """A driver need not copy to a buffer that stays mapped, so the host does that here too."""
+    if not isinstance(untimed, HostTransfer | Map | Unmap) or untimed.buffer not in direct:
+        return [untimed]
+    if not isinstance(untimed, HostTransfer) or untimed.pitch or untimed.event is not None:
+        raise Unsupported(f"with access=direct, {place_of(untimed)} must be a plain write or read")
+    kind = CopyFromView if isinstance(untimed, Read) else CopyToView
+    return [*each_queue(Finish, queues), _by_the_host(kind, untimed)]
+
+
+def _by_the_host(kind: type[HostCopy], step: HostTransfer) -> HostCopy:
+    place = step.buffer, step.offset, step.nbytes, step.host, step.host_start
+    return kind(*place, formulas=step.formulas)
 
 
 def _nbytes(one_write: Iterable[Step]) -> int | None:
@@ -110,7 +136,7 @@ class _Rewriter(Rewriter[_Queue]):
     def take(self, step: Step) -> None:
         if isinstance(step, HostTransfer):
             self._transfer(step)
-        elif isinstance(step, Transfer):
+        elif isinstance(step, Map | Unmap):
             raise Unsupported(f"{place_of(step)} reaches the data in its own way: use access=copy")
         elif isinstance(step, Command | Barrier):
             self._command(step)
@@ -120,6 +146,8 @@ class _Rewriter(Rewriter[_Queue]):
             self._wait_for_event(step)
         elif isinstance(step, Jump | JumpIfWithin | Label):
             self._branch(step)
+        elif isinstance(step, Compute):
+            self._compute(step)
         elif self.state.is_busy or not isinstance(step, Flush):
             self.steps.append(step)
 
@@ -137,6 +165,8 @@ class _Rewriter(Rewriter[_Queue]):
         queue, name = self.state, step.buffer
         if self.buffers[name].argument.passing() != ByReference():
             raise Unsupported(f"{place_of(step)} moves an image, which needs access=copy")
+        if step.pitch:
+            raise Unsupported(f"{place_of(step)} moves a rectangle, which needs access=copy")
         queue.latest_event = step.event
         if step.event is not None:
             queue.transfers[step.event] = step
@@ -154,7 +184,7 @@ class _Rewriter(Rewriter[_Queue]):
         queue.is_busy |= self.maps
 
     def _copy(self, kind: type[HostCopy], step: HostTransfer, flags: MapFlags) -> None:
-        copy = kind(step.buffer, step.offset, step.nbytes, step.host, formulas=step.formulas)
+        copy = _by_the_host(kind, step)
         if not self.maps:
             self.steps.append(copy)
             return
@@ -163,7 +193,7 @@ class _Rewriter(Rewriter[_Queue]):
 
     def _command(self, step: Command | Barrier) -> None:
         queue = self.state
-        for name, _, _, access in touches(step, self.buffers):
+        for name, _, _, access, *_ in touches(step, self.buffers):
             queue.used.add(name)
             queue.users[name] = step
             if access != "read":
@@ -196,6 +226,13 @@ class _Rewriter(Rewriter[_Queue]):
                 f"with {self.setting}, {place_of(transfer)} has no event for {place_of(step)} to "
                 "wait for: use access=copy"
             )
+
+    def _compute(self, step: Compute) -> None:
+        """A wait for a later command may have ended a read that is still put off."""
+        used = buffers_in(step.term)
+        for read in (read for read in self.state.reads if (read.host or read.buffer) in used):
+            raise self._refuse(read, step)
+        self.steps.append(step)
 
     def _branch(self, step: Step) -> None:
         queue = self.state

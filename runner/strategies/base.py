@@ -1,7 +1,7 @@
 """What a strategy is: one value of the key `dispatch`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -20,6 +20,7 @@ class Target:
     device: DeviceInfo
     backend: Spec
     inputs: StoredFiles
+    cache_bytes: Callable[[], int] = lambda: 0  # asked only for `cache=cold`, since that takes long
 
 
 class Strategy(ABC):

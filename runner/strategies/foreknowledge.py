@@ -12,7 +12,7 @@ from runner.strategies.shapes import place_of
 def foreknowledge(loop: Script, rewritten: Script, setting: str) -> str | None:
     """None unless a step's launches differ from pass to pass, and are all made beforehand."""
     passes: defaultdict[str, list[Launch]] = defaultdict(list)
-    for step in loop.work():
+    for step in loop.work_in_lanes():
         if isinstance(step, Launch) and step.position:
             passes[step.position].append(step)
     for first, *later in passes.values():

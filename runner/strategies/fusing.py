@@ -24,7 +24,7 @@ from runner.settings.schema import Kernel
 from runner.strategies.base import Target
 from runner.strategies.inlining import Inliner
 from runner.strategies.runs import Joiner
-from runner.strategies.shapes import place_of, require_launches
+from runner.strategies.shapes import place_of, require_known_arguments, require_launches
 
 MOST_STATEMENTS = 256  # a loop's count only once; compilers take minutes over thousands
 
@@ -61,6 +61,7 @@ class Fuser(Joiner):
                 problem = f"needs the kernel's source, and {place_of(step)} has only {language}"
                 raise Unsupported(f"{self.setting} {problem}")
             self._check_sizes(step, kernel.global_size)
+        require_known_arguments(launches, self.buffers, self.setting)
 
     def with_tables(self, script: Script) -> Script:
         """With the buffers from which its wrappers take the values that they cannot work out."""

@@ -17,7 +17,7 @@ from runner.script.buffers import Array, Buffer
 from runner.script.expressions import Expressions, Table, formulas_of
 from runner.script.indexed import Formula, Indices, Number, indices_in
 from runner.script.loops import Nest
-from runner.script.steps import Copy, Fill, HostTransfer, Launch, Loop, Step
+from runner.script.steps import Copy, Fill, HostTransfer, Launch, Loop, Rows, Step
 from runner.script.wrapper import (
     ARGUMENT_PREFIX,
     Inner,
@@ -121,10 +121,16 @@ class Inliner(Expressions):
 
     def span(self, step: HostTransfer) -> Span:
         self._step = step
+        self._refuse_rectangle(step)
         nbytes = step.nbytes or self.buffers[step.buffer].nbytes
         return Span(self._bytes_of(step.buffer), step.offset, nbytes)
 
+    def _refuse_rectangle(self, step: Step) -> None:
+        if isinstance(step, Rows) and step.pitch:
+            raise Unsupported(f"{self.setting} moves no rectangles, and {place_of(step)} does")
+
     def _move(self, step: Fill | Copy) -> InnerMove:
+        self._refuse_rectangle(step)
         passes = self.nest.needed_for(indices_in(step.formulas)).passes()
         every_pass = [loops.step_at(step, indices) for indices in passes]
         edges = [n for one in every_pass for n in (one.offset, one.nbytes)]
@@ -149,6 +155,9 @@ class Inliner(Expressions):
         argument = self.buffers[name].argument
         if argument.passing() != ByReference():
             raise Unsupported(f"{self.setting} moves no images, and {place_of(self._step)} does")
+        if not self.buffers[name].lasts:
+            problem = f"{self.setting} fixes each buffer before the sample"
+            raise Unsupported(f"{problem}, and {place_of(self._step)} gets {name} from an `alloc`")
         whole = replace(argument, access="read_write")
         parameter = self._add(("bytes", name), f"{name}_bytes", whole)
         self.bound[parameter] = name

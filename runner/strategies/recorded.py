@@ -12,7 +12,7 @@ from runner.script.steps import Command, Finish, Launch, Replay, Step
 from runner.settings.schema import Config
 from runner.strategies import access, runs, waits
 from runner.strategies.base import Submitting, Target
-from runner.strategies.shapes import require_launches, steps_of, with_steps
+from runner.strategies.shapes import require_known_arguments, require_launches, steps_of, with_steps
 
 
 class Recorded(Submitting):
@@ -27,7 +27,8 @@ class Recorded(Submitting):
 
     def rewrite(self, loop: Script, config: Config, target: Target) -> Script:
         target.backend.require(Replay, target.device)
-        require_launches(steps_of(loop), self.setting)
+        launches = require_launches(steps_of(loop), self.setting)
+        require_known_arguments(launches, loop.buffers, self.setting)
         script = runs.joined(access.rewrite(loop, config), config, _Recorder(), self.setting)
         script = waits.rewrite(script, config)
         return with_steps(script, steps_of(script), _drain(config, script.queues))

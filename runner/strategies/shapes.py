@@ -1,26 +1,31 @@
 """What the rewrites ask of a loop, and how they name the step that stands in the way."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from runner.errors import Unsupported
 from runner.script import loops
+from runner.script.buffers import Buffer
 from runner.script.script import Script
 from runner.script.steps import (
     Add,
+    Allocation,
     Barrier,
     Command,
     Copy,
     Fill,
     Finish,
     Flush,
+    HostTask,
     HostTransfer,
     JumpIfWithin,
     Label,
     Launch,
     Loop,
     Mark,
+    NoteIndex,
     Poll,
+    Prefetch,
     Read,
     SetArgument,
     Sleep,
@@ -31,7 +36,12 @@ from runner.script.steps import (
 )
 from runner.settings.schema import Config
 
-VERBS: dict[type, str] = {Sleep: "idle", JumpIfWithin: "until"}
+VERBS: dict[type, str] = {
+    Sleep: "idle",
+    JumpIfWithin: "until",
+    HostTask: "host_task",
+    NoteIndex: "compute",
+}
 Work = Launch | Fill | Copy  # what the device does by itself
 Ordering = Flush | Barrier | SetArgument | Add | Label  # what gives the host no part of its own
 
@@ -39,7 +49,10 @@ Ordering = Flush | Barrier | SetArgument | Add | Label  # what gives the host no
 def place_of(step: Step) -> str:
     """As in "step 2.1 (read y)"."""
     name = step.name if isinstance(step, Command) else ""
-    name = name or (step.buffer if isinstance(step, Transfer | Fill | Copy | JumpIfWithin) else "")
+    if isinstance(step, Transfer | Fill | Copy | Allocation):
+        name = name or step.buffer
+    elif isinstance(step, JumpIfWithin) and not step.tests_scalar:
+        name = step.buffer
     verb = VERBS.get(type(step), type(step).__name__.lower())
     if step.position:
         return f"step {step.position} ({f'{verb} {name}'.strip()})"
@@ -60,6 +73,22 @@ def require_launches(steps: Iterable[Step], setting: str) -> list[Launch]:
     if not launches:
         raise Unsupported(f"{setting} is for launches, and this loop has none")
     return launches
+
+
+def require_known_arguments(
+    launches: Iterable[Launch], buffers: Mapping[str, Buffer], setting: str
+) -> None:
+    """For a strategy that fixes them before the sample."""
+    for step in launches:
+        late = [f"{part} from the host's arithmetic" for part in step.call.computed]
+        late += [
+            f"{name} from an `alloc`"
+            for name in step.call.buffers.values()
+            if not buffers[name].lasts
+        ]
+        if late:
+            problem = f"{setting} fixes each argument before the sample"
+            raise Unsupported(f"{problem}, and {place_of(step)} gets {late[0]}")
 
 
 def require_one_queue(steps: Iterable[Step], setting: str) -> None:
@@ -119,6 +148,10 @@ def as_request(script: Script, setting: str) -> Request:
             turn = turn or step
         elif isinstance(step, Finish | Wait | Poll):
             turn = turn or (step if request.work else None)
+        elif isinstance(step, Prefetch | HostTask):
+            raise Unsupported(
+                f"{setting} takes only launches, fills and copies, and not {place_of(step)}"
+            )
         elif not isinstance(step, Ordering):
             raise refusal(step)
     return request

@@ -13,6 +13,7 @@ from runner.measuring.host.units import process_key
 from tests.support import ROOT, cli, measure, plan
 
 LAUNCH = "launch 10064"  # one block of 64
+STAGE = "protocol=sequence kernel=stage sequence="
 CALLS = {
     "kernel.items=1 sync.wait=block queue.priority=high": ["launch 10001", "finish 0"],
     "batch=2": [LAUNCH, LAUNCH, "finish 0"],
@@ -25,6 +26,9 @@ CALLS = {
     "kernel.items=771": ["launch 10771", "finish 0"],
     "kernel.items=4096": ["launch 160256", "finish 0"],
     "protocol=sequence": ["copy 256", "copy 256", LAUNCH, "copy 256", "finish 0"],
+    f"{STAGE}allocating memory=device,pool": 8
+    * ["alloc 256", LAUNCH, LAUNCH, "finish 0", "free 0"],
+    f"{STAGE}prefetched,host_tasks,tile_as_rectangle memory=shared": None,
     "experiment=blur reset=true": None,
     "experiment=layers,particles,stencil,elimination,search": None,
     f"memory={','.join(SPEC.memories)} protocol=transfer access=copy host_memory=pinned": None,
@@ -35,6 +39,7 @@ REFUSED = {
     "dispatch=gated batch=257": "at most 256 launches",
     "protocol=transfer access=map": "CUDA maps nothing",
     "kernel.global_offset=[1]": "no global offset",
+    f"{STAGE}prefetched": "prefetches only managed memory",
     "kernel.via=spirv": "no SPIR-V",
     "kernel=empty kernel.global_size=[1,65537]": "past CUDA's",
     "kernel.options=-cl-opt-disable": "no counterpart",

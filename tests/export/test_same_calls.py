@@ -17,12 +17,17 @@ from runner.script.steps import DriverStep, Step
 from tests.cuda.test_calls import fake_driver  # noqa: F401
 from tests.export.logging_calls import SAMPLE
 from tests.export.test_programs import make
-from tests.sequences import random_loops
+from tests.sequences import hosts_steps, random_loops
 from tests.support import ROOT, own_kernel, plan, script
 
 SEEDS = range(8)
 LOOPS = "protocol=sequence kernel=k sequence=" + ",".join(f"s{seed}" for seed in SEEDS)
 FEW = "protocol=sequence kernel=k sequence=s1,s2,work"
+HOSTS = "protocol=sequence kernel=k sequence=computing,settling,rectangles,tiles,tasks,prepared"
+ON_A_CARD = [
+    "protocol=sequence kernel=k sequence=allocating memory=device,pool,shared",
+    "protocol=sequence kernel=k sequence=prefetching memory=shared",
+]
 SWEEPS = [
     LOOPS,
     f"{FEW} sync=poll,event",
@@ -35,14 +40,16 @@ SWEEPS = [
 ]
 
 
-def logged(tmp_path, env, words, sweeps):
+def logged(tmp_path, env, words, sweeps, hosts_sweeps):
     """Each cell's folder, which has its calls and its program."""
     loops = {f"s{seed}": random_loops.random_loop(seed) for seed in SEEDS}
     loops["work"] = random_loops.random_loop(3, random_loops.WORK)
     _, configs, *_ = own_kernel(tmp_path, random_loops.SOURCE, random_loops.DESCRIPTION, **loops)
-    command = sys.executable, "-m", "tests.export.logging_calls", tmp_path / "cells", configs
-    sweeps = (f"{' '.join(words)} {sweep}" for sweep in sweeps)
-    subprocess.run([*command, *sweeps], env=env, cwd=ROOT, check=True)
+    _, hosts, *_ = hosts_steps.loops(tmp_path / "hosts", *hosts_steps.LOOPS)
+    command = sys.executable, "-m", "tests.export.logging_calls", tmp_path / "cells"
+    for folder, listed in ((configs, sweeps), (hosts, hosts_sweeps)):
+        whole = (f"{' '.join(words)} {sweep}" for sweep in listed)
+        subprocess.run([*command, folder, *whole], env=env, cwd=ROOT, check=True)
     return sorted((tmp_path / "cells").iterdir())
 
 
@@ -79,7 +86,7 @@ def test_through_opencl(tmp_path, intel):
         ["cc", "-shared", "-fPIC", f"-I{sys.prefix}/include", source, "-o", layer], check=True
     )
     env = os.environ | {"OPENCL_LAYERS": str(layer), "CALL_LOG": str(tmp_path / "log")}
-    folders = logged(tmp_path, env, intel, [*SWEEPS, f"{FEW} access=map"])
+    folders = logged(tmp_path, env, intel, [*SWEEPS, f"{FEW} access=map"], [HOSTS])
     assert len(folders) > 20
     for folder in folders:
         done = make(folder, "CFLAGS=-Wall -Werror -Wno-unused", "program")
@@ -101,7 +108,7 @@ FORWARD = """
 def test_through_cuda_with_a_fake_driver(tmp_path, fake_driver):  # noqa: F811
     env = os.environ | fake_driver | {"CALL_LOG": fake_driver["FAKE_CUDA_LOG"]}
     sweeps = [*SWEEPS[:-1], f"{FEW} dispatch=recorded"]
-    folders = logged(tmp_path, env, ["backend=cuda"], sweeps)
+    folders = logged(tmp_path, env, ["backend=cuda"], sweeps, [HOSTS, *ON_A_CARD])
     assert len(folders) > 20
     for folder in folders:
         done = make(folder, "CFLAGS=-Wall -Werror -Wno-unused", "main.o")

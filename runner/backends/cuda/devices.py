@@ -18,7 +18,7 @@ EVENT_RESOLUTION_NS = 500  # as cuEventElapsedTime is documented
 NAME_BYTES = 256
 FEATURES = (
     *("host", "host_ptr", "profiling", "images", "callback", "gated", "recorded"),
-    *("double", "half", "priority"),
+    *("double", "half", "priority", "host_tasks"),
 )
 
 
@@ -67,6 +67,7 @@ def _add(listing: Listing, device: Any, info: DeviceInfo) -> None:
 def _describe(device: Any, slot: str) -> DeviceInfo:
     has = functools.partial(attribute, device)
     managed = {"shared": has("MANAGED_MEMORY"), "fine_grained": has("CONCURRENT_MANAGED_ACCESS")}
+    optional = managed | {"pool": has("MEMORY_POOLS_SUPPORTED")}
     return DeviceInfo(
         platform_name=PLATFORM,
         device_name=call(cu.cuDeviceGetName, NAME_BYTES, device).partition(b"\0")[0].decode(),
@@ -81,7 +82,7 @@ def _describe(device: Any, slot: str) -> DeviceInfo:
         max_work_group_size=has("MAX_THREADS_PER_BLOCK"),
         max_buffer_bytes=call(cu.cuDeviceTotalMem, device),
         timer_resolution_ns=EVENT_RESOLUTION_NS,
-        features=[*FEATURES, *filter(managed.get, managed)],
+        features=[*FEATURES, *filter(optional.get, optional)],
         vendor="NVIDIA Corporation",
     )
 

@@ -1,7 +1,7 @@
 """An NVIDIA card, through CUDA's driver API."""
 
 import ctypes
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from cuda.bindings import driver as cu
 
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
-from runner.backends.cuda import devices, images, launches, memories, python_steps, streams
+from runner.backends.cuda import devices, images, launches, memories, python_steps, streams, units
 from runner.backends.cuda.calls import call, check_for_failure, free_with
 from runner.backends.cuda.programs import Program
 from runner.backends.cuda.spec import SPEC
@@ -19,13 +19,15 @@ from runner.backends.spec import DeviceInfo
 from runner.errors import Unsupported
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
+from runner.script.paths import touches
 from runner.script.script import Script
-from runner.script.steps import Fill
+from runner.script.steps import Alloc, DriverStep, Fill, Free, Gate, Prefetch
 from runner.settings.arguments.base import AsImage
 from runner.settings.inputs.files import StoredFiles
 from runner.settings.schema import Kernel, Queue
 
 API_VERSION = 12_000  # whose signatures steps.c declares
+LATER_VERSIONS = {"cuMemPrefetchAsync": 13_000}
 
 
 class Cuda(Backend):
@@ -38,10 +40,10 @@ class Cuda(Backend):
         self.context = call(cu.cuDevicePrimaryCtxRetain, device)
         self.enter_thread()
         self._architecture = "".join(map(str, devices.capability(device)))
-        self._memories = memories.Memories(self.require)
         self._setup_stream = call(cu.cuStreamCreate, streams.NON_BLOCKING)
+        self._memories = memories.Memories(int(device), self._setup_stream, self.require)
         self._epoch = streams.new_event(self)
-        self._streams: list[streams.Stream] = []
+        self._streams: dict[tuple[int, str | None], streams.Stream] = {}  # by number and priority
 
     @staticmethod
     def find_devices() -> Listing:
@@ -51,22 +53,24 @@ class Cuda(Backend):
         call(cu.cuCtxSetCurrent, self.context)
 
     def queue(self, settings: Queue) -> Handle:
-        return self.queues(settings, 1, None)[0]
+        return self.queues([settings], None)[0]
 
-    def queues(self, settings: Queue, count: int, wait: str | None) -> list[Handle]:
-        if settings.name == "out_of_order":
+    def queues(self, settings: Sequence[Queue], wait: str | None) -> list[Handle]:
+        shared = settings[0]  # they differ only in their priorities
+        if shared.name == "out_of_order":
             raise Unsupported("a CUDA stream keeps its order: use several, with queue.count")
-        if settings.throttle:
+        if shared.throttle:
             raise Unsupported("CUDA has no throttle hint: try sync.wait=block")
-        if settings.profiling:  # times between events are floats, which are finer the shorter
+        if shared.profiling:  # times between events are floats, which are finer the shorter
             call(cu.cuEventRecord, self._epoch, self._setup_stream)
             call(cu.cuStreamSynchronize, self._setup_stream)
         # Once a process has used two streams, each launch in a graph takes a sixth longer on an
         # H100. So a worker's cells, which agree in `worker_keys`, share their streams.
-        while len(self._streams) < count:
-            self._streams.append(streams.new_stream(settings.priority, wait, self._epoch))
-        self.is_spent = len(self._streams) > settings.count  # a sequence names its own queues
-        return [Handle(stream, int(stream.handle)) for stream in self._streams[:count]]
+        wanted = [(number, queue.priority) for number, queue in enumerate(settings)]
+        for key in (key for key in wanted if key not in self._streams):
+            self._streams[key] = streams.new_stream(key[1], wait, self._epoch)
+        self.is_spent = len(self._streams) > shared.count  # a sequence names its own queues
+        return [Handle(self._streams[key], int(self._streams[key].handle)) for key in wanted]
 
     def event(self, queue: Handle, users: Collection[type]) -> Handle:
         marker = streams.new_marker(queue.binding, users)
@@ -81,6 +85,17 @@ class Cuda(Backend):
             raise Unsupported(f"an image cannot lie in memory={buffer.memory}")
         image = images.Image(shape)
         return Memory(image, int(image.array), buffer.nbytes, False, "array", region=shape.shape)
+
+    def unallocated(self, buffer: Buffer) -> Memory:
+        if buffer.flags:
+            raise Unsupported("CUDA's allocations take no access flags")
+        return self._memories.unallocated(buffer)
+
+    def place_of_argument(self, kernel: Kernel, index: int) -> int:
+        return units.passed(kernel).index(kernel.args[index])
+
+    def cache_bytes(self) -> int:
+        return devices.attribute(self.device, "L2_CACHE_SIZE")
 
     def window(self, memory: Memory, offset: int, size: int) -> Memory:
         return replace(memory, handle=memory.handle + offset, nbytes=size)
@@ -117,6 +132,13 @@ class Cuda(Backend):
         patterns = (step.pattern for step in script.work() if isinstance(step, Fill))
         if any(pattern[4:] != pattern[:-4] for pattern in patterns):
             raise Unsupported("CUDA fills with at most 4 bytes, or with a value that repeats them")
+        for step in (step for step in script.work() if isinstance(step, Prefetch)):
+            if script.buffers[step.buffer].memory != "shared":
+                raise Unsupported("CUDA prefetches only managed memory: use memory=shared")
+            self.require(
+                "fine_grained", "concurrent access to managed memory, which a prefetch needs"
+            )
+        _require_one_queue_in_a_pool(script)
         return self
 
     def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
@@ -134,19 +156,40 @@ class Cuda(Backend):
         return made
 
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
-        return python_steps.actions_for(placed, on, lane)
+        return python_steps.actions_for(placed, on, lane, int(self.device))
 
     def check_for_failure(self, queues: list[Handle]) -> None:
         check_for_failure()
 
     def address_of(self, name: str) -> int | None:
-        return int(call(cu.cuGetProcAddress, name.encode(), API_VERSION, 0))
+        version = LATER_VERSIONS.get(name, API_VERSION)
+        return int(call(cu.cuGetProcAddress, name.encode(), version, 0))
 
-    def context_handle(self) -> int:
-        return int(self.context)
+    def handle_for(self, step: Gate | Prefetch) -> int:
+        return int(self.device)
 
     def error_name(self, code: int) -> str:
         return str(cu.CUresult(-code).name)
+
+
+def _require_one_queue_in_a_pool(script: Script) -> None:
+    """A pool's memory comes and goes in the order of one stream."""
+    queues: dict[str, int] = {}
+    for step in script.work() if script.allocates else ():
+        if isinstance(step, Alloc) and script.buffers[step.buffer].memory == "pool":
+            queues[step.buffer] = step.queue
+        names = (
+            [step.buffer]
+            if isinstance(step, Free)
+            else [t.buffer for t in touches(step, script.buffers)]
+        )
+        if isinstance(step, DriverStep) and (
+            others := [n for n in names if queues.get(n, step.queue) != step.queue]
+        ):
+            raise Unsupported(
+                f"a pool allocates {others[0]} in one stream's order, and step {step.position} "
+                "uses another: give its `alloc`, its `free` and its commands one `queue`"
+            )
 
 
 BACKEND = Cuda

@@ -29,9 +29,9 @@ def bound(function: Any, kernel: Kernel, memories: Mapping[str, Memory]) -> Boun
     offsets, local_bytes = local_layout(kernel)
     if local_bytes > LOCAL_BYTES_UNASKED:
         _ask_for_local_memory(function, local_bytes)
-    values = [_value(argument, memories, offsets) for argument in units.passed(kernel)]
-    arguments = [BoundArgument(value, value.ctypes.data, value.nbytes) for value in values]
-    return BoundKernel(function, int(function), grid, group, (), arguments, local_bytes)
+    values = {a.name: _value(a, memories, offsets) for a in units.passed(kernel)}
+    arguments = [BoundArgument(value, value.ctypes.data, value.nbytes) for value in values.values()]
+    return BoundKernel(function, int(function), grid, group, (), arguments, local_bytes, values)
 
 
 def _ask_for_local_memory(function: Any, size: int) -> None:

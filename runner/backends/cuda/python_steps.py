@@ -7,16 +7,18 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from runner.backends.actions import LOOK_AGAIN_S, Action, LaneState, Operands
+from runner.backends.actions import LOOK_AGAIN_S, Action, LaneState, Operands, allocating, when_due
 from runner.backends.cuda import images
 from runner.backends.cuda.calls import call, check_for_failure, is_complete
 from runner.backends.cuda.launches import launch_arguments
+from runner.backends.cuda.memories import location
 from runner.backends.objects import BoundKernel, Memory
 from runner.script.buffers import Array
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
     STAMPS,
     WORD_MASK,
+    Allocation,
     Barrier,
     Callback,
     Collect,
@@ -26,14 +28,17 @@ from runner.script.steps import (
     Finish,
     Flush,
     Gate,
+    HostTask,
     HostTransfer,
     Launch,
     Open,
     Poll,
+    Prefetch,
     Replay,
     SetArgument,
     Status,
     Step,
+    Transfer,
     Wait,
     Write,
 )
@@ -59,13 +64,13 @@ def host_transfer(memory: Memory, offset: int, host: Array, is_write: bool, stre
     return partial(call, cu.cuMemcpyAsync, *ends, host.nbytes, stream)
 
 
-def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
+def actions_for(placed: PlacedStep, on: Operands, lane: LaneState, device: int) -> list[Action]:
     step, stream, marker = placed.step, on.queue.handle, on.event
     keep = [partial(lane.events.__setitem__, placed.event, marker)] if marker else []
     match step:
         case Command() | Barrier():
             waits = [partial(_hold_back, stream, lane.events, slot) for slot in placed.after]
-            work = _work(step, on)
+            work = _work(step, on, device)
             start, end = (
                 [partial(call, cu.cuEventRecord, cu.CUevent(event), stream)] if event else []
                 for event in ((marker.start, marker.end) if marker else (None, None))
@@ -75,6 +80,11 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
             return [*waits, *work[:-1], *start, *work[-1:], *end, *keep, *finish]
         case Gate():
             return [partial(_shut, marker), *keep]
+        case Allocation() if on.memory:
+            return [allocating(step, on.memory, on.queue)]
+        case SetArgument(users_call, index) if on.kernel and (memory := on.memory):
+            address = on.kernel.values[users_call.kernel.args[index].name]
+            return [lambda: address.fill(memory.handle)]
         case SetArgument() | Flush():  # CUDA has neither
             return []
         case Finish():
@@ -82,25 +92,55 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
     return [_event_action(placed, lane)]
 
 
-def _work(step: Step, on: Operands) -> list[Action]:
+def _work(step: Step, on: Operands, device: int) -> list[Action]:
     stream = on.queue.handle
     match step:
         case Launch(count=count) if on.kernel:
             return [launch(on.kernel, stream)] * count
         case Replay():
             return [partial(call, cu.cuGraphLaunch, on.recording, stream)]
-        case HostTransfer(offset=offset) if on.memory and on.host is not None:
-            return [host_transfer(on.memory, offset, on.host, isinstance(step, Write), stream)]
-        case Copy(_, offset, size, _, target_offset) if on.memory and on.target:
-            ends = on.target.handle + target_offset, on.memory.handle + offset
-            return [partial(call, cu.cuMemcpyAsync, *map(cu.CUdeviceptr, ends), size, stream)]
-        case Fill(_, offset, size, pattern) if on.memory:
-            unit, start = min(len(pattern), max(FILLS)), cu.CUdeviceptr(on.memory.handle + offset)
-            value = int.from_bytes(pattern[:unit], "little")
-            return [partial(call, FILLS[unit], start, value, size // unit, stream)]
+        case Transfer() | Copy() | Fill():
+            return [when_due(partial(_on_memory, step, on, device), on)]
+        case HostTask(nanoseconds):
+            time = ctypes.c_int64(nanoseconds)
+            task = stream, cu.CUhostFn(on.task)
+            return [lambda: call(cu.cuLaunchHostFunc, *task, ctypes.addressof(time))]
         case Barrier():  # a stream keeps its order
             return []
     raise NotImplementedError(type(step).__name__)
+
+
+def _on_memory(step: Step, on: Operands, device: int) -> Action:
+    memory, stream = on.memory, on.queue.handle
+    assert memory
+    match step:
+        case HostTransfer(pitch=0) if on.host is not None:
+            return host_transfer(memory, step.offset, on.host, isinstance(step, Write), stream)
+        case HostTransfer() if on.host is not None:
+            return _rectangle(step, memory.handle + step.offset, on.host.ctypes.data, stream)
+        case Copy(_, offset, size, _, target_offset) if on.target:
+            to, source = on.target.handle + target_offset, memory.handle + offset
+            if step.pitch:
+                return _rectangle(step, source, to, stream)
+            return partial(call, cu.cuMemcpyAsync, *map(cu.CUdeviceptr, (to, source)), size, stream)
+        case Fill(_, offset, size, pattern):
+            unit, start = min(len(pattern), max(FILLS)), cu.CUdeviceptr(memory.handle + offset)
+            value = int.from_bytes(pattern[:unit], "little")
+            return partial(call, FILLS[unit], start, value, size // unit, stream)
+        case Prefetch():
+            asked = memory.handle, memory.nbytes, location(None if step.to_host else device)
+            return partial(call, cu.cuMemPrefetchAsync, *asked, 0, stream)
+    raise NotImplementedError(type(step).__name__)
+
+
+def _rectangle(step: HostTransfer | Copy, start: int, elsewhere: int, stream: Any) -> Action:
+    copy, own, other = cu.CUDA_MEMCPY3D(), (start, step.pitch), (elsewhere, step.other_pitch)
+    source, target = (other, own) if isinstance(step, Write) else (own, other)
+    (copy.srcDevice, copy.srcPitch), (copy.dstDevice, copy.dstPitch) = source, target
+    copy.srcMemoryType = copy.dstMemoryType = cu.CUmemorytype.CU_MEMORYTYPE_UNIFIED
+    copy.srcHeight = copy.dstHeight = copy.Height = step.rows
+    copy.WidthInBytes, copy.Depth = step.nbytes, 1
+    return partial(call, cu.cuMemcpy3DAsync, copy, stream)
 
 
 def _shut(marker: Any) -> None:

@@ -6,13 +6,17 @@
 #include "../steps.h"
 
 enum { CUDA_ERROR_NOT_READY = 600, CU_STREAM_WAIT_VALUE_GEQ = 0 };
-enum { CU_MEMORYTYPE_HOST = 1, CU_MEMORYTYPE_ARRAY = 3 };
+enum { CU_MEMORYTYPE_HOST = 1, CU_MEMORYTYPE_ARRAY = 3, CU_MEMORYTYPE_UNIFIED = 4 };
+enum { CU_MEM_ATTACH_GLOBAL = 1, CU_MEM_LOCATION_TYPE_DEVICE = 1, CU_MEM_LOCATION_TYPE_HOST = 2 };
+/* A memory's `code`, as memories.py numbers them. To allocate, POOL has its pool as `owner`, and
+ * REGISTERED its bytes as `source`; that and PINNED have `flags`. */
+enum { DEVICE, POOL, MANAGED, PINNED, REGISTERED };
 enum { STARTED = 2, ENDED = 3 }; /* among a command's stamps */
 #define NS_PER_MS 1e6
 #define NS_PER_S 1000000000
 
 /* CUDA_MEMCPY3D. */
-struct image_copy {
+struct copy_3d {
     struct side {
         size_t x, y, z, level;
         int type;
@@ -22,16 +26,31 @@ struct image_copy {
     size_t row_bytes, height, depth;
 };
 
+struct location {
+    int type, id;
+};
+
 // clang-format off
 #define THREE unsigned, unsigned, unsigned
 #define CALLS(CALL) \
     CALL(cuLaunchKernel, int, (void *, THREE, THREE, unsigned, void *, void **, void **)) \
     CALL(cuGraphLaunch, int, (void *, void *)) \
     CALL(cuMemcpyAsync, int, (void *, const void *, size_t, void *)) \
-    CALL(cuMemcpy3DAsync, int, (const struct image_copy *, void *)) \
+    CALL(cuMemcpy3DAsync, int, (const struct copy_3d *, void *)) \
     CALL(cuMemsetD8Async, int, (void *, uint8_t, size_t, void *)) \
     CALL(cuMemsetD16Async, int, (void *, uint16_t, size_t, void *)) \
     CALL(cuMemsetD32Async, int, (void *, uint32_t, size_t, void *)) \
+    CALL(cuMemPrefetchAsync, int, (void *, size_t, struct location, unsigned, void *)) \
+    CALL(cuMemAlloc, int, (void **, size_t)) \
+    CALL(cuMemAllocFromPoolAsync, int, (void **, size_t, void *, void *)) \
+    CALL(cuMemAllocManaged, int, (void **, size_t, unsigned)) \
+    CALL(cuMemHostAlloc, int, (void **, size_t, unsigned)) \
+    CALL(cuMemHostRegister, int, (void *, size_t, unsigned)) \
+    CALL(cuMemHostGetDevicePointer, int, (void **, void *, unsigned)) \
+    CALL(cuMemFree, int, (void *)) \
+    CALL(cuMemFreeAsync, int, (void *, void *)) \
+    CALL(cuMemFreeHost, int, (void *)) \
+    CALL(cuMemHostUnregister, int, (void *)) \
     CALL(cuStreamSynchronize, int, (void *)) \
     CALL(cuStreamQuery, int, (void *)) \
     CALL(cuStreamWaitEvent, int, (void *, void *, unsigned)) \
@@ -106,9 +125,48 @@ static int copy_image(const struct calls *cu, const struct step *step) {
     struct side host = {
         .type = CU_MEMORYTYPE_HOST, .host = step->host, .pitch = row_bytes, .height = height};
     struct side array = {.type = CU_MEMORYTYPE_ARRAY, .array = m->handle};
-    struct image_copy copy = {step->op == Write ? host : array, step->op == Write ? array : host,
-                              row_bytes, height, depth};
+    struct copy_3d copy = {step->op == Write ? host : array, step->op == Write ? array : host,
+                           row_bytes, height, depth};
     return cu->cuMemcpy3DAsync(&copy, step->queue);
+}
+
+static int copy_rectangle(const struct calls *cu, const struct step *step, void *start) {
+    void *elsewhere =
+        step->op == Copy ? (char *)step->target->handle + step->target_offset : step->host;
+    struct side own = {.type = CU_MEMORYTYPE_UNIFIED, .device = start, .pitch = step->pitch};
+    struct side other = {
+        .type = CU_MEMORYTYPE_UNIFIED, .device = elsewhere, .pitch = step->other_pitch};
+    own.height = other.height = step->rows;
+    struct copy_3d copy = {step->op == Write ? other : own, step->op == Write ? own : other,
+                           step->nbytes, step->rows, 1};
+    return cu->cuMemcpy3DAsync(&copy, step->queue);
+}
+
+static int allocate(const struct calls *cu, struct memory *m, void *stream) {
+    switch (m->code) {
+    case DEVICE:
+        return cu->cuMemAlloc(&m->handle, m->bytes);
+    case POOL:
+        return cu->cuMemAllocFromPoolAsync(&m->handle, m->bytes, m->owner, stream);
+    case MANAGED:
+        return cu->cuMemAllocManaged(&m->handle, m->bytes, CU_MEM_ATTACH_GLOBAL);
+    case PINNED:
+        return cu->cuMemHostAlloc(&m->handle, m->bytes, m->flags);
+    }
+    int error = cu->cuMemHostRegister(m->source, m->bytes, m->flags);
+    return error ? error : cu->cuMemHostGetDevicePointer(&m->handle, m->source, 0);
+}
+
+static int release(const struct calls *cu, const struct memory *m, void *stream) {
+    switch (m->code) {
+    case POOL:
+        return cu->cuMemFreeAsync(m->handle, stream);
+    case PINNED:
+        return cu->cuMemFreeHost(m->handle);
+    case REGISTERED:
+        return cu->cuMemHostUnregister(m->source);
+    }
+    return cu->cuMemFree(m->handle);
 }
 
 /* A longer pattern repeats its first four bytes, or the step would have been refused. */
@@ -122,6 +180,8 @@ static int fill(const struct calls *cu, const struct step *step, void *start) {
 
 static inline int submit(const struct calls *cu, const struct step *step) {
     char *start = step->memory ? (char *)step->memory->handle + step->offset : NULL;
+    if (step->pitch)
+        return copy_rectangle(cu, step, start);
     switch (step->op) {
     case Launch:
         return launch(cu, step);
@@ -139,6 +199,13 @@ static inline int submit(const struct calls *cu, const struct step *step) {
                                  step->nbytes, step->queue);
     case Fill:
         return fill(cu, step, start);
+    case Prefetch: { /* `handle` is the number of the device */
+        int type = step->to_host ? CU_MEM_LOCATION_TYPE_HOST : CU_MEM_LOCATION_TYPE_DEVICE;
+        struct location to = {type, step->to_host ? 0 : (intptr_t)step->handle};
+        return cu->cuMemPrefetchAsync(start, step->memory->bytes, to, 0, step->queue);
+    }
+    case HostTask:
+        return cu->cuLaunchHostFunc(step->queue, step->task, (void *)&step->nanoseconds);
     }
     return 0; /* a barrier is only its waits */
 }
@@ -198,10 +265,19 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     case Read:
     case Copy:
     case Fill:
+    case Prefetch:
+    case HostTask:
     case Barrier:
         return -command(lane, step, list);
-    case SetArgument: /* CUDA has neither */
-    case Flush:
+    case Alloc:
+        return -allocate(cu, step->memory, step->queue);
+    case Free:
+        return -release(cu, step->memory, step->queue);
+    case SetArgument:
+        if (step->memory)
+            *(void **)step->launch->arguments[step->index] = step->memory->handle;
+        return DONE;
+    case Flush: /* CUDA has none */
         return DONE;
     case Finish:
         return -cu->cuStreamSynchronize(step->queue);

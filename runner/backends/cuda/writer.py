@@ -15,6 +15,7 @@ from runner.script.indexed import Number, indices_in
 from runner.script.layout import PlacedStep
 from runner.script.loops import call_at
 from runner.script.steps import (
+    Allocation,
     Barrier,
     Callback,
     Collect,
@@ -24,11 +25,14 @@ from runner.script.steps import (
     Fill,
     Finish,
     Flush,
+    Free,
     Gate,
+    HostTask,
     HostTransfer,
     Launch,
     Open,
     Poll,
+    Prefetch,
     Release,
     Replay,
     SetArgument,
@@ -42,6 +46,7 @@ from runner.settings.schema import Kernel
 TOOLKIT = "/usr/local/cuda"
 ALLOCATORS = {"device": "new_memory", "shared": "new_managed_memory", "host": "new_pinned_memory"}
 ALLOCATORS |= {"host_ptr": "new_registered_memory", "coherent": "new_mapped_memory"}
+ALLOCATORS["pool"] = "new_pool_memory"
 POLICIES = {"spin": "CU_SYNC_POLICY_SPIN", "block": "CU_SYNC_POLICY_BLOCKING_SYNC"}
 
 
@@ -63,16 +68,46 @@ class CudaWriter(Writer):
 
     def open_device(self) -> None:
         self.set_up.append(f"open_device({self.device_index});")
-        priority = (self.cell.config.queue.priority or "usual").upper()
         policy = POLICIES.get(self.cell.script.wait or "", "CU_SYNC_POLICY_AUTO")
-        for name in self.queues:
+        for name, settings in self.queue_settings.items():
+            priority = (settings.priority or "usual").upper()
             self.declare("CUstream", name, f"new_stream({priority}_PRIORITY, {policy})")
+        if any(buffer.memory == "pool" for buffer in self.cell.script.buffers.values()):
+            self.set_up.append("open_pool();")
 
     def allocation(self, buffer: Buffer, size: str) -> str:
         if not isinstance(image := buffer.argument.passing(), AsImage):
-            return f"{ALLOCATORS[buffer.memory]}({size})"
+            offset = f", {buffer.host_offset}" if buffer.memory == "host_ptr" else ""
+            return f"{ALLOCATORS[buffer.memory]}({size}{offset})"
         form = formats.array_format(image), image.channels, int(formats.gives_integers(image))
         return f"new_image({c_text.listed([size, *form, *(*image.shape, 0, 0)[:3]])})"
+
+    def _allocating(self, step: Allocation, stream: str) -> list[str]:
+        buffer, size = self.cell.script.buffers[step.buffer], self.size_of(step.buffer)
+        pointer, is_free = f"{self.buffers[step.buffer]}.pointer", isinstance(step, Free)
+        if buffer.memory == "host_ptr":
+            made = plus(f"pageable_bytes({size} + PAGE)", buffer.host_offset)
+            storage = self.declare_once("char *", step.buffer, "_storage", made)
+            if is_free:
+                return [checked("cuMemHostUnregister", storage)]
+            return [
+                checked("cuMemHostRegister", storage, size, "CU_MEMHOSTREGISTER_DEVICEMAP"),
+                checked("cuMemHostGetDevicePointer", f"&{pointer}", storage, 0),
+            ]
+        if buffer.memory in ("host", "coherent"):
+            asked = "CU_MEMHOSTALLOC_DEVICEMAP" if buffer.memory == "coherent" else 0
+            if is_free:
+                return [checked("cuMemFreeHost", f"(void *){pointer}")]
+            return [checked("cuMemHostAlloc", f"(void **)&{pointer}", size, asked)]
+        if buffer.memory == "pool":
+            if is_free:
+                return [checked("cuMemFreeAsync", pointer, stream)]
+            return [checked("cuMemAllocFromPoolAsync", f"&{pointer}", size, "pool", stream)]
+        if is_free:
+            return [checked("cuMemFree", pointer)]
+        if buffer.memory == "shared":
+            return [checked("cuMemAllocManaged", f"&{pointer}", size, "CU_MEM_ATTACH_GLOBAL")]
+        return [checked("cuMemAlloc", f"&{pointer}", size)]
 
     def _function(self, call: Call) -> str:
         kernel = call.kernel
@@ -162,6 +197,8 @@ class CudaWriter(Writer):
         match step:
             case Command() | Barrier():
                 return self._command(placed, lane, stream, awaited)
+            case Allocation():
+                return self._allocating(step, stream)
             case Gate() if placed.event is not None:
                 name = self.declare("struct gate", self.name("start", "_gate"), "new_gate()")
                 self._kept[lane, placed.event] = step, name
@@ -234,6 +271,12 @@ class CudaWriter(Writer):
                 return [checked("cuGraphLaunch", self._graph(step, stream), stream)]
             case HostTransfer() | Copy() | Fill():
                 return [self._move(step, stream)]
+            case Prefetch(buffer=name):
+                where = "the_host()" if step.to_host else "the_device()"
+                asked = f"{self.buffers[name]}.pointer", self.size_of(name), where, 0
+                return [checked("cuMemPrefetchAsync", *asked, stream)]
+            case HostTask():
+                return [checked("cuLaunchHostFunc", stream, "spin_for", self.task_time(step))]
             case Barrier():  # a stream keeps its order
                 return []
         raise unwritten(step)
@@ -251,7 +294,7 @@ class CudaWriter(Writer):
         start = plus(f"{buffer}.pointer", self.field(step, "offset"))
         if isinstance(step, Copy):
             target = plus(f"{self.buffers[step.target]}.pointer", self.field(step, "target_offset"))
-            return checked("cuMemcpyAsync", target, start, size, stream)
+            return self._copy(step, target, start, stream)
         if isinstance(step, Fill):
             unit = min(len(step.pattern), 4)
             value = hex(int.from_bytes(step.pattern[:unit], "little"))
@@ -264,7 +307,14 @@ class CudaWriter(Writer):
             return f"copy_image(&{buffer}, {host}, {is_write:d}, {stream});"
         on_host = f"(CUdeviceptr)({host})"
         ends = (start, on_host) if is_write else (on_host, start)
-        return checked("cuMemcpyAsync", *ends, size, stream)
+        return self._copy(step, *ends, stream)
+
+    def _copy(self, step: HostTransfer | Copy, target: str, source: str, stream: str) -> str:
+        if not step.pitch:
+            return checked("cuMemcpyAsync", target, source, self.nbytes(step), stream)
+        width, rows, own, other = self.rectangle(step)
+        to_pitch, pitch = (own, other) if isinstance(step, Write) else (other, own)
+        return checked("copy_rectangle", target, to_pitch, source, pitch, width, rows, stream)
 
 
 WRITER = CudaWriter

@@ -120,6 +120,7 @@ def _features(device: Any) -> list[str]:
         "images": device.image_support,
         "callback": True,
         "gated": True,
+        "host_tasks": device.execution_capabilities & cl.device_exec_capabilities.NATIVE_KERNEL,
         "recorded": _has_known_command_buffers(device),
     } | {name: extension in device.extensions.split() for name, extension in EXTENSIONS.items()}
     return [name for name, has in present.items() if has]

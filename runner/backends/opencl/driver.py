@@ -13,14 +13,15 @@ import pyopencl as cl
 
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
+from runner.backends.cache_sizes import nvidias_cache_bytes
 from runner.backends.devices import Listing
-from runner.backends.objects import BoundArgument, BoundKernel, Handle, Memory
+from runner.backends.objects import BoundArgument, BoundKernel, Handle, Memory, values_of
 from runner.backends.opencl import devices, extensions, python_steps, usm
 from runner.backends.opencl.memories import Memories
 from runner.backends.opencl.parameters import Prober
-from runner.backends.opencl.spec import SPEC
+from runner.backends.opencl.spec import SPEC, USM_KINDS
 from runner.backends.spec import DeviceInfo
-from runner.errors import DriverError, KernelError
+from runner.errors import DriverError, KernelError, Unsupported
 from runner.programs import signatures, spirv
 from runner.programs.options import (
     atomics_options,
@@ -30,6 +31,8 @@ from runner.programs.options import (
 )
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
+from runner.script.script import Script
+from runner.script.steps import Copy, Gate, HostTransfer, Prefetch
 from runner.settings.arguments.base import (
     Argument,
     AsSampler,
@@ -80,6 +83,16 @@ class OpenCL(Backend):
 
     def allocate(self, buffer: Buffer, size: int) -> Memory:
         return self._memories.allocate(buffer, size)
+
+    def unallocated(self, buffer: Buffer) -> Memory:
+        return self._memories.unallocated(buffer)
+
+    def cache_bytes(self) -> int:
+        if self.info.device_type == "cpu":
+            return super().cache_bytes()
+        if "cl_nv_device_attribute_query" in self.device.extensions and self.info.pci_address:
+            return nvidias_cache_bytes(self.info.pci_address)
+        return int(self.device.global_mem_cache_size) or super().cache_bytes()
 
     def window(self, memory: Memory, offset: int, size: int) -> Memory:
         return self._memories.window(memory, offset, size)
@@ -179,12 +192,15 @@ class OpenCL(Backend):
             except (cl.Error, DriverError) as error:
                 raise signatures.misfit(kernel, argument, f"another type ({error})") from None
         sizes = kernel.global_size, kernel.local_size, kernel.global_offset
-        return BoundKernel(entry, entry.int_ptr, *sizes, arguments)
+        return BoundKernel(
+            entry, entry.int_ptr, *sizes, arguments, values=values_of(kernel, arguments)
+        )
 
     def _bound(self, argument: Argument, memories: Mapping[str, Memory]) -> BoundArgument:
         match argument.passing():
             case ByValue(element):
-                return BoundArgument(element.view(np.uint8), element.ctypes.data, element.nbytes)
+                as_bytes = element.view(np.uint8)
+                return BoundArgument(as_bytes, element.ctypes.data, element.nbytes, element)
             case LocalSpace(dtype, length):
                 size = length * dtype.itemsize
                 return BoundArgument(cl.LocalMemory(size), None, size)
@@ -193,11 +209,21 @@ class OpenCL(Backend):
                 filtering = getattr(cl.filter_mode, filter.upper())
                 return _handle_of(cl.Sampler(self.context, is_normalized, addressing, filtering))
         memory = memories[argument.name]
+        if memory.recipe:  # a null buffer, until a step sets it
+            return BoundArgument(None, None, POINTER_BYTES)
         if memory.code == usm.CODE:
             return BoundArgument(memory.handle, memory.handle, usm.CODE)
         if memory.is_pointer:
             return BoundArgument(memory.binding, memory.handle, SVM_POINTER)
         return _handle_of(memory.binding)
+
+    def serving(self, script: Script, queue: Queue) -> Backend:
+        for step in script.work():
+            if not (isinstance(step, HostTransfer | Copy) and step.pitch):
+                continue
+            if self._memories.kind_of(script.buffers[step.buffer]) in ("shared", *USM_KINDS):
+                raise Unsupported("OpenCL moves rectangles of no SVM or USM: use another `memory`")
+        return self
 
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         return python_steps.actions_for(placed, on, lane)
@@ -207,11 +233,9 @@ class OpenCL(Backend):
             queue.binding.flush()
 
     def address_of(self, name: str) -> int | None:
-        if name.endswith(("KHR", "INTEL")):
-            return extensions.address_of(self.device, name)
-        return ctypes.cast(devices.LOADER[name], ctypes.c_void_p).value
+        return extensions.address_of(self.device, name)
 
-    def context_handle(self) -> int:
+    def handle_for(self, step: Gate | Prefetch) -> int:
         return int(self.context.int_ptr)
 
     def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:

@@ -1,8 +1,10 @@
 """OpenCL calls that pyopencl has no binding for."""
 
 import ctypes
+import functools
 import weakref
-from ctypes import POINTER, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
 import pyopencl as cl
@@ -15,6 +17,7 @@ MEM_LOCATION_HOST_NV = 1
 QUEUE_PRIORITY, QUEUE_THROTTLE = 0x1096, 0x1097
 RECORDING_CAPABILITIES, CAN_BE_PENDING_TWICE = 0x12A9, 1 << 2
 RECORDING_FLAGS, SIMULTANEOUS_USE = 0x1293, 1 << 0
+EVENTS = c_uint32, c_void_p, POINTER(c_void_p)
 HINT_BITS = {"high": 1, "medium": 2, "low": 4}
 
 
@@ -28,17 +31,34 @@ def check(code: int, call: str) -> None:
 
 
 def address_of(device: Any, name: str) -> int | None:
+    if not name.endswith(("KHR", "INTEL", "NV")):
+        return ctypes.cast(LOADER[name], c_void_p).value
     prototype = ctypes.CFUNCTYPE(c_void_p, c_void_p, ctypes.c_char_p)
     look_up = prototype(("clGetExtensionFunctionAddressForPlatform", LOADER))
     address: int | None = look_up(device.platform.int_ptr, name.encode())
     return address
 
 
+@functools.cache
 def function(device: Any, name: str, result: Any, *arguments: Any) -> Any:
     address = address_of(device, name)
     if address is None:
         raise DriverError(f"the driver lists an extension, but lacks its {name}")
     return ctypes.CFUNCTYPE(result, *arguments)(address)
+
+
+def command(queue: Any, name: str, *arguments: Any) -> Callable[..., Any]:
+    """Like one of pyopencl's, it takes `wait_for` and returns an event. `arguments` are ctypes'."""
+    call = function(queue.device, name, c_int, c_void_p, *map(type, arguments), *EVENTS)
+    handle = queue.int_ptr
+
+    def enqueue(wait_for: Sequence[Any] = ()) -> Any:
+        event, count = c_void_p(), len(wait_for)
+        earlier = (c_void_p * count)(*(other.int_ptr for other in wait_for)) if count else None
+        check(call(handle, *arguments, count, earlier, byref(event)), name)
+        return cl.Event.from_int_ptr(event.value, retain=False)
+
+    return enqueue
 
 
 def nvidia_host_buffer(context: Any, size: int, flags: int) -> Any:

@@ -2,16 +2,25 @@
 
 import functools
 from collections.abc import Callable
+from ctypes import c_size_t, c_uint32, c_uint64, c_void_p
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from runner.backends.objects import ALIGNMENT, Memory, as_words, page_aligned
+from runner.backends.objects import (
+    ALIGNMENT,
+    Memory,
+    Recipe,
+    as_words,
+    bytes_at,
+    page_aligned,
+    require_wait_before_free,
+)
 from runner.backends.opencl import extensions, placements, usm
 from runner.backends.opencl.spec import USM_KINDS
-from runner.errors import Unsupported
+from runner.errors import DriverError, Unsupported
 from runner.script.buffers import Array, Buffer, Polling
 from runner.settings.arguments.base import AsImage
 
@@ -50,9 +59,7 @@ class Memories:
         access = ACCESS_FLAGS.get(buffer.flags or "", FLAGS.READ_WRITE)
         if isinstance(image := buffer.argument.passing(), AsImage):
             return self._image(buffer, image, access)
-        kind = placements.kind_of(
-            buffer, self.features, "cl_nv_create_buffer" in self.device.extensions
-        )
+        kind = self.kind_of(buffer)
         if kind in USM_KINDS:
             return self._usm(buffer, size, kind)
         if kind == "shared":
@@ -61,7 +68,7 @@ class Memories:
             name = "LOCATION_HOST_NV"
             made = extensions.nvidia_host_buffer(self.context, size, access)
         else:
-            name, flags, storage = _placement(kind, size)
+            name, flags, storage = _placement(kind, size, buffer.host_offset)
             made = cl.Buffer(
                 self.context, access | flags, size if storage is None else 0, hostbuf=storage
             )
@@ -70,13 +77,55 @@ class Memories:
             memory.view, memory.is_direct = as_words(self._mapped(made, size)), True
         return memory
 
-    def _usm(self, buffer: Buffer, size: int, kind: str) -> Memory:
+    def kind_of(self, buffer: Buffer) -> str:
+        has_nvidias_buffers = "cl_nv_create_buffer" in self.device.extensions
+        return placements.kind_of(buffer, self.features, has_nvidias_buffers)
+
+    def unallocated(self, buffer: Buffer) -> Memory:
+        context, size, kind = self.context, buffer.nbytes, self.kind_of(buffer)
+        access = ACCESS_FLAGS.get(buffer.flags or "", FLAGS.READ_WRITE)
+        if kind == "coherent":
+            raise Unsupported("steps allocate no memory=coherent on this device: use memory=host")
+        if kind in USM_KINDS:
+            require_wait_before_free(buffer, "USM")
+            place = self._usm_place(buffer, kind)
+            recipe = Recipe(
+                lambda _: (None, usm.allocate(context, place, size)),
+                lambda memory, _: usm.free_unused(context, memory.handle),
+                *(context.int_ptr, self.device.int_ptr, usm.PLACES.index(place)),
+            )
+            return Memory(None, 0, size, True, f"{place} USM", code=usm.CODE, recipe=recipe)
+        if kind == "shared":
+            require_wait_before_free(buffer, "SVM")
+            name, flags = self._svm_kind(buffer, access)
+            return Memory(None, 0, size, True, name, recipe=_svm_recipe(context, flags, size))
+        name, flags, storage = _placement(kind, size, buffer.host_offset)
+
+        def make(_: Any) -> tuple[Any, int]:
+            made = cl.Buffer(context, access | flags, size, hostbuf=storage)
+            return made, made.int_ptr
+
+        source = None if storage is None else storage.ctypes.data
+        recipe = Recipe(
+            make,
+            lambda memory, _: memory.binding.release(),
+            context.int_ptr,
+            source,
+            access | flags,
+        )
+        return Memory(None, 0, size, False, name, recipe=recipe)
+
+    def _usm_place(self, buffer: Buffer, kind: str) -> str:
         place = kind.removeprefix("usm_")
         self.require(kind, f"{place} USM, of cl_intel_unified_shared_memory")
         if buffer.needs_map_or_flags:
             raise Unsupported("USM is not mapped, and takes no access flags: use another `memory`")
         if place == "shared" and buffer.polling != Polling.NONE:
             self.require("concurrent_usm", "shared USM that the host may touch while a kernel runs")
+        return place
+
+    def _usm(self, buffer: Buffer, size: int, kind: str) -> Memory:
+        place = self._usm_place(buffer, kind)
         made = usm.Allocation(self.context, place, size)
         memory = Memory(made, made.address, buffer.nbytes, True, f"{place} USM", code=usm.CODE)
         if buffer.direct:
@@ -88,7 +137,7 @@ class Memories:
         mapped: Array = cl.enqueue_map_buffer(self._queue, buffer, both, 0, (size,), np.uint8)[0]
         return mapped
 
-    def _svm(self, buffer: Buffer, size: int, flags: int) -> Memory:
+    def _svm_kind(self, buffer: Buffer, flags: int) -> tuple[str, int]:
         self.require("shared", "shared virtual memory")
         if is_fine := placements.is_fine_grained(buffer):
             self.require("fine_grained", "fine-grained SVM, which direct access needs")
@@ -96,6 +145,10 @@ class Memories:
         name = "fine-grained SVM" if is_fine else "coarse-grained SVM"
         if placements.has_svm_atomics(buffer, self.features):
             flags, name = flags | cl.svm_mem_flags.SVM_ATOMICS, f"{name} with atomics"
+        return name, flags
+
+    def _svm(self, buffer: Buffer, size: int, access: int) -> Memory:
+        name, flags = self._svm_kind(buffer, access)
         array = cl.svm_empty(self.context, flags, size, np.uint8, alignment=ALIGNMENT)
         memory = Memory(cl.SVM(array), array.ctypes.data, buffer.nbytes, True, name)
         memory.view, memory.is_direct = as_words(array), buffer.direct
@@ -107,7 +160,7 @@ class Memories:
             raise Unsupported(f"an image cannot lie in memory={buffer.memory}")
         order, channel = placements.image_format(image)
         form = cl.ImageFormat(getattr(cl.channel_order, order), getattr(cl.channel_type, channel))
-        name, flags, storage = _placement(buffer.memory, buffer.nbytes)
+        name, flags, storage = _placement(buffer.memory, buffer.nbytes, buffer.host_offset)
         try:
             made = cl.create_image(self.context, access | flags, form, image.shape, hostbuf=storage)
         except cl.Error as error:
@@ -160,8 +213,24 @@ class Memories:
             cl.enqueue_copy(self._queue, data, memory.binding, src_offset=offset)
 
 
-def _placement(kind: str, size: int) -> tuple[str, int, Array | None]:
+def _svm_recipe(context: Any, flags: int, size: int) -> Recipe:
+    """pyopencl's own allocation would last for as long as any event refers to it."""
+    device, owner = context.devices[0], context.int_ptr
+    types = c_void_p, c_uint64, c_size_t, c_uint32
+    allocate = extensions.function(device, "clSVMAlloc", c_void_p, *types)
+    free = extensions.function(device, "clSVMFree", None, c_void_p, c_void_p)
+
+    def make(_: Any) -> tuple[Any, int]:
+        if not (address := allocate(owner, flags, size, ALIGNMENT)):
+            raise DriverError("clSVMAlloc failed")
+        return cl.SVM(bytes_at(address, size)), address
+
+    return Recipe(make, lambda memory, _: free(owner, memory.handle), owner, flags=flags)
+
+
+def _placement(kind: str, size: int, host_offset: int) -> tuple[str, int, Array | None]:
     """The name, the flag and the host's storage, if any, of a kind of cl_mem."""
     if kind == "host_ptr":
-        return "USE_HOST_PTR", FLAGS.USE_HOST_PTR, page_aligned(size + -size % CACHE_LINE)
+        storage = page_aligned(size + -size % CACHE_LINE, host_offset)
+        return "USE_HOST_PTR", FLAGS.USE_HOST_PTR, storage
     return ("ALLOC_HOST_PTR", FLAGS.ALLOC_HOST_PTR, None) if kind == "host" else ("buffer", 0, None)

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from runner.backends.actions import Action, LaneState, Operands, keeping
+from runner.backends.actions import Action, LaneState, Operands, allocating, keeping, when_due
 from runner.backends.objects import BoundArgument, Memory, as_words
 from runner.backends.opencl import usm
-from runner.backends.opencl.extensions import error_name
+from runner.backends.opencl.extensions import command, error_name
 from runner.backends.opencl.memories import at_offset, image_copy
 from runner.errors import DriverError, Unsupported
 from runner.script.buffers import Array
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
+    Allocation,
     Barrier,
     Callback,
     Collect,
@@ -25,11 +26,13 @@ from runner.script.steps import (
     Finish,
     Flush,
     Gate,
+    HostTask,
     HostTransfer,
     Launch,
     Map,
     Open,
     Poll,
+    Prefetch,
     Replay,
     SetArgument,
     Status,
@@ -45,8 +48,8 @@ STAMPS = [getattr(cl.profiling_info, name) for name in ("QUEUED", "SUBMIT", "STA
 
 
 def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
-    def kept(command: Action) -> Action:
-        return keeping(command, placed, lane, "wait_for")
+    def kept(enqueue: Action) -> Action:
+        return keeping(enqueue, placed, lane, "wait_for")
 
     match placed.step:
         case Launch(count=count) if on.kernel:
@@ -56,16 +59,19 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
             return [*[launch] * (count - 1), kept(launch)]
         case Replay():
             raise Unsupported("pyopencl has no command buffers: use engine=native")
+        case SetArgument(index=index) if on.kernel and on.memory:
+            return [partial(_pass_new_memory, on.kernel.binding, index, on.memory)]
         case SetArgument(index=index) if on.kernel:
             return [argument_setter(on.kernel.binding, index, on.kernel.arguments[index])]
-        case HostTransfer() as step if on.memory and on.host is not None:
-            return [kept(_host_transfer(step, on.queue, on.memory, on.host))]
-        case Transfer() as step if on.memory:
-            return [kept(_mapping(step, on.queue, on.memory))]
-        case Fill() as step if on.memory and on.host is not None:
-            return [kept(_fill(step, on.queue, on.memory, on.host))]
-        case Copy() as step if on.memory and on.target:
-            return [kept(_copy(step, on.queue, on.memory, on.target))]
+        case Transfer() | Fill() | Copy() as step:
+            return [kept(when_due(partial(_on_memory, step, on), on))]
+        case Allocation() as step if on.memory:
+            return [allocating(step, on.memory, on.queue)]
+        case HostTask(nanoseconds):
+            time, nothing = ctypes.pointer(ctypes.c_int64(nanoseconds)), ctypes.c_void_p()
+            given = ctypes.c_void_p(on.task), time, ctypes.c_size_t(ctypes.sizeof(time.contents))
+            no_buffers = ctypes.c_uint32(), nothing, nothing
+            return [kept(command(on.queue, "clEnqueueNativeKernel", *given, *no_buffers))]
         case Barrier():
             return [kept(partial(cl.enqueue_barrier, on.queue))]
         case Gate():
@@ -83,14 +89,54 @@ def argument_setter(kernel: Any, index: int, argument: BoundArgument) -> Action:
     return partial(kernel.set_arg, index, argument.value)
 
 
+def _pass_new_memory(kernel: Any, index: int, memory: Memory) -> None:
+    if memory.code == usm.CODE:
+        usm.argument_setter(kernel, index, memory.handle)()
+    else:
+        kernel.set_arg(index, memory.binding)
+
+
+def _on_memory(step: Transfer | Fill | Copy, on: Operands) -> Action:
+    assert on.memory
+    match step:
+        case HostTransfer() if on.host is not None:
+            return _host_transfer(step, on.queue, on.memory, on.host)
+        case Prefetch():
+            return _prefetch(step, on.queue, on.memory)
+        case Transfer():
+            return _mapping(step, on.queue, on.memory)
+        case Fill() if on.host is not None:
+            return _fill(step, on.queue, on.memory, on.host)
+        case Copy() if on.target:
+            return _copy(step, on.queue, on.memory, on.target)
+    raise NotImplementedError(type(step).__name__)
+
+
+def _prefetch(step: Prefetch, on: Any, memory: Memory) -> Action:
+    flags = cl.mem_migration_flags.HOST if step.to_host else 0
+    if memory.code == usm.CODE:
+        return usm.migrate(on, memory.handle, memory.nbytes, flags)
+    if memory.is_pointer:
+        return partial(cl.enqueue_svm_migrate_mem, on, [at_offset(memory, 0, memory.nbytes)], flags)
+    return partial(cl.enqueue_migrate_mem_objects, on, [memory.binding], flags)
+
+
+def _corner(offset: int, pitch: int) -> tuple[int, int]:
+    return offset % pitch, offset // pitch
+
+
 def _host_transfer(step: HostTransfer, on: Any, memory: Memory, host: Array) -> Action:
     is_write, device = isinstance(step, Write), memory.binding
     if memory.code == usm.CODE:
         there, here = memory.handle + step.offset, host.ctypes.data
         to, source = (there, here) if is_write else (here, there)
         return usm.copy(on, to, source, host.size, step.blocking)
-    place = {"dst_offset" if is_write else "src_offset": step.offset}
-    if memory.is_pointer:
+    place: dict[str, Any] = {"dst_offset" if is_write else "src_offset": step.offset}
+    if step.pitch:
+        place = {"buffer_origin": _corner(step.offset, step.pitch), "host_origin": (0, 0)}
+        place |= {"buffer_pitches": (step.pitch,), "host_pitches": (step.other_pitch,)}
+        place["region"] = step.nbytes, step.rows
+    elif memory.is_pointer:
         device, place = at_offset(memory, step.offset, host.size), {}
     elif memory.region:
         return partial(image_copy(on, memory, host, is_write), is_blocking=step.blocking)
@@ -116,7 +162,12 @@ def _copy(step: Copy, on: Any, source: Memory, target: Memory) -> Action:
         to = at_offset(target, step.target_offset, step.nbytes)
         part = at_offset(source, step.offset, step.nbytes)
         return partial(cl.enqueue_copy, on, to, part, is_blocking=False)
-    place = {"src_offset": step.offset, "dst_offset": step.target_offset, "byte_count": step.nbytes}
+    place: dict[str, Any] = {"src_offset": step.offset, "dst_offset": step.target_offset}
+    place["byte_count"] = step.nbytes
+    if step.pitch:
+        place = {"src_origin": _corner(step.offset, step.pitch), "src_pitches": (step.pitch,)}
+        place["dst_origin"] = _corner(step.target_offset, step.other_pitch)
+        place |= {"dst_pitches": (step.other_pitch,), "region": (step.nbytes, step.rows)}
     return partial(cl.enqueue_copy, on, target.binding, source.binding, **place)
 
 

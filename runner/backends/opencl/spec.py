@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from runner.backends.spec import Spec
-from runner.script.steps import Replay
+from runner.script.steps import HostTask, Replay
 
 USM_KINDS = ("usm_device", "usm_host", "usm_shared")
 
@@ -30,7 +30,10 @@ SPEC = Spec(
     ),
     memories=("device", "host", "shared", "host_ptr", "coherent", *USM_KINDS),
     out_of_reach=("device", "usm_device"),
-    needs={Replay: ("recorded", "cl_khr_command_buffer of version 0.9 to 1.x")},
+    needs={
+        Replay: ("recorded", "cl_khr_command_buffer of version 0.9 to 1.x"),
+        HostTask: ("host_tasks", "native kernels, which are OpenCL's host tasks"),
+    },
     packages=("pyopencl", "intel-opencl-rt"),
     variable_prefixes=("OCL_", "CL_", "OPENCL_", "POCL_", "PYOPENCL_", "RUSTICL_", "OCLGRIND_"),
     cache_variables=(

@@ -5,6 +5,7 @@
 #include "../steps.h"
 
 #define CL_COMPLETE 0
+#define CL_MEM_OBJECT_ALLOCATION_FAILURE -4
 #define CL_EVENT_COMMAND_EXECUTION_STATUS 0x11D3
 #define CL_PROFILING_COMMAND_QUEUED 0x1280
 
@@ -15,11 +16,17 @@ enum { SVM = 0, USM = -1 };
 #define COPY_POINTER(memory) FOR_POINTER((memory)->code, clEnqueueSVMMemcpy, clEnqueueMemcpyINTEL)
 #define FILL_POINTER(memory) FOR_POINTER((memory)->code, clEnqueueSVMMemFill, clEnqueueMemFillINTEL)
 #define SET_POINTER(code) FOR_POINTER(code, clSetKernelArgSVMPointer, clSetKernelArgMemPointerINTEL)
+/* To allocate, a memory has its context as `owner`, and the call's `flags`. `source` is a cl_mem's
+ * host pointer, or USM's device. USM has one of these for flags. */
+enum { USM_HOST, USM_DEVICE, USM_SHARED };
+enum { ALIGNMENT = 128, CL_MIGRATE_MEM_OBJECT_HOST = 1 };
 
 // clang-format off
 #define EVENTS uint32_t, void **, void **
 #define SIZES const size_t *
 #define REGION SIZES, SIZES, size_t, size_t
+#define RECTANGLES SIZES, SIZES, SIZES, size_t, size_t, size_t, size_t
+#define USM_ASKED void *, size_t, uint32_t, int *
 #define CALLS(CALL) \
     CALL(clEnqueueNDRangeKernel, int, (void *, void *, uint32_t, SIZES, SIZES, SIZES, EVENTS)) \
     CALL(clEnqueueCommandBufferKHR, int, (uint32_t, void **, void *, EVENTS)) \
@@ -29,6 +36,22 @@ enum { SVM = 0, USM = -1 };
     CALL(clEnqueueReadImage, int, (void *, void *, uint32_t, REGION, void *, EVENTS)) \
     CALL(clEnqueueFillBuffer, int, (void *, void *, void *, size_t, size_t, size_t, EVENTS)) \
     CALL(clEnqueueCopyBuffer, int, (void *, void *, void *, size_t, size_t, size_t, EVENTS)) \
+    CALL(clEnqueueWriteBufferRect, int, (void *, void *, uint32_t, RECTANGLES, void *, EVENTS)) \
+    CALL(clEnqueueReadBufferRect, int, (void *, void *, uint32_t, RECTANGLES, void *, EVENTS)) \
+    CALL(clEnqueueCopyBufferRect, int, (void *, void *, void *, RECTANGLES, EVENTS)) \
+    CALL(clEnqueueMigrateMemObjects, int, (void *, uint32_t, void **, uint64_t, EVENTS)) \
+    CALL(clEnqueueSVMMigrateMem, int, (void *, uint32_t, void **, SIZES, uint64_t, EVENTS)) \
+    CALL(clEnqueueMigrateMemINTEL, int, (void *, void *, size_t, uint64_t, EVENTS)) \
+    CALL(clEnqueueNativeKernel, int, \
+         (void *, void (*)(void *), const void *, size_t, uint32_t, void *, void *, EVENTS)) \
+    CALL(clCreateBuffer, void *, (void *, uint64_t, size_t, void *, int *)) \
+    CALL(clReleaseMemObject, int, (void *)) \
+    CALL(clSVMAlloc, void *, (void *, uint64_t, size_t, uint32_t)) \
+    CALL(clSVMFree, void, (void *, void *)) \
+    CALL(clHostMemAllocINTEL, void *, (void *, USM_ASKED)) \
+    CALL(clDeviceMemAllocINTEL, void *, (void *, void *, USM_ASKED)) \
+    CALL(clSharedMemAllocINTEL, void *, (void *, void *, USM_ASKED)) \
+    CALL(clMemFreeINTEL, int, (void *, void *)) \
     CALL(clEnqueueSVMMemFill, int, (void *, void *, void *, size_t, size_t, EVENTS)) \
     CALL(clEnqueueBarrierWithWaitList, int, (void *, EVENTS)) \
     CALL(clSetKernelArg, int, (void *, uint32_t, size_t, const void *)) \
@@ -96,6 +119,45 @@ static inline int status_of(const struct calls *cl, void *event, int *status) {
 
 static const size_t origin[DIMENSIONS];
 
+static int allocate(const struct calls *cl, struct memory *m) {
+    int error = 0;
+    if (!m->is_pointer)
+        m->handle = cl->clCreateBuffer(m->owner, m->flags, m->bytes, m->source, &error);
+    else if (m->code == SVM)
+        m->handle = cl->clSVMAlloc(m->owner, m->flags, m->bytes, ALIGNMENT);
+    else if (m->flags == USM_HOST)
+        m->handle = cl->clHostMemAllocINTEL(m->owner, NULL, m->bytes, ALIGNMENT, &error);
+    else
+        m->handle = (m->flags == USM_DEVICE ? cl->clDeviceMemAllocINTEL : cl->clSharedMemAllocINTEL)(
+            m->owner, m->source, NULL, m->bytes, ALIGNMENT, &error);
+    return error || m->handle ? error : CL_MEM_OBJECT_ALLOCATION_FAILURE;
+}
+
+static int release(const struct calls *cl, const struct memory *m) {
+    if (!m->is_pointer)
+        return cl->clReleaseMemObject(m->handle);
+    if (m->code == USM)
+        return cl->clMemFreeINTEL(m->owner, m->handle);
+    cl->clSVMFree(m->owner, m->handle);
+    return DONE;
+}
+
+static int move_rectangle(const struct calls *cl, const struct step *step, uint32_t count,
+                          void **list, void **event) {
+    size_t pitch = step->pitch, other = step->other_pitch;
+    size_t start[] = {step->offset % pitch, step->offset / pitch, 0};
+    size_t region[] = {step->nbytes, step->rows, 1};
+    if (step->op == Copy) {
+        size_t to[] = {step->target_offset % other, step->target_offset / other, 0};
+        return cl->clEnqueueCopyBufferRect(step->queue, step->memory->handle, step->target->handle,
+                                           start, to, region, pitch, 0, other, 0, count, list,
+                                           event);
+    }
+    return (step->op == Write ? cl->clEnqueueWriteBufferRect : cl->clEnqueueReadBufferRect)(
+        step->queue, step->memory->handle, step->blocking, start, origin, region, pitch, 0, other,
+        0, step->host, count, list, event);
+}
+
 static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     const struct calls *cl = lane->calls;
     uint32_t count = step->after_count, blocking = step->blocking;
@@ -103,6 +165,8 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     void **event = step->event == NONE ? NULL : &lane->events[step->event];
     struct memory *m = step->memory;
     int error = 0, status;
+    if (step->pitch)
+        return move_rectangle(cl, step, count, list, event);
 
     switch (step->op) {
     case Launch: {
@@ -118,6 +182,10 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
         return cl->clEnqueueCommandBufferKHR(0, NULL, step->handle, count, list, event);
     case SetArgument: {
         const struct launch *l = step->launch;
+        if (m) /* which is newly allocated */
+            return m->is_pointer
+                       ? SET_POINTER(m->code)(l->kernel, step->index, m->handle)
+                       : cl->clSetKernelArg(l->kernel, step->index, sizeof m->handle, &m->handle);
         int code = l->argument_types[step->index];
         if (code == SVM || code == USM)
             return SET_POINTER(code)(l->kernel, step->index, l->arguments[step->index]);
@@ -154,6 +222,24 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
                                    event);
         return cl->clEnqueueCopyBuffer(queue, m->handle, step->target->handle, step->offset,
                                        step->target_offset, step->nbytes, count, list, event);
+    case Alloc:
+        return allocate(cl, m);
+    case Free:
+        return release(cl, m);
+    case Prefetch: {
+        uint64_t flags = step->to_host ? CL_MIGRATE_MEM_OBJECT_HOST : 0;
+        if (!m->is_pointer)
+            return cl->clEnqueueMigrateMemObjects(queue, 1, &m->handle, flags, count, list, event);
+        if (m->code == USM)
+            return cl->clEnqueueMigrateMemINTEL(queue, m->handle, m->bytes, flags, count, list,
+                                                event);
+        return cl->clEnqueueSVMMigrateMem(queue, 1, &m->handle, &m->bytes, flags, count, list,
+                                          event);
+    }
+    case HostTask:
+        return cl->clEnqueueNativeKernel(queue, step->task, &step->nanoseconds,
+                                         sizeof step->nanoseconds, 0, NULL, NULL, count, list,
+                                         event);
     case Barrier:
         return cl->clEnqueueBarrierWithWaitList(queue, count, list, event);
     case Map:

@@ -19,6 +19,7 @@ from runner.script.buffers import Buffer, Call
 from runner.script.indexed import Number, indices_in
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
+    Allocation,
     Barrier,
     Callback,
     Collect,
@@ -27,13 +28,16 @@ from runner.script.steps import (
     Fill,
     Finish,
     Flush,
+    Free,
     Gate,
+    HostTask,
     HostTransfer,
     Launch,
     Map,
     MapFlags,
     Open,
     Poll,
+    Prefetch,
     Release,
     Replay,
     SetArgument,
@@ -64,6 +68,10 @@ def build_arguments(writer: Writer, kernel: Kernel) -> tuple[str, str, str]:
     return file, options, "NEWEST_LANGUAGE" if is_newest else "USUAL_LANGUAGE"
 
 
+def _truth(value: bool) -> str:
+    return "CL_TRUE" if value else "CL_FALSE"
+
+
 def _array(sizes: Sequence[Number]) -> str:
     return f"(size_t[]){{{c_text.listed(sizes)}}}" if sizes else "NULL"
 
@@ -87,13 +95,13 @@ class OpenCLWriter(Writer):
             "CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE" if queue.name == "out_of_order" else "",
             "CL_QUEUE_PROFILING_ENABLE" if queue.profiling else "",
         ]
-        hints = (
-            f"{hint.upper()}_HINT" if hint else "NO_HINT"
-            for hint in (queue.priority, queue.throttle)
-        )
-        made = f"new_queue({flags(asked)}, {c_text.listed(hints)})"
-        for name in self.queues:
+        for name, settings in self.queue_settings.items():
+            given = settings.priority, settings.throttle
+            hints = (f"{hint.upper()}_HINT" if hint else "NO_HINT" for hint in given)
+            made = f"new_queue({flags(asked)}, {c_text.listed(hints)})"
             self.declare("cl_command_queue", name, made)
+        if any(self._kind(buffer) in USM_KINDS for buffer in cell.script.buffers.values()):
+            self.set_up.append("load_usm();")
 
     def _kind(self, buffer: Buffer) -> str:
         has_nvidias = "LOCATION_HOST_NV" in self.cell.allocation
@@ -103,27 +111,63 @@ class OpenCLWriter(Writer):
         kind = self._kind(self.cell.script.buffers[name])
         return USM if kind in USM_KINDS else SVM if kind == "shared" else None
 
-    def allocation(self, buffer: Buffer, size: str) -> str:
+    def _flags(self, buffer: Buffer) -> str:
         kind = self._kind(buffer)
         asked = [
             ACCESS_FLAGS.get(buffer.flags or "", "CL_MEM_READ_WRITE"),
             PLACEMENT_FLAGS.get(kind, ""),
         ]
+        if kind == "shared" and placements.is_fine_grained(buffer):
+            asked.append("CL_MEM_SVM_FINE_GRAIN_BUFFER")
+        if kind == "shared" and placements.has_svm_atomics(buffer, self.cell.device.features):
+            asked.append("CL_MEM_SVM_ATOMICS")
+        return flags(asked)
+
+    def _storage(self, buffer: Buffer, size: str) -> str:
+        """The host's, for a cl_mem that uses that."""
+        if buffer.memory != "host_ptr":
+            return "NULL"
+        return plus(f"pageable_bytes({size} + 2 * PAGE)", buffer.host_offset)
+
+    def allocation(self, buffer: Buffer, size: str) -> str:
+        kind, asked, storage = self._kind(buffer), self._flags(buffer), self._storage(buffer, size)
         if isinstance(image := buffer.argument.passing(), AsImage):
             form = c_text.listed(f"CL_{name}" for name in placements.image_format(image))
             sides = c_text.listed((*image.shape, 0, 0)[:3])
-            return f"new_image({size}, {flags(asked)}, {form}, {sides})"
+            return f"new_image({size}, {asked}, {storage}, {form}, {sides})"
         if kind in USM_KINDS:
             return f"new_usm({size}, {kind.upper()})"
         if kind == "shared":
-            if placements.is_fine_grained(buffer):
-                asked.append("CL_MEM_SVM_FINE_GRAIN_BUFFER")
-            if placements.has_svm_atomics(buffer, self.cell.device.features):
-                asked.append("CL_MEM_SVM_ATOMICS")
-            return f"new_svm({size}, {flags(asked)})"
-        function = "new_nvidia_host_memory" if kind == "coherent" else "new_memory"
-        made = f"{function}({size}, {flags(asked)})"
+            return f"new_svm({size}, {asked})"
+        made = f"new_memory({size}, {asked}, {storage})"
+        made = f"new_nvidia_host_memory({size}, {asked})" if kind == "coherent" else made
         return f"mapped_for_good({made})" if buffer.direct else made
+
+    def _allocating(self, step: Allocation) -> str:
+        buffer, name = self.cell.script.buffers[step.buffer], self.buffers[step.buffer]
+        calls, size = self._pointer_calls(step.buffer), self.size_of(step.buffer)
+        if isinstance(step, Free):
+            if calls == SVM:
+                return f"clSVMFree(context, {name}.pointer);"
+            if calls == USM:
+                return checked("free_usm", "context", f"{name}.pointer")
+            return checked("clReleaseMemObject", f"{name}.memory")
+        if calls:
+            return f"{name}.pointer = {self.allocation(buffer, size)}.pointer;"
+        if (storage := self._storage(buffer, size)) != "NULL":
+            storage = self.declare_once("char *", step.buffer, "_storage", storage)
+        made = f"clCreateBuffer(context, {self._flags(buffer)}, {size}, {storage}, &status)"
+        return f"{name}.memory = MADE({made});"
+
+    def _prefetch(self, step: Prefetch) -> tuple[object, ...]:
+        name, calls = self.buffers[step.buffer], self._pointer_calls(step.buffer)
+        where = "CL_MIGRATE_MEM_OBJECT_HOST" if step.to_host else 0
+        if calls == USM:
+            return "enqueue_usm_migration", f"{name}.pointer", f"{name}.bytes", where
+        if calls == SVM:
+            pointers = f"(const void **)&{name}.pointer"
+            return "clEnqueueSVMMigrateMem", 1, pointers, f"&{name}.bytes", where
+        return "clEnqueueMigrateMemObjects", 1, f"&{name}.memory", where
 
     def _program(self, kernel: Kernel) -> str:
         if (key := program_key(kernel)) not in self._programs:
@@ -147,7 +191,10 @@ class OpenCLWriter(Writer):
             made = f"kernel_of({self._program(kernel)}, {c_text.string(kernel.entry)})"
 
             def make(name: str) -> list[str]:
-                told = (self._set_argument(name, first, i) for i in range(len(kernel.args)))
+                buffers = self.cell.script.buffers
+                absent = {a for a, buffer in first.buffers.items() if not buffers[buffer].lasts}
+                places = (i for i, a in enumerate(kernel.args) if a.name not in absent)
+                told = (self._set_argument(name, first, place) for place in places)
                 return [f"{name} = {made};", *told]
 
             name = self.name(kernel.entry, "_kernels" if indices else "_kernel")
@@ -214,9 +261,14 @@ class OpenCLWriter(Writer):
                 return [checked("enqueue_recording", 0, "NULL", self._recording(step), *tail)]
             case SetArgument(call, index):
                 return [self._set_argument(self._kernel(call), call, index)]
-            case HostTransfer() | Fill() | Copy():
+            case HostTransfer() | Fill() | Copy() | Prefetch():
                 function, *arguments = self._move(step)
                 return [checked(str(function), queue, *arguments, *tail)]
+            case Allocation():
+                return [self._allocating(step)]
+            case HostTask():
+                task = "spin_for", self.task_time(step), "sizeof(int64_t)", 0, "NULL", "NULL"
+                return [checked("clEnqueueNativeKernel", queue, *task, *tail)]
             case Map() | Unmap():
                 return [self._mapping(step, queue, tail)]
             case Barrier():
@@ -253,8 +305,26 @@ class OpenCLWriter(Writer):
         name = self.name("launches", "_recording")
         return f"{self.declare_for_each_pass(self.nest, 'struct recording', name, make)}.commands"
 
-    def _move(self, step: HostTransfer | Fill | Copy) -> tuple[object, ...]:
+    def _move_rectangle(self, step: HostTransfer | Copy) -> tuple[object, ...]:
+        memory, (width, rows, pitch, other) = (
+            f"{self.buffers[step.buffer]}.memory",
+            self.rectangle(step),
+        )
+        corner = f"CORNER({self.field(step, 'offset')}, {pitch})"
+        shape = _array([width, rows, 1]), pitch, 0, other, 0
+        if isinstance(step, Copy):
+            target = f"{self.buffers[step.target]}.memory"
+            to = f"CORNER({self.field(step, 'target_offset')}, {other})"
+            return "clEnqueueCopyBufferRect", memory, target, corner, to, *shape
+        function, blocking = f"clEnqueue{type(step).__name__}BufferRect", _truth(step.blocking)
+        return function, memory, blocking, corner, "origin", *shape, self.host_start(step)
+
+    def _move(self, step: HostTransfer | Fill | Copy | Prefetch) -> tuple[object, ...]:
         """The function, and its arguments between the queue and the events."""
+        if isinstance(step, Prefetch):
+            return self._prefetch(step)
+        if not isinstance(step, Fill) and step.pitch:
+            return self._move_rectangle(step)
         buffer, calls = self.buffers[step.buffer], self._pointer_calls(step.buffer)
         offset, size = self.field(step, "offset"), self.nbytes(step)
         memory, start = f"{buffer}.memory", plus(f"{buffer}.pointer", offset)
@@ -268,7 +338,7 @@ class OpenCLWriter(Writer):
             if calls:
                 return calls[0], "CL_FALSE", plus(f"{target}.pointer", to), start, size
             return "clEnqueueCopyBuffer", memory, f"{target}.memory", offset, to, size
-        host, blocking = self.host_start(step), "CL_TRUE" if step.blocking else "CL_FALSE"
+        host, blocking = self.host_start(step), _truth(step.blocking)
         if calls:
             ends = (start, host) if isinstance(step, Write) else (host, start)
             return calls[0], blocking, *ends, size
@@ -285,10 +355,7 @@ class OpenCLWriter(Writer):
             return checked(
                 "clEnqueueUnmapMemObject", queue, f"{buffer}.memory", f"{buffer}.view", *tail
             )
-        how = (
-            "CL_TRUE" if step.blocking else "CL_FALSE",
-            flags(map(MAP_FLAGS.__getitem__, step.flags)),
-        )
+        how = _truth(step.blocking), flags(map(MAP_FLAGS.__getitem__, step.flags))
         if is_svm:
             return checked(
                 "clEnqueueSVMMap", queue, *how, f"{buffer}.pointer", f"{buffer}.bytes", *tail

@@ -2,20 +2,21 @@
 
 import ctypes
 import sys
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
 import dpctl
 import dpctl.memory
 
-from runner.backends.actions import Action, LaneState, Operands, keeping
-from runner.backends.objects import Memory
+from runner.backends.actions import Action, LaneState, Operands, allocating, keeping, when_due
+from runner.backends.objects import BoundKernel, Memory
 from runner.backends.sycl.capsules import INTERFACE, as_event
 from runner.errors import DriverError
 from runner.script.buffers import Array
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
+    Allocation,
     Barrier,
     Collect,
     Copy,
@@ -25,6 +26,7 @@ from runner.script.steps import (
     HostTransfer,
     Launch,
     Poll,
+    Prefetch,
     SetArgument,
     Status,
     Step,
@@ -52,16 +54,12 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
     match placed.step:
         case Launch(count=count) if kernel := on.kernel:
             sizes = list(kernel.global_size), list(kernel.local_size) or None
-            arguments = [argument.value for argument in kernel.arguments]
-            submit = partial(on.queue.submit_async, kernel.binding, arguments, *sizes)
+            submit = _launch(on.queue, kernel, *sizes)
             return [*[submit] * (count - 1), kept(submit)]
-        case HostTransfer() as step if on.memory and on.host is not None:
-            return [kept(_host_transfer(step, on.queue, on.memory, on.host))]
-        case Copy(_, offset, size, _, target_offset) if on.memory and on.target:
-            ends = part_of(on.target, target_offset, size), part_of(on.memory, offset, size)
-            return [kept(partial(on.queue.memcpy_async, *ends, size))]
-        case Fill() as step if on.memory and on.host is not None:
-            return [kept(_fill(step, on.queue, on.memory, on.host))]
+        case HostTransfer() | Copy() | Fill() | Prefetch() as step:
+            return [kept(when_due(partial(_on_memory, step, on), on))]
+        case Allocation() as step if on.memory:
+            return [allocating(step, on.memory, on.queue)]
         case Barrier():
             return [kept(on.queue.submit_barrier, "dependent_events")]
         case SetArgument():  # each launch takes all its arguments
@@ -73,23 +71,55 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
     return [_event_action(placed, lane)]
 
 
-def _fill(step: Fill, queue: Any, memory: Memory, pattern: Array) -> Action:
-    """dpctl has a fill that does not block only in its C interface."""
-    pointer, word = ctypes.c_void_p, ctypes.c_uint64
-    prototype = ctypes.CFUNCTYPE(pointer, pointer, pointer, word, ctypes.c_size_t)
-    fill = prototype((f"DPCTLQueue_Fill{8 * pattern.size}", INTERFACE))
-    is_wide = pattern.size > ctypes.sizeof(word)  # and so passed by its address
-    value = pattern.ctypes.data if is_wide else int.from_bytes(step.pattern, sys.byteorder)
-    arguments = queue.addressof_ref(), memory.handle + step.offset, value
+def _launch(queue: Any, kernel: BoundKernel, *sizes: object) -> Action:
+    """An argument whose memory steps allocate has that Memory for its value."""
+    values = [argument.value for argument in kernel.arguments]
+    if not any(isinstance(value, Memory) for value in values):
+        return partial(queue.submit_async, kernel.binding, values, *sizes)
+
+    def submit(**events: Any) -> Any:
+        present = [value.binding if isinstance(value, Memory) else value for value in values]
+        return queue.submit_async(kernel.binding, present, *sizes, **events)
+
+    return submit
+
+
+def _on_memory(step: Step, on: Operands) -> Action:
+    assert on.memory
+    match step:
+        case HostTransfer() if on.host is not None:
+            return _host_transfer(step, on.queue, on.memory, on.host)
+        case Copy(_, offset, size, _, target_offset) if on.target:
+            ends = part_of(on.target, target_offset, size), part_of(on.memory, offset, size)
+            return partial(on.queue.memcpy_async, *ends, size)
+        case Fill(_, offset, size, pattern) if on.host is not None:
+            is_wide = len(pattern) > ctypes.sizeof(ctypes.c_uint64)  # and so passed by its address
+            value = on.host.ctypes.data if is_wide else int.from_bytes(pattern, sys.byteorder)
+            asked = on.memory.handle + offset, value, size // len(pattern)
+            return _through_c(f"Fill{8 * len(pattern)}", on.queue, *asked)
+        case Prefetch():
+            return _through_c("Prefetch", on.queue, on.memory.handle, on.memory.nbytes)
+    raise NotImplementedError(type(step).__name__)
+
+
+def _through_c(name: str, queue: Any, *arguments: int) -> Action:
+    """dpctl has a fill and a prefetch that do not block only in its C interface."""
+    function, reference = _queues_function(name, len(arguments)), queue.addressof_ref()
 
     def submit() -> Any:
-        if not (reference := fill(*arguments, step.nbytes // pattern.size)):
-            raise DriverError("fill failed: the runtime refused it")
-        event = as_event(reference)
-        DELETE_EVENT(reference)
+        if not (made := function(reference, *arguments)):
+            raise DriverError(f"{name.lower()} failed: the runtime refused it")
+        event = as_event(made)
+        DELETE_EVENT(made)
         return event
 
     return submit
+
+
+@cache
+def _queues_function(name: str, parameters: int) -> Any:
+    prototype = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_uint64] * parameters)
+    return prototype((f"DPCTLQueue_{name}", INTERFACE))
 
 
 def _host_transfer(step: HostTransfer, queue: Any, memory: Memory, host: Array) -> Action:

@@ -2,6 +2,8 @@
 #include "../steps.h"
 
 #define DPCTL_COMPLETE 3
+enum { HOST, DEVICE, SHARED }; /* the `flags` of a memory that steps allocate */
+enum { ALIGNMENT = 128 };
 
 // clang-format off
 #define ARGUMENTS void **, const int *, size_t
@@ -19,6 +21,11 @@
     CALL(Queue_Fill64, void *, (void *, void *, uint64_t, size_t)) \
     CALL(Queue_Fill128, void *, (void *, void *, uint64_t *, size_t)) \
     CALL(Queue_SubmitBarrierForEvents, void *, (void *, EVENTS)) \
+    CALL(Queue_Prefetch, void *, (void *, const void *, size_t)) \
+    CALL(aligned_alloc_host, void *, (size_t, size_t, void *)) \
+    CALL(aligned_alloc_device, void *, (size_t, size_t, void *)) \
+    CALL(aligned_alloc_shared, void *, (size_t, size_t, void *)) \
+    CALL(free_with_queue, void, (void *, void *)) \
     CALL(flush, void, (void *)) \
     CALL(Queue_Wait, void, (void *)) \
     CALL(Event_Wait, void, (void *)) \
@@ -67,6 +74,13 @@ static void *fill(const struct calls *sycl, const struct step *step, void *start
     return sycl->Queue_Fill128(step->queue, start, step->host, count);
 }
 
+static int allocate(const struct calls *sycl, struct memory *m, void *queue) {
+    m->handle = (m->flags == HOST     ? sycl->aligned_alloc_host
+                 : m->flags == DEVICE ? sycl->aligned_alloc_device
+                                      : sycl->aligned_alloc_shared)(ALIGNMENT, m->bytes, queue);
+    return m->handle ? DONE : CALL_FAILED;
+}
+
 static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     const struct calls *sycl = lane->calls;
     size_t count = step->after_count;
@@ -101,7 +115,16 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
         return keep(lane, fill(sycl, step, start), step->event, 0);
     case Barrier:
         return keep(lane, sycl->Queue_SubmitBarrierForEvents(queue, list, count), step->event, 0);
+    case Prefetch:
+        return keep(lane, sycl->Queue_Prefetch(queue, start, step->memory->bytes), step->event, 0);
+    case Alloc:
+        return allocate(sycl, step->memory, queue);
+    case Free:
+        sycl->free_with_queue(start, queue);
+        return DONE;
     case SetArgument: /* each launch takes all its arguments */
+        if (step->memory)
+            step->launch->arguments[step->index] = start;
         return DONE;
     case Flush:
         sycl->flush(queue);

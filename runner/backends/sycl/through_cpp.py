@@ -1,14 +1,14 @@
 """A SYCL device through the C++ part, for what dpctl lacks. Queues and USM remain dpctl's."""
 
 import ctypes
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from runner.backends.actions import Action, LaneState, Operands
-from runner.backends.objects import BoundKernel, Handle, Memory
+from runner.backends.objects import BoundKernel, Handle, Memory, Recipe
 from runner.backends.sycl import part
 from runner.backends.sycl.part import CArgument, Form
 from runner.backends.sycl.sources import Compiled, Taken
@@ -28,7 +28,8 @@ class Passed(NamedTuple):
     """One argument of a kernel object."""
 
     argument: CArgument
-    owner: object  # of what it points to
+    owner: Any  # of what it points to
+    name: str = ""  # of one of the kernel's own that is passed by value
 
 
 class ThroughCpp(ThroughDpctl):
@@ -54,8 +55,8 @@ class ThroughCpp(ThroughDpctl):
     def error_name(self, code: int) -> str:
         return self._part.last_error
 
-    def queues(self, settings: Queue, count: int, wait: str | None) -> list[Handle]:
-        made = super().queues(settings, count, wait)
+    def queues(self, settings: Sequence[Queue], wait: str | None) -> list[Handle]:
+        made = super().queues(settings, wait)
         self._buffers_queue = made[0].binding
         return made
 
@@ -66,6 +67,13 @@ class ThroughCpp(ThroughDpctl):
             raise Unsupported("a SYCL buffer takes no access flags: its accessors have the modes")
         made = self._part.new("buffer", size + -size % WIDEST_ELEMENT)
         return Memory(made, made.address, buffer.nbytes, False, "SYCL buffer")
+
+    def unallocated(self, buffer: Buffer) -> Memory:
+        if not buffer.has_accessors:
+            return super().unallocated(buffer)
+        # Its steps run only in the native engine, which needs no Python to make a SYCL buffer.
+        recipe = Recipe(lambda _: (None, 0), lambda *_: None)
+        return Memory(None, 0, buffer.nbytes, False, "SYCL buffer", recipe=recipe)
 
     def window(self, memory: Memory, offset: int, size: int) -> Memory:
         if memory.is_pointer:
@@ -104,11 +112,15 @@ class ThroughCpp(ThroughDpctl):
         else:
             entry = program.get_sycl_kernel(kernel.entry)
             address, passed = entry.addressof_ref(), [_as_bytes(a, memories) for a in kernel.args]
-        arguments = (CArgument * len(passed))(*(argument for argument, _ in passed))
+        if len(passed) != len(kernel.args) and any(m.recipe for m in memories.values()):
+            problem = f"{kernel.entry} takes accessors in a form that is fixed before the sample"
+            raise Unsupported(f"{problem}, and so no buffer that a step allocates")
+        arguments = (CArgument * len(passed))(*(one.argument for one in passed))
         lists: list[Any] = [arguments, *((ctypes.c_size_t * len(size))(*size) for size in sizes)]
         counted = (item for listed in lists for item in (listed, len(listed)))
         made = self._part.new("invocation", address, *counted, needs=(entry, passed))
-        return BoundKernel(made, made.address, *sizes)
+        values = {one.name: one.owner for one in passed if one.name}
+        return BoundKernel(made, made.address, *sizes, values=values)
 
     def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
         if not self._part.library.has_graphs(queue.handle):
@@ -157,7 +169,7 @@ def _as_bytes(argument: Argument, memories: Mapping[str, Memory]) -> Passed:
     """For a kernel that the runtime knows nothing of, to which an accessor is a pointer."""
     match argument.passing():
         case ByValue(element):
-            return _value(element)
+            return _value(element)._replace(name=argument.name)
         case LocalSpace(dtype, length):
             return Passed(CArgument(Form.LOCAL, None, length * dtype.itemsize, 1), None)
     assert isinstance(argument, BufferArgument)

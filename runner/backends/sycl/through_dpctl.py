@@ -16,8 +16,19 @@ import numpy as np
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.devices import Listing
-from runner.backends.objects import ALIGNMENT, BoundArgument, BoundKernel, Handle, Memory, as_words
+from runner.backends.objects import (
+    ALIGNMENT,
+    BoundArgument,
+    BoundKernel,
+    Handle,
+    Memory,
+    Recipe,
+    as_words,
+    require_wait_before_free,
+    values_of,
+)
 from runner.backends.opencl.driver import OpenCL
+from runner.backends.opencl.usm import PLACES
 from runner.backends.spec import DeviceInfo
 from runner.backends.sycl import capsules, devices, part, python_steps
 from runner.backends.sycl.sources import Compiled
@@ -85,16 +96,27 @@ class ThroughDpctl(Backend):
             queue = dpctl.SyclQueue(self.context, self.device, property=properties)
         return Handle(queue, queue.addressof_ref())
 
-    def allocate(self, buffer: Buffer, size: int) -> Memory:
+    def _place_of(self, buffer: Buffer) -> str:
         if buffer.flags:
             raise Unsupported("SYCL's USM takes no access flags")
         kind = "host" if buffer.memory == "coherent" else buffer.memory.removeprefix("usm_")
         self.require(kind, f"USM for memory={kind}")
         if kind == "shared" and buffer.polling != Polling.NONE:
             self.require("concurrent_usm", "shared USM that the host may touch while a kernel runs")
-        allocator = getattr(dpctl.memory, f"MemoryUSM{kind.title()}")
-        usm = allocator(size, alignment=ALIGNMENT, queue=self.setup_queue)
-        memory = Memory(usm, usm._pointer, buffer.nbytes, True, f"{kind} USM")
+        return kind
+
+    def unallocated(self, buffer: Buffer) -> Memory:
+        require_wait_before_free(buffer, "USM")
+        place = self._place_of(buffer)
+        make = functools.partial(_new_usm, place, buffer.nbytes)
+        # dpctl frees it as the last reference goes.
+        recipe = Recipe(make, lambda *_: None, flags=PLACES.index(place))
+        return Memory(None, 0, buffer.nbytes, True, f"{place} USM", recipe=recipe)
+
+    def allocate(self, buffer: Buffer, size: int) -> Memory:
+        place = self._place_of(buffer)
+        usm, address = _new_usm(place, size, self.setup_queue)
+        memory = Memory(usm, address, buffer.nbytes, True, f"{place} USM")
         if buffer.direct:
             memory.view, memory.is_direct = as_words(np.frombuffer(usm, np.uint8)), True
         return memory
@@ -102,6 +124,10 @@ class ThroughDpctl(Backend):
     def window(self, memory: Memory, offset: int, size: int) -> Memory:
         some = python_steps.part_of(memory, offset, size)
         return replace(memory, binding=some, handle=memory.handle + offset, nbytes=size)
+
+    def cache_bytes(self) -> int:
+        is_told = self.info.device_type != "cpu" and self.device.global_mem_cache_size
+        return int(is_told or super().cache_bytes())
 
     def pinned_bytes(self, size: int) -> Array:
         self.require("host", "host USM")
@@ -160,7 +186,13 @@ class ThroughDpctl(Backend):
         sizes = self.sizes_of(kernel, like)
         entry = like.binding if like else self._dpctls_kernel(kernel)
         arguments = [_bound(argument, memories) for argument in kernel.args]
-        return BoundKernel(entry, entry.addressof_ref(), *sizes, arguments=arguments)
+        return BoundKernel(
+            entry,
+            entry.addressof_ref(),
+            *sizes,
+            arguments=arguments,
+            values=values_of(kernel, arguments),
+        )
 
     def _dpctls_kernel(self, kernel: Kernel) -> Any:
         if isinstance(program := self.program(kernel), Compiled):
@@ -193,6 +225,11 @@ class ThroughDpctl(Backend):
         return ctypes.cast(function, ctypes.c_void_p).value
 
 
+def _new_usm(place: str, size: int, queue: Any) -> tuple[Any, int]:
+    usm = getattr(dpctl.memory, f"MemoryUSM{place.title()}")(size, alignment=ALIGNMENT, queue=queue)
+    return usm, usm._pointer
+
+
 def _bound(argument: Argument, memories: Mapping[str, Memory]) -> BoundArgument:
     match argument.passing():
         case LocalSpace(dtype, length):
@@ -204,12 +241,12 @@ def _bound(argument: Argument, memories: Mapping[str, Memory]) -> BoundArgument:
             accessor = dpctl.LocalAccessor(dtype.str[1:], (length,))
             return BoundArgument(accessor, ctypes.addressof(fields), LOCAL_ACCESSOR, fields)
         case ByValue(element) if element.dtype in TYPE_CODES:
-            value = np.ctypeslib.as_ctypes_type(element.dtype)(element.item())
-            return BoundArgument(value, ctypes.addressof(value), TYPE_CODES[element.dtype])
+            value = np.ctypeslib.as_ctypes_type(element.dtype).from_buffer(element)
+            return BoundArgument(value, element.ctypes.data, TYPE_CODES[element.dtype], element)
         case ByValue(element):
             if not dpctl.RawKernelArg.is_available():
                 raise Unsupported("this dpctl passes no vector, struct or half by value")
             raw = dpctl.RawKernelArg(element.tobytes())
             return BoundArgument(raw, raw._ref, RAW_BYTES)
     memory = memories[argument.name]
-    return BoundArgument(memory.binding, memory.handle, POINTER)
+    return BoundArgument(memory if memory.recipe else memory.binding, memory.handle, POINTER)

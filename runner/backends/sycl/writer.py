@@ -15,6 +15,7 @@ from runner.script.buffers import Buffer, Call
 from runner.script.indexed import Number
 from runner.script.layout import PlacedStep
 from runner.script.steps import (
+    Allocation,
     Barrier,
     Callback,
     Collect,
@@ -23,11 +24,14 @@ from runner.script.steps import (
     Fill,
     Finish,
     Flush,
+    Free,
+    HostTask,
     HostTransfer,
     Launch,
     Map,
     MapFlags,
     Poll,
+    Prefetch,
     Release,
     Replay,
     SetArgument,
@@ -75,10 +79,10 @@ class SyclWriter(Writer):
         asked = ["sycl::property::queue::in_order()"] if queue.name == "in_order" else []
         if queue.profiling:
             asked.append("sycl::property::queue::enable_profiling()")
-        if queue.priority:
-            asked.append(f"sycl::ext::oneapi::property::queue::{PRIORITIES[queue.priority]}()")
-        for name in self.queues:
-            self._object("sycl::queue", name, f"queue_with({{{c_text.listed(asked)}}})")
+        for name, settings in self.queue_settings.items():
+            level = PRIORITIES.get(settings.priority or "")
+            own = [*asked, f"sycl::ext::oneapi::property::queue::{level}()"] if level else asked
+            self._object("sycl::queue", name, f"queue_with({{{c_text.listed(own)}}})")
         if self.cell.script.has_accessors:  # a launch is slower after a copy in another queue
             self.set_up.append(f"setup_queue = {self.queues[0]};")
 
@@ -87,6 +91,17 @@ class SyclWriter(Writer):
             return f"for_accessors({size})"
         kind = "host" if buffer.memory == "coherent" else buffer.memory.removeprefix("usm_")
         return f"new_usm({size}, sycl::usm::alloc::{kind})"
+
+    def _allocating(self, step: Allocation, queue: str) -> str:
+        buffer, name = self.cell.script.buffers[step.buffer], self.buffers[step.buffer]
+        if isinstance(step, Free):
+            return (
+                f"sycl::free({name}.pointer, *{queue});"
+                if self._is_usm(step.buffer)
+                else f"delete {name}.memory;"
+            )
+        part = "pointer" if self._is_usm(step.buffer) else "memory"
+        return f"{name}.{part} = {self.allocation(buffer, self.size_of(step.buffer))}.{part};"
 
     def _is_usm(self, name: str) -> bool:
         return not self.cell.script.buffers[name].has_accessors
@@ -185,6 +200,15 @@ class SyclWriter(Writer):
                 return [self._submit(placed, [f"group.ext_oneapi_graph(*{self._graph(step)});"])]
             case HostTransfer() | Fill() | Copy():
                 return [self._submit(placed, [self._move(step)])]
+            case Allocation():
+                return [self._allocating(step, queue)]
+            case Prefetch(buffer=name):
+                where = f"experimental::prefetch_type::{'host' if step.to_host else 'device'}"
+                asked = c_text.listed([f"{self.buffers[name]}.pointer", self.size_of(name), where])
+                return [self._submit(placed, [f"experimental::prefetch(group, {asked});"])]
+            case HostTask():
+                task = f"group.host_task([time = {self.task_time(step)}] {{ spin_for(time); }});"
+                return [self._submit(placed, [task])]
             case Barrier():
                 return [self._submit(placed, ["group.ext_oneapi_barrier();"])]
             case Map(buffer=name, flags=flags):
@@ -261,6 +285,11 @@ class SyclWriter(Writer):
             host = host if self._is_usm(name) else f"(Bytes<1> *)({host})"
             there = self._place(name, offset, size, "write" if is_write else "read")
             source, target = (host, there) if is_write else (there, host)
+        if step.pitch:
+            width, rows, own, other = self.rectangle(step)
+            to_pitch, pitch = (own, other) if isinstance(step, Write) else (other, own)
+            asked = c_text.listed([target, to_pitch, source, pitch, width, rows])
+            return f"group.ext_oneapi_memcpy2d({asked});"
         if self._is_usm(name):
             return f"group.memcpy({target}, {source}, {size});"
         return f"group.copy({source}, {target});"

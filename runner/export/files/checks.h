@@ -20,8 +20,16 @@ static inline void add_host_copies(struct buffer *buffer, char *(*allocate)(size
     }
 }
 
+/* One that has no memory on the device between samples. */
+static inline struct buffer absent(size_t bytes) {
+    struct buffer made = {bytes};
+    made.is_absent = 1;
+    return made;
+}
+
 static inline void put(struct buffer *buffer, char *data, char *host_copy) {
-    upload(buffer, data);
+    if (!buffer->is_absent)
+        upload(buffer, data);
     if (host_copy)
         memcpy(host_copy, data, buffer->bytes);
     free(data);

@@ -13,7 +13,7 @@ struct member {
 const struct member members[] = {
     WHOLE(memory) FIELD(memory, outgoing) FIELD(memory, incoming) FIELD(memory, view)
     FIELD(memory, handle) FIELD(memory, bytes) FIELD(memory, is_pointer) FIELD(memory, region)
-    FIELD(memory, code)
+    FIELD(memory, code) FIELD(memory, owner) FIELD(memory, source) FIELD(memory, flags)
 
     WHOLE(launch) FIELD(launch, kernel) FIELD(launch, dimensions) FIELD(launch, global_size)
     FIELD(launch, local_size) FIELD(launch, argument_count) FIELD(launch, arguments)
@@ -26,7 +26,15 @@ const struct member members[] = {
     FIELD(step, value) FIELD(step, nanoseconds) FIELD(step, limit_ns) FIELD(step, target)
     FIELD(step, host) FIELD(step, offset) FIELD(step, target_offset) FIELD(step, nbytes)
     FIELD(step, host_bytes) FIELD(step, number_type) FIELD(step, low) FIELD(step, high)
-    FIELD(step, own_event) FIELD(step, versions) FIELD(step, comparisons)
+    FIELD(step, own_event) FIELD(step, versions) FIELD(step, comparisons) FIELD(step, rows)
+    FIELD(step, pitch) FIELD(step, other_pitch) FIELD(step, task) FIELD(step, arithmetic)
+    FIELD(step, to_host)
+
+    WHOLE(instruction) FIELD(instruction, code) FIELD(instruction, number_type)
+    FIELD(instruction, address) FIELD(instruction, length)
+
+    WHOLE(statement) FIELD(statement, instructions) FIELD(statement, count)
+    FIELD(statement, ending) FIELD(statement, length) FIELD(statement, result)
 
     WHOLE(comparison) FIELD(comparison, mask) FIELD(comparison, count) FIELD(comparison, size)
     FIELD(comparison, kind) FIELD(comparison, rtol) FIELD(comparison, atol)
@@ -45,8 +53,9 @@ const struct member members[] = {
     {NULL, 0, 0},
 };
 
-#define AS_TEXT(name) #name,
+#define AS_TEXT(name, ...) #name,
 const char *const op_names[] = {DRIVER_OPS(AS_TEXT) HOST_OPS(AS_TEXT) NULL};
+const char *const code_names[] = {OTHER_CODES(AS_TEXT) OPERATIONS(AS_TEXT) NULL};
 const char *const outcome_names[] = {
     [DONE] = "DONE", [CALL_FAILED] = "CALL_FAILED", [WRONG_REPLY] = "WRONG_REPLY",
     [NO_REPLY] = "NO_REPLY", [KERNEL_LEFT] = "KERNEL_LEFT", [ABANDONED] = "ABANDONED",

@@ -6,6 +6,7 @@
 
 #include "../../backends/steps.h"
 #include "comparison.h"
+#include "computing.h"
 #include "slots.h"
 
 #include "description.h"
@@ -23,6 +24,12 @@ static inline int64_t now(void) {
 static void sleep_for(int64_t ns) {
     struct timespec left = {ns / NS_PER_S, ns % NS_PER_S};
     while (nanosleep(&left, &left) && errno == EINTR) {
+    }
+}
+
+/* What a HostTask has the driver call. */
+void spin_for(void *nanoseconds) {
+    for (int64_t deadline = now() + *(int64_t *)nanoseconds; now() < deadline;) {
     }
 }
 
@@ -46,22 +53,11 @@ static inline void store(void *word, uint32_t value) {
         memcpy(word, &value, sizeof value);
 }
 
-static inline double tested_number(const struct step *step) {
-    // clang-format off
-#define AS(letter, type) \
-    case letter: { type number; memcpy(&number, step->host, sizeof number); return number; }
-    switch (step->number_type) {
-        AS('b', int8_t) AS('h', int16_t) AS('i', int32_t) AS('l', int64_t) AS('f', float)
-        AS('B', uint8_t) AS('H', uint16_t) AS('I', uint32_t) AS('L', uint64_t) AS('d', double)
-    }
-    // clang-format on
-    return 0;
-}
-
 static inline int jumps(const struct step *step) {
     if (step->op == Jump)
         return 1;
-    double number = tested_number(step);
+    double number = 0;
+    load_numbers(step->number_type, step->host, 0, 1, &number);
     return step->low <= number && number <= step->high;
 }
 
@@ -142,8 +138,17 @@ static inline int host_step(struct lane *lane, const struct step *step) {
         sleep_for(step->nanoseconds);
         return DONE;
     case Pause:
-        for (deadline = now() + step->nanoseconds; now() < deadline;) {
-        }
+        spin_for((void *)&step->nanoseconds);
+        return DONE;
+    case Compute:
+        for (int i = 0; i < step->count; i++)
+            compute((const struct statement *)step->arithmetic + i);
+        return DONE;
+    case NoteIndex:
+        *(double *)step->host = step->value;
+        return DONE;
+    case Supply:
+        store_number(step->number_type, step->host, *(const double *)step->arithmetic);
         return DONE;
     case CopyToView:
         memcpy((char *)memory->view + step->offset, step->host, step->nbytes);

@@ -11,6 +11,7 @@ from runner.backends.base import Backend
 from runner.backends.objects import BoundKernel, Memory
 from runner.backends.workspace import Workspace
 from runner.errors import DriverError, WrongResult
+from runner.measuring.engines.computing import Statements
 from runner.measuring.engines.engine import Abandoned, Engine, NoReply, check_reply, wrong_reply
 from runner.measuring.engines.structures import (
     NONE,
@@ -31,19 +32,25 @@ from runner.script.layout import Layout, PlacedStep
 from runner.script.requests import Expectation
 from runner.script.steps import (
     TOKEN_STEP,
+    Allocation,
     CheckReply,
+    Compute,
     Copy,
     DriverStep,
     Fill,
     Gate,
     Gather,
     HostCopy,
+    HostTask,
     JumpIfWithin,
     Launch,
+    NoteIndex,
     Post,
+    Prefetch,
     Produce,
     Replay,
     SetArgument,
+    Supply,
     Transfer,
     WordStep,
 )
@@ -74,6 +81,7 @@ class NativeEngine(Engine):
         # Steps hold the addresses of these.
         self._launches: dict[Call, CLaunch] = {}
         self._memories: dict[str, CMemory] = {}
+        self._statements: dict[Compute, Statements] = {}
         self._expected: list[tuple[Expectation, Any]] = []
         self._prologue, self._epilogue, *self._steps = (
             _array(CStep, [self._step(placed) for placed in part])
@@ -137,20 +145,34 @@ class NativeEngine(Engine):
                 place = getattr(CMemory, word.place.name.lower())
                 made.place, made.index = self._memory(word.buffer) + place.offset, word.index
             case JumpIfWithin():
-                tested = workspace.incoming(step.buffer)
-                made.host, made.number_type = tested.ctypes.data, ord(tested.dtype.char)
+                _point_at_number(made, workspace.tested(step))
+            case NoteIndex(name):
+                _point_at_number(made, workspace.scalar(name))
+            case Supply(call, part):
+                _point_at_number(made, workspace.value(call, part))
+                made.arithmetic = workspace.scalar(call.computed[part]).ctypes.data
+            case Compute():
+                if step not in self._statements:
+                    self._statements[step] = Statements(step, workspace.scalar, workspace.incoming)
+                listed = self._statements[step].array
+                made.arithmetic, made.count = ctypes.addressof(listed), len(listed)
         return made
 
     def _add_operands(self, made: CStep, step: DriverStep) -> None:
         workspace = self.workspace
         made.queue = workspace.queues[step.queue].handle
+        if isinstance(step, Gate | Prefetch):
+            made.handle = workspace.backend.handle_for(step)
         if isinstance(step, Launch | SetArgument):
             made.launch = self._launch(step.call)
+            if isinstance(step, SetArgument) and (name := workspace.newly_allocated(step)):
+                made.memory = self._memory(name)
+                made.index = workspace.backend.place_of_argument(step.call.kernel, step.index)
+        elif isinstance(step, HostTask):
+            made.task = self._loop.spin_for
         elif isinstance(step, Replay):
             made.handle = workspace.recording(step).handle
-        elif isinstance(step, Gate):
-            made.handle = workspace.backend.context_handle()
-        elif isinstance(step, Transfer | Fill | Copy):
+        elif isinstance(step, Transfer | Fill | Copy | Allocation):
             made.memory = self._memory(step.buffer)
             made.target = self._memory(step.target) if isinstance(step, Copy) else None
             if (host := workspace.host_bytes(step)) is not None:
@@ -213,6 +235,10 @@ def _point_at(made: CStep, host: Array | None) -> None:
         made.host, made.nbytes = host.ctypes.data, host.nbytes
 
 
+def _point_at_number(made: CStep, numbers: Array) -> None:
+    made.host, made.number_type = numbers.ctypes.data, ord(numbers.dtype.char)
+
+
 def _described_comparisons(expected: Expectation) -> Any:
     described = [
         CComparison(
@@ -250,6 +276,7 @@ def _described_memory(memory: Memory) -> CMemory:
     def address(array: Array | None) -> int | None:
         return None if array is None else array.ctypes.data
 
+    recipe = memory.recipe
     return CMemory(
         outgoing=address(memory.outgoing),
         incoming=address(memory.incoming),
@@ -258,5 +285,8 @@ def _described_memory(memory: Memory) -> CMemory:
         bytes=memory.nbytes,
         is_pointer=memory.is_pointer,
         code=memory.code,
+        owner=recipe and recipe.owner,
+        source=recipe and recipe.source,
+        flags=recipe.flags if recipe else 0,
         region=(*memory.region, 1, 1)[:3] if memory.region else (),
     )

@@ -7,14 +7,19 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from time import perf_counter_ns
 from typing import NamedTuple
+
+import numpy as np
 
 from runner.backends.actions import LOOK_AGAIN_S, Action, LaneState
 from runner.backends.objects import Memory
 from runner.backends.workspace import Workspace
 from runner.errors import Unsupported
 from runner.measuring.engines.engine import Abandoned, Engine, NoReply, check_reply, wrong_reply
+from runner.measuring.engines.structures import load_loop
+from runner.script.arithmetic import in_numpy
 from runner.script.buffers import Array
 from runner.script.layout import Layout, PlacedStep
 from runner.script.steps import (
@@ -23,20 +28,24 @@ from runner.script.steps import (
     Add,
     Await,
     CheckReply,
+    Compute,
     CopyToView,
     DriverStep,
     HostCopy,
+    HostTask,
     Jump,
     JumpIfWithin,
     Mark,
     Meet,
     NextRequest,
+    NoteIndex,
     Pause,
     Produce,
     Receive,
     Release,
     Send,
     Sleep,
+    Supply,
     WordStep,
 )
 
@@ -68,7 +77,8 @@ class PythonEngine(Engine):
         try:
             for action in self._prologue:
                 action()
-            self._run_lanes(rows)
+            with np.errstate(all="ignore"):  # as in C
+                self._run_lanes(rows)
             for action in self._epilogue:
                 action()
         finally:
@@ -110,7 +120,7 @@ class PythonEngine(Engine):
     def _following(self, steps: list[PlacedStep], stop: int) -> Callable[[], int | None]:
         last, target = steps[stop - 1].step, stop + steps[stop - 1].skip
         if isinstance(last, JumpIfWithin):
-            tested, low, high = self.workspace.incoming(last.buffer), last.low, last.high
+            tested, low, high = self.workspace.tested(last), last.low, last.high
             return lambda: target if low <= tested.item(0) <= high else stop
         return lambda: target if target < len(steps) else None
 
@@ -126,16 +136,30 @@ class PythonEngine(Engine):
         match placed.step:
             case Mark():
                 return [read_clock]
-            case Add(value=value):
-                return [functools.partial(_add, row, column, value)]
+            case Add(value=amount):
+                return [functools.partial(_add, row, column, amount)]
             case Jump() | JumpIfWithin():  # each ends a block
                 return []
             case Meet():
                 return [self._meet]
             case Release():
                 return [lane.release]
+            case HostTask():
+                operands = replace(workspace.operands(placed), task=load_loop().spin_for)
+                return workspace.backend.python_actions(placed, operands, lane)
             case DriverStep():
                 return workspace.backend.python_actions(placed, workspace.operands(placed), lane)
+            case Compute(name, term):
+                result, value = (
+                    workspace.scalar(name),
+                    in_numpy(term, workspace.scalar, workspace.incoming),
+                )
+                return [lambda: result.fill(value())]
+            case NoteIndex(name, index):
+                return [functools.partial(workspace.scalar(name).fill, index)]
+            case Supply(call, part):
+                place, scalar = workspace.value(call, part), workspace.scalar(call.computed[part])
+                return [functools.partial(np.copyto, place, scalar, "unsafe")]
             case Sleep(nanoseconds):
                 return [functools.partial(time.sleep, nanoseconds / 1e9)]
             case Pause(nanoseconds):

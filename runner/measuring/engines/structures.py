@@ -60,6 +60,8 @@ class CMemory(_Strict):
         ("bytes", c_size_t),
         *_fields(c_int32, "is_pointer", "code"),
         ("region", c_size_t * 3),
+        *_fields(c_void_p, "owner", "source"),
+        ("flags", ctypes.c_uint64),
     )
 
 
@@ -85,9 +87,11 @@ class CStep(_Strict):
         ("after", POINTER(c_int32)),
         *_fields(c_void_p, "queue", "launch", "memory", "target", "host"),
         *_fields(c_size_t, "offset", "target_offset", "nbytes", "host_bytes"),
+        *_fields(c_size_t, "rows", "pitch", "other_pitch"),
+        *_fields(c_void_p, "task", "arithmetic"),
         *_fields(c_void_p, "handle", "own_event", "versions", "comparisons"),
         *_fields(c_int32, "count", "blocking", "flags", "skip"),
-        ("number_type", c_int64),
+        *_fields(c_int64, "to_host", "number_type"),
         ("place", c_void_p),
         *_fields(c_int32, "index", "alive_index"),
         *_fields(c_int64, "value", "nanoseconds", "limit_ns"),
@@ -103,6 +107,27 @@ class CComparison(_Strict):
         *_fields(c_size_t, "start", "count", "size"),
         ("kind", c_int64),
         *_fields(ctypes.c_double, "rtol", "atol", "period"),
+    )
+
+
+class CInstruction(_Strict):
+    """`struct instruction`."""
+
+    _fields_ = (
+        *_fields(c_int64, "code", "number_type"),
+        ("address", c_void_p),
+        ("length", c_size_t),
+    )
+
+
+class CStatement(_Strict):
+    """`struct statement`."""
+
+    _fields_ = (
+        ("instructions", POINTER(CInstruction)),
+        *_fields(c_int64, "count", "ending"),
+        ("length", c_size_t),
+        ("result", c_void_p),
     )
 
 
@@ -188,6 +213,9 @@ class Loop:
             raise DriverError(f"C and Python disagree on {', '.join(sorted(differing))}")
         op_names = names_in(_array_in(library, c_char_p, "op_names"))
         self.ops = {name: number for number, name in enumerate(op_names)}  # by a step's class
+        code_names = names_in(_array_in(library, c_char_p, "code_names"))
+        self.codes = {name: number for number, name in enumerate(code_names)}  # of computing.h
+        self.spin_for = ctypes.cast(library.spin_for, c_void_p).value
         self.replay = library.replay
         self.replay.argtypes = [c_void_p, c_void_p, c_int, c_int, c_void_p, c_int64, c_int64]
 

@@ -20,9 +20,10 @@ from runner.measuring.records.measurements import Checks
 from runner.measuring.worker.evidence import Fault, Result, fault_in, shared_fault
 from runner.measuring.worker.model import Model
 from runner.measuring.worker.prediction import Prediction
+from runner.script.arithmetic import buffers_in
 from runner.script.buffers import Array
 from runner.script.paths import touches
-from runner.script.steps import Copy, Fill, Read, Write, users_calls
+from runner.script.steps import Compute, Copy, Fill, Read, Write, users_calls
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.arguments.data_types import Part
 
@@ -55,10 +56,16 @@ class Coverage:
 
     def _follow(self) -> None:
         written: set[str] = set()
+        sources: dict[str, str] = {}  # by its name on the host, the buffer that was last read
         for step in self.script.work():
             if isinstance(step, Read):
                 self.read_back.add(step.buffer)
+                sources[step.host or step.buffer] = step.buffer
                 continue
+            if isinstance(step, Compute):  # what the host computes with leads on, as scratch does
+                used_up = {sources[name] for name in buffers_in(step.term)}
+                self.read_back -= used_up
+                self.consumed |= used_up
             used = touches(step, self.script.buffers)
             self.consumed |= written.intersection(t.buffer for t in used if t.access != "write")
             if isinstance(step, Fill | Write):

@@ -19,11 +19,12 @@ from runner.measuring.worker.checking import Checker
 from runner.measuring.worker.handshakes import Handshakes
 from runner.measuring.worker.open_round import OpenRound
 from runner.measuring.worker.recordings import stamps_span_recordings
-from runner.measuring.worker.rewrites import Reference, RewriteChecker
+from runner.measuring.worker.rewrites import AnyChecker, LaterChecker, Reference, RewriteChecker
 from runner.measuring.worker.sampling import Block
 from runner.planning.cells.tasks import Task
 from runner.protocols import PROTOCOLS
 from runner.script import state
+from runner.script.eviction import EVICTOR, with_eviction
 from runner.script.layout import Layout, lay_out
 from runner.script.parts import nanoseconds
 from runner.script.script import Lane, Script
@@ -41,14 +42,15 @@ def check_baseline(task: Task) -> None:
 
 
 def target_of(backend: Backend) -> Target:
-    return Target(backend.info, backend.spec, backend.inputs)
+    return Target(backend.info, backend.spec, backend.inputs, backend.cache_bytes)
 
 
 def script_of(config: Config, target: Target) -> Script:
     """The protocol's script, with what the keys that all protocols share add to it."""
     script = PROTOCOLS[config.protocol.name].script(config, target)
     script = replace(state.with_buffer_keys(script, config), wait=config.sync.wait)
-    return state.with_reset(script) if config.reset else script
+    script = state.with_reset(script) if config.reset else script
+    return with_eviction(script, target.cache_bytes()) if config.cache == "cold" else script
 
 
 def idle_step(config: Config) -> Step | None:
@@ -128,21 +130,30 @@ class Bench:
         pool = self._pool if shares_queue else None
         compiled_ns = backend.programs.spent_ns
         # The user's kernels come first, so that a fault in one is not taken for a wrapper's.
-        reference = script.as_written and Reference(
-            script, config, backend, engine_type, check_signatures, pool
+        refer = functools.partial(Reference, script, config, backend, engine_type)
+        reference = (
+            refer(check_signatures, pool) if script.as_written and not script.allocates else None
         )
         must_check = check_signatures and not reference
         workspace = Workspace(backend, script, config.queue, must_check, pool)
         compile_ns = backend.programs.spent_ns - compiled_ns
         self.handshakes.require(workspace)
         launches = task.protocol.promised_launches(config) or (script.as_written or script).launches
-        checker = (
-            RewriteChecker(config, script, reference, workspace, engine_type)
-            if reference
-            else Checker(config, script, launches, workspace, engine_type)
-        )
+        checker: AnyChecker
+        if reference:
+            checker = RewriteChecker(config, script, reference, workspace, engine_type)
+        elif script.allocates:
+            checker = LaterChecker(
+                lambda: RewriteChecker(
+                    config, script, refer(check_signatures), workspace, engine_type
+                )
+            )
+        else:
+            checker = Checker(config, script, launches, workspace, engine_type)
         engine = engine_type(workspace, layout)
-        kinds = sorted({workspace.memories[name].kind for name in script.buffers})
+        kinds = sorted(
+            {workspace.memories[name].kind for name in script.buffers if name != EVICTOR} - {""}
+        )
         costs = Costs(
             build_options=workspace.options_used(),
             floor_ns=self._floor(engine_type, workspace),

@@ -9,6 +9,7 @@ import numpy as np
 
 from runner.measuring.worker.comparing import mismatch
 from runner.script.buffers import Array
+from runner.script.paths import Touch
 from runner.script.requests import Comparison
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.arguments.data_types import Part
@@ -77,10 +78,11 @@ class Model:
         self.regions[start, stop] = region
         self.version, self.written_by = next(VERSIONS), None
 
-    def put_bytes(self, start: int, data: Array, known: Array | None = None) -> None:
-        self._own_data()[start : start + data.size] = data
+    def put_bytes(self, place: Touch, data: Array, known: Array | None = None) -> None:
+        rows = place.of(self._own_data())
+        rows[...] = data.reshape(rows.shape)
         if known is not None or self.known is not None:
-            self._mask()[start : start + data.size] = KNOWN if known is None else known
+            place.of(self._mask())[...] = KNOWN if known is None else known.reshape(rows.shape)
 
     def put_part(
         self, region: Region, part: Part, values: Array | None, positions: Array | None = None
@@ -97,8 +99,8 @@ class Model:
             if self.known is not None:
                 region.mask(self.known, part)[where] = -1
 
-    def forget(self) -> None:
-        self._mask()[:] = 0
+    def forget(self, start: int = 0, stop: int | None = None) -> None:
+        self._mask()[start:stop] = 0
 
     def stray_writes(self, read: Callable[[], Array]) -> Array:
         """Of a buffer that is written in parts, the places of other bytes that have changed."""

@@ -11,8 +11,7 @@ from runner.measuring.engines.engine import Engine
 from runner.measuring.records.measurements import Checks, Costs, DeviceState, Measurement
 from runner.measuring.wire import pack
 from runner.measuring.worker import sampling, timeline
-from runner.measuring.worker.checking import Checker
-from runner.measuring.worker.rewrites import RewriteChecker
+from runner.measuring.worker.rewrites import AnyChecker
 from runner.measuring.worker.sampling import Block, WarmUp
 from runner.planning.cells.tasks import Task
 from runner.script.layout import durations
@@ -28,7 +27,7 @@ class OpenRound:
     script: Script
     launches: int
     engine: Engine
-    checker: Checker | RewriteChecker
+    checker: AnyChecker
     costs: Costs  # those of the set-up
     programs: list[object]  # which must last, although a later cell may empty the backend's cache
     warm: WarmUp = field(init=False)

@@ -4,6 +4,7 @@ The loop as written runs first, in a workspace of its own, once for each version
 gives the replies which are due, so a strategy is checked even for a kernel that has no `expect`.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,7 +24,7 @@ from runner.script.buffers import Array
 from runner.script.layout import lay_out
 from runner.script.requests import VERSIONS, Expectation, checked_replies, inputs_of, replies_of
 from runner.script.script import Script
-from runner.script.steps import Gather
+from runner.script.steps import Gather, NextRequest
 from runner.script.wrapper import Wrapper
 from runner.settings.schema import Config
 
@@ -112,6 +113,22 @@ class Reference:
             poison(workspace, name)
 
 
+class LaterChecker:
+    """Makes its checker only once the samples are over.
+
+    A reference has buffers of its own, with which an allocation would cost less than it does alone.
+    """
+
+    def __init__(self, make: Callable[[], "RewriteChecker"]) -> None:
+        self._make = make
+
+    def poison_outputs(self) -> None:
+        """The check runs the loop again, from fresh data."""
+
+    def check(self, samples: int) -> Checks:
+        return self._make().check(samples)
+
+
 class RewriteChecker:
     """Does for a rewritten script what a Checker does for any other. Raises WrongResult."""
 
@@ -128,6 +145,8 @@ class RewriteChecker:
         self.reference = reference
         self.workspace = workspace
         self.engine_type = engine_type
+        if script.allocates:  # its samples are over, and what they left is yet to be looked at
+            return
         self._try_open_groups()
         reference.start_afresh(workspace)
         # A reply that depends on all earlier requests is checked only in the run from fresh data.
@@ -164,7 +183,7 @@ class RewriteChecker:
             )
         fresh = any(reply.shows_stale_replies for reply in workspace.replies.values())
         checks = replace(checks, foreknowledge=self.script.foreknowledge)
-        if not reference.replies:
+        if not reference.replies or not any(isinstance(s, NextRequest) for s in self.script.work()):
             return checks
         why = None if fresh else self._why_replies_alike()
         return replace(checks, replies_differ=fresh, why_replies_alike=why)
@@ -173,6 +192,8 @@ class RewriteChecker:
         reference, buffers = self.reference, self.script.buffers
         replies = " and ".join(reference.replies)
         varied = " and ".join(name for name, buffer in buffers.items() if buffer.variation)
+        if self.script.allocates:
+            return f"the loop allocates, so {replies} is checked only after the samples"
         if not reference.has_versions:
             return (
                 "the request and its reply are past 256 MiB, so the inputs do not vary, and "
@@ -213,13 +234,18 @@ class RewriteChecker:
         workspace.requests += -workspace.requests % VERSIONS
         self.engine_type(workspace, lay_out(self.script)).run(VERSIONS)
         workspace.check_guards()
+        lasting = {n: due for n, due in reference.buffers.items() if self.script.buffers[n].lasts}
+        original = "with no `alloc` in it" if self.script.allocates else "as it is written"
         for text, expectations, fetch in (
             ("the host's copy of", reference.replies, workspace.incoming),
-            ("buffer", reference.buffers, workspace.read),
+            ("buffer", lasting, workspace.read),
         ):
             for name, expected in expectations.items():
                 if difference := expected.difference(fetch(name), -1):
                     raise WrongResult(
-                        f"{text} {name} {difference}, which the loop as it is written gives. If "
+                        f"{text} {name} {difference}, which the loop {original} gives. If "
                         "that may vary, as rounding can, raise its rtol or atol"
                     )
+
+
+AnyChecker = Checker | RewriteChecker | LaterChecker

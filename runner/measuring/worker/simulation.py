@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,15 +10,17 @@ from runner.measuring.records.gaps import Output
 from runner.measuring.worker.evidence import Result, is_flag
 from runner.measuring.worker.model import Model, Region
 from runner.script import data, state
+from runner.script.arithmetic import Scalar, buffers_in, in_numpy, terms_in
 from runner.script.buffers import Array, Call
-from runner.script.paths import follow, touches
+from runner.script.paths import Touch, follow, host_side, touches
 from runner.script.script import Script
 from runner.script.steps import (
+    Compute,
     Copy,
     Fill,
     HostTransfer,
     JumpIfWithin,
-    Read,
+    NoteIndex,
     Step,
     Write,
     users_calls,
@@ -41,6 +44,9 @@ class Simulation:
         self.last_results: dict[tuple[Output, str], list[Result]] = {}  # also by buffer
         self._latest: dict[Output, list[Result]] = {}  # in whichever buffer
         self._cache: dict[Hashable, Array] = {}
+        self._scalars: dict[str, Array] = {}  # those of the host's that NumPy can follow
+        self._partly_unknown: set[str] = set()  # incoming copies that a read gave such numbers
+        self._sent: dict[str, Model] = {}  # the latest outgoing copy, which the next may be too
         self._is_lost = False  # once a loop's end depends on what no formula gives
         for _, step in follow(script.work(), self._jumps):
             if not self._is_lost:
@@ -62,6 +68,9 @@ class Simulation:
     def _jumps(self, test: JumpIfWithin) -> bool:
         if self._is_lost:
             return True
+        if test.tests_scalar:
+            self._is_lost = test.buffer not in self._scalars
+            return self._is_lost or bool(test.low <= self._scalars[test.buffer][0] <= test.high)
         copy, argument = self.fetched[test.buffer], self.script.buffers[test.buffer].argument
         first = Region(0, replace(argument, length=1))
         self._is_lost = not copy.is_known(first, argument.parts[0])
@@ -76,7 +85,7 @@ class Simulation:
 
     def _take(self, step: Step) -> None:
         buffers = self.script.buffers
-        for name, start, stop, access in touches(step, buffers):
+        for name, start, stop, access, *_ in touches(step, buffers):
             is_whole_output = access == "write" and stop - start == buffers[name].nbytes
             if is_whole_output and not (name in self.models or isinstance(step, Write)):
                 self.outputs.add(name)
@@ -88,45 +97,85 @@ class Simulation:
         elif isinstance(step, Fill):
             pattern = np.frombuffer(step.pattern, np.uint8)
             model = self._model(step.buffer)
-            model.put_bytes(step.offset, np.tile(pattern, step.nbytes // pattern.size))
-            self._claim(step.buffer, step.offset, step.nbytes, rtol=0, atol=0)
+            (filled,) = touches(step, buffers)
+            model.put_bytes(filled, np.tile(pattern, step.nbytes // pattern.size))
+            whole = buffers[step.buffer].argument
+            _claim(model, whole, step.offset, step.offset + step.nbytes, rtol=0, atol=0)
         elif isinstance(step, Copy):
             self._copy(step)
+        elif isinstance(step, Compute):
+            self._compute(step)
+        elif isinstance(step, NoteIndex):
+            self._scalars[step.name] = np.array([step.value], float)
 
-    def _claim(self, name: str, start: int, nbytes: int, rtol: float, atol: float) -> None:
-        """For a command that writes elements of the buffer's own type."""
-        whole = self.script.buffers[name].argument
-        length = nbytes // whole.dtype.itemsize
-        argument = replace(whole, length=length, access="read_write", rtol=rtol, atol=atol)
-        self._model(name).claim(
-            start, start + nbytes, Region(start, replace(argument, spot_checks=None))
-        )
+    def _compute(self, step: Compute) -> None:
+        """Its result is known if all that has been read of its buffers is."""
+        terms, buffers = list(terms_in(step.term)), self.script.buffers
+        is_known = all(term.name in self._scalars for term in terms if isinstance(term, Scalar))
+        if not is_known or buffers_in(step.term) & self._partly_unknown:
+            self._scalars.pop(step.name, None)
+            return
+
+        def incoming(name: str) -> Array:
+            return self.fetched[name].data.view(buffers[name].dtype)
+
+        with np.errstate(all="ignore"):
+            value = in_numpy(step.term, self._scalars.__getitem__, incoming)()
+        self._scalars[step.name] = np.array([value])
+
+    def _values(self, call: Call) -> dict[str, Any]:
+        """Of the arguments that the host works out, each as its type has it, or else None."""
+        parts = {part.dotted(a.name): part for a in call.kernel.scalars for part in a.parts}
+        with np.errstate(all="ignore"):
+            return {
+                name: self._scalars[scalar].astype(parts[name].dtype).item()
+                if scalar in self._scalars
+                else None
+                for name, scalar in call.computed.items()
+            }
 
     def _transfer(self, step: HostTransfer) -> None:
-        model, name = self._model(step.buffer), step.host or step.buffer
-        part = slice(step.offset, step.offset + (step.nbytes or model.data.size))
-        if isinstance(step, Read):
-            if name not in self.fetched:
-                self.fetched[name] = Model(np.zeros(model.data.size, np.uint8))
-                self.fetched[name].forget()
-            copy = self.fetched[name]
-            copy.put_bytes(part.start, model.data[part], _slice(model.known, part))
+        buffers, model = self.script.buffers, self._model(step.buffer)
+        (on_device,), on_host = touches(step, buffers), host_side(step, buffers)
+        name = on_host.buffer
+        if isinstance(step, Write):
+            if name not in self._sent:
+                self._sent = {name: Model(self.initial(name))}
+            _move(self._sent[name], on_host, model, on_device)
+            for start, stop in on_device.rows():
+                model.claim(start, stop, None)
+            return
+        if name not in self.fetched:
+            self.fetched[name] = Model(np.zeros(model.data.size, np.uint8))
+            self.fetched[name].forget()
+        copy = self.fetched[name]
+        is_known = _move(model, on_device, copy, on_host)
+        if not is_known:
+            self._partly_unknown.add(name)
+        elif on_host.stop - on_host.start == copy.data.size and not on_host.pitch:
+            self._partly_unknown.discard(name)
+        if step.pitch == step.other_pitch:
             copy.regions = dict(model.regions)
-        else:
-            model.put_bytes(part.start, self.initial(name).view(np.uint8)[part])
-            model.claim(part.start, part.stop, None)
+        elif any(model.regions.values()):
+            self._claim_as_copied(step.buffer, copy, on_host)
 
     def _copy(self, step: Copy) -> None:
-        source, part = self._model(step.buffer), slice(step.offset, step.offset + step.nbytes)
-        writers = [region.argument for region in source.regions.values() if region]
-        known = _slice(source.known, part)
-        dtype = self.script.buffers[step.buffer].dtype
-        if any(writer.dtype != dtype or writer.period for writer in writers):
-            known = np.zeros(step.nbytes, np.uint8)  # their tolerances cannot be carried over
-        self._model(step.target).put_bytes(step.target_offset, source.data[part].copy(), known)
+        read, written = touches(step, self.script.buffers)
+        _move(self._model(step.buffer), read, self._model(step.target), written)
+        self._claim_as_copied(step.buffer, self._model(step.target), written)
+
+    def _claim_as_copied(self, source: str, target: Model, place: Touch) -> None:
+        whole = self.script.buffers[source].argument
+        regions = [*self._model(source).regions.values()]
+        regions += target.regions.values() if place.pitch else ()  # which wrote its gaps
+        writers = [region.argument for region in regions if region]
+        if any(writer.dtype != whole.dtype or writer.period for writer in writers):
+            target.forget(place.start, place.stop)  # their tolerances cannot be carried over
         allowed = [writer.tolerances(piece) for writer in writers for piece in writer.parts]
         rtol, atol = np.max([(0, 0), *allowed], axis=0)
-        self._claim(step.target, step.target_offset, step.nbytes, rtol, atol)
+        _claim(
+            target, self.script.buffers[place.buffer].argument, place.start, place.stop, rtol, atol
+        )
 
     def _launch(self, call: Call) -> None:
         places = {
@@ -136,7 +185,11 @@ class Simulation:
         read = {
             name: place for name, place in places.items() if place[1].argument.access != "write"
         }
-        cause = id(call.kernel), *((model.version, r.start) for model, r in read.values())
+        cause = (
+            id(call.kernel),
+            *self._values(call).values(),
+            *((model.version, r.start) for model, r in read.values()),
+        )
         written = [
             (model, region)
             for model, region in places.values()
@@ -173,7 +226,7 @@ class Simulation:
             names = data.names_in(argument.expect_of(part) or "")
             named = {name.partition(".")[0] for name in names}
             constants = {*call.kernel.numbers, *(scalar.name for scalar in call.kernel.scalars)}
-            is_meant = named <= constants
+            is_meant = named <= constants - {part.partition(".")[0] for part in call.computed}
             if is_flag(numbers):
                 inputs = (read[name] for name in named & read.keys())
                 is_meant = all(
@@ -198,7 +251,9 @@ class Simulation:
             return None
         if (key := (cause, argument.name, part.names)) in self._cache:
             return self._cache[key]
-        named, numbers = data.names_in(formula), data.scalars_of(call.kernel)
+        named, numbers = data.names_in(formula), data.scalars_of(call.kernel) | self._values(call)
+        if any(numbers[name] is None for name in named & call.computed.keys()):
+            return None
         arrays: dict[str, Array] = {}
         for other in call.kernel.buffers:
             used = [piece for piece in other.parts if _is_named(piece.dotted(other.name), named)]
@@ -215,8 +270,20 @@ class Simulation:
         return self._cache[key]
 
 
-def _slice(known: Array | None, part: slice) -> Array | None:
-    return None if known is None else known[part].copy()
+def _move(source: Model, read: Touch, target: Model, written: Touch) -> bool:
+    """Returns whether all the bytes are known."""
+    known = None if source.known is None else read.of(source.known).copy()
+    target.put_bytes(written, read.of(source.data).copy(), known)
+    return known is None or bool(known.all())
+
+
+def _claim(
+    model: Model, whole: BufferArgument, start: int, stop: int, rtol: float, atol: float
+) -> None:
+    """For a command that writes elements of the buffer's own type."""
+    length = (stop - start) // whole.dtype.itemsize
+    argument = replace(whole, length=length, access="read_write", rtol=rtol, atol=atol)
+    model.claim(start, stop, Region(start, replace(argument, spot_checks=None)))
 
 
 def _is_named(part: str, names: frozenset[str]) -> bool:

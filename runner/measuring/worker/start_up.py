@@ -12,7 +12,7 @@ from runner.measuring.records.measurements import Costs, Measurement
 from runner.measuring.wire import pack
 from runner.measuring.worker import load, used_data
 from runner.measuring.worker.coverage import Coverage
-from runner.measuring.worker.measure import check_baseline, target_of
+from runner.measuring.worker.measure import check_baseline, script_of, target_of
 from runner.measuring.worker.prediction import Prediction, poison
 from runner.planning.cells.tasks import Task
 from runner.protocols.base import START_UP_PHASES
@@ -54,8 +54,8 @@ def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool
     workspace.check_guards()
     prediction.compare(workspace)
     checks = Coverage(prediction, workspace).checks()
-    if config.reset:  # with objects of its own, so that its copies of the data are in no phase
-        script = state.with_reset(script)
+    if config.reset or config.cache == "cold":  # with objects of their own, which are in no phase
+        script = script_of(config, target_of(backend))
         engine = engine_type(Workspace(backend, script, config.queue, False), lay_out(script))
     (second,) = engine.times(1)
     steady = engine.times(min(STEADY_NS // second + 1, STEADY_SAMPLES))

@@ -24,6 +24,7 @@ from runner.script.paths import ENDING
 from runner.script.script import Lane, Script
 from runner.script.steps import (
     Add,
+    Compute,
     Copy,
     Fill,
     Finish,
@@ -32,6 +33,8 @@ from runner.script.steps import (
     JumpIfWithin,
     Label,
     Launch,
+    NoteIndex,
+    SetArgument,
     Step,
     users_calls,
 )
@@ -116,7 +119,7 @@ class Trials:
                 yield replace(step, queue=0, event=None, after=(), blocking=True)
             elif isinstance(step, Fill | Copy):
                 yield replace(step, queue=0, event=None, after=())
-            elif isinstance(step, Jump | JumpIfWithin | Label | Add):
+            elif isinstance(step, Jump | JumpIfWithin | Label | Add | Compute | NoteIndex):
                 yield step
 
     def _launch(self, call: Call, output: Output | None) -> Iterator[Step]:
@@ -126,4 +129,6 @@ class Trials:
             for role in (SPARE, BEFORE) if buffer.argument.passing() == ByReference() else ():
                 yield Copy(name, 0, buffer.nbytes, role.format(name), 0)
             call = replace(call, buffers={**call.buffers, output.argument: SPARE.format(name)})
+        names = {part.partition(".")[0] for part in call.computed}
+        yield from (SetArgument(call, i) for i, a in enumerate(call.kernel.args) if a.name in names)
         yield Launch(call)

@@ -1,29 +1,36 @@
 """Makes steps of a sequence's instructions. Buffers and events keep the user's names."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from runner.errors import BadKey, suggest
+from runner.protocols.sequence_language import computing
 from runner.protocols.sequence_language.commands import Pass
-from runner.protocols.sequence_language.instructions import KEY, Instruction, refuse, walk
+from runner.protocols.sequence_language.instructions import BEFORE, KEY, Instruction, refuse, walk
+from runner.protocols.sequence_language.keys import SequenceKeys
 from runner.protocols.sequence_language.swapping import Swap
+from runner.protocols.sequence_language.transfers import transfer
 from runner.script.buffers import Buffer, Call
 from runner.script.layout import USERS_MARK
 from runner.script.loops import free_indices
 from runner.script.paths import UNENDED
 from runner.script.steps import (
     Add,
+    Alloc,
     Barrier,
     DriverStep,
     Finish,
     Flush,
+    Free,
+    HostTask,
     Label,
     Launch,
     Loop,
     Mark,
     Poll,
     SetArgument,
+    Sleep,
     Step,
     Wait,
 )
@@ -70,21 +77,57 @@ def _in_every_pass(
     return replace(step, position=position)
 
 
+def _computed(
+    make: Callable[[Pass], Iterator[Step]],
+    passes: Sequence[Pass],
+    given: Instruction,
+    position: str,
+) -> list[Step]:
+    """The host's arithmetic is the same in every pass."""
+    steps = _in_pass(lambda at: list(make(at)), passes[0], given, position)
+    return [replace(step, position=position) for step in steps]
+
+
+def _queues_of(instructions: Iterable[Instruction]) -> list[str]:
+    return list(dict.fromkeys(given.queue for given in instructions if given.is_queued))
+
+
 class Builder:
     """Refuses each instruction that does not fit its buffers or its kernel, in any pass."""
 
     def __init__(
-        self, config: Config, instructions: tuple[Instruction, ...], buffers: Mapping[str, Buffer]
+        self, config: Config, sequence: SequenceKeys, buffers: Mapping[str, Buffer]
     ) -> None:
-        if _fewest_steps(instructions) > MAX_STEPS:
+        if _fewest_steps((*sequence.before, *sequence.steps)) > MAX_STEPS:
             raise BadKey(KEY, TOO_LONG)
-        every = [given for _, given in walk(instructions)]
-        self.queues = list(dict.fromkeys(given.queue for given in every if given.is_queued))
+        every = [given for _, given in sequence.instructions()]
+        self.queues = _queues_of(every)
         self._swapped = {name for g in every if g.do == "swap" for name in (g.what, g.to)}
+        self._allocated = {given.what for given in every if given.do == "alloc"}
         self._marks: set[str] = set()
         self._count = 0
         launched = [config.kernel_named(given.what) for given in every if given.do == "launch"]
-        self.steps = list(self._steps(instructions, "", [Pass(config, buffers, {}, launched)]))
+        scalars = {one.name for given in every for one in given.assignments}
+        outside = [Pass(config, buffers, {}, launched, scalars)]
+        self.before, self.steps = (
+            self._part(instructions, parent, outside)
+            for instructions, parent in ((sequence.before, BEFORE), (sequence.steps, ""))
+        )
+        self.before += [Finish(queue=queue) for queue in self._queues_in(sequence.before)]
+
+    def _queues_in(self, instructions: tuple[Instruction, ...]) -> list[int]:
+        names = _queues_of([given for _, given in walk(instructions)])
+        return sorted(map(self.queues.index, names))
+
+    def _part(
+        self, instructions: tuple[Instruction, ...], parent: str, passes: list[Pass]
+    ) -> list[Step]:
+        self._own_queues = self._queues_in(instructions) or [0]  # for a bare `flush` or `finish`
+        for position, given in walk(instructions, parent) if parent else ():
+            if given.do in ("swap", "mark") or given.until:
+                what = "until" if given.until else given.do
+                raise refuse(position, f"`{what}` cannot be untimed. Move it to `steps`.")
+        return list(self._steps(instructions, parent, passes))
 
     def _steps(
         self, instructions: tuple[Instruction, ...], parent: str, passes: list[Pass]
@@ -95,7 +138,7 @@ class Builder:
             if given.do == "repeat":
                 yield from self._loop(given, position, passes)
                 continue
-            self._spend(len(passes))
+            self._spend(len(passes) * max(len(given.assignments), 1))
             if given.is_queued:
                 yield from self._command(given, position, passes)
             else:
@@ -121,9 +164,13 @@ class Builder:
             return
         body = list(self._steps(given.steps, f"{position}.", inner))
         if until := given.until:
-            body.append(
-                _in_every_pass(lambda at: at.ending(until, position), inner, given, position)
+            body += _computed(
+                lambda at: computing.before_ending(until, at, position), inner, given, position
             )
+            test = _in_every_pass(
+                lambda at: computing.ending(until, at, position), inner, given, position
+            )
+            body.append(test)
         varying = passes[0].formula("stop", given.what) if len(set(counts)) > 1 else ()
         index = given.index or f"pass of step {position}"
         yield Loop(index, min(counts), tuple(body), formulas=varying, position=position)
@@ -137,10 +184,19 @@ class Builder:
             if given.do == "launch":
                 call = at.call(given, position)
                 return Launch(call, name=call.kernel.name)
-            return Barrier() if given.do == "barrier" else at.transfer(given)
+            if given.do == "host_task":
+                nanoseconds, varying = at.nanoseconds(given.what, given.do)
+                return HostTask(nanoseconds, formulas=varying)
+            if given.do in ("alloc", "free"):
+                at.buffer(given.what, given.do)
+                return (Alloc if given.do == "alloc" else Free)(given.what or "")
+            return Barrier() if given.do == "barrier" else transfer(given, at)
 
         command = _in_every_pass(make, passes, given, position)
         if isinstance(command, Launch):
+            yield from _computed(
+                lambda at: computing.arguments(given, at, position), passes, given, position
+            )
             told = self._set_in_the_sample(given, command.call)
             yield from (SetArgument(command.call, index) for index in told)
         queue = self.queues.index(given.queue)
@@ -149,7 +205,8 @@ class Builder:
     def _set_in_the_sample(self, given: Instruction, call: Call) -> list[int]:
         """The arguments that a program would have to set before this launch, by index."""
         names = {part.partition(".")[0] for part in given.args}
-        names |= {name for name, buffer in call.buffers.items() if buffer in self._swapped}
+        changing = self._swapped | self._allocated
+        names |= {name for name, buffer in call.buffers.items() if buffer in changing}
         varying = {formula.target for formula in call.formulas}
         names |= {name for name in given.windows if f"windows.{name}" in varying}
         return [index for index, argument in enumerate(call.kernel.args) if argument.name in names]
@@ -160,12 +217,14 @@ class Builder:
             if what and what not in self.queues:
                 problem = f"no command uses queue {what!r}. {suggest(what, self.queues)}"
                 raise refuse(position, problem)
-            named = [self.queues.index(what)] if what else range(len(self.queues) or 1)
+            named = [self.queues.index(what)] if what else self._own_queues
             return [(Flush if verb == "flush" else Finish)(queue=queue) for queue in named]
         if verb in ("wait", "poll"):
             return [(Wait if verb == "wait" else Poll)(after=(what,))]
         if verb == "idle":
-            return [_in_every_pass(lambda at: at.sleep(what), passes, given, position)]
+            return [_in_every_pass(lambda at: _sleep(given, at), passes, given, position)]
+        if verb == "compute":
+            return _computed(lambda at: computing.assignments(given, at), passes, given, position)
         if verb == "swap":
             return [_in_every_pass(lambda at: _swap(given, at), passes, given, position)]
         is_name = what and what.isidentifier() and what.isascii()
@@ -180,6 +239,11 @@ def _count_of(given: Instruction, at: Pass) -> int:
     if given.index and (not given.index.isidentifier() or given.index in at.numbers()):
         raise BadKey("index", f"{given.index} is taken or is no name. Choose another, such as t.")
     return count
+
+
+def _sleep(given: Instruction, at: Pass) -> Sleep:
+    nanoseconds, varying = at.nanoseconds(given.what, given.do)
+    return Sleep(nanoseconds, formulas=varying)
 
 
 def _swap(given: Instruction, at: Pass) -> Swap:

@@ -1,30 +1,26 @@
-"""One pass of one instruction, as a step that is held to its buffers, and has its formulas."""
+"""One pass of one instruction: the values of its formulas, and the call that a launch makes."""
 
-import functools
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from runner.errors import BadKey, suggest
-from runner.protocols.sequence_language.instructions import Instruction, Until
+from runner.protocols.sequence_language.instructions import Instruction
+from runner.protocols.sequence_language.terms import Names, values_named
 from runner.script.buffers import Buffer, Call
 from runner.script.indexed import Formula, formula_of
 from runner.script.parts import nanoseconds
-from runner.script.steps import Command, Copy, Fill, JumpIfWithin, Map, Read, Sleep, Unmap, Write
 from runner.settings import formulas
-from runner.settings.arguments.base import ByReference
+from runner.settings.arguments.base import Argument, ByReference
 from runner.settings.arguments.buffer import BufferArgument
-from runner.settings.arguments.data_types import put, shape_of, why_unfit
+from runner.settings.arguments.data_types import shape_of
+from runner.settings.arguments.scalar import ScalarArgument
 from runner.settings.bindings import buffers_of
 from runner.settings.kernels import SIZES, read_sizes, with_sizes
 from runner.settings.keys.numerals import to_number
 from runner.settings.schema import Config, Kernel
 
-LARGEST_EXACT = 2**53  # the loop compares numbers as doubles
-LONGEST_IDLE_US = 1e8
+LONGEST_US = {"idle": 1e8, "host_task": 1e6}
 
 
 @dataclass(frozen=True)
@@ -38,6 +34,10 @@ class Pass:
     buffers: Mapping[str, Buffer]
     indices: Mapping[str, int]
     launched: Sequence[Kernel]  # by any step
+    scalars: Collection[str]  # that any `compute` gives
+
+    def names(self, kernel: Kernel | None = None) -> Names:
+        return Names(self.indices, self.numbers(kernel), self.scalars, self.buffers)
 
     def numbers(self, kernel: Kernel | None = None) -> dict[str, float]:
         """A launch also has those of its own kernel, which count for more."""
@@ -56,10 +56,18 @@ class Pass:
         number = to_number(text)
         if number is not None:
             return int(number) if number % 1 == 0 else number
+        self._refuse_if_computed(text, option, kernel)
         value = formulas.evaluate_numbers(text, self.numbers(kernel), option)
         for name in () if kernel else formulas.names_in(text) - self.indices.keys():
             self._refuse_if_foreign(name, option)
         return value
+
+    def _refuse_if_computed(self, text: str, option: str, kernel: Kernel | None) -> None:
+        if self.scalars and (
+            names := values_named(text, option) & {*self.scalars} - {*self.numbers(kernel)}
+        ):
+            problem = f"{min(names)} is known only as the sample runs"
+            raise BadKey(option, f"{problem}. Only `args`, `until` and `compute` can use it.")
 
     def _refuse_if_foreign(self, name: str, option: str) -> None:
         """A number of the cell's kernel is hardly meant if each launched kernel has another."""
@@ -88,59 +96,26 @@ class Pass:
             raise BadKey(option, f"{name} is an image, which can be read or written only whole.")
         return argument
 
-    def transfer(self, given: Instruction) -> Command:
-        name, verb = given.what or "", given.do
-        is_whole = verb in ("write", "read") and given.offset is None and given.length is None
-        argument = self.buffer(name, verb, may_be_image=is_whole)
-        if verb in ("map", "unmap"):
-            return (Map if verb == "map" else Unmap)(name, given.is_blocking)
-        kind = Write if verb == "write" else Read
-        if is_whole:
-            return kind(name, given.is_blocking)
-        first = self.count(given.offset or "0", "offset", 0)
-        length = self.count(given.length, "length", 1) if given.length else argument.length - first
-        offset, nbytes = _bytes_within(name, argument, first, max(length, 1))
-        rest = f"{argument.length} - ({given.offset})" if self.formula("", given.offset) else None
-        part = self.formula("offset", _in_bytes(given.offset, argument))
-        part += self.formula("nbytes", _in_bytes(given.length or rest, argument))
-        if verb == "fill":
-            as_pattern = functools.partial(_pattern, argument)
-            pattern = as_pattern(self.value(given.value, "value"))
-            part += self.formula("pattern", given.value, convert=as_pattern)
-            return Fill(name, offset, nbytes, pattern, formulas=part)
-        if verb == "copy":
-            target, target_offset = self._target(given, first, length)
-            part += self.formula(
-                "target_offset", _in_bytes(given.to_offset or given.offset, argument)
-            )
-            return Copy(name, offset, nbytes, target, target_offset, formulas=part)
-        return kind(name, given.is_blocking, offset=offset, nbytes=nbytes, formulas=part)
-
-    def _target(self, given: Instruction, first: int, length: int) -> tuple[str, int]:
-        """Of a copy, and the byte at which it starts there."""
-        if given.to is None:
-            raise BadKey("to", "is missing. Write `{copy: a, to: b}`.")
-        name, source = given.what or "", self.buffer(given.what, "copy")
-        target = self.buffer(given.to, "to")
-        if source.dtype != target.dtype:
-            problem = f"{name} holds {source.type} and {given.to} {target.type}"
-            raise BadKey("to", f"{problem}. A copy does not convert: give them one type.")
-        target_first = self.count(given.to_offset, "to_offset", 0) if given.to_offset else first
-        if name == given.to and abs(first - target_first) < length:
-            raise BadKey(
-                "to", "overlaps what is copied. Set length and to_offset so that it does not."
-            )
-        return given.to, _bytes_within(given.to, target, target_first, length)[0]
-
-    def sleep(self, text: str | None) -> Sleep:
+    def nanoseconds(self, text: str | None, verb: str) -> tuple[int, tuple[Formula, ...]]:
+        """Of a step that takes microseconds, and the formula for its field."""
+        cannot = "cannot idle" if verb == "idle" else "cannot be busy"
         try:
-            us = self.value(text, "idle")
+            us = self.value(text, verb)
         except BadKey as error:
-            raise BadKey("idle", f"cannot idle: {error.problem}") from None
-        if isinstance(us, tuple) or not 0 <= us <= LONGEST_IDLE_US:
-            raise BadKey("idle", f"cannot idle for {text!r}. Give microseconds, up to 1e8.")
-        varying = self.formula("nanoseconds", _times(text, 1000), convert=round)
-        return Sleep(nanoseconds(us), formulas=varying)
+            raise BadKey(verb, f"{cannot}: {error.problem}") from None
+        if isinstance(us, tuple) or not 0 <= us <= LONGEST_US[verb]:
+            limit = f"{LONGEST_US[verb]:.0e}".replace("+0", "")
+            raise BadKey(verb, f"{cannot} for {text!r}. Give microseconds, up to {limit}.")
+        return nanoseconds(us), self.formula("nanoseconds", _times(text, 1000), convert=round)
+
+    def computed_arguments(self, given: Instruction, position: str) -> dict[str, str]:
+        """As `Call.computed`."""
+        names = self.names(self.config.kernel_named(given.what))
+        return {
+            part: text.strip() if text.strip() in self.scalars else f"{part} of step {position}"
+            for part, text in given.args.items()
+            if to_number(text) is None and names.needs_the_host(text, f"args.{part}")
+        }
 
     def call(self, given: Instruction, position: str) -> Call:
         kernel = self.config.kernel_named(given.what)
@@ -151,28 +126,39 @@ class Pass:
             if (offset := given.windows.get(argument.name))
         }
         arguments = {argument.name: argument for argument in kernel.args}
+        computed = self.computed_arguments(given, position)
         for part, text in given.args.items():
             name, option = part.partition(".")[0], f"args.{part}"
             if name not in arguments:
                 raise BadKey(option, f"{kernel.name} has no {name}. {suggest(name, arguments)}")
-            value = self.value(text, option, kernel)
+            value = 0 if part in computed else self.value(text, option, kernel)
             try:
                 arguments[name] = arguments[name].changed(part, value)
+                if part in computed:
+                    _check_computed(arguments[name], part)
             except ValueError as error:
                 raise BadKey(option, str(error)) from None
         written = {name: size for name in SIZES if (size := getattr(given, name))}
         if written or given.args:
             numbers = self.numbers(kernel)
+            for name, size in written.items():
+                for text in size:
+                    self._refuse_if_computed(text, name, kernel)
             sizes = {name: read_sizes(name, size, numbers, "") for name, size in written.items()}
             kernel = replace(with_sizes(kernel, sizes, ""), args=tuple(arguments.values()))
-        varying = tuple(self._formulas_of_call(given, kernel, buffers))
-        return Call(kernel, buffers, windows=windows, shares=position, formulas=varying)
+        fixed = replace(
+            given, args={p: text for p, text in given.args.items() if p not in computed}
+        )
+        varying = tuple(self._formulas_of_call(fixed, kernel, buffers))
+        return Call(
+            kernel, buffers, windows=windows, shares=position, formulas=varying, computed=computed
+        )
 
     def _formulas_of_call(
         self, given: Instruction, kernel: Kernel, buffers: Mapping[str, str]
     ) -> Iterator[Formula]:
         for name, offset in given.windows.items():
-            start = _in_bytes(offset, self.buffers[buffers[name]].argument)
+            start = in_bytes(offset, self.buffers[buffers[name]].argument)
             yield from self.formula(f"windows.{name}", start, kernel)
         for part, text in given.args.items():
             yield from self.formula(f"args.{part}", text, kernel)
@@ -203,35 +189,14 @@ class Pass:
             raise BadKey(option, f"{problem}. Change the offset.")
         return start
 
-    def ending(self, until: Until, label: str) -> JumpIfWithin:
-        argument = self.buffer(until.buffer, "until.buffer")
-        if argument.dtype.fields or argument.type == "half":
-            raise BadKey("until.buffer", f"holds {argument.type}. Use integers, floats or doubles.")
-        if (until.equals is None) == (until.below is None):
-            raise BadKey("until", "needs either `equals` or `below`. Give one of them.")
-        option = "until.below" if until.below else "until.equals"
-        bound = self.value(until.below or until.equals, option)
-        if isinstance(bound, tuple) or abs(bound) > LARGEST_EXACT:
-            raise BadKey(option, f"is {bound}. Give one number, of at most 2**53.")
-        if until.below:
-            varying = self.formula("high", until.below, convert=_just_below)
-            return JumpIfWithin(
-                label, until.buffer, -math.inf, _just_below(bound), formulas=varying
-            )
-        if problem := why_unfit(argument.parts[0], bound):
-            raise BadKey(option, f"{problem}, so the loop would never end. Change it.")
-        stored = _as_stored_in(argument)
-        varying = self.formula("low", until.equals, convert=stored)
-        varying += self.formula("high", until.equals, convert=stored)
-        return JumpIfWithin(label, until.buffer, stored(bound), stored(bound), formulas=varying)
 
-
-def _just_below(number: float) -> float:
-    return math.nextafter(number, -math.inf)
-
-
-def _as_stored_in(buffer: BufferArgument) -> Callable[[float], float]:
-    return lambda number: float(buffer.dtype.type(number))
+def _check_computed(argument: Argument, part: str) -> None:
+    parts = argument.parts if isinstance(argument, ScalarArgument) else ()
+    taken = next((one for one in parts if one.dotted(argument.name) == part), None)
+    if not taken or taken.shape or taken.scalar == "half":
+        raise ValueError(
+            "takes nothing that the host works out: only an integer, float or double does."
+        )
 
 
 def _times(text: str | None, factor: int) -> str | None:
@@ -239,27 +204,6 @@ def _times(text: str | None, factor: int) -> str | None:
     return text if is_plain else f"({text}) * {factor}"
 
 
-def _in_bytes(elements: str | None, buffer: BufferArgument) -> str | None:
+def in_bytes(elements: str | None, buffer: BufferArgument) -> str | None:
     """The text of a formula. One that is a number never becomes a Formula, and stays as it is."""
     return _times(elements, buffer.dtype.itemsize)
-
-
-def _bytes_within(name: str, buffer: BufferArgument, first: int, length: int) -> tuple[int, int]:
-    if first + length > buffer.length:
-        problem = f"reaches element {first + length - 1:,} of {name}, which has {buffer.length:,}"
-        raise BadKey("length", f"{problem}. Lower the offset or the length.")
-    return first * buffer.dtype.itemsize, length * buffer.dtype.itemsize
-
-
-def _pattern(buffer: BufferArgument, value: formulas.Numbers) -> bytes:
-    if buffer.fields:
-        if value != 0:
-            raise BadKey("value", "must be 0 for a buffer of structs. Use `write` for other data.")
-        return bytes(math.gcd(buffer.dtype.itemsize, 4))
-    (part,) = buffer.parts
-    if problem := why_unfit(part, value):
-        raise BadKey("value", f"{problem}. Change the value or the buffer's type.")
-    if not isinstance(value, tuple):
-        return np.array(value, part.dtype).tobytes()
-    put(part, element := np.zeros(1, buffer.dtype), value)
-    return element.tobytes()

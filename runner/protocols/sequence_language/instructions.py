@@ -12,34 +12,52 @@ from runner.settings.keys.reading import read
 from runner.settings.keys.trees import Tree
 
 KEY = "sequence.steps"
-COMMAND, PART = ("queue", "event", "after"), ("offset", "length")
+BEFORE = "before."  # starts the position of each step under that key
+COMMAND, PART, RECTANGLE = (
+    ("queue", "event", "after"),
+    ("offset", "length"),
+    ("rows", "pitch", "to_pitch"),
+)
 # Each verb, with the options that it takes.
 OPTIONS: dict[str, tuple[str, ...]] = {
-    "write": (*COMMAND, "blocking", *PART),
-    "read": (*COMMAND, "blocking", *PART),
+    "write": (*COMMAND, "blocking", *PART, *RECTANGLE, "data"),
+    "read": (*COMMAND, "blocking", *PART, *RECTANGLE),
     "map": (*COMMAND, "blocking"),
     "unmap": COMMAND,
     "fill": (*COMMAND, "value", *PART),
-    "copy": (*COMMAND, "to", "to_offset", *PART),
+    "copy": (*COMMAND, "to", "to_offset", *PART, *RECTANGLE),
+    "prefetch": (*COMMAND, "to"),
+    "host_task": COMMAND,
+    **dict.fromkeys(("alloc", "free"), ("queue",)),
     "launch": (*COMMAND, "bind", "args", "global_size", "local_size", "global_offset"),
     "barrier": COMMAND,
-    **dict.fromkeys(("flush", "finish", "wait", "poll", "idle", "mark", "swap"), ()),
+    **dict.fromkeys(("flush", "finish", "wait", "poll", "idle", "mark", "swap", "compute"), ()),
     "repeat": ("steps", "index", "until"),
 }
 VERBS = tuple(OPTIONS)
 FORMULA_KEYS = (
     *("repeat", "idle", "args", "global_size", "local_size", "global_offset", "value", *PART),
     *("to_offset", "equals", "below", "init", "expect", "shape", "rtol", "atol"),
+    *("compute", "host_task", "data", *RECTANGLE),
 )
 
 
 @dataclass(frozen=True)
 class Until:
-    """Ends a loop after the pass in which a buffer's first element meets the condition."""
+    """Ends a loop after the pass in which a number meets the condition."""
 
-    buffer: str = key(MISSING, "The buffer, as the host last read it")
+    buffer: str | None = key(None, "The buffer whose first element it is, as the host last read it")
+    value: str | None = key(None, "Or else a scalar from `compute`, or a formula", formula=True)
     equals: str | None = key(None, "The value that ends the loop", formula=True)
     below: str | None = key(None, "Any value below this ends the loop", formula=True)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One of the scalars that a `compute` works out."""
+
+    name: str = key(MISSING, "For later formulas")
+    formula: str = key(MISSING, "Its value", formula=True)
 
 
 @dataclass(frozen=True)
@@ -55,8 +73,17 @@ class Instruction:
     offset: str | None = key(None, "The first element to move or fill", formula=True)
     length: str | None = key(None, "How many elements; by default all the rest", formula=True)
     value: str | None = key(None, "For `fill`: a number, or a list for a vector", formula=True)
-    to: str | None = key(None, "For `copy`: the target")
+    to: str | None = key(None, "For `copy`: the target. For `prefetch`: `device` or `host`")
     to_offset: str | None = key(None, "For `copy`: where in it; by default `offset`", formula=True)
+    rows: str | None = key(None, "Makes a rectangle, with `length` elements in a row", formula=True)
+    pitch: str | None = key(
+        None, "The elements from one row to the next at the source", formula=True
+    )
+    to_pitch: str | None = key(None, "The same where they go; by default `pitch`", formula=True)
+    data: str | None = key(
+        None, "For `write`: a formula, or a file with a row for each pass", formula=True
+    )
+    assignments: tuple[Assignment, ...] = key((), "Those of `compute`, in order", internal=True)
     bind: dict[str, str] = key(dict, "For `launch`: argument to buffer, or to `{buffer, offset}`")
     windows: dict[str, str] = key(dict, "The offsets that `bind` gives", internal=True)
     args: dict[str, str] = key(dict, "For `launch`: values to set inside the sample", formula=True)
@@ -65,7 +92,7 @@ class Instruction:
     global_offset: tuple[str, ...] = key((), "For `launch`: in place of the kernel's", formula=True)
     steps: tuple["Instruction", ...] = key((), "For `repeat`: the steps of one pass")
     index: str | None = key(None, "For `repeat`: a name for the pass, from 0, in formulas")
-    until: Until | None = key(None, "For `repeat`: `{buffer, equals}` or `{buffer, below}`")
+    until: Until | None = key(None, "For `repeat`: `buffer` or `value`, and `equals` or `below`")
 
     @property
     def is_blocking(self) -> bool:
@@ -77,7 +104,8 @@ class Instruction:
 
 
 def refuse(position: str, problem: str) -> BadKey:
-    return BadKey(KEY, f"step {position}: {problem}")
+    under = "sequence.before" if position.startswith(BEFORE) else KEY
+    return BadKey(under, f"step {position.removeprefix(BEFORE)}: {problem}")
 
 
 def walk(steps: tuple[Instruction, ...], parent: str = "") -> Iterator[tuple[str, Instruction]]:
@@ -100,6 +128,8 @@ def words_in_formulas(given: Any, is_formula: bool = False) -> set[str]:
 def normalise_steps(steps: Any, parent: str = "") -> list[Tree]:
     """`- read: out` becomes `{do: read, what: out}`."""
     if not isinstance(steps, list) or not steps:
+        if parent == BEFORE:
+            raise BadKey("sequence.before", "takes a list of steps. Start each with `- `.")
         if parent:
             raise refuse(parent[:-1], "has no steps. Write `{repeat: 3, steps: [launch, finish]}`.")
         raise BadKey(KEY, "takes a list with at least one step. Start each with `- `.")
@@ -127,6 +157,8 @@ def _normalised(given: Any, position: str) -> Tree:
         if not isinstance(what, list) or len(what) != 2 or what[0] == what[1]:
             raise refuse(position, "swap takes two buffers. Write `swap: [a, b]`.")
         what, options["to"] = what
+    if verb == "compute":
+        what, options["assignments"] = None, _assignments(what, position)
     if isinstance(what, dict | list):
         raise refuse(position, f"{verb} takes one value. Put options beside it, not under it.")
     if verb == "barrier" and what:
@@ -140,6 +172,18 @@ def _normalised(given: Any, position: str) -> Tree:
     if isinstance(options.get("bind"), dict):
         options |= _bind_and_windows(options["bind"], position)
     return {"do": verb, "what": what, **options}
+
+
+def _assignments(given: Any, position: str) -> list[Tree]:
+    """As a list, since a cell's settings do not keep the order of a mapping."""
+    if not isinstance(given, dict) or not given:
+        raise refuse(position, "compute takes names with formulas. Write `compute: {rr: sum(x)}`.")
+    for name, formula in given.items():
+        if not str(name).isidentifier() or formula is None or isinstance(formula, dict | list):
+            problem = f"compute: {name} is no name with one formula"
+            remedy = "Inside {...}, put a formula that has a comma or [ ] in quotes"
+            raise refuse(position, f"{problem}. {remedy}.")
+    return [{"name": name, "formula": formula} for name, formula in given.items()]
 
 
 def _one_formula(value: Any) -> Any:

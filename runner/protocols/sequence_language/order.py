@@ -6,16 +6,23 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from runner.protocols.sequence_language.instructions import refuse
-from runner.script.buffers import Buffer
+from runner.protocols.sequence_language.knowledge import Knowledge
+from runner.protocols.sequence_language.lifetimes import Lifetimes
+from runner.script.buffers import Buffer, Life
 from runner.script.paths import Touch, follow, touches
 from runner.script.steps import (
+    Allocation,
     Barrier,
     Command,
+    Compute,
     DriverStep,
     Finish,
     JumpIfWithin,
+    Launch,
     Map,
+    NoteIndex,
     Poll,
+    Prefetch,
     Read,
     Step,
     Unmap,
@@ -48,6 +55,12 @@ class _Progress:
     """What the host can know at each step. Commands are numbered by their places."""
 
     def __init__(self, buffers: Mapping[str, Buffer], in_order: bool, may_race: bool) -> None:
+        self.lifetimes = Lifetimes(
+            {name for name, b in buffers.items() if b.life == Life.IN_SAMPLE}
+        )
+        self.freed_in_use: dict[str, str] = {}  # each such buffer, with the `free`'s position
+        self._knowledge = Knowledge(buffers, self._pending_at)
+        self._since_alloc: defaultdict[str, list[int]] = defaultdict(list)  # the commands on it
         self.buffers = buffers
         self.in_order = in_order
         self.may_race = may_race
@@ -56,7 +69,7 @@ class _Progress:
         self._events: dict[Hashable, int] = {}
         self._holds_back: dict[int, int] = {}  # by queue, what each new command waits for
         self._since_barrier: defaultdict[int, list[int]] = defaultdict(list)
-        self._users: defaultdict[str, dict[tuple[int, int], _Users]] = defaultdict(dict)
+        self._users: defaultdict[str, dict[Touch, _Users]] = defaultdict(dict)
         self._ordered: set[tuple[int, int]] = set()
         self._first_element_read: dict[str, int] = {}  # by the buffer's name on the host
         self._loop_tests: dict[str, int] = {}
@@ -69,14 +82,39 @@ class _Progress:
             self._complete([i for i, other in self.pending.items() if other.queue == step.queue])
         elif isinstance(step, Wait | Poll):
             self._complete([self._events[name] for name in step.after])
+        elif isinstance(step, JumpIfWithin) and step.tests_scalar:
+            self._knowledge.require(step.buffer, position)
         elif isinstance(step, JumpIfWithin):
             self._check_test(position, step.buffer)
+        elif isinstance(step, Allocation):
+            self._allocation(position, step)
+        elif isinstance(step, Compute):
+            self._knowledge.compute(step)
+        elif isinstance(step, NoteIndex):
+            self._knowledge.note(step)
+
+    def _pending_at(self, command: int) -> str | None:
+        return self.pending[command].position if command in self.pending else None
+
+    def _allocation(self, position: str, step: Allocation) -> None:
+        name = step.buffer
+        self._check_mapping(position, step, [Touch(name, 0, 0, "write")])
+        self.lifetimes.change(step)
+        if any(command in self.pending for command in self._since_alloc.pop(name, ())):
+            self.freed_in_use.setdefault(name, position)
+        self._users.pop(name, None)
 
     def _command(self, index: int, position: str, step: DriverStep) -> None:
         used = touches(step, self.buffers)
         if isinstance(step, Map | Unmap):
             used = [Touch(step.buffer, 0, self.buffers[step.buffer].nbytes, "read_write")]
-        self._check_mapping(position, step, used)
+        moved = [Touch(step.buffer, 0, 0, "write")] if isinstance(step, Prefetch) else []
+        self._check_mapping(position, step, used + moved)
+        self.lifetimes.use(step, used + moved)
+        for name in self.lifetimes.allocated & {touch.buffer for touch in used + moved}:
+            self._since_alloc[name].append(index)
+        for scalar in step.call.computed.values() if isinstance(step, Launch) else ():
+            self._knowledge.require(scalar, position)
         earlier = [self._events[name] for name in step.after]
         earlier += [self._holds_back[step.queue]] if step.queue in self._holds_back else []
         if isinstance(step, Barrier) and not step.after:
@@ -88,6 +126,8 @@ class _Progress:
         self._events[step.event] = index
         for touch in used if self.may_race else ():
             self._check_races(index, touch)
+        if isinstance(step, Read):
+            self._knowledge.read(index, step)
         if isinstance(step, Read) and step.offset == 0:
             self._first_element_read[step.host or step.buffer] = index
         # A blocking write may return before the device has the data.
@@ -108,19 +148,21 @@ class _Progress:
         parts, writes = self._users[touch.buffer], touch.access != "read"
         position = self.pending[index].position
         rivals: set[int] = set()
-        for (start, stop), users in list(parts.items()):
-            if start < touch.stop and stop > touch.start:
+        place = touch._replace(access="")
+        for part, users in list(parts.items()):
+            if part.overlaps(touch):
                 rivals.update([users.writer, *(users.readers if writes else [])])
-            if writes and touch.start <= start and stop <= touch.stop:
-                del parts[start, stop]  # whatever follows this command follows those too
+            is_inside = not touch.pitch and touch.start <= part.start and part.stop <= touch.stop
+            if writes and is_inside:
+                del parts[part]  # whatever follows this command follows those too
         if racing := self._not_followed(index, {r for r in rivals if r in self.pending}):
             problem = f"races with step {self.pending[max(racing)].position} on buffer"
             remedy = "Order them with `event` and `after`."
             raise refuse(position, f"{problem} {touch.buffer}. {remedy}")
         if writes:
-            parts[touch.start, touch.stop] = _Users(index)
+            parts[place] = _Users(index)
         else:
-            parts.setdefault((touch.start, touch.stop), _Users()).readers.append(index)
+            parts.setdefault(place, _Users()).readers.append(index)
         if len(parts) > MAX_PARTS:
             problem = f"is past the limit of {MAX_PARTS:,} parts of {touch.buffer} in use at once"
             raise refuse(position, f"{problem}. Use one in-order queue, or `finish` more often.")
@@ -164,7 +206,9 @@ class _Progress:
 
 def check_order(
     steps: Sequence[Step], buffers: Mapping[str, Buffer], in_order: bool, may_race: bool
-) -> None:
+) -> dict[str, str]:
+    """Returns the buffers that are freed while they may be in use, each with that step."""
+    freed_in_use: dict[str, str] = {}
     has_jumps = any(isinstance(step, JumpIfWithin) for step in steps)
     for exit_pass in EXITS_FOLLOWED if has_jumps else [None]:
         progress = _Progress(buffers, in_order, may_race)
@@ -175,6 +219,9 @@ def check_order(
         if pending := list(progress.pending.values()):
             problem = "nothing waits for it. End with `finish`, or order it with `after`."
             raise refuse(pending[0].position, problem)
+        progress.lifetimes.end()
+        freed_in_use |= progress.freed_in_use
+    return freed_in_use
 
 
 def _follow(steps: Sequence[Step], progress: _Progress, exit_pass: int | None) -> None:

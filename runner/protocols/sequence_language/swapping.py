@@ -18,6 +18,7 @@ from runner.script.buffers import Call
 from runner.script.paths import ENDING
 from runner.script.steps import (
     Add,
+    Allocation,
     Command,
     Copy,
     Fill,
@@ -203,9 +204,9 @@ class Swapper:
                     self._calls[call, actual] = replace(call, buffers=buffers)
                 return replace(step, call=self._calls[call, actual])
             case HostTransfer():
-                return replace(step, buffer=actual[step.buffer], host=step.buffer)
+                return replace(step, buffer=actual[step.buffer], host=step.host or step.buffer)
             case Copy():
                 return replace(step, buffer=actual[step.buffer], target=actual[step.target])
-            case Transfer() | Fill():
+            case Transfer() | Fill() | Allocation():
                 return replace(step, buffer=actual[step.buffer])
         return step

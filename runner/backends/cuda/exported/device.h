@@ -39,7 +39,30 @@ struct buffer {
     char *outgoing, *incoming; /* what a write sends, and where a read arrives */
     CUarray image;
     size_t height, depth;
+    int is_absent;
 };
+
+static inline CUmemLocation the_device(void) {
+    return (CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, .id = device};
+}
+
+static inline CUmemLocation the_host(void) { return (CUmemLocation){CU_MEM_LOCATION_TYPE_HOST}; }
+
+static CUmemoryPool pool;
+
+/* It keeps what is given back to it. By default a pool returns that at each wait. */
+static inline void open_pool(void) {
+    CUmemPoolProps properties = {CU_MEM_ALLOCATION_TYPE_PINNED, .location = the_device()};
+    CHECK(cuMemPoolCreate(&pool, &properties));
+    CHECK(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &(cuuint64_t){-1}));
+}
+
+static inline struct buffer new_pool_memory(size_t bytes) {
+    struct buffer made = {bytes};
+    CHECK(cuMemAllocFromPoolAsync(&made.pointer, bytes, pool, setup_stream));
+    CHECK(cuStreamSynchronize(setup_stream));
+    return made;
+}
 
 static inline struct buffer new_memory(size_t bytes) {
     struct buffer made = {bytes};
@@ -76,9 +99,9 @@ static inline struct buffer new_mapped_memory(size_t bytes) {
     return on_the_host(bytes, host_alloc(bytes, CU_MEMHOSTALLOC_DEVICEMAP));
 }
 
-static inline struct buffer new_registered_memory(size_t bytes) {
-    char *view = pageable_bytes(bytes);
-    CHECK(cuMemHostRegister(view, (bytes + PAGE - 1) / PAGE * PAGE, CU_MEMHOSTREGISTER_DEVICEMAP));
+static inline struct buffer new_registered_memory(size_t bytes, size_t offset) {
+    char *view = pageable_bytes(bytes + offset) + offset;
+    CHECK(cuMemHostRegister(view, bytes, CU_MEMHOSTREGISTER_DEVICEMAP));
     return on_the_host(bytes, view);
 }
 
@@ -131,6 +154,22 @@ static inline void copy_image(const struct buffer *buffer, void *host, int is_wr
                           .Height = buffer->height,
                           .Depth = buffer->depth};
     CHECK(cuMemcpy3DAsync(&copy, stream));
+}
+
+static inline CUresult copy_rectangle(CUdeviceptr to, size_t to_pitch, CUdeviceptr from,
+                                      size_t pitch, size_t width, size_t rows, CUstream stream) {
+    CUDA_MEMCPY3D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                          .srcDevice = from,
+                          .srcPitch = pitch,
+                          .srcHeight = rows,
+                          .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                          .dstDevice = to,
+                          .dstPitch = to_pitch,
+                          .dstHeight = rows,
+                          .WidthInBytes = width,
+                          .Height = rows,
+                          .Depth = 1};
+    return cuMemcpy3DAsync(&copy, stream);
 }
 
 static inline void copy_now(struct buffer *buffer, void *host, int is_write) {

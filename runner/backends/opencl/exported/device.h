@@ -71,22 +71,18 @@ struct buffer {
     size_t bytes;
     cl_mem memory; /* or else */
     char *pointer; /* to SVM or USM */
-    int is_usm, is_mapped_for_good;
+    int is_usm, is_mapped_for_good, is_absent;
     size_t region[3];          /* of an image */
     char *view;                /* the buffer itself, while the host may touch it */
     char *outgoing, *incoming; /* what a write sends, and where a read arrives */
 };
 
 static const size_t origin[3];
+#define CORNER(offset, pitch) ((size_t[]){(offset) % (pitch), (offset) / (pitch), 0})
 
-static inline void *storage_for(size_t bytes, cl_mem_flags flags) {
-    return flags & CL_MEM_USE_HOST_PTR ? pageable_bytes(bytes) : NULL;
-}
-
-static inline struct buffer new_memory(size_t bytes, cl_mem_flags flags) {
+static inline struct buffer new_memory(size_t bytes, cl_mem_flags flags, void *storage) {
     size_t size = (bytes + 63) / 64 * 64; /* or Intel's drivers would copy a host pointer's data */
-    return (struct buffer){
-        bytes, MADE(clCreateBuffer(context, flags, size, storage_for(size, flags), &status))};
+    return (struct buffer){bytes, MADE(clCreateBuffer(context, flags, size, storage, &status))};
 }
 
 /* The one kind of buffer in which a running NVIDIA kernel sees the host's writes. */
@@ -107,7 +103,7 @@ static inline struct buffer mapped_for_good(struct buffer buffer) {
 }
 
 static inline char *pinned_bytes(size_t bytes) {
-    return mapped_for_good(new_memory(bytes, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR)).view;
+    return mapped_for_good(new_memory(bytes, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, NULL)).view;
 }
 
 static inline struct buffer new_svm(size_t bytes, cl_svm_mem_flags flags) {
@@ -120,33 +116,41 @@ static inline struct buffer new_svm(size_t bytes, cl_svm_mem_flags flags) {
 static cl_int (*enqueue_usm_copy)(cl_command_queue, cl_bool, void *, const void *, size_t, EVENTS);
 static cl_int (*enqueue_usm_fill)(cl_command_queue, void *, const void *, size_t, size_t, EVENTS);
 static cl_int (*set_usm_argument)(cl_kernel, cl_uint, const void *);
-enum { USM_HOST, USM_DEVICE, USM_SHARED };
+static cl_int (*enqueue_usm_migration)(cl_command_queue, const void *, size_t, cl_bitfield, EVENTS);
+static cl_int (*free_usm)(cl_context, void *);
+static void *(*usm_on_host)(cl_context, void *, size_t, cl_uint, cl_int *);
+static void *(*usm_elsewhere[2])(cl_context, cl_device_id, void *, size_t, cl_uint, cl_int *);
+enum { USM_DEVICE, USM_SHARED, USM_HOST };
 
-/* Of cl_intel_unified_shared_memory. */
-static inline struct buffer new_usm(size_t bytes, int place) {
+/* The calls of cl_intel_unified_shared_memory. */
+static inline void load_usm(void) {
     enqueue_usm_copy = extension("clEnqueueMemcpyINTEL");
     enqueue_usm_fill = extension("clEnqueueMemFillINTEL");
+    enqueue_usm_migration = extension("clEnqueueMigrateMemINTEL");
     set_usm_argument = extension("clSetKernelArgMemPointerINTEL");
-    void *(*on_host)(cl_context, void *, size_t, cl_uint, cl_int *) =
-        extension("clHostMemAllocINTEL");
-    void *(*elsewhere)(cl_context, cl_device_id, void *, size_t, cl_uint, cl_int *) =
-        extension(place == USM_DEVICE ? "clDeviceMemAllocINTEL" : "clSharedMemAllocINTEL");
-    char *pointer = MADE(place == USM_HOST ? on_host(context, NULL, bytes, 128, &status)
-                                           : elsewhere(context, device, NULL, bytes, 128, &status));
+    free_usm = extension("clMemFreeINTEL");
+    usm_on_host = extension("clHostMemAllocINTEL");
+    usm_elsewhere[USM_DEVICE] = extension("clDeviceMemAllocINTEL");
+    usm_elsewhere[USM_SHARED] = extension("clSharedMemAllocINTEL");
+}
+
+static inline struct buffer new_usm(size_t bytes, int place) {
+    char *pointer =
+        MADE(place == USM_HOST ? usm_on_host(context, NULL, bytes, 128, &status)
+                               : usm_elsewhere[place](context, device, NULL, bytes, 128, &status));
     return (struct buffer){bytes, .pointer = pointer, .is_usm = 1, .view = pointer};
 }
 
 /* A side that it lacks is 0. */
-static inline struct buffer new_image(size_t bytes, cl_mem_flags flags, cl_channel_order order,
-                                      cl_channel_type type, size_t width, size_t height,
-                                      size_t depth) {
+static inline struct buffer new_image(size_t bytes, cl_mem_flags flags, void *storage,
+                                      cl_channel_order order, cl_channel_type type, size_t width,
+                                      size_t height, size_t depth) {
     cl_image_format format = {order, type};
     cl_image_desc shape = {depth    ? CL_MEM_OBJECT_IMAGE3D
                            : height ? CL_MEM_OBJECT_IMAGE2D
                                     : CL_MEM_OBJECT_IMAGE1D,
                            width, height, depth};
-    cl_mem image =
-        MADE(clCreateImage(context, flags, &format, &shape, storage_for(bytes, flags), &status));
+    cl_mem image = MADE(clCreateImage(context, flags, &format, &shape, storage, &status));
     return (struct buffer){bytes, image, .region = {width, height ? height : 1, depth ? depth : 1}};
 }
 
@@ -286,7 +290,7 @@ static inline cl_event *emptied(cl_event *place) {
 static inline void release(int count, cl_event *events) {
     while (set_aside_count)
         CHECK(clReleaseEvent(set_aside[--set_aside_count]));
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; events[i++] = NULL)
         if (events[i])
             CHECK(clReleaseEvent(events[i]));
 }

@@ -65,7 +65,15 @@ template <bool with_events> struct Performance {
             experimental::memcpy(queue, to, from, step.nbytes);
     }
 
+    void copy_rectangle(void *to, size_t to_pitch, const void *from, size_t from_pitch) const {
+        submit([&](sycl::handler &group) {
+            group.ext_oneapi_memcpy2d(to, to_pitch, from, from_pitch, step.nbytes, step.rows);
+        });
+    }
+
     void write() const {
+        if (step.pitch)
+            return copy_rectangle(start(), step.pitch, step.host, step.other_pitch);
         if (step.memory->is_pointer)
             return copy_usm(start(), step.host);
         submit([&](sycl::handler &group) {
@@ -74,6 +82,8 @@ template <bool with_events> struct Performance {
     }
 
     void read() const {
+        if (step.pitch)
+            return copy_rectangle(step.host, step.other_pitch, start(), step.pitch);
         if (step.memory->is_pointer)
             return copy_usm(step.host, start());
         submit([&](sycl::handler &group) {
@@ -82,8 +92,11 @@ template <bool with_events> struct Performance {
     }
 
     void copy() const {
+        char *to = static_cast<char *>(step.target->handle) + step.target_offset;
+        if (step.pitch)
+            return copy_rectangle(to, step.other_pitch, start(), step.pitch);
         if (step.memory->is_pointer)
-            return copy_usm(static_cast<char *>(step.target->handle) + step.target_offset, start());
+            return copy_usm(to, start());
         submit([&](sycl::handler &group) {
             group.copy(part<access_mode::read>(group, step.memory, step.offset),
                        part<access_mode::write>(group, step.target, step.target_offset));
@@ -114,6 +127,34 @@ template <bool with_events> struct Performance {
         // The accessor has waited only for this buffer's commands. A map promises all earlier ones.
         if (queue.is_in_order())
             queue.wait();
+    }
+
+    void allocate() const {
+        using kind = sycl::usm::alloc;
+        constexpr kind places[] = {kind::host, kind::device, kind::shared};
+        struct memory &memory = *step.memory;
+        size_t whole = (memory.bytes + WIDEST_ELEMENT - 1) / WIDEST_ELEMENT * WIDEST_ELEMENT;
+        if (!memory.is_pointer)
+            memory.handle = new Buffer{Bytes(sycl::range(whole)), {}};
+        else if (!(memory.handle = sycl::aligned_alloc(128, memory.bytes, queue,
+                                                       places[memory.flags])))
+            throw std::bad_alloc();
+    }
+
+    void prefetch() const {
+        auto to = step.to_host ? experimental::prefetch_type::host
+                               : experimental::prefetch_type::device;
+        submit([&](sycl::handler &group) {
+            experimental::prefetch(group, start(), step.memory->bytes, to);
+        });
+    }
+
+    void host_task() const {
+        submit([&](sycl::handler &group) {
+            group.host_task([task = step.task, time = &step.nanoseconds] {
+                task(const_cast<int64_t *>(time));
+            });
+        });
     }
 
     void barrier() const {
@@ -174,7 +215,20 @@ template <bool with_events> struct Performance {
         case Replay:
             return replay();
         case SetArgument: // each launch takes all its arguments
+            if (step.memory)
+                static_cast<Invocation *>(step.launch->kernel)->arguments[step.index].address =
+                    step.memory->handle;
             return;
+        case Alloc:
+            return allocate();
+        case Free:
+            if (step.memory->is_pointer)
+                return sycl::free(start(), queue);
+            return delete &buffer(step.memory);
+        case Prefetch:
+            return prefetch();
+        case HostTask:
+            return host_task();
         case Write:
             return write();
         case Read:

@@ -47,6 +47,7 @@ struct buffer {
     std::any on_host;               // its host accessor, while it is mapped
     char *view;                     // the buffer itself, while the host may touch it
     char *outgoing, *incoming;      // what a write sends, and where a read arrives
+    bool is_absent;
 };
 
 static inline buffer new_usm(size_t bytes, sycl::usm::alloc kind) {

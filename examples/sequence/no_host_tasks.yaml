@@ -1,0 +1,4 @@
+steps:
+  - repeat: 100
+    steps: [launch]
+  - finish

@@ -1,0 +1,1 @@
+steps: [write: x, launch, read: y]
