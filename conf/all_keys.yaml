@@ -11,6 +11,7 @@ protocol:
 kernel:
   name: custom
   file: null
+  header: null
   entry: null
   options: null
   defines: {}
@@ -60,12 +61,18 @@ transfer:
   bytes: 4096
   direction: to_device
 graph:
+  items: null
+  defines: {}
+  kernels: null
   name: custom
   iterations: 1
   nodes: null
 coldstart:
   cache: cold
 sequence:
+  items: null
+  defines: {}
+  kernels: null
   name: custom
   buffers: null
   steps: null

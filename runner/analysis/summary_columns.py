@@ -88,6 +88,7 @@ class SummaryColumns:
     protocol: str | None
     kernel: str | None
     kernel_file: str | None
+    kernel_header: str | None
     kernel_entry: str | None
     kernel_options: str | None
     kernel_items: int | None
@@ -126,9 +127,11 @@ class SummaryColumns:
     affinity: int | None
     transfer_bytes: int | None
     transfer_direction: str | None
+    graph_items: int | None
     graph: str | None
     graph_iterations: int | None
     coldstart_cache: str | None
+    sequence_items: int | None
     sequence: str | None
     label: str | None
     work_items: int | None

@@ -157,6 +157,11 @@ class Backend(ABC):
         """Those of all the kernels in a source, with their parameters' names."""
         raise Unsupported(f"backend={self.spec.name} does not tell a kernel's parameters")
 
+    @classmethod
+    def describe(cls, slot: str, kernel: Kernel, inputs: StoredFiles) -> list[Signature]:
+        """As `signatures`. A backend whose compiler needs no device opens none."""
+        return cls.open(slot, inputs).signatures(kernel)
+
     def address_of(self, name: str) -> int | None:
         """The address of a function that its `steps.c` names, if this driver has it."""
         return None

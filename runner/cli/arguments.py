@@ -15,7 +15,7 @@ launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device
   launchlab experiment=NAME         run a study, or your own from --config-dir
   launchlab devices                 list the devices, and what each can do
   launchlab check                   try each capability of each device, for a bug report
-  launchlab new FILE.cl             write a YAML file that runs your kernel
+  launchlab new FILE                write the YAML files that run a .cl or .cu file's kernels
   launchlab resume DIR              measure what a run still lacks
   launchlab report DIR...           write an HTML report, with Markdown, CSV and a trace
   launchlab compare OLD NEW         find regressions; exits with 1 if there is one

@@ -2,7 +2,6 @@
 
 import math
 import re
-import textwrap
 from collections.abc import Callable, Iterator
 
 import yaml
@@ -26,6 +25,11 @@ SIZE_NAME = re.compile(
 )
 PLACE_NAME = re.compile(r"(?i)\w*(offset|off|start|begin|first|base)[\d_]*[a-z]?|nb\d+")
 POINTER_CAST = re.compile(r"\([\w\s]*(global|constant)\b[\w\s]+\*\s*\)")
+LATER_AXIS = re.compile(r"(?:get_(?:global|local|group)_id \(|(?:thread|block)Idx \.) ([12yz])")
+AXES = "012xyz"
+EXTERN_SHARED = re.compile(
+    r"(?:extern (?:volatile )?__shared__|__shared__ extern) [^;\[]*?(\w+ \w+) \["
+)
 WIDEST_CAST = 16  # bytes: a float4
 IMAGE_TYPES = {"f": "float4", "h": "half4", "i": "int4", "ui": "uint4"}
 
@@ -38,52 +42,67 @@ class Starter:
         self.signature = signature
         self.source = source
         self.code = " ".join(source.used_by(signature.entry))
-        used = re.findall(r"get_(?:global|local|group)_id\s*\(\s*([12])", self.code)
+        used = [AXES.index(axis) % 3 for axis in LATER_AXIS.findall(self.code)]
         demanded = [place for place, size in enumerate(signature.local_size) if size > 1]
-        self.dimensions = 1 + max([0, *map(int, used), *demanded])
-        has_local = any(parameter.kind == "local" for parameter in signature.parameters)
-        self.group = signature.local_size[: self.dimensions]
+        self.dimensions = 1 + max([0, *used, *demanded])
+        self.parameters = [*signature.parameters, *self._dynamic_shared_memory()]
+        has_local = any(parameter.kind == "local" for parameter in self.parameters)
+        self.group = signature.local_size and [*signature.local_size, 1, 1][: self.dimensions]
         if has_local and not self.group:
             self.group = [GROUP_SIDES[self.dimensions]] * self.dimensions
+        self.items = math.lcm(SIDES[self.dimensions], *self.group)
 
-    def text(self, other_entries: list[str]) -> str:
+    def _dynamic_shared_memory(self) -> Iterator[Parameter]:
+        """CUDA's is described as a last argument."""
+        if declared := EXTERN_SHARED.search(self.code):
+            kind, name = declared[1].split()
+            while any(parameter.name == name for parameter in self.signature.parameters):
+                name += "_shared"
+            yield Parameter("local", kind if kind in TYPES else "double", name=name)
+
+    @property
+    def buffers(self) -> list[Parameter]:
+        return [p for p in self.parameters if p.kind in ("buffer", "image")]
+
+    def shape_of(self, buffer: Parameter) -> object:
+        """Equal for arguments that one buffer can serve."""
+        if buffer.kind == "image":
+            return self.items, self._image(buffer)
+        length = self._length(buffer).get("length", " * ".join(["items"] * self.dimensions))
+        return self.items, self._element(buffer), length
+
+    def text(self) -> str:
         lines = ["# The sizes and values are cautious guesses. Make them those of your program."]
-        if other_entries:
-            also = (
-                f"The file also has {', '.join(other_entries)}: see `launchlab new --entry NAME`."
-            )
-            lines += textwrap.wrap(also, 100, initial_indent="# ", subsequent_indent="# ")
-        head: Tree = {"file": self.kernel.file, "entry": self.signature.entry}
+        head: Tree = {"file": self.kernel.file, "header": self.kernel.header}
+        head |= {"entry": self.signature.entry}
         head |= {"options": self.kernel.options, "defines": self.kernel.defines}
-        lines += [f"{_flow(key)}: {_flow(value)}" for key, value in head.items() if value]
-        side = math.lcm(SIDES[self.dimensions], *self.group)
-        lines.append(f"items: {side}  # the problem's size, which formulas can use")
-        lines.append(f"global_size: {_flow(['items'] * self.dimensions)}")
+        lines += [f"{flow(key)}: {flow(value)}" for key, value in head.items() if value]
+        lines.append(f"items: {self.items}  # the problem's size, which formulas can use")
+        lines.append(f"global_size: {flow(['items'] * self.dimensions)}")
+        sees_groups = DIALECTS[self.source.language].sees_groups
         if self.group:
-            lines.append(f"local_size: {_flow(self.group)}")
-        elif word := telling_word(
-            self.source, self.signature.entry, DIALECTS[OPENCL_C].sees_groups
-        ):
+            lines.append(f"local_size: {flow(self.group)}")
+        elif word := telling_word(self.source, self.signature.entry, sees_groups):
             lines.append(f"# It uses {word}, so set its work-groups, and the lengths that follow.")
             lines.append("# local_size: [64]")
         else:
             lines.append("# local_size: [64]  # as your program launches it; else the driver picks")
-        if self.signature.parameters:
+        if self.parameters:
             lines.append("args:  # in the kernel's order; a buffer's `length` counts its elements")
-            lines += (f"  {line}" for p in self.signature.parameters for line in self._argument(p))
+            lines += (f"  {line}" for p in self.parameters for line in self._argument(p))
         return "\n".join([*lines, ""])
 
     def _argument(self, parameter: Parameter) -> Iterator[str]:
         keys, advice = self._keys(parameter)
-        name = _flow(parameter.name)
+        name = flow(parameter.name)
         yield f"# {advice}"
         if "fields" not in keys:
-            yield f"{name}: {_flow(keys)}"
+            yield f"{name}: {flow(keys)}"
             return
         yield f"{name}:"
-        yield from (f"  {key}: {_flow(value)}" for key, value in keys.items() if key != "fields")
+        yield from (f"  {key}: {flow(value)}" for key, value in keys.items() if key != "fields")
         yield "  fields:"
-        yield from (f"    {_flow(key)}: {_flow(value)}" for key, value in keys["fields"].items())
+        yield from (f"    {flow(key)}: {flow(value)}" for key, value in keys["fields"].items())
 
     def _keys(self, parameter: Parameter) -> tuple[Tree, str]:
         if parameter.kind == "sampler":
@@ -124,6 +143,9 @@ class Starter:
         return self.dimensions == 1 and any(re.search(s, self.code) for s in strides)
 
     def _element(self, parameter: Parameter) -> Tree:
+        scalar, lanes = TYPES.get(parameter.type, ("", 0))
+        if lanes == 3 and self.source.language != OPENCL_C:  # CUDA's has no padding
+            return {"fields": {name: {"type": scalar} for name in "xyz"}}
         if parameter.type in TYPES or parameter.type == "void":
             return _unambiguous({"type": parameter.type.replace("void", "uint")})
         members = members_in_source(self.source, parameter.type, parameter.size)
@@ -175,7 +197,7 @@ def _with_random(element: Tree) -> Tree:
     return _each_member(element, filled)
 
 
-def _flow(value: object) -> str:
+def flow(value: object) -> str:
     """On one line, and in quotes where YAML needs them."""
     text = yaml.safe_dump(
         [value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf

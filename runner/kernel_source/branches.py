@@ -28,7 +28,7 @@ class Doubts:
 
 def doubts_in(lines: Sequence[Line]) -> Doubts:
     """For a source that was preprocessed, with a guess at the compiler's macros."""
-    bodies, doubtful = _bodies(lines), []
+    bodies, doubtful = bodies_of(lines), []
     varying: set[str] = set()  # the source's own macros that depend on the compiler
     branches: list[bool] = []  # for each open #if, whether it does
     for line in lines:
@@ -48,10 +48,10 @@ def doubts_in(lines: Sequence[Line]) -> Doubts:
 
 def unexpanded(lines: Sequence[Line]) -> Doubts:
     """For a source that could not be preprocessed."""
-    return _gathered([line for line in lines if line.directive], _bodies(lines))
+    return _gathered([line for line in lines if line.directive], bodies_of(lines))
 
 
-def _bodies(lines: Iterable[Line]) -> Bodies:
+def bodies_of(lines: Iterable[Line]) -> Bodies:
     bodies: defaultdict[str, list[str]] = defaultdict(list)
     for line in lines:
         if line.directive == "define" and line.words:
@@ -64,7 +64,7 @@ def _anywhere(body: Sequence[str]) -> list[str]:
     return ["*", *body, "*", ";"]
 
 
-def _with_macros(words: Iterable[str], bodies: Bodies) -> list[str]:
+def with_macros(words: Iterable[str], bodies: Bodies) -> list[str]:
     gathered, seen = list(words), set()
     for word in gathered:  # which grows meanwhile
         if word in bodies and word not in seen:
@@ -74,7 +74,7 @@ def _with_macros(words: Iterable[str], bodies: Bodies) -> list[str]:
 
 
 def _asks_the_compiler(condition: Line, bodies: Bodies, varying: set[str]) -> bool:
-    words = _with_macros(condition.words, bodies)
+    words = with_macros(condition.words, bodies)
     names = {word for word in words if COMPILERS_NAME.fullmatch(word) and word not in bodies}
     if not {"<", "<=", ">", ">=", "==", "!="} & set(words):
         names -= SETTLED
@@ -88,7 +88,7 @@ def _gathered(lines: Sequence[Line], bodies: Bodies) -> Doubts:
         if line.directive in (None, "define")
         for word in (_anywhere(line.words[1:]) if line.directive else line.words)
     )
-    words = _with_macros(written, bodies)
+    words = with_macros(written, bodies)
     # A header in angle brackets is the toolkit's.
     has_header = any(line.directive == "include" and line.words[:1] != ["<"] for line in lines)
     return Doubts(words, "##" in words or has_header)

@@ -82,12 +82,14 @@ class Words:
 
     def __init__(self, text: str) -> None:
         self.read: list[str] = []
+        self.starts: list[int] = []  # in the text
         self._spaces = [""]  # before each word, and after the last
         for token in TOKEN.finditer(text):
             if token["space"]:
                 self._spaces[-1] += token[0]
             else:
                 self.read.append(token[0])
+                self.starts.append(token.start())
                 self._spaces.append("")
         self.output = list(self.read)
         self._partners: dict[int, int] = {}

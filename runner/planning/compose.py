@@ -16,6 +16,7 @@ from runner.planning.folders import Folders
 from runner.planning.hydra_job import CellAsJob, Job
 from runner.planning.hydra_keys import HydraKeys
 from runner.planning.interpolation import Interpolator, references
+from runner.planning.loop_keys import with_shared_keys
 from runner.planning.overrides import Assignment, Axis
 from runner.planning.variables import ambiguity_notes, meant_as_keys
 from runner.settings.keys import trees
@@ -92,6 +93,7 @@ class Composer:
             selection = self.select(tuple(choices.items()), tuple(commanded_groups))
             layers = selection.layers
             tree, unknown = self._with_values(selection, values)
+            tree = with_shared_keys(tree, layers, values)
             literal = [a.key for a, _ in values if a.file is None and VERBATIM.match(a.key)]
             cell = CellAsJob(self.job, selection.hydra, choices, assignment, self.referenced)
             tree = _with_dependent_defaults(cell.resolved(tree, literal, self.interpolator))

@@ -4,6 +4,7 @@ import itertools
 import re
 from pathlib import PurePath
 
+from runner.kernel_source.device_code import CUDA, device_code
 from runner.kernel_source.source import Source, read
 from runner.programs.dialects import DIALECTS
 from runner.programs.geometry import telling_word
@@ -30,7 +31,12 @@ def is_compiled(kernel: Kernel) -> bool:
 
 
 def with_macros(kernel: Kernel, text: bytes) -> bytes:
-    return text if is_compiled(kernel) else kernel.build.applied_to(text.decode()).encode()
+    """And without the host's code. A wrapper's sources have lost theirs before."""
+    if is_compiled(kernel):
+        return text
+    source = kernel.build.applied_to(text.decode())
+    may_have_host_code = kernel.source.endswith(CUDA) and not isinstance(kernel, Wrapper)
+    return (device_code(source) if may_have_host_code else source).encode()
 
 
 def source_of(kernel: Kernel, inputs: StoredFiles) -> Source:

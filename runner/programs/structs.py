@@ -3,6 +3,8 @@
 import numpy as np
 
 from runner.errors import BadKey
+from runner.kernel_source.device_code import CUDA
+from runner.kernel_source.pieces import Kind, Written
 from runner.kernel_source.source import Source
 from runner.kernel_source.words import Words, without_attributes
 from runner.settings import formulas
@@ -43,6 +45,11 @@ class _Types:
             elif words[:1] == ["typedef"] and words[1:]:
                 *meaning, name = without_attributes(words[1:])
                 self.aliases[name] = meaning
+        if source.language == CUDA:  # whose structs may have functions too
+            for piece in Written(source.words.text()).pieces:
+                variables = (m for m in piece.members if m.kind is Kind.VARIABLE)
+                body = [word for m in variables if "static" not in m.head for word in m.words]
+                self.bodies |= dict.fromkeys(piece.names, body)
 
     def _meaning(self, kind: list[str]) -> str:
         for _ in range(MOST_LEVELS):

@@ -34,6 +34,7 @@ from runner.settings.arguments.base import Argument, AsImage, LocalSpace
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.arguments.scalar import ScalarArgument
 from runner.settings.inputs.files import CUDAS_SUFFIXES, StoredFiles
+from runner.settings.inputs.sources import shown_name
 from runner.settings.schema import Kernel
 
 MOST_MAILBOX_BYTES = 2**16  # one work-group moves more far slower than the driver does
@@ -136,8 +137,7 @@ class _Writer:
         renamed = {name: f"{name}_{number}" for name in sorted(source.names() & taken)}
         taken |= source.names()
         macros = [*renamed, *source.macros]
-        file = re.sub(r"[^\w .-]", "_", kernel.file)
-        yield f"// {file}, unchanged."
+        yield f"// {shown_name(kernel.file)}, unchanged."
         restored = macros if self.dialect.restores_macros else []
         yield from (f'#pragma push_macro("{name}")' for name in restored)
         yield from (f"#define {name} {value}" for name, value in renamed.items())

@@ -19,6 +19,7 @@ from runner.settings.keys.fields import key
 from runner.settings.keys.limits import MAX_STEPS
 from runner.settings.keys.trees import Tree
 from runner.settings.schema import Config, Sync
+from runner.settings.sharing import SharedKeys
 from runner.strategies import STRATEGIES
 from runner.strategies.base import Target
 
@@ -41,7 +42,7 @@ class Node:
 
 
 @dataclass(frozen=True)
-class GraphKeys:
+class GraphKeys(SharedKeys):
     """The keys under `graph`."""
 
     name: str = key("custom", "A file in `graph/`")

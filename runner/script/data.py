@@ -48,7 +48,8 @@ def expected_data(
     """A part's values at `checked_positions`. `arrays` are the buffers that its formula reads."""
     formula, positions = argument.expect_of(part) or "", checked_positions(argument)
     # Only a formula of the index alone is sure to work on some of the elements.
-    is_partial = formula not in inputs and not arrays and "random" not in names_in(formula)
+    makes_arrays = {"random", "arange"} & names_in(formula)
+    is_partial = formula not in inputs and not arrays and not makes_arrays
     chosen = positions if is_partial else None
     names = formula_names(formula, argument, part, numbers, arrays, chosen)
     length = argument.length if chosen is None else len(chosen)

@@ -1,6 +1,6 @@
 """Which buffer each argument gets, where several launches share buffers by name."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from runner.errors import BadKey, suggest
@@ -35,7 +35,7 @@ def outline(buffer: BufferArgument) -> str:
 
 
 def check_bindings(
-    uses: Sequence[Use], key: str, cells_kernel: Kernel, declared: Iterable[BufferArgument] = ()
+    uses: Sequence[Use], key: str, cells_kernel: Kernel, declared: Sequence[BufferArgument] = ()
 ) -> None:
     """Refuses a buffer that two uses describe differently."""
     known = {buffer.name: buffer for buffer in declared}
@@ -51,18 +51,21 @@ def check_bindings(
                 problem = (
                     f"buffer {name} is {outline(first)} elsewhere and {outline(argument)} here"
                 )
-                raise BadKey(key, f"{place}: {problem}. {_remedy(name, uses, cells_kernel)}")
+                sized_by = [cells_kernel] if first in declared else []
+                remedy = _remedy([*sized_by, *_users(name, uses)], key, cells_kernel)
+                raise BadKey(key, f"{place}: {problem}. {remedy}")
 
 
-def _remedy(buffer: str, uses: Sequence[Use], cells_kernel: Kernel) -> str:
+def _users(buffer: str, uses: Sequence[Use]) -> list[Kernel]:
+    return [use.kernel for use in uses if buffer in buffers_of(use.kernel, use.bind).values()]
+
+
+def _remedy(sharing: Sequence[Kernel], key: str, cells_kernel: Kernel) -> str:
     """`kernel.items` resizes one kernel of a loop, which is easily taken for all."""
-    sharing = [use.kernel for use in uses if buffer in buffers_of(use.kernel, use.bind).values()]
     lead = cells_kernel if cells_kernel in sharing else sharing[0]
-    stale = {kernel.items for kernel in sharing} - {lead.items, None}
-    others = dict.fromkeys(use.kernel.name for use in uses if use.kernel.items in stale)
-    words = " ".join(
-        f"kernels.{name}.items={lead.items}" for name in others if name != cells_kernel.name
-    )
-    if words and lead.items:
-        return f"Each kernel has its own size: add {words}, or bind it to a buffer of its own."
+    if lead.items and {kernel.items for kernel in sharing} - {lead.items, None}:
+        return (
+            f"The kernels differ in `items`. To resize them all, write {key.partition('.')[0]}"
+            f".items={lead.items}, or else bind it to a buffer of its own."
+        )
     return "Describe it alike in both places, or bind it to a buffer of its own."

@@ -2,6 +2,7 @@
 
 import math
 import operator
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +17,7 @@ from runner.settings import formulas
 from runner.settings.arguments.base import Scope
 from runner.settings.arguments.resolving import by_name, resolve_arguments
 from runner.settings.inputs import sources
-from runner.settings.inputs.files import InputFiles, Locate
+from runner.settings.inputs.files import InputFiles, Locate, Located
 from runner.settings.keys import trees
 from runner.settings.keys.reading import read
 from runner.settings.keys.trees import Tree
@@ -49,7 +50,8 @@ def resolve_kernel(
         raise BadKey(f"{key}.file", "is missing. Name a .cl, .cpp, .spv, .cu or .ptx file.")
     file = locate(f"{key}.file", head.file)
     folders = header_folders(head, key, locate)
-    source = inputs.add_source(file, folders, head.defines, f"{key}.file")
+    header = header_of(head, key, locate)
+    source = inputs.add_source(file, folders, head.defines, f"{key}.file", header)
     _check_build_settings(head, source, key)
     head = replace(head, source=source)
     entry = head.entry or _default_entry(head, named_files, inputs.contents[source])
@@ -65,12 +67,26 @@ def resolve_kernel(
     work_items = math.prod(sizes["global_size"])  # those that rounding adds have no element
     scope = Scope(locate, inputs, head.defines, head.numbers, work_items, (), is_in_source)
     sizes["global_size"] = with_sizes(head, sizes, key).global_size
+    _refuse_yamls_null(tree.get("args"), f"{key}.args")
     arguments = resolve_arguments(tree.get("args"), f"{key}.args", scope)
     mentioned = re.findall(r"\w+", str([written, _values(tree.get("args"))]))
     unused = (head.numbers.keys() & {"items", "loops"}) - {*mentioned, *used_elsewhere}
     resolved = {name: value for name, value in tree.items() if name not in unused}
     resolved |= {"file": file.path.name, "source": source, "entry": entry, "args": arguments}
+    resolved["header"] = header and header.path.name
     return resolved | {name: list(size) for name, size in sizes.items()}, unused
+
+
+def header_of(kernel: Kernel, key: str, locate: Locate) -> Located | None:
+    if not kernel.header:
+        return None
+    header = locate(key := f"{key}.header", kernel.header)
+    if language := COMPILED.get(Path(kernel.file).suffix.lower()):
+        raise BadKey(key, f"cannot change {language}. Remove it, or name the source.")
+    if not os.path.isfile(header.path):  # noqa: PTH113  (never raises)
+        start = "the YAML file that names it" if header.named_in else "the working folder"
+        raise BadKey(key, f"there is no file {header.path}. Give its path from {start}.")
+    return header
 
 
 def header_folders(kernel: Kernel, key: str, locate: Locate) -> list[Path]:
@@ -96,6 +112,13 @@ def _entries(kernel: Kernel, content: bytes) -> list[str]:
 
 def _values(arguments: Any) -> list[Any]:
     return [value for _, value in trees.leaves(by_name(arguments, ""))]
+
+
+def _refuse_yamls_null(arguments: Any, key: str) -> None:
+    for name, given in by_name(arguments, key).items():
+        if given in (None, {"kind": None}):
+            problem = "is empty. Give it keys. For a null pointer, write {kind: null_buffer}."
+            raise BadKey(f"{key}.{name}", problem)
 
 
 def _check_build_settings(kernel: Kernel, source: str, key: str) -> None:

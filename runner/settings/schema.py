@@ -87,6 +87,7 @@ class Kernel:
         "", "OpenCL C, `.cpp`, `.spv`, `.cu` or `.ptx`, relative to the YAML file that names it"
     )
     source: str = key("", "The stored copy of `file`, named by its hash", internal=True)
+    header: str | None = key(None, "A file to read first, as if it were pasted in above `file`")
     entry: str = key("", "The kernel function")
     options: str | None = key(None, "Build options")
     defines: dict[str, str] = key(dict, "Macros, whose values reach the compiler as typed")

@@ -1,13 +1,16 @@
 """`launchlab new` writes a file that runs."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 import yaml
 
 import runner
 from runner.__main__ import main
-from tests.support import QUICK, write
+from runner.programs.sources import with_macros
+from tests.kernel_source.test_device_code import PROGRAM
+from tests.support import QUICK, plan, write
 
 SOURCES = {
     "none": "kernel void none() {}",
@@ -75,6 +78,50 @@ def test_macros_headers_and_several_kernels(tmp_path, monkeypatch, capsys, intel
     assert main([*words, "--entry", "two"]) == 0
     assert runner.run([*printed_command(capsys), *QUICK]).kernel_entry.tolist() == ["two"]
     assert sorted(path.name for path in tmp_path.glob("src/*")) == ["all.cl", "two.yaml"]
+
+
+SEVERAL = """
+    kernel void spread(global const float *x, global float *y, int n) { y[get_global_id(0)] = *x; }
+    kernel void increment(global const float *y, global int *x) { x[get_global_id(0)] = *y; }
+    kernel void null(global float *y) { y[get_global_id(1) * 16 + get_global_id(0)] = ONE; }
+"""
+
+
+@pytest.mark.parametrize("folder", ["my configs/kernel", "src"])
+def test_every_kernel_and_a_sequence(tmp_path, monkeypatch, capsys, intel, folder):
+    monkeypatch.chdir(write(tmp_path, {f"{folder}/all.cl": SEVERAL, "one.h": "#define ONE 1"}))
+    assert main(["new", f"{folder}/all.cl", "--header", "one.h"]) == 0
+    written = {path.stem for path in (tmp_path / folder).glob("*.yaml")}
+    assert written - {"all.sequence"} == {"spread", "increment", "null"}
+    summary = runner.run([*printed_command(capsys), *QUICK])
+    assert (summary.status[0], summary.launches_per_wait[0]) == ("ok", 3), summary.reason[0]
+
+
+def test_it_reads_a_whole_cuda_program_with_no_card(tmp_path, monkeypatch, capsys, nvrtc):
+    chained = "__global__ void chained(float **rows) {}\n"
+    monkeypatch.chdir(write(tmp_path, {"program.cu": PROGRAM.read_text() + chained}))
+    assert main(["new", "program.cu"]) == 0
+    printed = capsys.readouterr()
+    assert "chained is left out: rows of chained holds addresses" in printed.err
+    blur, mapped = (yaml.safe_load(Path(f"{n}.yaml").read_text()) for n in ("blur", "mapped"))
+    assert (blur["entry"], blur["local_size"]) == ("filters::blur<float, THREADS>", [64])
+    assert blur["args"]["x"] == {"type": "float", "init": "random", "access": "read"}
+    assert list(mapped["args"]["line"]["fields"]) == ["slope", "base"]
+    assert mapped["args"]["tile"] == {"kind": "local", "type": "float", "length": 128}
+
+    from runner.backends.cuda import parameters, units
+
+    planned = plan(*shlex.split(printed.out.splitlines()[-1])[1:])
+    config = planned.tasks[0].config
+    for kernel in (config.kernel, *config.kernels):
+        unit = units.unit_of(kernel, with_macros(kernel, planned.inputs[kernel.source]))
+        parameters.check(kernel, unit, parameters.demands_of(kernel, unit, "compute_75"))
+
+    Path("blur.yaml").write_text("mine")
+    Path("mapped.yaml").unlink()
+    assert main(["new", "program.cu"]) == 0
+    assert "blur.yaml is there already" in capsys.readouterr().out
+    assert (Path("blur.yaml").read_text(), Path("mapped.yaml").exists()) == ("mine", True)
 
 
 def test_it_never_overwrites(tmp_path, capsys):

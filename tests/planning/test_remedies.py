@@ -44,10 +44,10 @@ def test_a_file_that_is_gone_is_said_to_be(key):
     )
 
 
-def test_resizing_one_kernel_of_a_loop_names_the_others(tmp_path):
+def test_resizing_one_kernel_of_a_loop_names_the_key_for_all(tmp_path):
     own = own_kernel(tmp_path, ADD, ADD_ARGS, s="steps: [launch, launch: b, launch: c, finish]")
     write(own[1], {f"kernel/{n}.yaml": (own[1] / "kernel/k.yaml").read_text() for n in "bc"})
-    words = re.findall(r"kernels\.\w+\.items=\d+", refusal(*own, "kernel.items=128"))
+    words = re.findall(r"sequence\.items=\d+", refusal(*own, "kernel.items=128"))
     config = plan(*own[2:], "kernel.items=128", *words, folder=own[1]).tasks[0].config
     assert [kernel.items for kernel in config.kernels] == [128, 128]
 

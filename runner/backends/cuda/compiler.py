@@ -1,5 +1,6 @@
 """Builds OpenCL C and CUDA C++ with NVRTC, which needs no card."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from runner.programs import signatures
 from runner.settings.schema import Kernel
 
 MOST_LOG_LINES = 40
+IN_AN_EXPRESSION = re.compile(r"does not build:\n__nv_name_map.*?error: (.*)")
 
 
 class Built(NamedTuple):
@@ -57,9 +59,16 @@ def compile_entry(
     """The same, for expressions that name this kernel, which the source may lack."""
     try:
         return compile_unit(unit, architecture, expressions)
-    except KernelError:
+    except KernelError as error:
         if unit.source.kernels and not unit.source.definitions(kernel.entry):
             raise signatures.no_entry(kernel, unit.source.kernels) from None
+        if first := IN_AN_EXPRESSION.search(str(error)):
+            detail = "" if "launchlab::" in first[1] else f" ({first[1]})"
+            raise KernelError(
+                f"kernel.entry: {kernel.entry} is not one kernel of {kernel.file}{detail}. Give "
+                "its namespace and its template arguments, as in lib::scale<float>. If it is "
+                "overloaded, rename it."
+            ) from None
         raise
 
 

@@ -11,6 +11,7 @@ from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
 from runner.backends.cuda import devices, images, launches, memories, python_steps, streams, units
 from runner.backends.cuda.calls import call, check_for_failure, free_with
+from runner.backends.cuda.parameters import signature_of
 from runner.backends.cuda.programs import Program
 from runner.backends.cuda.spec import SPEC
 from runner.backends.devices import Listing
@@ -22,7 +23,7 @@ from runner.script.layout import PlacedStep
 from runner.script.paths import touches
 from runner.script.script import Script
 from runner.script.steps import Alloc, DriverStep, Fill, Free, Gate, Prefetch
-from runner.settings.arguments.base import AsImage
+from runner.settings.arguments.base import AsImage, Signature
 from runner.settings.inputs.files import StoredFiles
 from runner.settings.schema import Kernel, Queue
 
@@ -48,6 +49,10 @@ class Cuda(Backend):
     @staticmethod
     def find_devices() -> Listing:
         return devices.find_devices()
+
+    @classmethod
+    def describe(cls, slot: str, kernel: Kernel, inputs: StoredFiles) -> list[Signature]:
+        return [signature_of(kernel, inputs)]
 
     def enter_thread(self) -> None:
         call(cu.cuCtxSetCurrent, self.context)

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 
 from runner.backends.cuda import translation
 from runner.backends.cuda.compiler import compile_entry
-from runner.backends.cuda.units import Unit, passed
+from runner.backends.cuda.units import Unit, passed, unit_of
 from runner.errors import KernelError
 from runner.programs import signatures
+from runner.programs.sources import with_macros
 from runner.programs.structs import members_in_source, struct_difference
-from runner.settings.arguments.base import Parameter
+from runner.settings.arguments.base import Parameter, Signature
 from runner.settings.arguments.numeric import NumericArgument
 from runner.settings.formulas.c_types import TYPES
+from runner.settings.inputs.files import StoredFiles
 from runner.settings.schema import Kernel
 
 # C++'s names for the types that a description can have. CUDA's float3 lacks OpenCL's padding.
@@ -22,6 +24,7 @@ OPENCLS = SCALARS | {
     f"opencl::{n}": n for n, (_, lanes) in TYPES.items() if lanes > 1 or n == "half"
 }
 CUDAS = SCALARS | {n: n for n, (of, lanes) in TYPES.items() if lanes in (2, 4) and of != "half"}
+ANY_CARD = "compute_90"  # parameters are the same on all, and this one has most functions
 QUALIFIERS = re.compile(r"(__)?(global|local|constant|private|const|volatile|restrict)(__)?|\*")
 
 
@@ -47,6 +50,12 @@ def demands_of(kernel: Kernel, unit: Unit, architecture: str) -> Demands:
     if entry:
         parameters = list(map(_with_words, parameters, entry.parameters))
     return Demands(parameters, tuple(sizes))
+
+
+def signature_of(kernel: Kernel, inputs: StoredFiles) -> Signature:
+    """Of its entry, with no card."""
+    unit = unit_of(kernel, with_macros(kernel, inputs[kernel.source]))
+    return Signature(kernel.entry, demands_of(kernel, unit, ANY_CARD).parameters, [])
 
 
 def _parameter(fact: int, known: list[str]) -> Parameter:

@@ -12,6 +12,7 @@ from runner.kernel_source.source import Source, read
 from runner.programs import signatures
 from runner.settings.arguments.base import Argument, LocalSpace
 from runner.settings.inputs.files import CUDAS_SUFFIXES
+from runner.settings.inputs.sources import shown_name
 from runner.settings.schema import Kernel
 
 OPENCL_HEADERS = ("types.cuh", "maths.cuh", "memory.cuh", "images.cuh")
@@ -69,7 +70,7 @@ class Unit:
 
 def unit_of(kernel: Kernel, source: bytes) -> Unit:
     options, text = list(kernel.build.flags), source.decode()
-    file = re.sub(r"[^\w .-]", "_", kernel.file)
+    file = shown_name(kernel.file)
     if kernel.source.endswith(".cu"):
         return Unit(file, header("facts.cuh"), f'#line 1 "{file}"\n{text}\n', options, text=text)
     wanted = read_options(options)

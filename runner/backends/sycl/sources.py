@@ -105,7 +105,8 @@ class Compiled:
 
 def _check_mode(kernel: Kernel, argument: Argument, fact: Fact) -> None:
     """Or else the runtime would find other dependencies than in the user's program."""
-    assert isinstance(argument, BufferArgument)
+    if not isinstance(argument, BufferArgument):  # a null buffer fits only a pointer
+        raise signatures.misfit(kernel, argument, "an accessor")
     if fact.is_read_only != (argument.access == "read"):
         taken = "a read-only accessor" if fact.is_read_only else "an accessor that may write"
         remedy = (

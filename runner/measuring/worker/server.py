@@ -54,8 +54,8 @@ class Server:
                     driver = backends.load(backend)
                 self.bench = Bench(driver.open(slot, self.inputs))
             case Describe(backend, slot, kernel, inputs):
-                device = backends.load(backend).open(slot, inputs)
-                return Reply(signatures=device.signatures(read(Kernel, kernel)))
+                described = backends.load(backend).describe(slot, read(Kernel, kernel), inputs)
+                return Reply(signatures=described)
             case Measure(task, slot, inputs, check_signatures, handshakes, may_hold):
                 self.inputs |= inputs
                 if self.bench:

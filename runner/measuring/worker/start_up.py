@@ -15,6 +15,7 @@ from runner.measuring.worker.coverage import Coverage
 from runner.measuring.worker.measure import check_baseline, script_of, target_of
 from runner.measuring.worker.prediction import Prediction, poison
 from runner.planning.cells.tasks import Task
+from runner.programs.sources import with_macros
 from runner.protocols.base import START_UP_PHASES
 from runner.script import state
 from runner.script.layout import lay_out
@@ -34,6 +35,8 @@ def measure_start_up(
 def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool) -> Measurement:
     config, engine_type = task.config, ENGINES[task.backend.engines[0]]
     np.random.default_rng()  # NumPy loads this on first use, which is no part of any phase
+    if config.kernel.source in inputs:  # nor is leaving out a file's host code, which is kept
+        with_macros(config.kernel, inputs[config.kernel.source])
     readings = [time.perf_counter_ns()]
     backend_type = backends.load(config.backend)
     backend_type.find_devices()

@@ -7,6 +7,7 @@ from runner.settings.arguments.base import Argument
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.keys.fields import key
 from runner.settings.schema import HINTS
+from runner.settings.sharing import SharedKeys
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class NamedQueue:
 
 
 @dataclass(frozen=True)
-class SequenceKeys:
+class SequenceKeys(SharedKeys):
     """A user's loop: its steps, the buffers that they need, and what it should leave in them."""
 
     name: str = key("custom", "A file in `sequence/`")

@@ -65,6 +65,19 @@ def _logical(function: Operator) -> Operator:
     return apply
 
 
+def _modular(function: Operator) -> Operator:
+    """Beside an unsigned number, a negative int wraps round as in C. NumPy would refuse it."""
+
+    def wrapped(number: Any, other: Any) -> Any:
+        dtype = _dtype(other)
+        if type(number) is not int or dtype is None or dtype.kind != "u" or _is_narrow(dtype):
+            return number
+        modulus = 1 << 8 * dtype.itemsize
+        return number + modulus if -modulus // 2 <= number < 0 else number
+
+    return lambda x, y: function(wrapped(x, y), wrapped(y, x))
+
+
 def _power(base: Any, exponent: Any) -> Any:
     is_whole = type(base) is int and type(exponent) is int
     if is_whole and base and exponent * math.log2(abs(base)) > MAX_BITS:
@@ -80,9 +93,9 @@ def _shift(number: Any, places: Any) -> Any:
 
 BOUNDED = (ast.Pow, ast.LShift)
 OPERATORS: dict[type, Operator] = {
-    ast.Add: as_in_c(operator.add),
-    ast.Sub: as_in_c(operator.sub),
-    ast.Mult: _logical(operator.mul),
+    ast.Add: as_in_c(_modular(operator.add)),
+    ast.Sub: as_in_c(_modular(operator.sub)),
+    ast.Mult: _logical(_modular(operator.mul)),
     ast.MatMult: as_in_c(operator.matmul),
     ast.FloorDiv: as_in_c(operator.floordiv),
     ast.Mod: as_in_c(operator.mod),
@@ -90,8 +103,8 @@ OPERATORS: dict[type, Operator] = {
     ast.LShift: as_in_c(_shift),
     ast.RShift: as_in_c(operator.rshift),
     ast.USub: as_in_c(operator.neg),
-    ast.BitAnd: _logical(operator.and_),
-    ast.BitOr: _logical(operator.or_),
-    ast.BitXor: _logical(operator.xor),
+    ast.BitAnd: _logical(_modular(operator.and_)),
+    ast.BitOr: _logical(_modular(operator.or_)),
+    ast.BitXor: _logical(_modular(operator.xor)),
     ast.Invert: _logical(operator.invert),
 }

@@ -12,6 +12,7 @@ from runner.settings.formulas.arithmetic import as_in_c
 from runner.settings.formulas.c_types import DTYPES
 
 Function = Callable[..., Any]
+LONGEST_RANGE = 2**27  # which takes 1 GiB
 
 
 def _plain(result: Any, *arguments: Any) -> Any:
@@ -64,6 +65,20 @@ def _sum(x: Any, /, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fal
     return np.sum(x, axis, dtype, keepdims=keepdims)
 
 
+def check_range(start: Any, stop: Any = None, step: Any = 1, /) -> None:
+    """Raises ValueError where `arange` would give no array, or would fill the memory."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    if any(map(np.ndim, (start, stop, step))) or not step:
+        raise ValueError("arange takes single numbers, and a step other than 0")
+    if not (float(stop) - float(start)) / float(step) <= LONGEST_RANGE:
+        raise ValueError(f"arange is past the limit of {LONGEST_RANGE:,} numbers")
+
+
+def _arange(start: Any, stop: Any = None, step: Any = 1, /) -> Any:
+    check_range(start, stop, step)
+    return np.arange(start, stop, step)
+
+
 _SAME_IN_NUMPY = (
     *("abs", "fabs", "sign", "ceil", "floor", "rint", "trunc", "sqrt", "cbrt", "isnan"),
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
@@ -106,6 +121,7 @@ FUNCTIONS: dict[str, Function] = {
     "min": _extreme(np.minimum, np.min),
     **{name: _reduction(getattr(np, name)) for name in ("argmax", "argmin", "mean", "prod")},
     **{name: _reduction(getattr(np, name)) for name in ("all", "any")},
+    "arange": _arange,
     "ravel": lambda x, /: np.ravel(x),
     "sum": _sum,
     "cumsum": lambda x, /, axis=None, dtype=None: np.cumsum(x, axis, dtype),

@@ -18,7 +18,13 @@ import numpy as np
 
 from runner.errors import BadKey, suggest
 from runner.settings.formulas.arithmetic import BOUNDED, MAX_BITS, OPERATORS
-from runner.settings.formulas.functions import CONSTANTS, CONVERSIONS, FUNCTIONS, FUNCTIONS_AS_IN_C
+from runner.settings.formulas.functions import (
+    CONSTANTS,
+    CONVERSIONS,
+    FUNCTIONS,
+    FUNCTIONS_AS_IN_C,
+    check_range,
+)
 from runner.settings.keys.numerals import to_number
 
 Numbers = int | float | tuple[int | float, ...]
@@ -43,7 +49,7 @@ REMEDY_FOR_NODE: dict[type, str] = {
 }
 
 GLOBALS: dict[str, Any] = {f"<{kind.__name__}>": call for kind, call in OPERATORS.items()}
-GLOBALS["__builtins__"] = {}
+GLOBALS |= {"<check_range>": check_range, "__builtins__": {}}
 
 
 class _DottedNames(ast.NodeTransformer):
@@ -165,8 +171,11 @@ def check_formula(
         raise BadKey(key, f"{name} is a function. Call it, as in {name}(i).")
     for call in (node for node in ast.walk(parsed.tree) if isinstance(node, ast.Call)):
         _check_call(call, key)
-    for part in _constant_parts(parsed.tree, numbers.keys() - set(others)):
+    constants = numbers.keys() - set(others)
+    for part in _constant_parts(parsed.tree, constants):
         _constant(formula, _compile(part), numbers, key)
+    for bounds in _range_checks(parsed.tree, constants):
+        _constant(formula, _compile(bounds), numbers, key)
 
 
 def _check_call(call: ast.Call, key: str) -> None:
@@ -191,6 +200,14 @@ def _constant_parts(tree: ast.expr, numbers: set[str]) -> Iterator[ast.expr]:
             yield node
         else:
             nodes += ast.iter_child_nodes(node)
+
+
+def _range_checks(tree: ast.expr, numbers: set[str]) -> Iterator[ast.expr]:
+    """For each `arange` of these numbers, a call that checks it and makes no array."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name("arange"), bounds) if _names(node) <= {*numbers, "arange"}:
+                yield ast.Call(ast.Name("<check_range>", ast.Load()), bounds, [])
 
 
 def _constant(formula: str, code: CodeType, numbers: Mapping[str, float], key: str) -> Any:

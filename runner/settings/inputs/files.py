@@ -13,7 +13,7 @@ import numpy as np
 from runner.errors import BadKey
 from runner.kernel_source.words import without_comments
 from runner.settings.inputs.data_files import read_data
-from runner.settings.inputs.sources import MAX_INPUT_BYTES, SourceReader
+from runner.settings.inputs.sources import MAX_INPUT_BYTES, SourceReader, pasted
 
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
 CUDAS_SUFFIXES = (".cu", ".ptx")
@@ -86,24 +86,33 @@ class InputFiles:
         return name
 
     def add_source(
-        self, file: Located, folders: Sequence[Path], defines: Mapping[str, str], key: str
+        self,
+        file: Located,
+        folders: Sequence[Path],
+        defines: Mapping[str, str],
+        key: str,
+        header: Located | None = None,
     ) -> str:
         """The stored name. Headers are looked for beside the source, and then in `folders`."""
         headers = {name: text for name, text in defines.items() if text.startswith(('"', "<"))}
-        known = repr((file.path, folders, headers))
+        known = repr((file.path, folders, headers, header))
         if known not in self._sources:
             _check_file(file, key)
             if (suffix := file.path.suffix.lower()) == ".spv":
                 self._sources[known] = self._add(_read_spirv(file.path, key), ".spv")
             else:
                 reader = SourceReader(key, folders, headers)
-                text = reader.read(file.path)
+                texts = {part: reader.read(part.path) for part in (header, file) if part}
+                text = pasted([(part.path, text) for part, text in texts.items()])
                 language = _language(suffix, text)
+                for part, its_text in texts.items():  # a run is repeated from each by itself
+                    self.sources_named[part, self._add(its_text.encode(), language)] = None
                 self._sources[known] = self._add(text.encode(), language)
                 # C++ has headers of its own.
                 lost = (n for n in reader.unfound if language == ".cl" or not n.startswith("<"))
                 self._notes.update(_unfound_note(file.path, name) for name in lost)
-        self.sources_named[file, self._sources[known]] = None
+        if not header:
+            self.sources_named[file, self._sources[known]] = None
         return self._sources[known]
 
     def add_data_file(self, file: Located, dtype: str, key: str) -> Data:

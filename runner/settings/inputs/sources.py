@@ -29,6 +29,18 @@ def has_includes(text: str) -> bool:
     return any(INCLUDE.match(line) for line in without_comments(text).split("\n"))
 
 
+def pasted(files: Sequence[tuple[Path, str]]) -> str:
+    """One text after another. A compiler's message names the file and its own line."""
+    if len(files) == 1:
+        return files[0][1]
+    return "\n".join(f'#line 1 "{shown_name(path.name)}"\n{text}' for path, text in files)
+
+
+def shown_name(file: str) -> str:
+    """As it can stand in a #line or a comment."""
+    return re.sub(r"[^\w .-]", "_", file)
+
+
 def _lines_in_open_comments(text: str) -> set[int]:
     """The lines that end inside a comment of the kind /* */."""
     lines: set[int] = set()
