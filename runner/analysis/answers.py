@@ -11,11 +11,13 @@ from itertools import islice
 from runner.analysis import (
     advice,
     apis,
+    cliffs,
     commands,
     effects,
     overlap,
     phases,
     places,
+    rivals,
     sizes,
     studies,
     transfers,
@@ -29,6 +31,7 @@ from runner.analysis.wording import Narrator
 from runner.protocols.base import View
 
 MOST_SENTENCES = 4  # so that an answer fits a screen
+MOST_CLIFFS = 3
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,15 @@ class Answer:
 def _swept(narrator: Narrator) -> set[str]:
     is_whole = len(narrator.rows) == len(narrator.results.ok)
     return set(narrator.names if is_whole else varying(narrator.results, narrator.rows))
+
+
+def _cliffs(narrator: Narrator) -> Answer:
+    """It settles no cell, so the run's own question is answered as well."""
+    return Answer(list(islice(cliffs.cliffs(narrator), MOST_CLIFFS)), [])
+
+
+def _two_copies(narrator: Narrator) -> Answer:
+    return Answer(list(islice(commands.two_copies(narrator), MOST_SENTENCES)), [])
 
 
 def _best_way(narrator: Narrator) -> Answer:
@@ -125,8 +137,10 @@ def _times(narrator: Narrator) -> Iterator[Finding]:
         else:
             text = (
                 f"{subject} takes from {cost(quick)}{narrator.at(quick)} to {cost(slow)}"
-                f"{narrator.at(slow)}. The cells do different work, so they are not ranked."
+                f"{narrator.at(slow)}."
             )
+            if not rivals.unranked(narrator.about(rows)):  # which would say more
+                text += " The cells do different work, so they are not ranked."
             span = {"least_us": quick.median_us, "most_us": slow.median_us}
             yield Finding(Tag.TIME_TAKEN, text, [quick, slow], **span)
 
@@ -145,7 +159,7 @@ def _time_taken(narrator: Narrator) -> Answer:
 
 # Each takes the cells that those before it have left, so the more specific come first.
 QUESTIONS: tuple[Callable[[Narrator], Answer], ...] = (
-    *(_best_way, _round_trip, _overlap, _start_up, _map_or_copy, _submission),
+    *(_cliffs, _two_copies, _best_way, _round_trip, _overlap, _start_up, _map_or_copy, _submission),
     *(_devices, _apis, _cost_of_a_setting, _fastest, _time_taken),
 )
 
@@ -153,9 +167,10 @@ QUESTIONS: tuple[Callable[[Narrator], Answer], ...] = (
 def answers(narrator: Narrator) -> list[Answer]:
     """One round supports none."""
     left, answered = [row for row in narrator.rows if row.rounds > 1], []
+    reasons = rivals.unranked(narrator.about(left))
     for question in QUESTIONS:
         if left and (answer := question(narrator.about(left))).sentences:
             answered.append(answer)
             settled = set(answer.rows)
             left = [row for row in left if row not in settled]
-    return answered
+    return [*answered, Answer(reasons, [])] if reasons else answered

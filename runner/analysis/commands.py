@@ -11,6 +11,7 @@ from runner.analysis.events import Sample, first_samples
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, grouped, present
+from runner.analysis.steps import steps_of
 from runner.analysis.wording import Narrator, estimate
 from runner.protocols.base import View
 from runner.runs.store.median import median_interval
@@ -40,6 +41,9 @@ class CommandCost:
     device_us: float  # of all its passes together
     gap_us: float | None  # likewise: the time before each in which the device ran nothing
     share: float  # `device_us` over the sample's length
+    queue: int
+    start_us: float  # of its first pass, from the start of the sample's first command
+    end_us: float  # of its last pass, likewise
 
 
 @functools.lru_cache(maxsize=1)  # the tables, the findings and the charts all ask
@@ -71,7 +75,14 @@ def _costs_in(sample: Sample) -> Iterator[CommandCost]:
         known = [gaps[event.command] for event in events if event.command in gaps]
         gap_us = sum(known) / 1000 if known else None
         yield CommandCost(
-            command, len(events), device_ns / 1000, gap_us, device_ns / first.known_ns
+            command=command,
+            count=len(events),
+            device_us=device_ns / 1000,
+            gap_us=gap_us,
+            share=device_ns / first.known_ns,
+            queue=events[0].queue_index,
+            start_us=(min(event.started_ns for event in events) - first.started_ns) / 1000,
+            end_us=(max(event.ended_ns for event in events) - first.started_ns) / 1000,
         )
 
 
@@ -83,7 +94,16 @@ def _median(costs: list[CommandCost]) -> CommandCost:
         device_us=statistics.median(cost.device_us for cost in costs),
         gap_us=statistics.median(gaps) if gaps else None,
         share=statistics.median(cost.share for cost in costs),
+        queue=costs[0].queue,
+        start_us=statistics.median(cost.start_us for cost in costs),
+        end_us=statistics.median(cost.end_us for cost in costs),
     )
+
+
+def queue_name(results: Results, row: MeasuredRow, step: str | None, index: int) -> str:
+    """As the step at that position has it. A graph's queues have only numbers."""
+    given = steps_of(results.settings_of(row)).get(step or "")
+    return shown(given.get("queue", "main") if given else index)
 
 
 def _percent(results: Results, row: MeasuredRow, column: str) -> str:
@@ -107,6 +127,38 @@ def _copy_overlap(results: Results, row: MeasuredRow, at: str = "") -> Finding |
     return Finding(Tag.COPY_OVERLAP, f"{text}{at}.", [row], percent=row.copy_overlap_percent)
 
 
+def _two_copies(results: Results, row: MeasuredRow, at: str = "") -> Finding | None:
+    if (percent := row.two_copies_percent) is None:
+        return None
+    rounds = results.rounds(row, "two_copies_percent").values()
+    low, high = median_interval(rounds)
+    share = f"{_percent(results, row, 'two_copies_percent')} of the shorter one's time"
+    if low is None or high is None:  # then all the rounds must agree
+        low, high = min(rounds), max(rounds)
+        share += ", in too few rounds for an interval"
+    if low >= OVERLAP_PERCENT:
+        tag, text = Tag.COPIES_AT_ONCE, f"Copies on different queues overlapped{at}, for {share}."
+    elif high < OVERLAP_PERCENT:
+        tag = Tag.COPIES_IN_TURN
+        text = f"Copies on different queues did not overlap{at}: they shared {share}."
+    else:
+        count = sum(value >= OVERLAP_PERCENT for value in rounds)
+        tag = Tag.COPIES_UNCLEAR
+        text = (
+            f"Copies on different queues overlapped in only {count} of {len(rounds)} rounds{at}, "
+            f"so it is unclear whether they do: they shared {share}."
+        )
+    return Finding(tag, text, [row], percent=percent, low_percent=low, high_percent=high)
+
+
+def two_copies(narrator: Narrator) -> Iterator[Finding]:
+    """The cell with the most overlap first, and then the one with the least."""
+    rows = [row for row in narrator.suiting(View.COMMANDS) if row.two_copies_percent is not None]
+    rows.sort(key=lambda row: present(row.two_copies_percent))
+    for row in (*rows[-1:], *rows[:-1]):
+        yield present(_two_copies(narrator.results, row, narrator.at(row)))
+
+
 def _trend(results: Results, row: MeasuredRow, at: str = "") -> Finding | None:
     if row.enqueue_trend is None:
         return None
@@ -124,7 +176,8 @@ def _trend(results: Results, row: MeasuredRow, at: str = "") -> Finding | None:
 
 def occupancy_notes(results: Results, row: MeasuredRow) -> list[Finding]:
     """For the table of one cell's commands."""
-    return [note for kind in (_idle, _copy_overlap, _trend) if (note := kind(results, row))]
+    kinds = _idle, _copy_overlap, _two_copies, _trend
+    return [note for kind in kinds if (note := kind(results, row))]
 
 
 def where_the_time_goes(narrator: Narrator) -> Iterator[Finding]:

@@ -37,7 +37,8 @@ def varying(results: Results, rows: Sequence[Row]) -> list[str]:
     values = {name: {row.value(name) for row in rows} for name in (*PLACE, *results.settings)}
     names = [name for name, seen in values.items() if len(seen) > 1]
     everything = distinct(rows, names)
-    for name in names[::-1]:
+    # A global size that is rounded up follows the local size, so that is the last to go.
+    for name in sorted(names, key=lambda name: name != "kernel_local_size")[::-1]:
         is_minor = name in DERIVED or (len(values[name] - {None}) == 1 and name not in LOOPS)
         fewer = [other for other in names if other != name]
         if is_minor and distinct(rows, fewer) == everything:

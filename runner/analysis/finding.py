@@ -23,6 +23,8 @@ class Tag(Enum):
     BEATS_HOST = auto()
     LOSES_TO_HOST = auto()
     MAP_OR_COPY = auto()
+    NOT_RANKED = auto()
+    RATIO = auto()  # of two cells that the user has picked
 
     # What a setting costs.
     EFFECT = auto()
@@ -32,6 +34,7 @@ class Tag(Enum):
     APIS = auto()
     BATCHING = auto()
     TOO_SMALL = auto()
+    CLIFF = auto()
 
     # Where the time goes.
     TIME_TAKEN = auto()
@@ -40,7 +43,10 @@ class Tag(Enum):
     START_UP = auto()
     LONGEST_COMMAND = auto()
     DEVICE_IDLE = auto()
-    COPY_OVERLAP = auto()
+    COPY_OVERLAP = auto()  # with kernels
+    COPIES_AT_ONCE = auto()
+    COPIES_IN_TURN = auto()
+    COPIES_UNCLEAR = auto()
     ENQUEUE_TREND = auto()
     OVERLAPPED = auto()
     NO_OVERLAP = auto()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from runner.analysis.contrasts import cost, fastest, figure, label, varying
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import Results, by_protocol
+from runner.analysis.rivals import same_results
 from runner.analysis.rows import MeasuredRow, by_work
 from runner.analysis.statistics import Ratio
 from runner.analysis.wording import Narrator, caveat
@@ -75,7 +76,9 @@ def winners(narrator: Narrator) -> Iterator[Finding]:
             names = varying(narrator.results, ranking.rows)
             sizes_named = [name for name in varying(narrator.results, rows) if name not in names]
             size = label(ranking.best, sizes_named, brief=True)
-            yield _described(ranking, names, f" at {size}" if size else "")
+            finding = _described(ranking, names, f" at {size}" if size else "")
+            evidence = same_results(narrator.results, ranking.rows)
+            yield finding.followed_by(evidence) if evidence else finding
 
 
 def _described(ranking: Ranking, names: list[str], size: str) -> Finding:

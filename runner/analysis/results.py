@@ -16,8 +16,10 @@ from runner import protocols
 from runner.analysis.masking import Mask
 from runner.analysis.overrides import settings_in
 from runner.analysis.rows import AnyRow, Key, MeasuredRow, Row, distinct, grouped, row_of
+from runner.analysis.sameness import regroup
 from runner.analysis.statistics import STOPPING_ALLOWANCE, Ratio, holm, paired, usual_drift, welch
 from runner.measuring.records.fingerprints import Fingerprint, from_text
+from runner.measuring.records.footprints import Footprint, footprint_in
 from runner.planning.cells.identity import ADDED, with_added_defaults
 from runner.planning.cells.secrets import secret_values
 from runner.planning.cells.work import work_of
@@ -81,6 +83,12 @@ class Results:
         self.used_up = self._find_used_up()
         for row in self.used_up:  # what they timed is not the work that was described
             row.work = str(row.key)
+        self._regroup_loops()
+
+    def _regroup_loops(self) -> None:
+        loops = [row for row in self.suiting(View.COMMANDS) if row not in self.used_up]
+        if len(loops) > 1:
+            regroup({row: self.footprint(row) for row in loops}, self.settings_of)
 
     def _masked(self, fact: Fact) -> Fact:
         hide = self.mask.command if fact.key == "command" else self.mask.text
@@ -211,6 +219,11 @@ class Results:
         """Of the outputs that no `expect` gives, by their names."""
         texts = self._rounds("fingerprints").get(row.key, {})
         return from_text(texts[min(texts)]) if texts else {}
+
+    def footprint(self, row: Row) -> Footprint | None:
+        """Only a loop has one, and not in the runs of early releases."""
+        texts = self._rounds("footprint").get(row.key, {})
+        return footprint_in(texts[min(texts)]) if texts else None
 
     @functools.cached_property
     def _stopped_early(self) -> set[str]:

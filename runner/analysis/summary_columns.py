@@ -59,6 +59,7 @@ class SummaryColumns:
     concurrency: float | None
     device_idle_percent: float | None
     copy_overlap_percent: float | None
+    two_copies_percent: float | None
     enqueue_trend: float | None
     enqueue_us: float | None
     queued_to_submitted_us: float | None

@@ -216,18 +216,24 @@ def _transfers(results: Results, rows: list[MeasuredRow]) -> Iterator[Table]:
 
 def _by_command(results: Results) -> Iterator[Table]:
     names = [n for n in varying(results, results.suiting(View.COMMANDS)) if n != "where"]
-    header = ["command", "count", "on the device µs", "gap before µs", "share", "verified"]
     for row, costs in commands.breakdowns(results):
-        body = [
-            [
-                *(str(part.command), f"{part.count:,}", figure(part.device_us)),
-                *(figure(part.gap_us), f"{part.share:.1%}", verification(row)),
-            ]
-            for part in costs
-        ]
+        texts = {"command": [str(part.command) for part in costs]}
+        figures = {
+            "count": [f"{part.count:,}" for part in costs],
+            "on the device µs": [figure(part.device_us) for part in costs],
+            "gap before µs": [figure(part.gap_us) for part in costs],
+            "share": [f"{part.share:.1%}" for part in costs],
+        }
+        if len({part.queue for part in costs}) > 1:  # the lines' order is then not that in time
+            queues = ((part.command.step, part.queue) for part in costs)
+            texts["queue"] = [commands.queue_name(results, row, *queue) for queue in queues]
+            figures["from µs"] = [figure(part.start_us) for part in costs]
+            figures["to µs"] = [figure(part.end_us) for part in costs]
+        columns = texts | figures | {"verified": [verification(row)] * len(costs)}
+        body = [list(line) for line in zip(*columns.values(), strict=True)]
         title = _titled("Time by command, in a profiled sample,", [row])
         title = _with_cell(title, label(row, names, brief=True))
-        yield Table(title, header, body, 1, commands.occupancy_notes(results, row))
+        yield Table(title, list(columns), body, len(texts), commands.occupancy_notes(results, row))
 
 
 def _side_by_side(results: Results, rows: list[MeasuredRow]) -> Table:

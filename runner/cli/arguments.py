@@ -18,6 +18,7 @@ launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device
   launchlab new FILE                write the YAML files that run a .cl or .cu file's kernels
   launchlab resume DIR              measure what a run still lacks
   launchlab report DIR...           write an HTML report, with Markdown, CSV and a trace
+  launchlab ratio RUN A --over B    give one cell's time over another's; A and B are KEY=VALUE...
   launchlab compare OLD NEW         find regressions; exits with 1 if there is one
       --rerun                       measure both again, taking turns, for a verdict
   launchlab history DIR...          follow each cell through many runs: when it changed, and why
@@ -56,7 +57,7 @@ Flags:
 
 Exit status: 0 measured, 1 a cell failed, is over its limit or none was measured, 2 bad input.
 """
-COMMANDS = ("devices", "check", "new", "resume", "report", "compare", "history", "export")
+COMMANDS = ("devices", "check", "new", "resume", "report", "ratio", "compare", "history", "export")
 FLAGS = (
     *("--multirun", "--config-dir", "--config-name", "--config-path"),
     *("--cfg", "--info", "--help", "--version"),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runner.analysis import studies
-from runner.analysis.commands import CommandCost
+from runner.analysis.commands import CommandCost, queue_name
 from runner.analysis.contrasts import cost, figure, label, shown, varying
 from runner.analysis.events import Event, typical_samples
 from runner.analysis.results import Results
@@ -93,7 +93,11 @@ def gantt_chart(results: Results, row: MeasuredRow) -> Chart | None:
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xlabel="µs on the device's clock", ylim=(len(labels) - 0.5, -0.5))
     axes.grid(False, axis="y")
-    legend = [Series(colour, f"queue {queue}") for queue, colour in colours.items()]
+    steps = {event.queue_index: event.step for event in events}
+    legend = [
+        Series(colour, f"queue {queue_name(results, row, steps[queue], queue)}")
+        for queue, colour in colours.items()
+    ]
     if len(queues) > len(colours):
         legend.append(Series(GREY, "other queues"))
     caption = (

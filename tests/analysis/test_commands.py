@@ -9,13 +9,15 @@ from runner.__main__ import main
 from runner.analysis import commands
 from runner.analysis.events import Event
 from runner.analysis.finding import Tag
-from runner.analysis.findings import findings
+from runner.analysis.findings import answer_and_further, findings
 from runner.analysis.results import Results
 from runner.analysis.tables import result_tables
-from runner.measuring.records.measurements import Occupancy
+from runner.measuring.records.measurements import Occupancy, ProfiledCommand
 from runner.measuring.worker.occupancy import enqueue_trend, occupancy
-from tests.support import measure, write
-from tests.synthetic import made_up, one_launch, tagged
+from runner.measuring.worker.timeline import two_copies_percent
+from runner.script.steps import Fill, Read, Write
+from tests.support import ROOT, measure, write
+from tests.synthetic import made_up, one_launch, profile_of, tagged
 
 
 def test_idle_time_and_overlap():
@@ -54,6 +56,52 @@ def test_copies_that_overlap_and_a_submission_that_slows():
         {"factor": 2},
     )
     assert tagged(Tag.ENQUEUE_TREND, said)[0].text.startswith("Submission slows along the loop")
+
+
+def test_only_copies_on_different_queues_can_overlap():
+    started, ended = np.array([[0, 30, 50, 0]]), np.array([[40, 50, 70, 99]])
+    up, down, fill = Write("a"), Read("b", queue=1), Fill("c", 0, 4, b"0", queue=2)
+    assert two_copies_percent(started, ended, [up, down, up, fill]) == 50
+    assert two_copies_percent(started, ended, [up, up, down, fill]) == 0
+    assert two_copies_percent(started, ended, [up, up, up, fill]) is None
+
+
+def up_and_down(percents):
+    up, down = (
+        ProfiledCommand("write", "x", 0, None, "1"),
+        ProfiledCommand("read", "y", 1, None, "3"),
+    )
+    spans, each = [(up, 0.4, 0.9), (down, 0.5, 0.6)], iter(percents)
+
+    def profile(_, times):
+        return profile_of(times, spans, occupancy=Occupancy(two_copies_percent=next(each)))
+
+    words = ["protocol=sequence", "sequence=up_and_down", "queue.profiling=true"]
+    words.append(f"rounds={len(percents)}")
+    return made_up(words, lambda _: 100, configs=ROOT / "examples", profile=profile, noise=0)
+
+
+@pytest.mark.parametrize(
+    ("percents", "tag", "text"),
+    [
+        ([70, 80, 80, 80, 80, 90], Tag.COPIES_AT_ONCE, "for 80.0% [70.0, 90.0] of the shorter"),
+        ([0, 0, 0, 1, 0, 0], Tag.COPIES_IN_TURN, "did not overlap"),
+        ([0, 80, 80, 80, 80, 0], Tag.COPIES_UNCLEAR, "in only 4 of 6 rounds"),
+        ([80, 80], Tag.COPIES_AT_ONCE, "too few rounds for an interval"),
+    ],
+)
+def test_the_verdict_on_two_copies(percents, tag, text):
+    verdict = answer_and_further(up_and_down(percents)).answer[0]
+    assert verdict.tag is tag
+    assert text in verdict.text
+
+
+def test_commands_on_two_queues_show_which_ended_first():
+    table = result_tables(up_and_down([80] * 3))[-1]
+    upload, download = (dict(zip(table.header, row, strict=True)) for row in table.rows)
+    assert (upload["queue"], download["queue"]) == ("upload", "download")
+    spans = [float(line[name]) for line in (upload, download) for name in ("from µs", "to µs")]
+    assert spans == pytest.approx([0, 50, 10, 20], rel=0.02)
 
 
 def test_a_long_kernel_and_a_pause_are_found(tmp_path, driver):

@@ -33,7 +33,10 @@ SHOWS = {
     "ten kernels": "The device spends longest on",
     "my copy and my kernel": "Copies and kernels",
     "long loop": "along the loop",
-    "fill command": "clear_by_kernel",
+    "fill command": "They leave the same results in data",
+    "65,537": r"65537 +\[256\]",
+    "64 pieces": r"pieces=64 takes .* They leave the same results in x",
+    "my download": "Copies on different queues",
     "new argument": "sycl +new_argument",
     "SYCL buffers": "accessor +recorded",
     "non-blocking": "submitted",
@@ -42,6 +45,7 @@ SHOWS = {
     "vector width": "Each amount of work has its own best",
 }
 NEED_TWO_ROUNDS = ("profiling itself", "Python", "variable", "upgrade", "threads", "else runs")
+NEED_TWO_ROUNDS += ("fill command",)
 
 
 def test_every_recipe_is_run():
@@ -58,7 +62,8 @@ def test_recipe(tmp_path, monkeypatch, capsys, intel, sycl, topic):
         words = shlex.split(command.removeprefix("launchlab"))
         rounds = 2 if topic.endswith(NEED_TWO_ROUNDS) else 1
         quick = [f"rounds={rounds}", "budget_ms=0", "warmup_ms=0", "device.match=Intel"]
-        assert main(words + (["--threshold=900"] if words[0] == "compare" else quick)) == 0
+        flags = {"compare": ["--threshold=900"], "ratio": []}
+        assert main(words + flags.get(words[0], quick)) == 0
     assert re.search(SHOWS[topic], capsys.readouterr().out)
 
 

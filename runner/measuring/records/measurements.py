@@ -40,6 +40,7 @@ class Checks:
     why_unchecked: str | None = None  # a line for each gap
     gaps: list[Gap] = field(default_factory=list)
     fingerprints: str | None = None  # of the outputs that no `expect` gives
+    footprint: str | None = None  # of a loop: what it takes in, and what it leaves
     replies_differ: bool | None = None  # whether a stale one would have shown in any timed sample
     why_replies_alike: str | None = None
     foreknowledge: str | None = None  # what a strategy knew that the user's program may not
@@ -87,6 +88,7 @@ class Occupancy:
     device_idle_percent: float | None = None  # of the sample, with no command running
     copy_overlap_percent: float | None = None  # of the copies' or the kernels' time, the shorter
     enqueue_trend: float | None = None  # the last quarter's launch calls over the first quarter's
+    two_copies_percent: float | None = None  # of the shorter queue's copies, beside the other's
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,11 @@ from runner.measuring.engines.engine import Engine
 from runner.measuring.records.measurements import Checks, Costs, DeviceState, Measurement
 from runner.measuring.wire import pack
 from runner.measuring.worker import sampling, timeline
-from runner.measuring.worker.rewrites import AnyChecker
+from runner.measuring.worker.footprint import footprint_of
+from runner.measuring.worker.rewrites import AnyChecker, LaterChecker, RewriteChecker
 from runner.measuring.worker.sampling import Block, WarmUp
 from runner.planning.cells.tasks import Task
+from runner.protocols.base import View
 from runner.script.layout import durations
 from runner.script.paths import LAUNCH_COUNT, UNENDED
 from runner.script.script import Script
@@ -40,6 +42,16 @@ class OpenRound:
         self.warm = sampling.warm_up(self.engine, self.task)
         return self.warm
 
+    def _footprint(self) -> str | None:
+        """Of a user's loop as it is written, to which a rewrite is held. One round's is enough."""
+        checker = self.checker.made if isinstance(self.checker, LaterChecker) else self.checker
+        written = checker.reference if isinstance(checker, RewriteChecker) else checker
+        is_loop = View.COMMANDS in self.task.protocol.presentation.views
+        if not (is_loop and written.workspace.check_signatures):
+            return None
+        script = written.script.single_pass
+        return footprint_of(script, written.workspace, type(self.engine)).as_text()
+
     def measurement(
         self, block: Block, checks: Checks, device: DeviceState, misleading: Sequence[bool]
     ) -> Measurement:
@@ -59,6 +71,7 @@ class OpenRound:
         samples = {name: pack(values) for name, values in durations(rows, layout).items()}
         backend = self.workspace.backend
         profile = timeline.profile(rows, warmup, self.script, layout, backend, misleading)
+        checks = replace(checks, footprint=self._footprint())
         measured = Measurement(self.launches, warmup, samples, costs, checks, device, profile)
         if not self.script.has_jumps:
             return measured

@@ -4,6 +4,7 @@ The loop as written runs first, in a workspace of its own, once for each version
 gives the replies which are due, so a strategy is checked even for a kernel that has no `expect`.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -122,11 +123,15 @@ class LaterChecker:
     def __init__(self, make: Callable[[], "RewriteChecker"]) -> None:
         self._make = make
 
+    @functools.cached_property
+    def made(self) -> "RewriteChecker":
+        return self._make()
+
     def poison_outputs(self) -> None:
         """The check runs the loop again, from fresh data."""
 
     def check(self, samples: int) -> Checks:
-        return self._make().check(samples)
+        return self.made.check(samples)
 
 
 class RewriteChecker:

@@ -15,11 +15,20 @@ from runner.measuring.records.measurements import (
     ProfiledCommand,
 )
 from runner.measuring.wire import pack
-from runner.measuring.worker.occupancy import concurrency, enqueue_trend, occupancy
+from runner.measuring.worker.occupancy import busy_time, concurrency, enqueue_trend, occupancy
 from runner.script.buffers import Array
 from runner.script.layout import Layout
 from runner.script.script import Script
-from runner.script.steps import STAMPS, Command, Copy, Fill, Transfer, calls_of, launches_in
+from runner.script.steps import (
+    STAMPS,
+    Command,
+    Copy,
+    Fill,
+    HostTransfer,
+    Transfer,
+    calls_of,
+    launches_in,
+)
 
 RATE_TOLERANCE = 0.01  # two clocks never tick at quite the same rate
 
@@ -81,11 +90,23 @@ def _occupancy(
     started, ended = (np.where(ran, timeline.stamps[..., stamp], 0)[valid] for stamp in (-2, -1))
     is_kernel = np.array([bool(calls_of(command)) for command in layout.profiled])
     made = occupancy(started, ended, is_kernel, sample_ns[valid, 0])
+    made = replace(made, two_copies_percent=two_copies_percent(started, ended, layout.profiled))
     if len(script.lanes) > 1:
         return made
     is_own = np.array([bool(launches_in(command)) for command in layout.profiled])
     calls = (timeline.returned - timeline.called)[warmup:, is_own]
     return replace(made, enqueue_trend=enqueue_trend(calls, ran[warmup:, is_own]))
+
+
+def two_copies_percent(started: Array, ended: Array, commands: Sequence[Command]) -> float | None:
+    """Of the time that copies on several queues could save by overlapping, what they did save."""
+    queues = np.array([c.queue if isinstance(c, HostTransfer | Copy) else -1 for c in commands])
+    groups = [queues == queue for queue in np.unique(queues[queues >= 0])]
+    if len(groups) < 2 or not len(started):
+        return None
+    together, *each = (busy_time(started[:, of], ended[:, of]) for of in (queues >= 0, *groups))
+    in_turn, longest = np.sum(each, axis=0), np.max(each, axis=0)
+    return float(np.median(100 * (in_turn - together) / np.maximum(in_turn - longest, 1)))
 
 
 def _described(command: Command) -> ProfiledCommand:
