@@ -14,7 +14,7 @@ from typing import Any
 
 from runner.errors import RunError
 from runner.measuring import wire
-from runner.measuring.host import provenance
+from runner.measuring.host import delivery, provenance
 from runner.measuring.host.job import run_job
 from runner.measuring.host.signals import stoppable
 from runner.measuring.records.jobs import Entry, Job
@@ -34,8 +34,16 @@ def _read_job() -> Any:
         job = array["shared"] | array["jobs"][int(os.environ["SLURM_ARRAY_TASK_ID"])]
     else:
         job = json.loads(sys.stdin.buffer.readline())
-        threading.Thread(target=_stop_with_the_connection, daemon=True).start()
     return job
+
+
+def _run(job: Job) -> None:
+    with stoppable(), contextlib.ExitStack() as stack:
+        if len(sys.argv) == 1:
+            job = stack.enter_context(delivery.unpacked(job, sys.stdin.buffer))
+            threading.Thread(target=_stop_with_the_connection, daemon=True).start()
+        for entry in stack.enter_context(contextlib.closing(run_job(job))):
+            _send(entry)
 
 
 def _send(entry: Entry) -> None:
@@ -50,9 +58,7 @@ def main() -> int:
         print(f"it has launchlab {provenance.version()}, not {job['version']}", file=sys.stderr)
         return OTHER_VERSION
     try:
-        with stoppable(), contextlib.closing(run_job(wire.decode(Job, job))) as entries:
-            for entry in entries:
-                _send(entry)
+        _run(wire.decode(Job, job))
     except (KeyboardInterrupt, OSError, RunError) as error:
         print(f"stopped: {error}", file=sys.stderr)
         return 1

@@ -90,6 +90,7 @@ class Tag(Enum):
     # Only under a table.
     CAPTION = auto()  # how to read it
     DEVICE = auto()
+    APPROVED = auto()  # the reference is an approved run
     NOT_VERIFIED = auto()
     MEAN_RATIOS = auto()
     BURNS_A_CORE = auto()

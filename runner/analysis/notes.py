@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from runner.analysis.contrasts import by_device, shown
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.ranking import Ranking
-from runner.analysis.rows import MeasuredRow, Row, by_work
+from runner.analysis.rows import MeasuredRow, Row, by_work, grouped
 from runner.analysis.statistics import Ratio
 from runner.analysis.studies import PingPong
 from runner.analysis.wording import AGREEING, departure, device_and_driver
@@ -35,7 +35,16 @@ def verification_notes(rows: Sequence[Row]) -> list[Finding]:
     ]
     if len(notes) > MOST_REASONS:
         notes[MOST_REASONS:] = [Finding(Tag.CAPTION, "The column why_unchecked has more.")]
-    return notes
+    return [*_approval_notes(rows), *notes]
+
+
+def _approval_notes(rows: Sequence[Row]) -> Iterator[Finding]:
+    """An approved run shows that results have not changed, and not that they are right."""
+    for run, cells in grouped(rows, lambda row: row.approved_run).items():
+        some = "" if len(cells) == len(rows) else f" for {len(cells)} of the {len(rows)} cells"
+        if run:
+            text = f"The reference{some} is the approved {shown(run)}."
+            yield Finding(Tag.APPROVED, text, cells)
 
 
 def ratio_notes(

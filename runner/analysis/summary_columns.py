@@ -40,6 +40,7 @@ class SummaryColumns:
     limit_median_us: float | None
     limit_p99_us: float | None
     over_limit: bool | None
+    approved_run: str | None
     pairing: str | None
     rounds: int | None
     rounds_missing: int | None

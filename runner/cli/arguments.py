@@ -23,6 +23,7 @@ launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device
       --rerun                       measure both again, taking turns, for a verdict
   launchlab history DIR...          follow each cell through many runs: when it changed, and why
   launchlab export RUN -o DIR       write the fastest cell as a C or C++ program
+  launchlab approve RUN             save a run's outputs, and hold later runs to them
 
 `python -m runner` is the same command. Start with:  launchlab -m sync=finish,flush batch=1,8,64
 
@@ -57,7 +58,10 @@ Flags:
 
 Exit status: 0 measured, 1 a cell failed, is over its limit or none was measured, 2 bad input.
 """
-COMMANDS = ("devices", "check", "new", "resume", "report", "ratio", "compare", "history", "export")
+COMMANDS = (
+    *("devices", "check", "new", "resume", "report", "ratio", "compare", "history"),
+    *("export", "approve"),
+)
 FLAGS = (
     *("--multirun", "--config-dir", "--config-name", "--config-path"),
     *("--cfg", "--info", "--help", "--version"),

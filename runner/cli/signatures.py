@@ -32,7 +32,8 @@ def signatures_in(kernel: Kernel, inputs: StoredFiles, match: str | None) -> lis
 
 
 def _ask(worker: Worker, backend: str, slot: str, kernel: Kernel, inputs: StoredFiles) -> Reply:
-    return worker.ask(Describe(backend, slot, to_plain(kernel), dict(inputs)))
+    sources = {name: bytes(content) for name, content in inputs.items()}
+    return worker.ask(Describe(backend, slot, to_plain(kernel), sources))
 
 
 def _chosen(kernel: Kernel, names: list[str], kernel_word: str) -> list[str]:
@@ -65,7 +66,7 @@ def _of_opencl(
 
 def _of_cuda(worker: Worker, kernel: Kernel, inputs: StoredFiles) -> list[Signature]:
     """One by one, since a template has a signature only as an instance."""
-    program = CudaProgram(kernel.build.applied_to(inputs[kernel.source].decode()))
+    program = CudaProgram(kernel.build.applied_to(bytes(inputs[kernel.source]).decode()))
     preprocessed = Written(source_of(kernel, inputs).words.text())
     kernels = {each.name: each for each in program.kernels(preprocessed)}
     signatures, problems = [], {}

@@ -17,6 +17,8 @@ from runner.script.paths import touches
 from runner.script.requests import VERSIONS, Comparison, checked_replies, versions_of
 from runner.script.script import Lane, Script
 from runner.script.steps import CheckReply, Launch, Produce, Read, Step
+from runner.settings.arguments.buffer import all_expecting
+from runner.settings.inputs.files import STORED_NAME
 
 THIS_VERSION = f"(requests - 1) % {VERSIONS}"
 ONE_SAMPLE = ["begin_samples();", "sample();", "end_samples();"]
@@ -24,11 +26,12 @@ ONE_SAMPLE = ["begin_samples();", "sample();", "end_samples();"]
 
 def _launch_by_launch(script: Script) -> Script:
     """A simulation takes a repeated launch for one."""
-    steps = [
-        single
-        for step in script.work()
-        for single in [step] * (step.count if isinstance(step, Launch) else 1)
-    ]
+    steps: list[Step] = []
+    for step in script.work():
+        if isinstance(step, Launch) and step.count > 1:
+            steps += [_without_files(step)] * step.count
+        else:
+            steps.append(step)
     return replace(script, lanes=[Lane(steps)], once=None, before=())
 
 
@@ -41,6 +44,15 @@ def _read_and_freed(script: Script) -> list[str]:
         if isinstance(step, Read) and not script.buffers[name].lasts
         if step.host in (None, name) and step.nbytes in (None, script.buffers[name].nbytes)
     ]
+
+
+def _without_files(step: Launch) -> Launch:
+    """A data file gives what the first launch leaves, and not what the later ones make of that."""
+    kernel = step.call.kernel
+    parts = ((b, part) for b in kernel.buffers for part in b.parts)
+    files = {p.dotted(b.name): None for b, p in parts if STORED_NAME.match(b.expect_of(p) or "")}
+    kernel = replace(kernel, args=all_expecting(kernel.args, files))
+    return replace(step, call=replace(step.call, kernel=kernel))
 
 
 class Verifier:

@@ -97,6 +97,8 @@ def _one_of(choices: tuple[Any, ...], value: Any) -> Any:
     present = [choice for choice in choices if choice is not types.NoneType]
     if value is None and len(present) < len(choices):
         return None
+    if bytes in present:  # which travel as text
+        present = [choice for choice in present if (choice is bytes) == isinstance(value, str)]
     if len(present) == 1:
         return decode_as(present[0], value)
     return decode_as({choice.kind: choice for choice in present}[value["kind"]], value)

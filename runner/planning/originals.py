@@ -19,7 +19,7 @@ def originals_of(folders: Folders, inputs: InputFiles) -> list[Original]:
         *(_original(path, _small_content(path)) for path in folders.user_files()),
         *(
             _original(file.path, _small_content(file.path), file)
-            for file in filter(is_users, (*by_path, *data_files))
+            for file in filter(is_users, (*by_path, *data_files, *inputs.records_named))
         ),
         *(
             _original(file.path, inputs.contents[stored], file)
@@ -27,6 +27,16 @@ def originals_of(folders: Folders, inputs: InputFiles) -> list[Original]:
             if is_users(file)
         ),
     ]
+
+
+def is_unchanged(file: Original) -> bool:
+    """For one that is no source, since those have their headers in place."""
+    path = Path(file.path)
+    try:
+        now = _original(path, _small_content(path))
+    except OSError:
+        return False
+    return (now.size, now.text) == (file.size, file.text)
 
 
 def _small_content(path: Path) -> bytes | None:

@@ -54,7 +54,7 @@ def make_plan(
     return Plan(
         tasks=list(cells.tasks.values()),
         axes=list(dict.fromkeys(axis.key for axis in axes)),
-        inputs=resolver.inputs.contents,
+        inputs=resolver.inputs.stored,
         seed=run.config.seed,
         launcher=run.launcher,
         command=_command_line(overrides, folders, command.is_multirun or (may_sweep and is_sweep)),

@@ -19,6 +19,7 @@ from runner.planning.compose import Composer, Draft, origin_of
 from runner.planning.defaults_lists import Layer
 from runner.planning.interpolation import references
 from runner.planning.loop_keys import LoopKeys, as_option, by_kernel, said_of_own_kernel
+from runner.planning.references import References, Standing
 from runner.protocols.base import Protocol
 from runner.settings.arguments.base import Scope
 from runner.settings.arguments.resolving import resolve_arguments
@@ -41,6 +42,7 @@ class Resolved:
     config: CellConfig
     unused: set[str]  # keys that its kernel has no use for
     variables: Tree  # the user's own keys
+    standing: Standing
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ class Resolver:
     def __init__(self, composer: Composer) -> None:
         self.composer = composer
         self.inputs = InputFiles(composer.notes)
+        self._references = References(composer, self.inputs)
         self._kernels: dict[str, tuple[Tree, set[str]]] = {}
 
     def resolve(self, draft: Draft) -> Resolved:
@@ -89,10 +92,12 @@ class Resolver:
             # The files of a graph's kernels, which were read only now, may refer to more of them.
             tree, variables = self.composer.split_variables(tree, draft.keys)
             config = read(CellConfig, tree)
+            config, standing = self._references.given_to(config, draft, _locator(draft.origin))
             check_config(config)
         except BadKey as error:
             raise error.found_in(draft.origin(error.key)) from None
-        return Resolved(config, {f"kernel.{name}" for name in unused}, draft.variables | variables)
+        unused_keys = {f"kernel.{name}" for name in unused}
+        return Resolved(config, unused_keys, draft.variables | variables, standing)
 
     def _resolved(self, draft: Draft) -> tuple[Tree, set[str]]:
         locate = _locator(draft.origin)

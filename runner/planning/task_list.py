@@ -45,6 +45,7 @@ class TaskList:
             effort["experiment"] = _short(draft.choices.get("experiment"))
             effort["is_optional"] = is_optional
             effort["variables"] = resolved.variables
+            effort |= vars(resolved.standing)
             self.tasks[identity] = Task(identity[0], settings, device, limits=limits, **effort)
 
     def _note_use(self, draft: Draft, ignored: list[str]) -> None:

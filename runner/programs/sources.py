@@ -41,7 +41,7 @@ def with_macros(kernel: Kernel, text: bytes) -> bytes:
 
 def source_of(kernel: Kernel, inputs: StoredFiles) -> Source:
     """For a kernel of the user's that is not compiled."""
-    text = with_macros(kernel, inputs[kernel.source]).decode()
+    text = with_macros(kernel, bytes(inputs[kernel.source])).decode()
     return read(text, PurePath(kernel.source).suffix)
 
 

@@ -62,7 +62,8 @@ def text_to_build(kernel: Kernel, inputs: StoredFiles, helper: Callable[[Role], 
     if isinstance(kernel, Wrapper):
         text = wrapper_source(kernel, inputs)
     else:
-        text = inputs[kernel.source] if kernel.source in inputs else helper(Role(kernel.source))
+        source = kernel.source
+        text = bytes(inputs[source]) if source in inputs else helper(Role(source))
     return with_macros(kernel, text)
 
 

@@ -6,6 +6,7 @@ from dataclasses import MISSING, dataclass, replace
 from runner import strategies
 from runner.errors import BadKey, suggest
 from runner.protocols.base import HOST_COPY_KEYS, LAUNCH_S, Presentation, Protocol, Section, View
+from runner.protocols.sequence_language.finals import with_stated
 from runner.script.buffers import Buffer, Call
 from runner.script.indexed import Formula
 from runner.script.loops import step_at
@@ -48,6 +49,7 @@ class GraphKeys(SharedKeys):
     name: str = key("custom", "A file in `graph/`")
     iterations: int = key(1, "Passes over the nodes in one sample", low=1, high=MAX_STEPS)
     nodes: tuple[Node, ...] = key((), "The kernels, in submission order")
+    expect: dict[str, str] = key(dict, "By buffer, an approved run's output", internal=True)
 
 
 GRAPH = Section("graph", GraphKeys, "For `protocol=graph`", is_group=True)
@@ -133,7 +135,8 @@ class _Launcher:
             for n, (named, implied) in enumerate(waits)
             for other in sorted(named | implied)
         ]
-        return Script(self.buffers, [lane], config.queue.count, dependencies=pairs)
+        finals = with_stated({}, "graph.expect", GRAPH.of(config).expect, config, self.buffers)
+        return Script(self.buffers, [lane], config.queue.count, dependencies=pairs, finals=finals)
 
     def _waits(self, number: int) -> tuple[set[int], set[int]]:
         """The earlier launches that a launch names, and those that its buffers imply."""

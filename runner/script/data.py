@@ -1,6 +1,5 @@
 """What a buffer starts with, and what a kernel should leave in it."""
 
-import io
 import math
 import zlib
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from runner.settings import formulas
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.arguments.data_types import Part
 from runner.settings.arguments.numeric import NumericArgument
+from runner.settings.inputs.arrays import numbers_in
 from runner.settings.inputs.files import STORED_NAME, StoredFiles
 from runner.settings.schema import Kernel
 
@@ -26,6 +26,9 @@ def initial_data(buffer: Buffer, inputs: StoredFiles, draw: int = 0) -> Array:
     argument = buffer.argument
     if buffer.contents is not None:
         return np.frombuffer(buffer.contents, argument.dtype).copy()
+    stored = inputs.get(argument.init or "")
+    if stored and argument.parts[0].lanes != 3:  # which has padding
+        return numbers_in(stored).view(argument.dtype)
     elements = np.zeros(argument.length, argument.dtype)
     for part in argument.parts:
         if formula := argument.init_of(part):
@@ -131,8 +134,9 @@ def _values(
 ) -> Array:
     try:
         with np.errstate(all="ignore"):
-            stored = inputs.get(formula)
-            values = np.load(io.BytesIO(stored)) if stored else formulas.bind(formula, names)()
+            if stored := inputs.get(formula):
+                return shaped(numbers_in(stored), length, part)
+            values = formulas.bind(formula, names)()
             return shaped(values, length, part).astype(part.dtype, order="C")
     except formulas.FAILURES as error:
         problem = f"does not give {length * part.count} numbers: {formulas.explain(error)}"

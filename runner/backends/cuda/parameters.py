@@ -54,7 +54,7 @@ def demands_of(kernel: Kernel, unit: Unit, architecture: str) -> Demands:
 
 def signature_of(kernel: Kernel, inputs: StoredFiles) -> Signature:
     """Of its entry, with no card."""
-    unit = unit_of(kernel, with_macros(kernel, inputs[kernel.source]))
+    unit = unit_of(kernel, with_macros(kernel, bytes(inputs[kernel.source])))
     return Signature(kernel.entry, demands_of(kernel, unit, ANY_CARD).parameters, [])
 
 

@@ -11,12 +11,13 @@ from runner.measuring.host.process import Worker
 from runner.measuring.host.spares import Spares
 from runner.measuring.host.units import Unit
 from runner.measuring.records.requests import Measure, OpenDevice, Reply, Request, Start
+from runner.settings.inputs.arrays import Content
 
 
 class Crew:
     """One worker, or one for each of two paired cells that cannot share it."""
 
-    def __init__(self, inputs: dict[str, bytes], learnt: Learnt, spares: Spares) -> None:
+    def __init__(self, inputs: dict[str, Content], learnt: Learnt, spares: Spares) -> None:
         self._inputs = inputs
         self._learnt = learnt
         self._spares = spares

@@ -19,12 +19,15 @@ from runner.measuring.host.trials import TrialRunner
 from runner.measuring.host.units import Unit
 from runner.measuring.records.jobs import CellOnDevice, Commit, Discard, Entry, Note
 from runner.measuring.records.requests import Reply
+from runner.settings.inputs.arrays import Content
 
 
 class Supervisor:
     """Sees that each unit gets one result, whatever happens to its workers."""
 
-    def __init__(self, inputs: dict[str, bytes], failed: set[CellOnDevice], spares: Spares) -> None:
+    def __init__(
+        self, inputs: dict[str, Content], failed: set[CellOnDevice], spares: Spares
+    ) -> None:
         self.inputs = inputs
         self.failed = failed
         self._spares = spares

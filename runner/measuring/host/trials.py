@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from collections.abc import Mapping
 
 from runner.measuring.host.process import Worker, WorkerLost
 from runner.measuring.host.units import Unit
@@ -10,6 +9,7 @@ from runner.measuring.records.gaps import Gap, Output, Trial
 from runner.measuring.records.measurements import Checks
 from runner.measuring.records.requests import Nudge, OpenDevice, Try
 from runner.planning.cells.identity import canonical, work_settings
+from runner.settings.inputs.files import StoredFiles
 
 # A trial that takes this much longer than the whole loop did has hung.
 SPARE_S, SLOWER = 2, 3
@@ -24,7 +24,7 @@ MASKED = (
 class TrialRunner:
     """Remembers each trial, so that it serves every round, and every way to drive the loop."""
 
-    def __init__(self, inputs: Mapping[str, bytes]) -> None:
+    def __init__(self, inputs: StoredFiles) -> None:
         self.inputs = inputs
         self._outcomes: dict[str, dict[Output, Trial | None]] = {}
 

@@ -54,6 +54,15 @@ class Unit:
         """Equal for units that can share a worker."""
         return canonical([self.device.device_slot, process_key(self.task)])
 
+    def _explained(self, reply: Reply) -> str | None:
+        if reply.status != "wrong_result" or reply.is_overrun or not self.task.approved_run:
+            return reply.reason
+        return (
+            f"{reply.reason}. The reference for {' and '.join(self.task.approved_outputs)} is the "
+            f"approved {self.task.approved_run}. If this is only rounding, raise rtol or atol; if "
+            "the new results are right, approve them with --replace"
+        )
+
     def result(self, reply: Reply, elapsed_ns: int | None = None) -> Result:
         return Result(
             task=self.number,
@@ -61,7 +70,7 @@ class Unit:
             device=self.device,
             finished=time.time(),
             status=reply.status,
-            reason=reply.reason,
+            reason=self._explained(reply),
             measurement=reply.measurement,
             elapsed_ns=elapsed_ns,
         )

@@ -8,6 +8,7 @@ from runner.measuring import wire
 from runner.measuring.records.measurements import Measurement
 from runner.measuring.records.requests import Selection
 from runner.planning.cells.tasks import Task
+from runner.settings.inputs.arrays import Content
 
 Work = dict[int, list[int]]  # for each round, the numbers of the tasks to measure
 CellOnDevice = tuple[str, str]  # a cell's id and a device's slot
@@ -22,7 +23,7 @@ class Job:
     host: str | None  # None where a scheduler picks the node
     seed: int
     tasks: dict[int, Task]  # by their position in the plan
-    inputs: dict[str, bytes]
+    inputs: dict[str, Content]
     work: Work
     done: set[tuple[str, str, int]] = field(default_factory=set)  # cell, slot and round
     failed: set[CellOnDevice] = field(default_factory=set)  # left out of every round

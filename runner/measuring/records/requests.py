@@ -8,6 +8,7 @@ from runner.measuring.records.gaps import Output, Trial
 from runner.measuring.records.measurements import Measurement
 from runner.planning.cells.tasks import Task
 from runner.settings.arguments.base import Signature
+from runner.settings.inputs.arrays import Content
 from runner.settings.keys.trees import Tree
 
 
@@ -51,7 +52,7 @@ class Measure:
     kind: ClassVar[str] = "measure"
     task: Task
     slot: str
-    inputs: dict[str, bytes]  # the files that this worker has not been sent yet
+    inputs: dict[str, Content]  # the files that this worker has not been sent yet
     check_signatures: bool  # which takes a build, and is needed only once
     handshakes: list[Handshake] = field(default_factory=list)  # those of earlier workers
     may_hold: bool = False  # whether it may be only warmed up, to take turns with others later
@@ -93,7 +94,7 @@ class Try:
     kind: ClassVar[str] = "try"
     task: Task
     without: Output | None
-    inputs: dict[str, bytes] = field(default_factory=dict)  # with the first request
+    inputs: dict[str, Content] = field(default_factory=dict)  # with the first request
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,38 @@ class Nudge:
     output: Output
 
 
-Request = Start | ListDevices | OpenDevice | Measure | TakeTurns | Conclude | Describe | Try | Nudge
+@dataclass(frozen=True)
+class SaveOutputs:
+    """Asks for files with what a cell's work leaves, if that is fit to be a reference."""
+
+    kind: ClassVar[str] = "save"
+    settings: Tree
+    inputs: dict[str, Content]
+    buffers: list[str]  # by default all that hold results
+    folder: str
+
+
+Request = (
+    Start
+    | ListDevices
+    | OpenDevice
+    | Measure
+    | TakeTurns
+    | Conclude
+    | Describe
+    | Try
+    | Nudge
+    | SaveOutputs
+)
+
+
+@dataclass(frozen=True)
+class SavedOutputs:
+    """What a worker has written to the folder."""
+
+    dtypes: dict[str, str]  # by the name of a buffer, or of a field of its structs
+    fingerprints: str | None  # as a run stores them
+    left_out: list[str]  # for each buffer that would show no mistake, why
 
 
 @dataclass(frozen=True)
@@ -136,6 +168,7 @@ class Reply:
     hold: Hold | None = None  # in the place of the measurement
     selection: Selection | None = None
     trial: Trial | None = None
+    saved: SavedOutputs | None = None
     signatures: list[Signature] = field(default_factory=list)
     handshakes: list[Handshake] = field(default_factory=list)  # all that the worker knows
     is_tainted: bool = False  # the process should measure nothing more

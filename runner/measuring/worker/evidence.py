@@ -9,6 +9,7 @@ import numpy as np
 from runner.script import data
 from runner.script.buffers import Array
 from runner.script.script import Script
+from runner.settings.inputs.arrays import in_pieces
 
 INFINITIES = {"inf", "INFINITY"}
 
@@ -39,13 +40,14 @@ class Result:
 
     def fault(self, expects_infinity: bool) -> Fault | None:
         values = self.values
-        is_something = values.any()
+        is_something = bool(values.any())
         if values.dtype.kind == "f":
-            finite = np.isfinite(values)
-            if 2 * np.count_nonzero(finite) < values.size:
+            if 2 * np.count_nonzero(np.isfinite(values)) < values.size:
                 return None if expects_infinity else Fault.OVERFLOWED
             least = np.float64(max(self.atol, float(np.finfo(values.dtype).tiny)))
-            is_something = (finite & (np.abs(values) > least)).any()
+            is_something = any(
+                (np.isfinite(p) & (np.abs(p) > least)).any() for p in in_pieces(values)
+            )
         if self.is_meant:
             return None
         if not is_something:
@@ -58,7 +60,9 @@ class Result:
         if before is None or len(values) < 2 or before.shape != values.shape:
             return False
         rtol = self.rtol if values.dtype.kind == "f" else 0
-        return all(np.allclose(values, other, rtol, self.atol) for other in (values[0], before))
+        ends = values[-1], values[0]  # these mostly settle it, and spare a large buffer the rest
+        pairs = ends, (values, values[0]), (values, before)
+        return all(np.allclose(one, other, rtol, self.atol) for one, other in pairs)
 
 
 def fault_in(results: Sequence[Result], expects_infinity: bool) -> Fault | None:

@@ -214,15 +214,22 @@ def run_from_fresh_data(
 ) -> Prediction:
     """Runs one untimed sample, and returns what it should have left."""
     prediction = Prediction(script, workspace.backend.inputs)
+    prediction.ending = run_once(script, workspace, engine_type, prediction.outputs)
+    return prediction
+
+
+def run_once(
+    script: Script, workspace: Workspace, engine_type: type[Engine], outputs: set[str]
+) -> int:
+    """From the initial data, with those outputs poisoned. Returns the ending that it came to."""
     for name in {name for name, _ in state.uses(script)}:
         workspace.reset(name)
-    for name in prediction.outputs:
+    for name in outputs:
         poison(workspace, name)
     layout = lay_out(script)
     (row,) = engine_type(workspace, layout).run(1)
-    prediction.ending = row[layout.columns[ENDING]] if script.has_jumps else 0
     workspace.check_guards()
-    return prediction
+    return int(row[layout.columns[ENDING]]) if script.has_jumps else 0
 
 
 def poison(workspace: Workspace, name: str) -> None:

@@ -20,15 +20,18 @@ from runner.measuring.records.requests import (
     OpenDevice,
     Reply,
     Request,
+    SaveOutputs,
     Selection,
     TakeTurns,
     Try,
 )
 from runner.measuring.worker.measure import Bench
 from runner.measuring.worker.orphans import die_with
+from runner.measuring.worker.outputs import OutputSaver
 from runner.measuring.worker.start_up import measure_start_up
 from runner.measuring.worker.trials import Trials
 from runner.programs.sources import sees_its_groups
+from runner.settings.inputs.arrays import Content
 from runner.settings.keys.reading import read
 from runner.settings.schema import Kernel
 
@@ -37,7 +40,7 @@ class Server:
     """A worker's state between requests."""
 
     def __init__(self) -> None:
-        self.inputs: dict[str, bytes] = {}
+        self.inputs: dict[str, Content] = {}
         self.bench: Bench | None = None
         self.trials: Trials | None = None
 
@@ -53,8 +56,8 @@ class Server:
                 with lasting_imports():
                     driver = backends.load(backend)
                 self.bench = Bench(driver.open(slot, self.inputs))
-            case Describe(backend, slot, kernel, inputs):
-                described = backends.load(backend).describe(slot, read(Kernel, kernel), inputs)
+            case Describe(backend, slot, kernel, sources):
+                described = backends.load(backend).describe(slot, read(Kernel, kernel), sources)
                 return Reply(signatures=described)
             case Measure(task, slot, inputs, check_signatures, handshakes, may_hold):
                 self.inputs |= inputs
@@ -76,6 +79,9 @@ class Server:
                 return self.trials.answer(output)
             case Nudge(output) if self.trials:
                 return self.trials.nudge(output)
+            case SaveOutputs(inputs=inputs, buffers=buffers) if self.bench:
+                self.inputs |= inputs
+                return Reply(saved=OutputSaver(request, self.bench.backend).save(buffers))
         return Reply()
 
     def answer(self, request: Request) -> Reply:

@@ -36,7 +36,7 @@ def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool
     config, engine_type = task.config, ENGINES[task.backend.engines[0]]
     np.random.default_rng()  # NumPy loads this on first use, which is no part of any phase
     if config.kernel.source in inputs:  # nor is leaving out a file's host code, which is kept
-        with_macros(config.kernel, inputs[config.kernel.source])
+        with_macros(config.kernel, bytes(inputs[config.kernel.source]))
     readings = [time.perf_counter_ns()]
     backend_type = backends.load(config.backend)
     backend_type.find_devices()

@@ -9,6 +9,7 @@ from runner.backends.spec import Spec
 from runner.planning.cells.identity import canonical
 from runner.planning.cells.schema import CellConfig
 from runner.protocols.base import Protocol
+from runner.settings.inputs.arrays import Content
 from runner.settings.inputs.files import STORED_NAME, Original, Recipe
 from runner.settings.keys.reading import read
 from runner.settings.keys.trees import Tree
@@ -33,6 +34,9 @@ class Task:
     slice_ms: float = 0.0  # as in the runs that were begun before there was such a key
     limits: dict[str, float] = field(default_factory=dict)  # by the column that they bound
     pairing: str | None = None  # equal for the tasks that must take turns with each other
+    described_in: str | None = None  # the user's file that has its loop, or else its kernel
+    approved_run: str | None = None  # in words, the run that gave these outputs their `expect`
+    approved_outputs: list[str] = field(default_factory=list)
 
     @property
     def config(self) -> CellConfig:
@@ -88,7 +92,7 @@ class Plan:
 
     tasks: list[Task]
     axes: list[str]  # the keys that the command or its experiments set
-    inputs: dict[str, bytes]  # by stored name
+    inputs: dict[str, Content]  # by stored name
     seed: int
     launcher: Launcher
     command: list[str]
@@ -113,6 +117,6 @@ class Plan:
 def _stored_names(value: Any, key: str = "") -> Iterator[str]:
     if isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _stored_names(item, str(name))
+            yield from _stored_names(item, key if key == "expect" else str(name))
     elif key in ("source", "init", "expect") and STORED_NAME.fullmatch(str(value)):
         yield value

@@ -31,7 +31,7 @@ class SequenceKeys(SharedKeys):
     queues: tuple[NamedQueue, ...] = key(
         (), "Queues that have a priority of their own", by_name=True
     )
-    expect: dict[str, str] = key(dict, "By buffer, a formula for what it holds at the end")
+    expect: dict[str, str] = key(dict, "By buffer, a formula or data file for what it ends with")
 
     def instructions(self) -> list[tuple[str, Instruction]]:
         """Each once, with its position. The timed ones come first."""

@@ -14,8 +14,8 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from runner.errors import UsageError
+from runner.measuring.host import delivery
 from runner.measuring.records.jobs import Job
-from runner.measuring.wire import to_line
 from runner.runs.schedule.collector import Collector
 from runner.runs.schedule.ledger import share_out
 from runner.settings.schema import Launcher
@@ -64,15 +64,16 @@ class _Connection:
                 bufsize=0,
                 start_new_session=True,
             )
-        threading.Thread(target=self._send, args=[to_line(job)], daemon=True).start()
+        threading.Thread(target=self._send, args=[job], daemon=True).start()
 
-    def _send(self, line: bytes) -> None:
+    def _send(self, job: Job) -> None:
         """The input then stays open. Its end, even through our death, stops the remote job."""
         assert self._process.stdin
-        rest = memoryview(line)
         with contextlib.suppress(OSError, ValueError):
-            while rest:
-                rest = rest[self._process.stdin.write(rest) :]
+            for piece in delivery.packed(job):
+                rest = memoryview(piece)
+                while rest:
+                    rest = rest[self._process.stdin.write(rest) :]
 
     def has_ended(self) -> bool:
         return self._process.poll() is not None

@@ -202,6 +202,7 @@ SUMMARY = (
     column("limit_median_us", REAL, "The key `limit.median_us`"),
     column("limit_p99_us", REAL, "The key `limit.p99_us`"),
     column("over_limit", FLAG, "Whether a figure is above its limit; null if it has none"),
+    column("approved_run", TEXT, "The approved run that it is held to, with its device"),
     column("pairing", TEXT, "`compare --rerun`: equal for an old cell and its new one"),
     column("rounds", INT, "Rounds measured"),
     column("rounds_missing", INT, "Rounds that `resume` would measure"),

@@ -22,6 +22,7 @@ from runner.planning.cells.schema import EFFORT_KEYS, CellConfig, Limit
 from runner.planning.cells.tasks import Comparison, Plan, Precision, Task
 from runner.runs.store.columns import FORMAT_VERSION
 from runner.runs.store.files import check_format, write_bytes
+from runner.settings.inputs.arrays import content_of
 from runner.settings.inputs.files import stored_name
 from runner.settings.keys.reading import read, to_plain
 from runner.settings.schema import Launcher
@@ -140,7 +141,7 @@ def read_description(path: Path) -> tuple[Plan, RunInfo]:
             raise ValueError("it has no cell")
     for name in sorted({name for task in tasks for name in task.inputs}):
         with _trusting(file := path / "inputs" / name):
-            plan.inputs[name] = file.read_bytes()
+            plan.inputs[name] = content_of(file)
             if stored_name(plan.inputs[name], file.suffix) != name:
                 raise ValueError("it has changed since the run began, and results would be mixed")
     return plan, run

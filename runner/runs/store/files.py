@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from runner.errors import UsageError
 from runner.runs.store.columns import FORMAT_VERSION
 from runner.script.buffers import Array
+from runner.settings.inputs.arrays import Content, pieces_of
 
 DRAFT = ".draft"  # pandas and DuckDB pass over it
 PART_ROWS = 100_000
@@ -91,9 +92,9 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     os.close(folder)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def write_bytes(path: Path, content: Content) -> None:
     with replacing(path) as stream:
-        stream.write(content)
+        stream.writelines(pieces_of(content))
 
 
 def write_tables(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:

@@ -26,6 +26,8 @@ from runner.runs.store.files import Parts, filter_file, write_bytes, write_table
 from runner.runs.store.settings import settings_table, timed_columns
 from runner.runs.store.stored import IN_PARTS, resume_command, sample_times_in
 from runner.runs.store.summary import summary_table
+from runner.settings.inputs.arrays import LargeFile, content_of
+from runner.settings.inputs.files import stored_name
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 
@@ -183,6 +185,14 @@ def _make_folder(plan: Plan) -> Path:
     return path
 
 
+def _use_own_copies(path: Path, plan: Plan) -> None:
+    """Workers map large data from the run's folder, where no edit to the user's file reaches it."""
+    for name, given in plan.inputs.items():
+        plan.inputs[name] = copy = content_of(path / "inputs" / name)
+        if isinstance(given, LargeFile) and stored_name(copy, ".npy") != name:
+            raise UsageError(f"{given.path} changed while it was read. Start a new run.")
+
+
 @contextlib.contextmanager
 def create_folder(plan: Plan) -> Iterator[RunFolder]:
     # Whatever can fail comes before the folder is made.
@@ -195,6 +205,7 @@ def create_folder(plan: Plan) -> Iterator[RunFolder]:
                 remedy = "Choose another folder, or move that away."
             raise UsageError(f"output: {path} already holds a run's {taken[0]}. {remedy}")
         description.write_description(path, plan, run)
+        _use_own_copies(path, plan)
         folder = RunFolder(path, plan, run, settings)
         folder.write_provenance()
         folder.write_summary()

@@ -166,7 +166,8 @@ def _identity(task: Task, launches: int | None = None) -> Values:
         launches = task.protocol.promised_launches(task.config)
     limits = {f"limit_{name}": most for name, most in task.limits.items()}
     identity = {"cell_id": task.cell_id, "settings": canonical(task.settings)}
-    return identity | {"launches_per_wait": launches, "pairing": task.pairing, **limits}
+    run = {"approved_run": task.approved_run}
+    return identity | {"launches_per_wait": launches, "pairing": task.pairing, **run, **limits}
 
 
 def _unmeasured_rows(

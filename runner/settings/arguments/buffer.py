@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
 
 from runner.errors import BadKey
 from runner.settings import formulas
-from runner.settings.arguments.base import ByReference, Passing, Scope
-from runner.settings.arguments.data_types import Part
+from runner.settings.arguments.base import Argument, ByReference, Passing, Scope
+from runner.settings.arguments.data_types import Member, Part
 from runner.settings.arguments.numeric import ArrayArgument
 from runner.settings.formulas.c_types import TYPES
 from runner.settings.inputs import data_files
@@ -48,6 +49,10 @@ class BufferArgument(ArrayArgument):
     def expect_of(self, part: Part) -> str | None:
         return (part.member or self).expect
 
+    def expecting(self, expects: Mapping[str, str | None]) -> Self:
+        """With these in the place of its own, for those of its parts that they name."""
+        return _expecting(self, self.name, expects)
+
     def tolerances(self, part: Part) -> tuple[float, float]:
         """Relative and absolute."""
         rtol, atol = (part.member or self).rtol, (part.member or self).atol
@@ -66,6 +71,20 @@ class BufferArgument(ArrayArgument):
 
     def passing(self) -> Passing:
         return ByReference()
+
+
+Described = TypeVar("Described", bound=BufferArgument | Member)
+
+
+def _expecting(described: Described, name: str, expects: Mapping[str, str | None]) -> Described:
+    fields = tuple(_expecting(m, f"{name}.{m.name}", expects) for m in described.fields)
+    return replace(described, fields=fields, expect=expects.get(name, described.expect))
+
+
+def all_expecting(
+    arguments: Iterable[Argument], expects: Mapping[str, str | None]
+) -> tuple[Argument, ...]:
+    return tuple(a.expecting(expects) if isinstance(a, BufferArgument) else a for a in arguments)
 
 
 class _Data:

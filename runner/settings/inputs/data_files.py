@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from runner.errors import BadKey
+from runner.settings.inputs.arrays import LARGE_BYTES, mapped
 from runner.settings.keys.numerals import to_number
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": None}
@@ -45,12 +46,18 @@ def read_list(items: list[Any], dtype: str, key: str) -> NDArray[Any]:
     return np.array(numbers).astype(_exact_type(dtype))
 
 
+def is_mapped(path: Path) -> bool:
+    return path.suffix.lower() not in DELIMITERS and path.stat().st_size > LARGE_BYTES
+
+
 def read_data(path: Path, dtype: str, key: str) -> NDArray[Any]:
     """The numbers in the shape that the file gives them, not yet of the buffer's type."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise BadKey(key, f"{path} is of no known format. Save it as {', '.join(SUFFIXES)}.")
     try:
+        if is_mapped(path):
+            return mapped(path, dtype)
         if suffix == ".npy":
             with path.open("rb") as stream:
                 return np.lib.format.read_array(stream)

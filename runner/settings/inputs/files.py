@@ -1,7 +1,6 @@
 """Kernel sources and data files, named by their hash, so that they can travel with the cells."""
 
 import hashlib
-import io
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from runner.errors import BadKey
 from runner.kernel_source.words import without_comments
-from runner.settings.inputs.data_files import read_data
+from runner.settings.inputs.arrays import Content, LargeFile, in_pieces, pieces_of, stored_form
+from runner.settings.inputs.data_files import is_mapped, read_data
 from runner.settings.inputs.sources import MAX_INPUT_BYTES, SourceReader, pasted
 
+MAX_DATA_BYTES, MOST_HEADER_BYTES = 2**31, 4096
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
 CUDAS_SUFFIXES = (".cu", ".ptx")
 SYCLS_SUFFIX = ".cpp"
@@ -23,8 +25,11 @@ USES_SYCL = re.compile(r"\bsycl\s*::|\bsycl\.hpp\b|\bSYCL_EXT_ONEAPI_")
 STORED_NAME = re.compile(r"\b[0-9a-f]{32}\.(?:cl|cpp|cu|ptx|spv|npy)\b")
 
 
-def stored_name(content: bytes, suffix: str) -> str:
-    return hashlib.sha256(content).hexdigest()[:32] + suffix
+def stored_name(content: Content, suffix: str) -> str:
+    digest = hashlib.sha256()
+    for piece in pieces_of(content):
+        digest.update(piece)
+    return digest.hexdigest()[:32] + suffix
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,7 @@ class Recipe:
 
 
 Locate = Callable[[str, str], Located]  # a key's path, from the folder of the file that set the key
-StoredFiles = Mapping[str, bytes]  # contents by stored name
+StoredFiles = Mapping[str, Content]  # contents by stored name
 
 
 @dataclass(frozen=True)
@@ -73,12 +78,18 @@ class InputFiles:
 
     def __init__(self, notes: set[str]) -> None:
         self.contents: dict[str, bytes] = {}
+        self.large: dict[str, LargeFile] = {}
         # Both are sets that keep their order, of files with their stored names.
         self.sources_named: dict[tuple[Located, str], None] = {}
         self.data_named: dict[tuple[Located, str], None] = {}
+        self.records_named: dict[Located, None] = {}  # which say what some of those are
         self._notes = notes
         self._sources: dict[str, str] = {}
         self._data: dict[tuple[Path, str], Data] = {}
+
+    @property
+    def stored(self) -> dict[str, Content]:
+        return {**self.contents, **self.large}
 
     def _add(self, content: bytes, suffix: str) -> str:
         name = stored_name(content, suffix)
@@ -97,7 +108,10 @@ class InputFiles:
         headers = {name: text for name, text in defines.items() if text.startswith(('"', "<"))}
         known = repr((file.path, folders, headers, header))
         if known not in self._sources:
-            _check_file(file, key)
+            if _size_of(file, key) > MAX_INPUT_BYTES:
+                raise BadKey(
+                    key, f"{file.path} is past the limit of 64 MiB. Keep data in a buffer."
+                )
             if (suffix := file.path.suffix.lower()) == ".spv":
                 self._sources[known] = self._add(_read_spirv(file.path, key), ".spv")
             else:
@@ -117,16 +131,31 @@ class InputFiles:
 
     def add_data_file(self, file: Located, dtype: str, key: str) -> Data:
         if (file.path, dtype) not in self._data:
-            _check_file(file, key)
-            values = read_data(file.path, dtype, key)
-            self._data[file.path, dtype] = self.add_data(values, dtype, key, str(file.path))
+            self._data[file.path, dtype] = self._read_data_file(file, dtype, key)
         self.data_named[file, self._data[file.path, dtype].name] = None
         return self._data[file.path, dtype]
 
-    def add_data(self, values: Any, dtype: str, key: str, what: str = "the list") -> Data:
-        given = np.ravel(values)
-        if given.size == 0 or given.dtype.kind not in "biuf":
-            raise BadKey(key, f"{what} does not hold {dtype} numbers. Fill it with only those.")
+    def _read_data_file(self, file: Located, dtype: str, key: str) -> Data:
+        path = file.path
+        if _size_of(file, key) > MAX_DATA_BYTES + MOST_HEADER_BYTES:
+            raise BadKey(key, f"{path} is past the limit of 2 GiB. Use a formula for larger data.")
+        values = read_data(path, dtype, key)
+        if not is_mapped(path):
+            return self.add_data(values, dtype, key, str(path))
+        _check_numbers(values, dtype, key, str(path))
+        large = LargeFile(str(path.absolute()), dtype)
+        self.large[name := stored_name(large, ".npy")] = large
+        return Data(name, values.shape)
+
+    def add_data(self, values: NDArray[Any], dtype: str, key: str, what: str = "the list") -> Data:
+        _check_numbers(values, dtype, key, what)
+        return Data(self._add(b"".join(stored_form(values, dtype)), ".npy"), values.shape)
+
+
+def _check_numbers(values: NDArray[Any], dtype: str, key: str, what: str) -> None:
+    if values.size == 0 or values.dtype.kind not in "biuf":
+        raise BadKey(key, f"{what} does not hold {dtype} numbers. Fill it with only those.")
+    for given in in_pieces(values) if values.dtype != dtype else ():
         with np.errstate(all="ignore"):
             array = given.astype(dtype)
         is_real = array.dtype.kind == "f"
@@ -134,9 +163,6 @@ class InputFiles:
         if changed.any():
             problem = f"{what} holds {given[changed.argmax()]}, which is no {dtype}"
             raise BadKey(key, f"{problem}. Change the data or the type.")
-        stream = io.BytesIO()
-        np.save(stream, array)
-        return Data(self._add(stream.getvalue(), ".npy"), np.shape(values))
 
 
 def _language(suffix: str, text: str) -> str:
@@ -157,15 +183,15 @@ def _unfound_note(source: Path, name: str) -> str:
     return f"{source} includes {name}, which {problem} and is not stored with the run. {remedy}"
 
 
-def _check_file(file: Located, key: str) -> None:
+def _size_of(file: Located, key: str) -> int:
+    """Refuses a file that cannot be read."""
     path = file.path
     try:
         if not path.is_file():
             start = "the YAML file that names it" if file.named_in else "the working folder"
             raise BadKey(key, f"there is no file {path}. Give its path from {start}.")
-        if path.stat().st_size > MAX_INPUT_BYTES:
-            raise BadKey(key, f"{path} is past the limit of 64 MiB. Use a formula for large data.")
         path.open("rb").close()
+        return path.stat().st_size
     except OSError as error:
         raise BadKey(key, f"cannot open {path} ({error.strerror}). Check it.") from None
 
