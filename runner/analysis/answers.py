@@ -10,6 +10,7 @@ from itertools import islice
 
 from runner.analysis import (
     advice,
+    allocations,
     apis,
     cliffs,
     commands,
@@ -56,6 +57,10 @@ def _cliffs(narrator: Narrator) -> Answer:
 
 def _two_copies(narrator: Narrator) -> Answer:
     return Answer(list(islice(commands.two_copies(narrator), MOST_SENTENCES)), [])
+
+
+def _allocations(narrator: Narrator) -> Answer:
+    return Answer(list(islice(allocations.allocations(narrator), MOST_SENTENCES)), [])
 
 
 def _best_way(narrator: Narrator) -> Answer:
@@ -159,8 +164,8 @@ def _time_taken(narrator: Narrator) -> Answer:
 
 # Each takes the cells that those before it have left, so the more specific come first.
 QUESTIONS: tuple[Callable[[Narrator], Answer], ...] = (
-    *(_cliffs, _two_copies, _best_way, _round_trip, _overlap, _start_up, _map_or_copy, _submission),
-    *(_devices, _apis, _cost_of_a_setting, _fastest, _time_taken),
+    *(_cliffs, _two_copies, _allocations, _best_way, _round_trip, _overlap, _start_up),
+    *(_map_or_copy, _submission, _devices, _apis, _cost_of_a_setting, _fastest, _time_taken),
 )
 
 

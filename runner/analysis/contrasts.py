@@ -17,16 +17,17 @@ PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
 LOOPS = tuple(section.key for section in SECTIONS if section.is_group)  # which users name
 SIZES = ("kernel_global_size", "kernel_local_size", "work_items")
+SHARED_ITEMS = tuple(f"{loop}_items" for loop in LOOPS)  # which become the kernel's
 MANY_SETTINGS = 5
 # Settings that need no mention at these values.
 SWITCHES: dict[str, Any] = {"idle_us": 0, "queue_profiling": False, "sync_sleep_us": 0}
 SWITCHES |= {"threads": 1, "load": "none", "host_offset": 0, "access_flags": False}
-SWITCHES |= {"host_memory": "pageable", "resident_holdoff": HOLDOFF}
+SWITCHES |= {"host_memory": "pageable", "resident_holdoff": HOLDOFF, "cache": "warm"}
 # Settings that come, go or change with another.
 FOLLOWERS = {
     "sync": ("sync_window",),
     "idle_us": ("idle_mode",),
-    "kernel_items": ("kernel_global_size", "work_items"),
+    "kernel_items": ("kernel_global_size", "work_items", *SHARED_ITEMS),
     "kernel_global_size": ("work_items",),
     "kernel": (*DERIVED, "kernel_options", "kernel_defines_CORDIC"),
 }
@@ -39,7 +40,9 @@ def varying(results: Results, rows: Sequence[Row]) -> list[str]:
     everything = distinct(rows, names)
     # A global size that is rounded up follows the local size, so that is the last to go.
     for name in sorted(names, key=lambda name: name != "kernel_local_size")[::-1]:
-        is_minor = name in DERIVED or (len(values[name] - {None}) == 1 and name not in LOOPS)
+        is_minor = name in (*DERIVED, *SHARED_ITEMS) or (
+            len(values[name] - {None}) == 1 and name not in LOOPS
+        )
         fewer = [other for other in names if other != name]
         if is_minor and distinct(rows, fewer) == everything:
             names = fewer

@@ -17,6 +17,7 @@ SUBJECTS: dict[str, tuple[object, str]] = {
     "engine": ("native", "Python"),
     "threads": (1, "Against one thread, a launch from {} threads"),
     "load": ("none", "A sample beside load={}"),
+    "cache": ("warm", "A sample with a {} cache"),
     "host_memory": ("pageable", "A sample with {} host memory"),
     "host_offset": (0, "A sample whose host memory starts at byte {} of a page"),
     "sync_wait": ("spin", "A sample with sync.wait={}"),

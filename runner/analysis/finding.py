@@ -41,6 +41,7 @@ class Tag(Enum):
     TIMELINE = auto()
     ROUND_TRIP = auto()
     START_UP = auto()
+    ALLOCATION = auto()
     LONGEST_COMMAND = auto()
     DEVICE_IDLE = auto()
     COPY_OVERLAP = auto()  # with kernels

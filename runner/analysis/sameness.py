@@ -86,7 +86,7 @@ def _jobs(footprints: Mapping[MeasuredRow, Footprint]) -> Iterable[list[Measured
 
     def outline(row: MeasuredRow) -> object:
         counts = sorted(product.count for product in footprints[row].products)
-        return row.protocol, row.idle_us or 0, row.kernel_loops, *counts
+        return row.protocol, row.idle_us or 0, row.cache == "cold", row.kernel_loops, *counts
 
     for rows in grouped(footprints, outline).values():
         jobs: list[list[list[MeasuredRow]]] = []

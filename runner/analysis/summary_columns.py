@@ -27,6 +27,7 @@ class SummaryColumns:
     why_replies_alike: str | None
     foreknowledge: str | None
     allocation: str | None
+    cache_bytes: int | None
     build_options: str | None
     can_overlap: bool | None
     median_us: float | None

@@ -95,7 +95,7 @@ def _origin(row: MeasuredRow, folder: Path) -> Origin:
     ]
     env = {name: value for name, value in task.env.items() if f"env.{name}" not in secrets}
     measured = row.allocation or "", bool(row.replies_differ), row.launches_per_wait
-    return Origin(task, plan.inputs, device, *measured, env, description)
+    return Origin(task, plan.inputs, device, *measured, env, description, row.cache_bytes or 0)
 
 
 def _save(program: Program, folder: Path) -> None:

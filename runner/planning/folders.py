@@ -109,7 +109,11 @@ class Folders:
         if stem in self.options(key):
             return f"an option has no ending. Write {key}={stem}."
         if suffix and os.path.exists(os.path.expanduser(option)) and suffix != ".yaml":
-            remedy = f"Draft one with `launchlab new {option}`" if suffix == ".cl" else "Rename it"
+            remedy = (
+                f"Draft one with `launchlab new {option}`"
+                if suffix in (".cl", ".cu")
+                else "Rename it"
+            )
             return f"takes a file that ends in .yaml, and not {option}. {remedy}."
         return f"there is no file {option}. Give its path from the working folder."
 

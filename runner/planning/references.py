@@ -16,8 +16,10 @@ from runner.planning.cells.schema import CellConfig
 from runner.planning.compose import Composer, Draft
 from runner.protocols import PROTOCOLS
 from runner.protocols.sequence_language.finals import parts_by_name
+from runner.protocols.sequence_language.instructions import BEFORE, Instruction, key_of, refuse
 from runner.protocols.sequence_language.keys import SequenceKeys
-from runner.protocols.sequence_language.translation import translate
+from runner.protocols.sequence_language.translation import buffers_of_loop
+from runner.script.buffers import Buffer
 from runner.settings.arguments.buffer import all_expecting
 from runner.settings.inputs import data_files
 from runner.settings.inputs.files import STORED_NAME, InputFiles, Locate, Located
@@ -62,15 +64,22 @@ class References:
         return with_expects(config, expects), Standing(str(file), origin, list(expects))
 
     def _with_data_files(self, config: CellConfig, locate: Locate) -> CellConfig:
-        """A sequence's `expect` takes its buffer's type, which only the steps tell."""
+        """A sequence's `data` and `expect` take their buffers' types, which only the steps tell."""
         sequence = _loop_of(config)
         if not isinstance(sequence, SequenceKeys):
             return config
+        if any(_names_a_file(given) for _, given in sequence.instructions()):
+            store = functools.partial(
+                self._with_rows, buffers=buffers_of_loop(config, sequence), locate=locate
+            )
+            steps, before = store(sequence.steps, ""), store(sequence.before, BEFORE)
+            sequence = replace(sequence, steps=steps, before=before)
+            config = _with_loop(config, sequence)
         given = sequence.expect.items()
         files = {name: text for name, text in given if text.lower().endswith(data_files.SUFFIXES)}
         if not files:
             return config
-        parts = parts_by_name(translate(config, replace(sequence, expect={})).buffers)
+        parts = parts_by_name(buffers_of_loop(config, sequence))
         stored = {}
         for name in (name for name in files if name in parts):  # the checks refuse any other
             (buffer, part), key = parts[name], f"sequence.expect.{name}"
@@ -81,6 +90,30 @@ class References:
                 raise BadKey(key, f"{problem}. Check the file and the buffer's length.")
             stored[name] = data.name
         return with_expects(config, stored)
+
+    def _with_rows(
+        self,
+        steps: tuple[Instruction, ...],
+        parent: str,
+        buffers: Mapping[str, Buffer],
+        locate: Locate,
+    ) -> tuple[Instruction, ...]:
+        """With the file of each write's `data` stored. The checks refuse an unknown buffer."""
+        stored = []
+        for number, given in enumerate(steps, 1):
+            position = f"{parent}{number}"
+            step = replace(
+                given, steps=self._with_rows(given.steps, f"{position}.", buffers, locate)
+            )
+            if _names_a_file(given) and (buffer := buffers.get(given.what or "")):
+                dtype, key = buffer.argument.parts[0].dtype.name, key_of(position)
+                try:
+                    data = self._inputs.add_data_file(locate(key, given.data or ""), dtype, key)
+                except BadKey as error:
+                    raise refuse(position, f"data: {error.problem}") from None
+                step = replace(step, data=data.name, data_shape=data.shape)
+            stored.append(step)
+        return tuple(stored)
 
     def _describing(self, config: CellConfig, draft: Draft) -> Path | None:
         """The user's file that has the cell's loop, or else its kernel."""
@@ -117,6 +150,10 @@ class References:
         return data.name
 
 
+def _names_a_file(given: Instruction) -> bool:
+    return bool(given.data) and data_files.names_a_file(given.data)
+
+
 def _beside(file: Path, path: Path) -> Located:
     return Located(path, file, str(path.relative_to(file.parent)))
 
@@ -139,6 +176,10 @@ def _loop_of(config: CellConfig) -> Any:
     return key and getattr(config, key)
 
 
+def _with_loop(config: CellConfig, loop: Any) -> CellConfig:
+    return replace(config, **{loop_key(config) or "": loop})
+
+
 def _stated(config: CellConfig) -> set[str]:
     """The outputs that have an `expect`."""
     buffers, named = config.kernel.buffers, set[str]()
@@ -151,9 +192,8 @@ def with_expects(config: CellConfig, expects: Mapping[str, str | None]) -> CellC
     """For the cell's loop, or else its kernel. None takes an `expect` away."""
     if not expects:
         return config
-    if key := loop_key(config):
-        loop = _loop_of(config)
+    if loop := _loop_of(config):
         stated = {name: text for name, text in (loop.expect | expects).items() if text}
-        return replace(config, **{key: replace(loop, expect=stated)})
+        return _with_loop(config, replace(loop, expect=stated))
     arguments = all_expecting(config.kernel.args, expects)
     return replace(config, kernel=replace(config.kernel, args=arguments))

@@ -127,6 +127,10 @@ class Protocol:
         """With `times_start_up`: whether the process finds its program in the build caches."""
         return False
 
+    def needs_own_process(self, settings: Tree) -> bool:
+        """Whether what other cells leave in a driver would change its figures."""
+        return self.times_start_up
+
     def sample_seconds(self, settings: Tree) -> float:
         """Roughly a sample's length, with kernels that take no time and no pauses."""
         return LAUNCH_S

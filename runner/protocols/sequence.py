@@ -84,6 +84,10 @@ class Sequence(Protocol):
             parts |= ALLOCATION_PARTS[verb]
         return parts
 
+    def needs_own_process(self, settings: Tree) -> bool:
+        sequence = settings["sequence"]
+        return any(_values_of("alloc", [*sequence["steps"], *sequence.get("before", [])]))
+
     def amount_of_work(self, settings: Tree) -> object:
         sequence = settings["sequence"]
         lengths = [buffer["length"] for buffer in sequence.get("buffers", [])]
@@ -118,7 +122,7 @@ def _amounts(steps: list[Tree], repeats: tuple[str, ...]) -> Iterator[str]:
     for step in steps:
         yield from _amounts(step.get("steps", []), (*repeats, step.get("what", "")))
         if step["do"] in MOVING:
-            yield str((repeats, step.get("length")))
+            yield str((repeats, step.get("length"), *filter(None, [step.get("rows")])))
         elif step.keys() & {"args", "global_size"}:
             yield str((repeats, sorted(step.get("args", {}).values()), step.get("global_size")))
 

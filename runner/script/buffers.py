@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from runner.script.indexed import Formula
+from runner.script.indexed import Formula, Indices
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.schema import Kernel
 
@@ -66,6 +66,7 @@ class Buffer:
     host_memory: str = "pageable"  # these two are for its outgoing and incoming copies
     host_offset: int = 0
     contents: bytes | None = None  # in the place of the argument's initial data
+    passes: tuple[Indices, ...] = ()  # if its `init` gives a row for each of these, in turn
     life: Life = Life.LASTING
     freed_in_use: str | None = None  # the position of a Free that does not follow a wait
 

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ def initial_data(buffer: Buffer, inputs: StoredFiles, draw: int = 0) -> Array:
     argument = buffer.argument
     if buffer.contents is not None:
         return np.frombuffer(buffer.contents, argument.dtype).copy()
+    if buffer.passes:
+        return _row_by_row(buffer, inputs)
     stored = inputs.get(argument.init or "")
     if stored and argument.parts[0].lanes != 3:  # which has padding
         return numbers_in(stored).view(argument.dtype)
@@ -37,6 +40,16 @@ def initial_data(buffer: Buffer, inputs: StoredFiles, draw: int = 0) -> Array:
                 formula, argument, part, names, argument.length, inputs
             )
     return elements
+
+
+def _row_by_row(buffer: Buffer, inputs: StoredFiles) -> Array:
+    whole = np.zeros(buffer.argument.length, buffer.dtype)
+    rows = whole.reshape(len(buffer.passes), -1)
+    argument = replace(buffer.argument, name="data", length=rows.shape[1])
+    for number, indices in enumerate(buffer.passes):
+        one = Buffer(argument, buffer.memory, numbers={**buffer.numbers, **indices})
+        rows[number] = initial_data(one, inputs, draw=number)
+    return whole
 
 
 def checked_positions(argument: BufferArgument) -> Array | None:

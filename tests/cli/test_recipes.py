@@ -42,10 +42,18 @@ SHOWS = {
     "non-blocking": "submitted",
     "Two threads": "a launch from 2 threads",
     "something else runs": "beside load=",
+    "allocating": "The call to allocate",
+    "My solver": r"read sums \(step 4.2\)",
+    "warm cache": "A sample with a cold cache",
+    "high-priority": "urgent",
+    "host tasks": "no_host_tasks",
+    "USE_HOST_PTR": "starts at byte 4 of a page",
+    "rectangular": "tile_by_rows",
+    "prefetching": "prefetched",
     "vector width": "Each amount of work has its own best",
 }
 NEED_TWO_ROUNDS = ("profiling itself", "Python", "variable", "upgrade", "threads", "else runs")
-NEED_TWO_ROUNDS += ("fill command",)
+NEED_TWO_ROUNDS += ("fill command", "allocating", "warm cache", "USE_HOST_PTR", "rectangular")
 
 
 def test_every_recipe_is_run():

@@ -24,6 +24,7 @@ SEEDS = range(8)
 LOOPS = "protocol=sequence kernel=k sequence=" + ",".join(f"s{seed}" for seed in SEEDS)
 FEW = "protocol=sequence kernel=k sequence=s1,s2,work"
 HOSTS = "protocol=sequence kernel=k sequence=computing,settling,rectangles,tiles,tasks,prepared"
+HOSTS += ",feeding"
 ON_A_CARD = [
     "protocol=sequence kernel=k sequence=allocating memory=device,pool,shared",
     "protocol=sequence kernel=k sequence=prefetching memory=shared",

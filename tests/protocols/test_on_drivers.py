@@ -94,7 +94,7 @@ def test_transfer(tmp_path, driver):
     words = (
         "transfer.bytes=4,70000",
         "transfer.direction=glob(*)",
-        "memory=glob(*,exclude=[usm_*,accessor])",
+        "memory=glob(*,exclude=[usm_*,accessor,pool])",
         "access=glob(*)",
     )
     summary = measure(tmp_path, *driver, BOTH, "protocol=transfer", *words)

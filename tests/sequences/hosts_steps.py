@@ -1,7 +1,10 @@
 """Loops with each step in which the host has more to do than to enqueue and to wait."""
 
+import numpy as np
+
 from tests.support import own_kernel
 
+FRAMES = np.arange(6 * 64).reshape(6, 64) % 97
 SOURCE = """
     typedef struct { int shift; float factor; } rule;
     kernel void k(float gain, rule how, global const float *x, global float *y) {
@@ -78,6 +81,22 @@ LOOPS = {
               - launch
           - {read: y, length: 3, rows: 4, pitch: 16, to_pitch: 3}
         """,
+    "feeding": """
+        buffers: {log: {type: float, length: 384}}
+        steps:
+          - repeat: 2
+            index: t
+            steps:
+              - repeat: 3
+                index: u
+                steps:
+                  - {write: x, data: frames.npy}
+                  - {write: x, offset: 8 * u, length: 4, data: i + 10 * t + random}
+                  - launch
+                  - {copy: y, to: log, to_offset: 64 * (3 * t + u)}
+                  - finish
+          - read: log
+        """,
     "prefetching": "steps: [write: x, prefetch: x, launch, read: y]",
     "tasks": """
         steps:
@@ -95,4 +114,6 @@ LOOPS = {
 
 def loops(tmp_path, *names, **others):
     chosen = {name: LOOPS[name] for name in names} | others
-    return own_kernel(tmp_path, SOURCE, DESCRIPTION, **chosen)
+    words = own_kernel(tmp_path, SOURCE, DESCRIPTION, **chosen)
+    np.save(words[1] / "sequence" / "frames.npy", FRAMES)
+    return words

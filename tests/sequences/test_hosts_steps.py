@@ -1,23 +1,31 @@
 """`compute`, allocations, rectangles, prefetches, host tasks, priorities and untimed steps."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from runner.analysis.finding import Tag
+from runner.analysis.findings import findings
+from runner.analysis.results import Results
 from runner.backends.cache_sizes import hosts_cache_bytes
 from runner.errors import Unsupported
+from runner.measuring.host.units import process_key
+from runner.measuring.worker.simulation import Simulation
 from runner.script.layout import lay_out
 from runner.script.paths import rows_touched
 from runner.script.steps import Fill, Launch, Mark
 from runner.settings.schema import Queue
 from tests.export.test_programs import assert_each_runs, cases
-from tests.sequences.hosts_steps import LOOPS, SOURCE, loops
+from tests.sequences.hosts_steps import FRAMES, LOOPS, SOURCE, loops
 from tests.support import (
     assert_verified,
     measure,
+    patched,
+    plan,
     refusal,
     script,
     table_of,
@@ -25,6 +33,7 @@ from tests.support import (
 )
 
 ON_ANY_MEMORY = [name for name in LOOPS if name != "prefetching"]
+FED = "{write: x, data: random}"
 BEYOND_DPCTL = "sequence in ('fields', 'rectangles', 'tasks') and engine == 'python'"
 NOT_IN_SYCL = f"backend == 'sycl' and (sequence == 'tiles' or {BEYOND_DPCTL})"
 
@@ -85,14 +94,19 @@ def test_a_prefetch_keeps_its_place_under_each_access(tmp_path, driver):
 def test_strategies_keep_each_steps_meaning(tmp_path, device):
     ways = "{sync:poll},{access:direct},{queue.profiling:true}"
     ways += ",{dispatch:[recorded,fused,gated,resident]}"
-    names = "computing", "settling", "allocating", "tiles", "tasks", "prepared"
+    names = "computing", "settling", "allocating", "tiles", "tasks", "prepared", "feeding"
     summary = measure(tmp_path, *loops(tmp_path, *names), *device, f"sweep.cases=[{ways}]")
     refused = summary[summary.status != "ok"]
     assert set(refused.status) == {"unsupported"}, refused.reason.tolist()
     assert refused.reason.str.contains(r"step \d|allocates").all()
     ok = assert_verified(summary[summary.status == "ok"])
     assert len(ok.query("sync == 'poll'")) == len(ok.query("queue_profiling")) == len(names)
-    assert set(ok.query("dispatch == 'recorded'").sequence) == {"settling", "tiles", "tasks"}
+    assert set(ok.query("dispatch == 'recorded'").sequence) == {
+        "settling",
+        "tiles",
+        "tasks",
+        "feeding",
+    }
 
 
 @pytest.mark.parametrize(
@@ -182,6 +196,22 @@ def test_the_shipped_solver(tmp_path, device):
         ("[{read: y, rows: 9, length: 4, pitch: 8}]", "rows: reach element 67 of y"),
         ("[{read: y, rows: 2, length: 4, pitch: 3}]", "pitch: is 3. Give a whole number from 4"),
         ("[{copy: y, to: y, to_offset: 2, rows: 2, length: 4, pitch: 8}, finish]", "overlaps"),
+        ("[{repeat: 7, steps: [{write: x, data: frames.npy}]}, finish]", "6 rows, and there are 7"),
+        (
+            "[{write: x, length: 32, data: frames.npy}, finish]",
+            "6 × 64 numbers, and a pass writes 32",
+        ),
+        ("[{write: x, data: gone.npy}, finish]", "step 1: data: there is no file"),
+        ("[{write: x, data: y + 1}, finish]", "data: y in 'y \\+ 1' is unknown"),
+        (
+            "[{repeat: 2, index: t, steps: [{write: x, length: t + 1, data: 1}]}]",
+            "the same `length`",
+        ),
+        (
+            f"[{{repeat: 3, index: t, steps: [{{repeat: t + 1, steps: [{FED}]}}]}}]",
+            "counts have no",
+        ),
+        (f"[{{repeat: 9999, steps: [{FED}]}}]\nitems: 99999", "past the limit of 2 GiB"),
         ("[{prefetch: y, to: x}, finish]", "`device` or to `host`"),
         ("[host_task: 1e7, finish]", "up to 1e6"),
         (
@@ -196,6 +226,50 @@ def test_the_shipped_solver(tmp_path, device):
 )
 def test_what_cannot_run_is_refused(tmp_path, steps, problem):
     assert re.search(problem, refusal(*loops(tmp_path, bad=f"steps: {steps}")))
+
+
+def test_each_pass_sends_its_own_row(tmp_path):
+    words = loops(tmp_path, "feeding")
+    log = Simulation(script(*words), plan(*words[2:], folder=words[1]).inputs).fetched["log"]
+    sent = (log.data.view(np.float32).reshape(6, 64) - 1) / 2
+    assert np.array_equal(sent[:, 24:], FRAMES[:, 24:])
+    patches = np.array([sent[row, 8 * (row % 3) :][:4] for row in range(6)])
+    assert np.array_equal(patches // 1, np.arange(4) + 10 * (np.arange(6)[:, None] // 3))
+    assert len(np.unique((patches % 1).round(4))) > 20
+
+
+def test_a_host_pointer_can_start_anywhere(tmp_path, device):
+    words = "memory=host_ptr", "host_offset=0,4", "protocol=launch,transfer"
+    assert len(assert_verified(measure(tmp_path, *device, *words))) == 4
+    assert len(plan("memory=device", "host_offset=0,4").tasks) == 1
+
+
+SEES_THE_POINTER = """
+    import pyopencl
+    make = pyopencl.Buffer
+    def watched(*arguments, hostbuf=None):
+        if hostbuf is not None:
+            print(hostbuf.ctypes.data % 4096, file=open({log!r}, "a"))
+        return make(*arguments, hostbuf=hostbuf)
+    pyopencl.Buffer = watched
+    """
+
+
+def test_a_host_pointer_starts_at_its_offset(tmp_path, intel):
+    watching = patched(tmp_path, SEES_THE_POINTER.format(log=str(log := tmp_path / "log")))
+    assert_verified(measure(tmp_path, *intel, watching, "memory=host_ptr", "host_offset=12"))
+    assert set(log.read_text().split()) == {"12"}
+
+
+def test_the_first_allocation_is_told_beside_the_later_ones(tmp_path, intel):
+    loop = "--config-dir", "examples", "protocol=sequence", "kernel=stage"
+    summary = measure(tmp_path, *loop, "sequence=allocating,allocated_once", *intel, "rounds=2")
+    told = findings(Results([Path(summary.attrs["folder"])]))
+    assert Tag.NOT_RANKED not in [finding.tag for finding in told]
+    (allocation,) = (finding for finding in told if finding.tag == Tag.ALLOCATION)
+    assert allocation.figures["first_alloc_us"] == summary.first_alloc_us[0]
+    tasks = plan(*loop[2:], "sequence=allocating", "kernel.items=8,16", folder="examples").tasks
+    assert len(set(map(process_key, tasks))) == 2
 
 
 def test_the_order_of_a_compute_is_part_of_a_cell(tmp_path):

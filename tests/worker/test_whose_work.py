@@ -75,7 +75,7 @@ def test_used_up_data_is_warned_of_until_it_is_reset(tmp_path, driver, own):
     table = result_tables(results_of(summary))[0]
     assert {row[table.header.index("verified")] for row in table.rows} == {"partly"}
     assert [row[table.header.index("to best")] for row in table.rows][:2] == ["", ""]
-    assert table.notes[0].text.endswith("what once leaves in out.")
+    assert table.notes[0].text.endswith("in out. Write one, or use `launchlab approve`.")
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,8 @@ class Unit:
         config = self.task.config
         strategy = STRATEGIES[config.dispatch]
         needs_room = (
-            not self.task.slice_ms or self.task.protocol.times_start_up,
+            not self.task.slice_ms or self.task.protocol.needs_own_process(self.task.settings),
+            config.cache == "cold",
             strategy.enqueues_ahead or strategy.stays or config.sync.name == "callback",
             config.load != "none",
             config.threads > 1 or config.queue.count > 1 or config.affinity is not None,
@@ -79,7 +80,7 @@ class Unit:
 def process_key(task: Task) -> str:
     """Equal for cells that can share a worker, given the same device."""
     settings = task.settings
-    alone = task.cell_id if task.protocol.times_start_up else None
+    alone = task.cell_id if task.protocol.needs_own_process(settings) else None
     keys = "backend", "env", "device", *task.backend.worker_keys
     return canonical([*(trees.get(settings, key) for key in keys), alone])
 

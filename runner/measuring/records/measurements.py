@@ -28,6 +28,7 @@ class Costs:
     slices: int | None = None  # the turns in which they were taken, unless all in one go
     relaunches: int | None = None  # of a resident kernel that had left
     allocation: str | None = None  # what the memory kinds became
+    cache_bytes: int | None = None
     build_options: str | None = None  # as the compiler got them
 
 

@@ -161,7 +161,7 @@ class Coverage:
         parts = ", ".join(part.dotted(self._shown(name)) for part in self.open[name])
         kernels = " or ".join(dict.fromkeys(output.kernel for output in self._writers(name)))
         written = f"what {kernels} leaves in {parts}" if kernels else f"what is left in {parts}"
-        return Gap(parts, f"No `expect` gives {written}.")
+        return Gap(parts, f"No `expect` gives {written}. Write one, or use `launchlab approve`.")
 
     def _gap(self, output: Output, sure: set[str]) -> Gap:
         kernel, names = output.kernel, self.buffers[output]

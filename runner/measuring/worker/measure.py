@@ -42,7 +42,14 @@ def check_baseline(task: Task) -> None:
 
 
 def target_of(backend: Backend) -> Target:
-    return Target(backend.info, backend.spec, backend.inputs, backend.cache_bytes)
+    return Target(backend.info, backend.spec, backend.inputs, lambda: _cache_bytes(backend))
+
+
+def evicted_bytes(config: Config, backend: Backend) -> int | None:
+    return _cache_bytes(backend) if config.cache == "cold" else None
+
+
+_cache_bytes = functools.lru_cache(1)(lambda backend: backend.cache_bytes())
 
 
 def script_of(config: Config, target: Target) -> Script:
@@ -159,6 +166,7 @@ class Bench:
             floor_ns=self._floor(engine_type, workspace),
             setup_ns=time.perf_counter_ns() - began,
             compile_us=compile_ns / 1000,
+            cache_bytes=evicted_bytes(config, backend),
             allocation=", ".join(kinds) or None,
         )
         programs = list(backend.programs.built.values())

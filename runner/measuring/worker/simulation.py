@@ -46,7 +46,7 @@ class Simulation:
         self._cache: dict[Hashable, Array] = {}
         self._scalars: dict[str, Array] = {}  # those of the host's that NumPy can follow
         self._partly_unknown: set[str] = set()  # incoming copies that a read gave such numbers
-        self._sent: dict[str, Model] = {}  # the latest outgoing copy, which the next may be too
+        self._sent: dict[str, Model] = {}  # of the outgoing copies
         self._is_lost = False  # once a loop's end depends on what no formula gives
         for _, step in follow(script.work(), self._jumps):
             if not self._is_lost:
@@ -140,7 +140,7 @@ class Simulation:
         name = on_host.buffer
         if isinstance(step, Write):
             if name not in self._sent:
-                self._sent = {name: Model(self.initial(name))}
+                self._sent[name] = Model(self.initial(name))
             _move(self._sent[name], on_host, model, on_device)
             for start, stop in on_device.rows():
                 model.claim(start, stop, None)
@@ -272,8 +272,8 @@ class Simulation:
 
 def _move(source: Model, read: Touch, target: Model, written: Touch) -> bool:
     """Returns whether all the bytes are known."""
-    known = None if source.known is None else read.of(source.known).copy()
-    target.put_bytes(written, read.of(source.data).copy(), known)
+    known = None if source.known is None else read.of(source.known)
+    target.put_bytes(written, read.of(source.data), known)
     return known is None or bool(known.all())
 
 

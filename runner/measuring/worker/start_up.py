@@ -12,7 +12,7 @@ from runner.measuring.records.measurements import Costs, Measurement
 from runner.measuring.wire import pack
 from runner.measuring.worker import load, used_data
 from runner.measuring.worker.coverage import Coverage
-from runner.measuring.worker.measure import check_baseline, script_of, target_of
+from runner.measuring.worker.measure import check_baseline, evicted_bytes, script_of, target_of
 from runner.measuring.worker.prediction import Prediction, poison
 from runner.planning.cells.tasks import Task
 from runner.programs.sources import with_macros
@@ -68,5 +68,7 @@ def _start_up(task: Task, slot: str, inputs: StoredFiles, check_signatures: bool
     parts = dict(zip(START_UP_PHASES, [*np.diff(readings), first], strict=True))
     parts |= {"total": sum(parts.values()), "steady": np.median(steady)}
     samples = {f"{name}_ns": pack(np.array([value])) for name, value in parts.items()}
-    costs = Costs(build_options=workspace.options_used())
+    costs = Costs(
+        cache_bytes=evicted_bytes(config, backend), build_options=workspace.options_used()
+    )
     return Measurement(script.launches, warmup=0, samples=samples, costs=costs, checks=checks)

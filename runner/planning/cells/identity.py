@@ -36,6 +36,8 @@ def ignored_keys(config: CellConfig) -> list[str]:
         ignored.append("idle_mode")
     if not protocol.kernels_key:
         ignored.append("kernels")
+    if config.memory == "host_ptr" and "memory" not in ignored:  # whose buffers lie on the host
+        return [key for key in ignored if key != "host_offset"]
     return ignored
 
 

@@ -18,7 +18,11 @@ Problem = dict[str, str]  # by key, the most telling first
 # These change no result. Any other key of a buffer, a step or a loop may.
 OF_CHECKS = ("name", "access", "expect", "rtol", "atol", "period", "spot_checks")
 OF_ORDER = ("name", "queue", "event", "after", "blocking")
-WAITS = ("barrier", "flush", "finish", "wait", "poll", "idle", "mark")
+IDLE_STEPS = (
+    *("barrier", "flush", "finish", "wait", "poll", "idle", "mark"),
+    *("prefetch", "host_task", "alloc", "free"),
+)
+OF_LOOPS = (*OF_CHECKS, "queues", "items", "defines")  # the kernels have the last two
 MAY_ONLY_TUNE = re.compile(r"(kernel|kernels\..+)\.(defines(\.\w+)?|local_size)")
 
 
@@ -34,7 +38,7 @@ def problem_of(config: CellConfig) -> Problem:
         loop = by_name(to_plain(config))[key]
         tree["kernel"] = {"name": config.kernel.name} | tree["kernel"]
         tree["kernels"] = {kernel.name: _of_kernel(kernel) for kernel in config.kernels}
-        tree[key] = {name: _of_steps(v) for name, v in loop.items() if name not in OF_CHECKS}
+        tree[key] = {name: _of_steps(v) for name, v in loop.items() if name not in OF_LOOPS}
         tree[key]["buffers"] = _of_arguments(loop.get("buffers", {}))
     return dict(_as_texts(tree))
 
@@ -70,7 +74,7 @@ def _of_steps(steps: object) -> object:
         if isinstance(step, dict)
         else step
         for step in steps
-        if trees.get(step, "do") not in WAITS
+        if trees.get(step, "do") not in IDLE_STEPS
     ]
 
 

@@ -118,5 +118,5 @@ def _stored_names(value: Any, key: str = "") -> Iterator[str]:
     if isinstance(value, dict | list):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _stored_names(item, key if key == "expect" else str(name))
-    elif key in ("source", "init", "expect") and STORED_NAME.fullmatch(str(value)):
+    elif key in ("source", "init", "expect", "data") and STORED_NAME.fullmatch(str(value)):
         yield value

@@ -89,4 +89,5 @@ def work_of(settings: Tree, launches: int | None) -> str:
     launches = launches if protocol.kernels_key else None  # where the user lists them
     # How a request arrives is a part of the problem, and no way to solve it.
     pause = settings.get("idle_us") if View.ADVICE in protocol.presentation.views else None
-    return str((protocol.name, protocol.amount_of_work(settings), launches, works, pause))
+    start = pause, settings.get("cache")  # a warm cache is no way to speed up a cold one
+    return str((protocol.name, protocol.amount_of_work(settings), launches, works, start))

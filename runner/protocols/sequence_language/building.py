@@ -7,6 +7,7 @@ from typing import TypeVar
 from runner.errors import BadKey, suggest
 from runner.protocols.sequence_language import computing
 from runner.protocols.sequence_language.commands import Pass
+from runner.protocols.sequence_language.feeds import with_feed
 from runner.protocols.sequence_language.instructions import BEFORE, KEY, Instruction, refuse, walk
 from runner.protocols.sequence_language.keys import SequenceKeys
 from runner.protocols.sequence_language.swapping import Swap
@@ -33,6 +34,7 @@ from runner.script.steps import (
     Sleep,
     Step,
     Wait,
+    Write,
 )
 from runner.settings.bindings import is_alike, outline
 from runner.settings.keys.limits import MAX_STEPS
@@ -104,6 +106,7 @@ class Builder:
         self.queues = _queues_of(every)
         self._swapped = {name for g in every if g.do == "swap" for name in (g.what, g.to)}
         self._allocated = {given.what for given in every if given.do == "alloc"}
+        self.feeds: dict[str, Buffer] = {}  # that hold what writes with `data` send
         self._marks: set[str] = set()
         self._count = 0
         launched = [config.kernel_named(given.what) for given in every if given.do == "launch"]
@@ -151,6 +154,8 @@ class Builder:
             raise BadKey(KEY, TOO_LONG)
 
     def _loop(self, given: Instruction, position: str, passes: list[Pass]) -> Iterator[Step]:
+        if not given.index and any(inner.data for _, inner in walk(given.steps)):
+            given = replace(given, index=f"pass_{position.replace('.', '_')}")  # to count its rows
         counts = [_in_pass(lambda at: _count_of(given, at), at, given, position) for at in passes]
         self._spend(counts.count(0))  # or empty loops could be nested without end
         if sum(counts) > MAX_STEPS:
@@ -199,8 +204,17 @@ class Builder:
             )
             told = self._set_in_the_sample(given, command.call)
             yield from (SetArgument(command.call, index) for index in told)
+        if isinstance(command, Write) and given.data:
+            command = self._fed(command, given, passes)
         queue = self.queues.index(given.queue)
         yield replace(command, queue=queue, event=given.event, after=given.after)
+
+    def _fed(self, write: Write, given: Instruction, passes: list[Pass]) -> Write:
+        outside = replace(passes[0], indices={})  # a refusal is of no one pass
+        position = write.position or ""
+        write, feed = _in_pass(lambda _: with_feed(write, given, passes), outside, given, position)
+        self.feeds[feed.argument.name] = feed
+        return write
 
     def _set_in_the_sample(self, given: Instruction, call: Call) -> list[int]:
         """The arguments that a program would have to set before this launch, by index."""

@@ -83,6 +83,7 @@ class Instruction:
     data: str | None = key(
         None, "For `write`: a formula, or a file with a row for each pass", formula=True
     )
+    data_shape: tuple[int, ...] = key((), "That of the file which `data` names", internal=True)
     assignments: tuple[Assignment, ...] = key((), "Those of `compute`, in order", internal=True)
     bind: dict[str, str] = key(dict, "For `launch`: argument to buffer, or to `{buffer, offset}`")
     windows: dict[str, str] = key(dict, "The offsets that `bind` gives", internal=True)
@@ -103,9 +104,12 @@ class Instruction:
         return "queue" in OPTIONS[self.do]
 
 
+def key_of(position: str) -> str:
+    return "sequence.before" if position.startswith(BEFORE) else KEY
+
+
 def refuse(position: str, problem: str) -> BadKey:
-    under = "sequence.before" if position.startswith(BEFORE) else KEY
-    return BadKey(under, f"step {position.removeprefix(BEFORE)}: {problem}")
+    return BadKey(key_of(position), f"step {position.removeprefix(BEFORE)}: {problem}")
 
 
 def walk(steps: tuple[Instruction, ...], parent: str = "") -> Iterator[tuple[str, Instruction]]:
@@ -129,7 +133,7 @@ def normalise_steps(steps: Any, parent: str = "") -> list[Tree]:
     """`- read: out` becomes `{do: read, what: out}`."""
     if not isinstance(steps, list) or not steps:
         if parent == BEFORE:
-            raise BadKey("sequence.before", "takes a list of steps. Start each with `- `.")
+            raise BadKey(key_of(parent), "takes a list of steps. Start each with `- `.")
         if parent:
             raise refuse(parent[:-1], "has no steps. Write `{repeat: 3, steps: [launch, finish]}`.")
         raise BadKey(KEY, "takes a list with at least one step. Start each with `- `.")
@@ -165,6 +169,8 @@ def _normalised(given: Any, position: str) -> Tree:
         what, options["queue"] = None, what
     if verb == "repeat":
         options["steps"] = normalise_steps(options.get("steps"), position + ".")
+    if isinstance(options.get("data"), list):
+        raise refuse(position, "data takes a formula or a file. Save those numbers as a .csv.")
     if "value" in options:
         options["value"] = _one_formula(options["value"])
     if isinstance(options.get("args"), dict):

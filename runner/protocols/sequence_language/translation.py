@@ -20,8 +20,9 @@ MAX_WINDOWS = 4096
 
 
 def translate(config: Config, sequence: SequenceKeys) -> Script:
-    buffers = _buffers(config, sequence)
+    buffers = buffers_of_loop(config, sequence)
     builder = Builder(config, sequence, buffers)
+    buffers = buffers | builder.feeds
     swapper = Swapper(with_events(builder.steps))
     lane, queues = Lane(swapper.steps), len(builder.queues) or 1
     script = Script(buffers, [lane], queues, before=with_events(builder.before))
@@ -56,7 +57,7 @@ def _priorities(sequence: SequenceKeys, names: list[str]) -> dict[int, str]:
     return {names.index(queue.name): queue.priority for queue in sequence.queues}
 
 
-def _buffers(config: Config, sequence: SequenceKeys) -> dict[str, Buffer]:
+def buffers_of_loop(config: Config, sequence: SequenceKeys) -> dict[str, Buffer]:
     """Each as it is declared, or else as the first launch that gets all of it describes it."""
     uses = [
         Use(f"step {position}", config.kernel_named(given.what), given.bind, given.windows)

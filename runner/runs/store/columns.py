@@ -58,6 +58,7 @@ STATUS = (
     column("why_replies_alike", TEXT, "If not, why not, and a remedy"),
     column("foreknowledge", TEXT, "What a strategy was told ahead, and your program may not know"),
     column("allocation", TEXT, "What the memory kinds became on this driver"),
+    column("cache_bytes", INT, "`cache=cold`: the size of the cache that was evicted"),
     column("build_options", TEXT, "What the compiler was told about arithmetic and optimisation"),
     column("can_overlap", FLAG, "`graph`: whether its dependencies let two kernels run at once"),
 )
@@ -70,7 +71,9 @@ LAUNCHES = column("launches", INT, "Launches in a sample")
 FIGURES = (
     column("sample_median_us", REAL, "A whole sample"),
     column("submit_us", REAL, "Its part until the last non-blocking call returned"),
-    column("untimed_us", REAL, "Resetting, arming, draining and releasing, outside the sample"),
+    column(
+        "untimed_us", REAL, "Outside the sample: resetting, `before`, evicting, arming, draining"
+    ),
     column("first_us", REAL, "The round's first sample, which may include compiling"),
     column("compile_us", REAL, "The builds before it; 0 if the worker already had the programs"),
     column("fresh_us", REAL, "Where kernels change their inputs: one pass on the initial data"),
