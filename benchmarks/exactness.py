@@ -8,9 +8,9 @@ from benchmarks.common import measure, on, ratios, spread, verdict
 PAIRS, BATCHES, WARMUP_MS, SAMPLING_MS = 20, (1, 8, 64), 30, 100
 
 
-def show_agreement(device, names, product, plain):
+def show_agreement(device, names, product, plain, pairs=PAIRS):
     """`product` and `plain` each run a process, and give a time for each name."""
-    ours, theirs = (list(zip(*side, strict=True)) for side in common.in_turn(PAIRS, product, plain))
+    ours, theirs = (list(zip(*side, strict=True)) for side in common.in_turn(pairs, product, plain))
     allowed = 0.03 if device.device_type == "gpu" else 0.10
     for name, native, baseline in zip(names, ours, theirs, strict=True):
         each = ratios(native, baseline)

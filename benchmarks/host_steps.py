@@ -4,11 +4,11 @@ import itertools
 import shutil
 
 from benchmarks import common
-from benchmarks.exactness import PAIRS, WARMUP_MS, show_agreement
+from benchmarks.exactness import WARMUP_MS, show_agreement
 from runner.measuring.host.devices import list_devices
 
 EXAMPLES = common.HERE.parent / "examples"
-SAMPLING_MS = 200  # a sample takes milliseconds
+PAIRS, SAMPLING_MS = 12, 200  # a sample takes milliseconds, and each cell has a process
 ALLOCATING = "protocol:sequence,sequence:allocating,kernel:stage,kernel.items:1048576"
 CELLS = {
     "solver": "{protocol:sequence,sequence:poisson,kernel:laplace}",
@@ -33,12 +33,12 @@ def side_by_side(device, backend, names, plain):
     def by_hand():
         return [float(plain(case)) for case in range(len(names))]
 
-    show_agreement(device, names, product, by_hand)
+    show_agreement(device, names, product, by_hand, PAIRS)
 
 
 def cold_over_warm(device, backend):
     common.title(f"backend={backend}: a cold cache over a warm one", device)
-    kernels = "{kernel:empty},{kernel:vector_add,kernel.items:[1048576,67108864]}"
+    kernels = "{kernel:empty},{kernel:vector_add,kernel.items:2097152}"
     words = f"backend={backend}", common.on(device), f"sweep.cases=[{kernels}]", "cache=warm,cold"
     cells = common.measure(*words, "rounds=6")
     for (kernel, items), pair in cells.groupby(["kernel", "work_items"]):

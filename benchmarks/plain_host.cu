@@ -150,7 +150,7 @@ static void solver(char **argv) {
 
 static void allocating(char **argv, bool has_pool) {
     CUmemoryPool pool;
-    cuuint64_t keeps_all = -1;
+    cuuint64_t keeps_all = UINT64_MAX;
     if (has_pool) {
         check(cuDeviceGetDefaultMemPool(&pool, 0));
         check(cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &keeps_all));

@@ -1,6 +1,7 @@
 """A cell's script as lines of text, as an engine gets it."""
 
 from runner.measuring.worker.measure import prepare_script
+from runner.script.round_trips import WordStep
 from runner.script.steps import (
     Command,
     CopyFromView,
@@ -9,7 +10,6 @@ from runner.script.steps import (
     Flush,
     MarkIfAsked,
     Transfer,
-    WordStep,
     calls_of,
 )
 

@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The classes of script/steps.py, which says what each one does. */
+/* The classes of script/steps.py and round_trips.py, which say what each one does. */
 // clang-format off
 #define DRIVER_OPS(OP) \
     OP(Launch) OP(SetArgument) OP(Replay) OP(Write) OP(Read) OP(Fill) OP(Copy) OP(Map) OP(Unmap) \

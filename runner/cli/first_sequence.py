@@ -10,7 +10,9 @@ def first_sequence(starters: Mapping[str, Starter], names_files: bool) -> str:
     """`starters` are by the kernels' names. With `names_files`, they lie beside this file."""
     lines = ["# It launches each kernel once. Give it your program's order, repeats and transfers."]
     if len(sizes := {starter.items for starter in starters.values()}) == 1:
-        lines.append(f"items: {sizes.pop()}  # for all its kernels")
+        lines.append(
+            f"# items: {sizes.pop()}  # would size all its kernels, in the place of their own"
+        )
     if names_files:
         lines.append("kernels:")
         lines += (f"  {flow(name)}: {flow({'like': f'{name}.yaml'})}" for name in starters)

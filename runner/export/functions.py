@@ -15,16 +15,28 @@ from runner.script import loops
 from runner.script.indexed import indices_in
 from runner.script.layout import PlacedStep
 from runner.script.paths import ENDING
-from runner.script.steps import (
+from runner.script.round_trips import (
     TOKEN_STEP,
-    Add,
     Await,
     CheckReply,
+    Gather,
+    NextRequest,
+    Post,
+    PostTag,
+    Produce,
+    Receive,
+    Send,
+    SkipIfEqual,
+    Store,
+    WhileEqual,
+    WordStep,
+)
+from runner.script.steps import (
+    Add,
     Compute,
     CopyToView,
     DriverStep,
     EventName,
-    Gather,
     HostCopy,
     Jump,
     JumpIfWithin,
@@ -32,22 +44,12 @@ from runner.script.steps import (
     Loop,
     Mark,
     Meet,
-    NextRequest,
     NoteIndex,
     Pause,
     Place,
-    Post,
-    PostTag,
-    Produce,
-    Receive,
-    Send,
-    SkipIfEqual,
     Sleep,
     Step,
-    Store,
     Supply,
-    WhileEqual,
-    WordStep,
 )
 
 WORD_BYTES = 4

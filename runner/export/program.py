@@ -16,7 +16,7 @@ from runner.measuring.worker.measure import idle_step, script_of
 from runner.planning.cells.tasks import Task
 from runner.programs import c_text
 from runner.script.outline import Outline, outline_of
-from runner.script.steps import Post
+from runner.script.round_trips import Post
 from runner.settings.inputs.files import StoredFiles
 from runner.strategies.base import Target
 

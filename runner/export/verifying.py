@@ -15,8 +15,9 @@ from runner.script import state
 from runner.script.data import initial_data
 from runner.script.paths import touches
 from runner.script.requests import VERSIONS, Comparison, checked_replies, versions_of
+from runner.script.round_trips import CheckReply, Produce
 from runner.script.script import Lane, Script
-from runner.script.steps import CheckReply, Launch, Produce, Read, Step
+from runner.script.steps import Launch, Read, Step
 from runner.settings.arguments.buffer import all_expecting
 from runner.settings.inputs.files import STORED_NAME
 

@@ -10,22 +10,18 @@ from runner.script import mailbox
 from runner.script.buffers import Buffer, Polling
 from runner.script.helpers import Role
 from runner.script.parts import EVENT_WAITS, bind, chained, drain, launch_once, wait
+from runner.script.round_trips import TOKEN_STEP, Await, Receive, Send, Word
 from runner.script.script import Lane, Script
 from runner.script.steps import (
     SUBMITTED,
-    TOKEN_STEP,
-    Await,
     Finish,
     Launch,
     Map,
     Mark,
     Place,
     Read,
-    Receive,
-    Send,
     Transfer,
     Unmap,
-    Word,
     Write,
 )
 from runner.settings import formulas

@@ -17,11 +17,10 @@ from runner.protocols.base import (
 from runner.script.buffers import Buffer, Call
 from runner.script.helpers import Role, helper_kernel, scalar, words
 from runner.script.parts import chained
+from runner.script.round_trips import TOKEN_STEP, WORD_MASK, Receive, Send, Word
 from runner.script.script import Lane, Outcome, Script
 from runner.script.steps import (
     SUBMITTED,
-    TOKEN_STEP,
-    WORD_MASK,
     CopyFromView,
     CopyToView,
     Finish,
@@ -31,11 +30,8 @@ from runner.script.steps import (
     Mark,
     Place,
     Read,
-    Receive,
-    Send,
     Step,
     Unmap,
-    Word,
     Write,
 )
 from runner.settings.arguments.buffer import BufferArgument

@@ -20,7 +20,7 @@ WORD_BYTES = 4
 def with_eviction(script: Script, cache_bytes: int) -> Script:
     items = -(-CACHES_READ * cache_bytes // (WORDS_PER_ITEM * WORD_BYTES * GROUP)) * GROUP
     junk = words("junk", items * WORDS_PER_ITEM)
-    junk = replace(junk, expect="junk")  # which is how a baseline without kernels goes through it
+    junk = replace(junk, expect="junk + 0")  # which takes a baseline without kernels through it
     kernel = helper_kernel(Role.EVICT, junk, items=items, group=GROUP)
     launch = Launch(Call(kernel, {"junk": EVICTOR}, helper=True))
     buffers = {**script.buffers, EVICTOR: Buffer(junk, "device")}

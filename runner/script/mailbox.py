@@ -7,24 +7,18 @@ from runner.errors import WrongResult
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, scalar, words
 from runner.script.parts import nanoseconds
-from runner.script.script import Lane, Outcome, Script
-from runner.script.steps import (
-    SUBMITTED,
+from runner.script.round_trips import (
     TOKEN_STEP,
     WORD_MASK,
     Await,
-    Finish,
-    Flush,
-    Launch,
-    Mark,
     Send,
     SkipIfEqual,
-    Sleep,
-    Step,
     Store,
     WhileEqual,
     Word,
 )
+from runner.script.script import Lane, Outcome, Script
+from runner.script.steps import SUBMITTED, Finish, Flush, Launch, Mark, Sleep, Step
 from runner.settings.arguments.scalar import ScalarArgument
 from runner.settings.schema import HOLDOFF
 

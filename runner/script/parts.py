@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, words
+from runner.script.round_trips import Await, Word
 from runner.script.script import Lane, Script
 from runner.script.steps import (
     SUBMITTED,
-    Await,
     Callback,
     Command,
     DriverStep,
@@ -23,7 +23,6 @@ from runner.script.steps import (
     Sleep,
     Step,
     Wait,
-    Word,
 )
 from runner.settings.bindings import Bind, buffers_of
 from runner.settings.schema import Config, Kernel, Sync

@@ -10,8 +10,9 @@ import numpy as np
 from runner.script.buffers import Array, Buffer, Change, Variation
 from runner.script.data import initial_data, names_in
 from runner.script.paths import touches
+from runner.script.round_trips import CheckReply
 from runner.script.script import Script
-from runner.script.steps import CheckReply, Read, Write
+from runner.script.steps import Read, Write
 from runner.settings.inputs.files import STORED_NAME, StoredFiles
 
 VERSIONS = 3  # so a reply that is one or two requests late cannot pass

@@ -11,9 +11,10 @@ from runner.importing import plug_ins
 from runner.script import requests
 from runner.script.loops import each_replaced
 from runner.script.requests import MOST_REQUEST_BYTES
+from runner.script.round_trips import CheckReply, NextRequest, Produce
 from runner.script.script import Lane, Script
 from runner.script.state import with_lasting_buffers
-from runner.script.steps import Barrier, CheckReply, NextRequest, Prefetch, Produce, Step
+from runner.script.steps import Barrier, Prefetch, Step
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 from runner.settings.schema import Config

@@ -230,7 +230,7 @@ class _Rewriter(Rewriter[_Queue]):
     def _compute(self, step: Compute) -> None:
         """A wait for a later command may have ended a read that is still put off."""
         used = buffers_in(step.term)
-        for read in (read for read in self.state.reads if (read.host or read.buffer) in used):
+        if read := next((r for r in self.state.reads if (r.host or r.buffer) in used), None):
             raise self._refuse(read, step)
         self.steps.append(step)
 

@@ -7,8 +7,9 @@ from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import words
 from runner.script.loops import Nest
 from runner.script.parts import nanoseconds
+from runner.script.round_trips import Gather, Post, PostTag, Word
 from runner.script.script import Lane, Script
-from runner.script.steps import SUBMITTED, Gather, Launch, Mark, Post, PostTag, Sleep, Step, Word
+from runner.script.steps import SUBMITTED, Launch, Mark, Sleep, Step
 from runner.script.wrapper import ALIVE_WORD, Mailbox, Wrapper
 from runner.settings.arguments.scalar import ScalarArgument
 from runner.settings.schema import Config

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from runner.errors import Unsupported
 from runner.script.layout import lay_out
+from runner.script.round_trips import Receive, Send
 from runner.script.steps import (
     Callback,
     Command,
@@ -17,8 +18,6 @@ from runner.script.steps import (
     Open,
     Poll,
     Read,
-    Receive,
-    Send,
     Wait,
     calls_of,
 )

@@ -4,18 +4,8 @@ import pytest
 
 from runner import strategies
 from runner.errors import Unsupported
-from runner.script.steps import (
-    Await,
-    CheckReply,
-    CopyFromView,
-    CopyToView,
-    Launch,
-    Poll,
-    Produce,
-    Read,
-    Replay,
-    Send,
-)
+from runner.script.round_trips import Await, CheckReply, Produce, Send
+from runner.script.steps import CopyFromView, CopyToView, Launch, Poll, Read, Replay
 from tests.protocols.test_scripts import unawaited
 from tests.strategies.test_rewrites import ADD, ADD_ARGS, STAGES
 from tests.support import own_kernel, plan, script, scripts

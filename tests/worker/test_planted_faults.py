@@ -9,6 +9,7 @@ from tests.support import assert_verified, measure, patched
 SPOIL = """
 from dataclasses import replace
 from runner.protocols import PROTOCOLS
+from runner.script.round_trips import *
 from runner.script.steps import *
 def spoilt(config, target, honest=PROTOCOLS[{protocol!r}].script):
     script = honest(config, target)

@@ -179,22 +179,17 @@ class Cuda(Backend):
 
 def _require_one_queue_in_a_pool(script: Script) -> None:
     """A pool's memory comes and goes in the order of one stream."""
-    queues: dict[str, int] = {}
-    for step in script.work() if script.allocates else ():
+    queues: dict[str, int] = {}  # of each such buffer's latest Alloc
+    for step in (step for step in script.work() if isinstance(step, DriverStep)):
         if isinstance(step, Alloc) and script.buffers[step.buffer].memory == "pool":
             queues[step.buffer] = step.queue
-        names = (
-            [step.buffer]
-            if isinstance(step, Free)
-            else [t.buffer for t in touches(step, script.buffers)]
-        )
-        if isinstance(step, DriverStep) and (
-            others := [n for n in names if queues.get(n, step.queue) != step.queue]
-        ):
-            raise Unsupported(
-                f"a pool allocates {others[0]} in one stream's order, and step {step.position} "
-                "uses another: give its `alloc`, its `free` and its commands one `queue`"
-            )
+        used = [touch.buffer for touch in touches(step, script.buffers)] if queues else []
+        for name in [step.buffer] if isinstance(step, Free) else used:
+            if queues.get(name, step.queue) != step.queue:
+                raise Unsupported(
+                    f"a pool allocates {name} in one stream's order, and step {step.position} uses "
+                    "another: give its `alloc`, its `free` and its commands one `queue`"
+                )
 
 
 BACKEND = Cuda

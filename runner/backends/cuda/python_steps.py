@@ -15,9 +15,9 @@ from runner.backends.cuda.memories import location
 from runner.backends.objects import BoundKernel, Memory
 from runner.script.buffers import Array
 from runner.script.layout import PlacedStep
+from runner.script.round_trips import WORD_MASK
 from runner.script.steps import (
     STAMPS,
-    WORD_MASK,
     Allocation,
     Barrier,
     Callback,

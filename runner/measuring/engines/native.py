@@ -30,29 +30,24 @@ from runner.measuring.engines.structures import (
 from runner.script.buffers import Array, Call
 from runner.script.layout import Layout, PlacedStep
 from runner.script.requests import Expectation
+from runner.script.round_trips import TOKEN_STEP, CheckReply, Gather, Post, Produce, WordStep
 from runner.script.steps import (
-    TOKEN_STEP,
     Allocation,
-    CheckReply,
     Compute,
     Copy,
     DriverStep,
     Fill,
     Gate,
-    Gather,
     HostCopy,
     HostTask,
     JumpIfWithin,
     Launch,
     NoteIndex,
-    Post,
     Prefetch,
-    Produce,
     Replay,
     SetArgument,
     Supply,
     Transfer,
-    WordStep,
 )
 
 C_NUMBERS = c_int32, c_int64, ctypes.c_size_t, ctypes.c_double

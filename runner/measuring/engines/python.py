@@ -22,12 +22,19 @@ from runner.measuring.engines.structures import load_loop
 from runner.script.arithmetic import in_numpy
 from runner.script.buffers import Array
 from runner.script.layout import Layout, PlacedStep
-from runner.script.steps import (
+from runner.script.round_trips import (
     TOKEN_STEP,
     WORD_MASK,
-    Add,
     Await,
     CheckReply,
+    NextRequest,
+    Produce,
+    Receive,
+    Send,
+    WordStep,
+)
+from runner.script.steps import (
+    Add,
     Compute,
     CopyToView,
     DriverStep,
@@ -37,16 +44,11 @@ from runner.script.steps import (
     JumpIfWithin,
     Mark,
     Meet,
-    NextRequest,
     NoteIndex,
     Pause,
-    Produce,
-    Receive,
     Release,
-    Send,
     Sleep,
     Supply,
-    WordStep,
 )
 
 

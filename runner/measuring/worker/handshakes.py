@@ -13,8 +13,9 @@ from runner.script import mailbox
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel
 from runner.script.layout import lay_out
+from runner.script.round_trips import Await, Receive, Send, Word
 from runner.script.script import Lane, Script
-from runner.script.steps import Await, Finish, Flush, Launch, Receive, Send, Step, Word
+from runner.script.steps import Finish, Flush, Launch, Step
 from runner.settings.schema import Queue
 
 EXCHANGES, TIMINGS = 3, 3

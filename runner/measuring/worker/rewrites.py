@@ -24,8 +24,8 @@ from runner.script import state
 from runner.script.buffers import Array
 from runner.script.layout import lay_out
 from runner.script.requests import VERSIONS, Expectation, checked_replies, inputs_of, replies_of
+from runner.script.round_trips import Gather, NextRequest
 from runner.script.script import Script
-from runner.script.steps import Gather, NextRequest
 from runner.script.wrapper import Wrapper
 from runner.settings.schema import Config
 
@@ -198,7 +198,7 @@ class RewriteChecker:
         replies = " and ".join(reference.replies)
         varied = " and ".join(name for name, buffer in buffers.items() if buffer.variation)
         if self.script.allocates:
-            return f"the loop allocates, so {replies} is checked only after the samples"
+            return "the loop allocates, so its reply is checked only after the samples"
         if not reference.has_versions:
             return (
                 "the request and its reply are past 256 MiB, so the inputs do not vary, and "

@@ -63,9 +63,8 @@ class Pass:
         return value
 
     def _refuse_if_computed(self, text: str, option: str, kernel: Kernel | None) -> None:
-        if self.scalars and (
-            names := values_named(text, option) & {*self.scalars} - {*self.numbers(kernel)}
-        ):
+        computed = {*self.scalars} - {*self.numbers(kernel)}
+        if computed and (names := computed & values_named(text, option)):
             problem = f"{min(names)} is known only as the sample runs"
             raise BadKey(option, f"{problem}. Only `args`, `until` and `compute` can use it.")
 

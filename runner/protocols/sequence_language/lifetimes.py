@@ -53,7 +53,8 @@ class Lifetimes:
         raise refuse(position, f"{problem}. Add `alloc: {name}` before it.")
 
     def end(self) -> None:
-        for name, position in self._alive.items():
+        if self._alive:
+            name, position = next(iter(self._alive.items()))
             raise refuse(
                 position, f"{name} stays allocated. Add `free: {name}` after its last use."
             )

@@ -171,9 +171,8 @@ class _Reader:
         text = ast.unparse(node)
         if values_named(text, self.key) - (self.names.numbers.keys() - set(self.names.indices)):
             return None
-        if not isinstance(
-            number := formulas.evaluate_number(text, self.names.numbers, self.key), int
-        ):
+        number = formulas.evaluate_number(text, self.names.numbers, self.key)
+        if not isinstance(number, int):
             raise BadKey(self.key, f"{text} is {number}, which is no position. Divide with //.")
         return number
 

@@ -51,7 +51,7 @@ def translate(config: Config, sequence: SequenceKeys) -> Script:
 
 
 def _priorities(sequence: SequenceKeys, names: list[str]) -> dict[int, str]:
-    for queue in (queue for queue in sequence.queues if queue.name not in names):
+    if queue := next((queue for queue in sequence.queues if queue.name not in names), None):
         problem = f"no command uses this queue. {suggest(queue.name, names)}"
         raise BadKey(f"sequence.queues.{queue.name}", problem)
     return {names.index(queue.name): queue.priority for queue in sequence.queues}
