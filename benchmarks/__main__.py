@@ -8,6 +8,7 @@ NAMES = (
     "turns",
     "loops",
     "host_steps",
+    "control",
     "cuda",
     "sycl",
     "round_trip",

@@ -38,6 +38,12 @@ sync:
 dispatch: enqueue
 resident:
   holdoff: 512
+recording: ahead
+control: host
+look_every: 16
+waits: all
+fixed_sizes: false
+early_launch: false
 queue:
   name: in_order
   count: 1

@@ -69,7 +69,8 @@ def plan(*words, folder=None):
 
 def target(planned, task, **facts):
     """A made-up GPU that can do everything, for scripts that are made and not run."""
-    device = DeviceInfo("made up", "card", "1", "gpu", "made up:0", "0", features=["recorded"])
+    features = ["recorded", "double", "early_launch", "updated_recordings", "repeated_recordings"]
+    device = DeviceInfo("made up", "card", "1", "gpu", "made up:0", "0", features=features)
     return Target(replace(device, **facts), task.backend, planned.inputs)
 
 

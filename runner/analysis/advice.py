@@ -25,17 +25,24 @@ from runner.analysis.wording import against, device_and_driver, in_brackets, pau
 from runner.planning.cells.schema import FIELDS
 from runner.protocols.base import HOST_COPY_KEYS, View
 from runner.runs.store.settings import column_name
-from runner.strategies import STRATEGIES
+from runner.strategies import LOOP_KEYS, STRATEGIES
 
 # The keys that say how the work is driven, and leave the work as it is.
 WAYS = (
     *("backend", "dispatch", "access", "memory", "sync.name", "sync.sleep_us", "sync.wait"),
     *("resident.holdoff", "affinity", "queue.priority", "queue.throttle", *HOST_COPY_KEYS),
+    *LOOP_KEYS,
 )
 BURNING_PERCENT = 75  # of a core, while requests come back to back
 NEGLIGIBLE = 0.1
 CHANGES = {
     **{s.setting: s.advice for s in reversed(STRATEGIES.values()) if s.advice},
+    "control=device": "let the device work out the loop's arithmetic and its end",
+    "recording=again": "record them anew for each replay",
+    "recording=update": "update the recording for each replay",
+    "waits=needed": "drop the waits that the host has no use for",
+    "fixed_sizes": "tell the compiler each launch's sizes",
+    "early_launch": "launch each kernel while the last one runs",
     "access=direct": "pass inputs and outputs through memory that the host and the device share",
     "access=map": "map the buffers in the place of writes and reads",
     "host_memory=pinned": "copy from and to pinned memory",
@@ -100,6 +107,11 @@ def _is_as_written(row: MeasuredRow) -> bool:
     return all(word.startswith(("backend=", "memory=")) for word in overrides_of(row))
 
 
+def _manner(row: MeasuredRow) -> tuple[object, ...]:
+    """Rows that agree in this differ only in their memory or their API, which is no strategy."""
+    return row.dispatch, row.sync, *map(row.value, LOOP_KEYS)
+
+
 def choices(results: Results) -> list[Choice]:
     # A resident `increment` has no kernel among its settings. `work` tells other kernels apart.
     of_kernel = [name for name in results.settings if name.startswith("kernel")]
@@ -112,7 +124,7 @@ def choices(results: Results) -> list[Choice]:
         for rows in parts.values():
             plain = filter(_is_as_written, rows)
             written = min(plain, key=lambda row: len(overrides_of(row)), default=None)
-            if written and len({(row.dispatch, row.sync) for row in rows}) > 1:
+            if written and len(set(map(_manner, rows))) > 1:
                 open_choices.append(Choice(written, [row for row in rows if row is not written]))
     return sorted(open_choices, key=lambda choice: choice.written.idle_us or 0)
 

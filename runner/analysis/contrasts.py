@@ -12,6 +12,7 @@ from runner.analysis.rows import AnyRow, MeasuredRow, Row, distinct, grouped
 from runner.planning.cells.schema import FIELDS, SECTIONS
 from runner.protocols.base import View
 from runner.settings.schema import HOLDOFF
+from runner.strategies import LOOP_KEYS
 
 PLACE = ("run", "host", "where")
 DERIVED = ("kernel_file", "kernel_entry", "kernel_global_size", "work_items")
@@ -23,10 +24,13 @@ MANY_SETTINGS = 5
 SWITCHES: dict[str, Any] = {"idle_us": 0, "queue_profiling": False, "sync_sleep_us": 0}
 SWITCHES |= {"threads": 1, "load": "none", "host_offset": 0, "access_flags": False}
 SWITCHES |= {"host_memory": "pageable", "resident_holdoff": HOLDOFF, "cache": "warm"}
+SWITCHES |= {key: FIELDS[key].default for key in LOOP_KEYS}
 # Settings that come, go or change with another.
 FOLLOWERS = {
     "sync": ("sync_window",),
     "idle_us": ("idle_mode",),
+    "control": ("look_every", "waits"),
+    "dispatch": ("recording",),
     "kernel_items": ("kernel_global_size", "work_items", *SHARED_ITEMS),
     "kernel_global_size": ("work_items",),
     "kernel": (*DERIVED, "kernel_options", "kernel_defines_CORDIC"),

@@ -113,6 +113,12 @@ class SummaryColumns:
     sync_wait: str | None
     dispatch: str | None
     resident_holdoff: int | None
+    recording: str | None
+    control: str | None
+    look_every: int | None
+    waits: str | None
+    fixed_sizes: bool | None
+    early_launch: bool | None
     queue: str | None
     queue_count: int | None
     queue_profiling: bool | None

@@ -22,7 +22,7 @@ class Operands:
     memory: Memory | None  # also of a SetArgument step that passes newly allocated memory
     target: Memory | None = None  # of a copy
     host: Array | None = None  # the bytes that a write sends or a read fetches, or a fill's pattern
-    recording: Any = None  # of a replay
+    recording: Any = None  # that it makes or replays
     event: Any = None  # the step's own, if the backend makes those beforehand
     task: int | None = None  # the C function of a host task, which takes its time's address
 

@@ -21,7 +21,7 @@ from runner.script.buffers import Array, Buffer
 from runner.script.helpers import Role
 from runner.script.layout import PlacedStep
 from runner.script.script import Script
-from runner.script.steps import Gate, Prefetch
+from runner.script.steps import Gate, Prefetch, Replay
 from runner.script.wrapper import Wrapper
 from runner.settings.arguments.base import Signature
 from runner.settings.inputs.files import StoredFiles
@@ -170,8 +170,8 @@ class Backend(ABC):
         """What `steps.c` needs for such a step beside its queue and its memory."""
         return None
 
-    def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
-        """A recording that launches these kernels in order, each time that it is replayed."""
+    def recording(self, queue: Handle, replay: Replay, until: Memory | None) -> Handle:
+        """An empty one, which steps fill. `until` is the memory of the replay's `until`."""
         raise Unsupported(f"backend={self.spec.name} has no command buffers")
 
     def error_name(self, code: int) -> str:

@@ -18,7 +18,7 @@ ALIGNMENT = 128  # of pointers: that of OpenCL C's widest type
 
 @dataclass(frozen=True)
 class Handle:
-    """A queue, an event, or a recording of launches."""
+    """A queue, an event, or a recording of commands."""
 
     binding: Any
     handle: int
@@ -86,6 +86,7 @@ class BoundKernel:
     local_bytes: int = 0  # where a launch asks for its local arguments' memory as a whole
     # By name, the element from which the driver takes each argument that is passed by value.
     values: Mapping[str, Array] = field(default_factory=dict)
+    starts_early: bool = False  # see ThinWrapper
 
 
 def values_of(kernel: Kernel, arguments: Sequence[BoundArgument]) -> dict[str, Array]:

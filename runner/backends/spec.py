@@ -52,6 +52,7 @@ class Spec:
     lacks: Mapping[type, str] = field(default_factory=dict)
     # Those that only some of its devices have; each with the feature, and what that is called.
     needs: Mapping[type, tuple[str, str]] = field(default_factory=dict)
+    recordable: tuple[str, ...] = ()  # the memories whose fills and copies a recording can hold
     most_behind_gate: int | None = None  # launches that a shut gate can hold back
     stamps: tuple[str, ...] = STAMPS  # the timestamps that it has: the last so many of STAMPS
     has_eventless_commands: bool = False  # whether `queue.events` means anything to it
@@ -65,6 +66,8 @@ class Spec:
     caches_off: Mapping[str, str] = field(default_factory=dict)  # variables that disable those
     caches_on: Mapping[str, str] = field(default_factory=dict)  # and that enable them
     prepare: Callable[[], None] = lambda: None  # runs before its driver is imported
+    # OpenCL leaves open what the `local` variables are of a kernel that another one calls.
+    mixes_up_inner_locals: Callable[[DeviceInfo], bool] = lambda _: False
     why_unusable: Callable[[DeviceInfo], str | None] = lambda _: None
 
     def require(self, kind: type, device: DeviceInfo) -> None:

@@ -8,12 +8,13 @@
 #define DRIVER_OPS(OP) \
     OP(Launch) OP(SetArgument) OP(Replay) OP(Write) OP(Read) OP(Fill) OP(Copy) OP(Map) OP(Unmap) \
     OP(Barrier) OP(Flush) OP(Finish) OP(Wait) OP(Poll) OP(Callback) OP(Gate) OP(Open) OP(Status) \
-    OP(Collect) OP(Release) OP(Alloc) OP(Free) OP(Prefetch) OP(HostTask)
+    OP(Collect) OP(Release) OP(Alloc) OP(Free) OP(Prefetch) OP(HostTask) OP(BeginRecording) \
+    OP(EndRecording)
 #define HOST_OPS(OP) \
     OP(Mark) OP(Add) OP(Jump) OP(JumpIfWithin) OP(Meet) OP(Sleep) OP(Pause) OP(CopyToView) \
     OP(CopyFromView) OP(Send) OP(Receive) OP(Await) OP(Store) OP(WhileEqual) OP(SkipIfEqual) \
     OP(NextRequest) OP(Produce) OP(CheckReply) OP(Post) OP(Gather) OP(PostTag) OP(MarkIfAsked) \
-    OP(Compute) OP(NoteIndex) OP(Supply)
+    OP(Compute) OP(NoteIndex) OP(Supply) OP(AddRead)
 #define AS_ENUMERATOR(name) name,
 enum op { DRIVER_OPS(AS_ENUMERATOR) HOST_OPS(AS_ENUMERATOR) };
 // clang-format on
@@ -21,6 +22,7 @@ enum op { DRIVER_OPS(AS_ENUMERATOR) HOST_OPS(AS_ENUMERATOR) };
 /* How a step ended. Drivers' own error codes are negative. */
 enum outcome { DONE, CALL_FAILED, WRONG_REPLY, NO_REPLY, KERNEL_LEFT, ABANDONED, REPLY_DIFFERS };
 
+enum { AHEAD, AGAIN, UPDATE }; /* the `flags` of the steps around a recording */
 enum { NONE = -1, STAMPS = 4, DIMENSIONS = 3, VERSIONS = 3 };
 enum { LOOK_AGAIN_NS = 100000000 }; /* for a failure, in a wait that would not end with one */
 
@@ -39,7 +41,7 @@ struct launch {
     void *kernel;
     size_t dimensions, global_size[DIMENSIONS], local_size[DIMENSIONS];
     const size_t *global_offset; /* or NULL */
-    size_t local_bytes, argument_count;
+    size_t local_bytes, starts_early, argument_count;
     void **arguments;
     int *argument_types; /* in the backend's own code */
 };
@@ -57,7 +59,7 @@ struct step {
     size_t rows, pitch, other_pitch;
     void (*task)(void *);    /* for the driver to call with the address of `nanoseconds` */
     const void *arithmetic;  /* `count` statements, or the scalar that a Supply converts */
-    void *handle;            /* a recording, or what `Backend.handle_for` gives */
+    void *handle;            /* the recording that it is of or in, or `Backend.handle_for` it */
     void *own_event;         /* where the backend makes those beforehand */
     const char *versions;    /* of a request's input, or of its reply: `nbytes` for each */
     const void *comparisons; /* `count` of them, for a reply */

@@ -265,9 +265,8 @@ class Workspace:
             self.backend.check_signature(self._own(kernel))
 
     def recording(self, step: Replay) -> Handle:
-        """A new one for each step, since one recording may not be pending twice."""
-        kernels = [self.kernel(call) for call in calls_of(step)]
-        self._lasting.append(made := self.backend.record(self.queues[step.queue], kernels))
+        until = self.memories[step.until] if step.until else None
+        self._lasting.append(made := self.backend.recording(self.queues[step.queue], step, until))
         return made
 
     def event(self, placed: PlacedStep) -> Handle | None:
@@ -291,7 +290,6 @@ class Workspace:
             memory=self.memories[name] if name else None,
             target=self.memories[step.target] if isinstance(step, Copy) else None,
             host=self.host_bytes(step),
-            recording=self.recording(step).binding if isinstance(step, Replay) else None,
             event=event and event.binding,
         )
 

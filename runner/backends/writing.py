@@ -4,7 +4,7 @@ import functools
 import re
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import PurePath
@@ -24,6 +24,7 @@ from runner.script.helpers import Role
 from runner.script.indexed import Indices, Number, indices_in
 from runner.script.layout import PlacedStep
 from runner.script.loops import step_at
+from runner.script.parts import recording_steps
 from runner.script.script import Script
 from runner.script.steps import (
     Copy,
@@ -32,8 +33,9 @@ from runner.script.steps import (
     HostCopy,
     HostTask,
     HostTransfer,
-    Launch,
     Loop,
+    Renewal,
+    Replay,
     Step,
     Write,
 )
@@ -64,6 +66,7 @@ class Writer(Declarations):
     """
 
     main_file: ClassVar[str] = "main.c"
+    recording_type: ClassVar[str]  # as C, if it has recordings
 
     def __init__(self, cell: MeasuredCell) -> None:
         super().__init__()
@@ -73,7 +76,8 @@ class Writer(Declarations):
         self.queue_settings = dict(
             zip(self.queues, cell.script.queue_settings(cell.config.queue), strict=True)
         )
-        self._structs: dict[tuple[str | None, str], str] = {}  # that have fields from the host
+        self._structs: dict[tuple[Hashable, str], str] = {}  # that have fields from the host
+        self._recordings: dict[Hashable, str] = {}  # by a replay's `renews`
         self.buffers = {name: self.name(name, "_buffer") for name in cell.script.buffers}
 
     def begin(self) -> None:
@@ -117,8 +121,8 @@ class Writer(Declarations):
     def stem_of(self, kernel: Kernel) -> str:
         """For the name of its file."""
         if isinstance(kernel, Wrapper):
-            return "wrapper"
-        return PurePath(kernel.file).stem if kernel.source in self.cell.inputs else kernel.source
+            return kernel.entry.removeprefix("launchlab_")
+        return PurePath(kernel.file if kernel.source in self.cell.inputs else kernel.source).stem
 
     def size_of(self, buffer: str) -> str:
         return self.constant(buffer, "_BYTES", self.cell.script.buffers[buffer].nbytes)
@@ -158,18 +162,12 @@ class Writer(Declarations):
         name, *fields = part.split(".")
         if not fields:
             return []
-        argument = next(argument for argument in call.kernel.scalars if argument.name == name)
-        dtype, offset, size = argument.dtype, 0, argument.dtype.itemsize
-        for field in fields:
-            places = dtype.fields
-            assert places
-            dtype, offset = dtype[field], offset + places[field][1]
-        if (call.shares, name) not in self._structs:
+        argument = call.kernel.scalar_named(name)
+        (dtype, offset), size = argument.field_at(fields), argument.dtype.itemsize
+        if (key := (call.shares or call, name)) not in self._structs:
             made = f"pageable_bytes({size})"
-            self._structs[call.shares, name] = self.declare(
-                "char *", self.name(name, "_struct"), made
-            )
-        struct, value = self._structs[call.shares, name], self.scalar_name(call.computed[part])
+            self._structs[key] = self.declare("char *", self.name(name, "_struct"), made)
+        struct, value = self._structs[key], self.scalar_name(call.computed[part])
         is_first = part == next(other for other in call.computed if other.startswith(f"{name}."))
         fixed = f"memcpy({struct}, {self._fixed_address(call, argument)}, {size});"
         own = f"*({c_text.type_of(dtype)} *)({plus(struct, offset)}) = {value};"
@@ -191,9 +189,8 @@ class Writer(Declarations):
         """Of any argument that is passed by value. Only C can take that of a plain one."""
         if plain := self.plain_value(call, argument):
             return "&({}){{{}}}".format(*plain)
-        return self._structs.get((call.shares, argument.name)) or self._fixed_address(
-            call, argument
-        )
+        struct = self._structs.get((call.shares or call, argument.name))
+        return struct or self._fixed_address(call, argument)
 
     def _fixed_address(self, call: Call, argument: Argument) -> str:
         if formulas_of(call, argument):
@@ -225,16 +222,33 @@ class Writer(Declarations):
         nest, windows = self.nest.needed_for(indices), self.name(name, "_windows")
         return self.declare_for_each_pass(nest, kind, windows, lambda one: [f"{one} = {made};"])
 
-    def each_launch(self, steps: Sequence[Step], write: Callable[[Call], str]) -> list[str]:
-        """The statements for the body of a recording."""
+    def recorded(self, step: Replay) -> str:
+        """Its recording, which is made at the start for each pass, unless the sample makes it."""
+
+        def make(name: str) -> list[str]:
+            self._recordings[None] = name
+            return self._recording_statements(recording_steps(step))
+
+        if step.renewal != Renewal.AHEAD:
+            return self.recording_of(step)
+        name = self.name("commands", "_recording")
+        return self.declare_for_each_pass(self.nest, self.recording_type, name, make)
+
+    def recording_of(self, step: Replay) -> str:
+        """The variable that its BeginRecording and EndRecording fill."""
+        if step.renews not in self._recordings:
+            name = self._recordings[step.renews] = self.name("commands", "_recording")
+            self.declarations.append(f"static {self.recording_type} {name};".replace("* ", "*"))
+        return self._recordings[step.renews]
+
+    def _recording_statements(self, steps: Sequence[Step]) -> list[str]:
         statements = []
         for step in steps:
             if isinstance(step, Loop):
-                statements += self.loop(step, functools.partial(self.each_launch, step.body, write))
-            elif isinstance(step, Launch):
-                statements.append(write(step.call))
+                body = functools.partial(self._recording_statements, step.body)
+                statements += self.loop(step, body)
             else:
-                raise unwritten(step)
+                statements += self.statements(PlacedStep(step), 0)
         return statements
 
     @property

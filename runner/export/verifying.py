@@ -174,7 +174,7 @@ class Verifier:
 
     def _expect(self, name: str, model: Model, on_host: bool) -> Sequence[str]:
         buffer, identifier = self.script.buffers[name], self.writer.buffers[name]
-        if not (on_host or buffer.lasts):
+        if name in self.script.unread if on_host else not buffer.lasts:
             return []
         if not any(model.regions.values()) or not (
             comparisons := model.comparisons(buffer.argument, True)

@@ -7,6 +7,22 @@ from runner.settings.inputs.files import SYCLS_SUFFIX
 
 
 @dataclass(frozen=True)
+class Grid:
+    """What a thin wrapper says, which has many work-groups."""
+
+    head: str  # for work-groups of any size
+    is_leader: str  # whether the work-item is the first of its group
+    is_first_group: str
+    groups: str
+    atomic_add: str  # gives what the word held before
+    # What tells the work-items in all, those in a group, and the groups, along an axis.
+    sizes: tuple[str | None, str | None, str | None] = (None, None, None)
+    # Without these two, a kernel's wrapper works out no statements.
+    local: str | None = None  # declares an array that the group shares
+    fence: str | None = None  # has a work-item's loads end before it goes on
+
+
+@dataclass(frozen=True)
 class Dialect:
     """The texts have `{}` fields, which wrapping.py fills."""
 
@@ -17,7 +33,8 @@ class Dialect:
     fence: str  # orders a work-item's own accesses to the box
     space: str  # of a pointer to a buffer
     shared: str  # declares a word that the work-group shares
-    prelude: tuple[str, ...]  # lines before the user's source
+    grid: Grid
+    prelude: tuple[str, ...]  # lines before the user's source, where its buffers may change
     # The words that can tell one work-group from several, or how many work-items there are.
     sees_groups: re.Pattern[str]
     sees_size: re.Pattern[str]
@@ -34,6 +51,11 @@ CACHED_READ = re.compile(r'__ldg|".*\.nc\b.*"')  # asks for that cache outright
 LIBRARYS_MACRO = re.compile(r"M_PI|U?INT_M(AX|IN)|(FLT|DBL)_(MAX|MIN|EPSILON)|INFINITY")
 # A string of PTX, with a register or an instruction that knows of blocks or warps.
 _PTX = r'".*(%(n?tid|n?ctaid|laneid|warpid)|\b(bar|barrier|shfl|vote|match|redux)\.|\.shared).*"'
+_SYCLS_HEAD = (
+    "SYCL_EXT_ONEAPI_FUNCTION_PROPERTY("
+    "(sycl::ext::oneapi::experimental::nd_range_kernel<{dimensions}>))\nvoid"
+)
+_SYCLS_ITEM = "sycl::ext::oneapi::this_work_item::get_nd_item<{dimensions}>()"
 
 DIALECTS = {
     ".cl": Dialect(
@@ -44,6 +66,16 @@ DIALECTS = {
         fence="mem_fence(CLK_GLOBAL_MEM_FENCE)",
         space="global ",
         shared="local volatile unsigned {name}",
+        grid=Grid(
+            head="kernel void",
+            is_leader="!(get_local_id(0) | get_local_id(1) | get_local_id(2))",
+            is_first_group="!(get_group_id(0) | get_group_id(1) | get_group_id(2))",
+            groups="(get_num_groups(0) * get_num_groups(1) * get_num_groups(2))",
+            atomic_add="atomic_add(&{word}, {number})",
+            sizes=("get_global_size({axis})", "get_local_size({axis})", "get_num_groups({axis})"),
+            local="local",
+            fence="mem_fence(CLK_GLOBAL_MEM_FENCE)",
+        ),
         prelude=("#define restrict", *_UNRESTRICTED),
         sees_groups=re.compile(
             r"get_\w*(local|group)\w*|(__)?local|barrier|\w*(work|sub)_group_(?!size)\w+"
@@ -59,6 +91,16 @@ DIALECTS = {
         fence="__threadfence_system()",
         space="",
         shared="__shared__ volatile unsigned {name}",
+        grid=Grid(
+            head='extern "C" __global__ void',
+            is_leader="!(threadIdx.x | threadIdx.y | threadIdx.z)",
+            is_first_group="!(blockIdx.x | blockIdx.y | blockIdx.z)",
+            groups="(gridDim.x * gridDim.y * gridDim.z)",
+            atomic_add="atomicAdd(&{word}, {number})",
+            sizes=(None, "blockDim.{letter}", "gridDim.{letter}"),
+            local="__shared__",
+            fence="__threadfence_block()",
+        ),
         prelude=_UNRESTRICTED,
         restores_macros=False,
         sees_groups=re.compile(
@@ -83,17 +125,24 @@ DIALECTS = {
     ),
     SYCLS_SUFFIX: Dialect(
         is_cpp=True,
-        head=(
-            "SYCL_EXT_ONEAPI_FUNCTION_PROPERTY("
-            "(sycl::ext::oneapi::experimental::nd_range_kernel<{dimensions}>))\nvoid"
-        ),
-        local_id="sycl::ext::oneapi::this_work_item::get_nd_item<{dimensions}>().get_local_id({axis})",
+        head=_SYCLS_HEAD,
+        local_id=f"{_SYCLS_ITEM}.get_local_id({{axis}})",
         barrier="sycl::group_barrier(sycl::ext::oneapi::this_work_item::get_work_group<{dimensions}>())",
         fence="sycl::atomic_fence(sycl::memory_order::seq_cst, sycl::memory_scope::device)",
         space="",
         shared=(
             "static sycl::ext::oneapi::experimental::work_group_static<unsigned> {name}_word; "
             "volatile unsigned &{name} = {name}_word"
+        ),
+        grid=Grid(
+            head=_SYCLS_HEAD,
+            is_leader=f"!{_SYCLS_ITEM}.get_local_linear_id()",
+            is_first_group=f"!{_SYCLS_ITEM}.get_group_linear_id()",
+            groups=f"{_SYCLS_ITEM}.get_group_range().size()",
+            atomic_add=(
+                "sycl::atomic_ref<unsigned, sycl::memory_order::relaxed, "
+                "sycl::memory_scope::device>({word}).fetch_add({number})"
+            ),
         ),
         prelude=_UNRESTRICTED,
         sees_groups=re.compile(r"\w*(local|group)\w*|barrier|__spirv_\w+"),

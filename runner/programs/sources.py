@@ -77,6 +77,13 @@ def leaves_groups_open(kernel: Kernel, inputs: StoredFiles) -> bool:
     return not kernel.local_size and bool(sees_its_groups(kernel, inputs))
 
 
+def declares_locals(kernel: Kernel, inputs: StoredFiles) -> bool:
+    """In its body, and not as parameters."""
+    definitions = source_of(kernel, inputs).definitions(kernel.entry)
+    bodies = (one.words[one.words.index("{") :] for one in definitions)
+    return any(not {"local", "__local"}.isdisjoint(body) for body in bodies)
+
+
 def may_keep_state(kernel: Kernel, inputs: StoredFiles) -> bool:
     """Whether its program may have variables of its own, which outlive a launch."""
     if isinstance(kernel, Wrapper):

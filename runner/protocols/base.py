@@ -78,6 +78,7 @@ class Protocol:
     # Keys that apply to it only since a later release, and stay out of its ids at their defaults.
     added_keys: ClassVar[tuple[str, ...]] = ()
     kernels_key: ClassVar[str | None] = None  # the key under which users name further kernels
+    has_host_loop: ClassVar[bool] = False  # whether the keys `strategies.LOOP_KEYS` apply to it
     has_host_baseline: ClassVar[bool] = False  # whether a backend without kernels may run it
     rebuilds_programs: ClassVar[bool] = False  # so that each round's first sample is a first pass
     times_start_up: ClassVar[bool] = False  # whether each round is the start of a fresh process

@@ -53,6 +53,7 @@ class Sequence(Protocol):
     unused_keys = ("batch", "threads", "queue.count")
     added_keys = strategies.KEYS
     kernels_key = KEY
+    has_host_loop = True
 
     def with_defaults(self, tree: Tree) -> Tree:
         if _moves_data(trees.get(tree, "sequence.steps")):

@@ -3,7 +3,7 @@
 Every number is a double. engines/computing.h works terms out in C, and this file in NumPy.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -133,6 +133,37 @@ def buffers_in(term: Term) -> set[str]:
 def operands_held(term: Term) -> int:
     depths = (place + operands_held(part) for place, part in enumerate(parts_of(term)))
     return max(depths, default=1)
+
+
+def scalars_in(term: Term) -> set[str]:
+    return {inner.name for inner in terms_in(term) if isinstance(inner, Scalar)}
+
+
+def value_beforehand(term: Term, scalars: Mapping[str, float | None]) -> float | None:
+    """None where only the device can tell, as for a scalar that is None."""
+    if buffers_in(term) or any(scalars[name] is None for name in scalars_in(term)):
+        return None
+    with np.errstate(all="ignore"):
+        return float(in_numpy(term, lambda name: np.array([scalars[name]], float), np.array)())
+
+
+class Used(NamedTuple):
+    """Some numbers of a buffer's incoming copy."""
+
+    buffer: str
+    first: float | None  # None, where it may be any
+    length: int
+
+
+def numbers_used(
+    term: Term, scalars: Mapping[str, float | None], length: int = 1
+) -> Iterator[Used]:
+    for part in parts_of(term):
+        yield from numbers_used(part, scalars, term.length if isinstance(term, Fold) else length)
+    if isinstance(term, Elements):
+        yield Used(term.buffer, term.first, length)
+    elif isinstance(term, Element):
+        yield Used(term.buffer, value_beforehand(term.position, scalars), 1)
 
 
 def place_within(position: float, length: int) -> int:

@@ -57,7 +57,7 @@ class Buffer:
     direct: bool = False  # whether the host reads and writes it in place, with no map
     numbers: Mapping[str, float] = field(default_factory=dict)  # for the `init` formula
     has_host_copies: bool = False  # whether steps use its outgoing or incoming copy
-    carries_token: bool = False  # whether a round trip passes through it, so it is never reset
+    carries_token: bool = False  # whether it counts on from sample to sample, and is never reset
     variation: Variation | None = None
     flags: str | None = None  # the kernels' access to it, if the driver is to be told
     polling: Polling = Polling.NONE

@@ -44,6 +44,12 @@ class Formula:
         """What it gives so much later."""
         return self._with(index, f"({index} + {passes})") if passes else self
 
+    def added_to(self, index: str, other: str) -> "Formula":
+        """With the sum of two indices in the place of the first."""
+        if index not in self.indices:
+            return self
+        return replace(self._with(index, f"({index} + {other})"), indices=self.indices | {other})
+
     def _with(self, name: str, text: str) -> "Formula":
         return replace(self, text=re.sub(rf"(?<![\w.]){re.escape(name)}\b", text, self.text))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from runner.script.buffers import Array
 from runner.script.outline import outline_of
+from runner.script.parts import recording_steps
 from runner.script.paths import LAUNCH_COUNT
 from runner.script.script import Lane, Script
 from runner.script.steps import (
@@ -15,9 +16,11 @@ from runner.script.steps import (
     SUBMITTED,
     Add,
     Alloc,
+    BeginRecording,
     Collect,
     Command,
     DriverStep,
+    EndRecording,
     EventName,
     Free,
     Jump,
@@ -25,6 +28,8 @@ from runner.script.steps import (
     Label,
     Mark,
     MarkIfAsked,
+    Renewal,
+    Replay,
     Status,
     Step,
     users_calls,
@@ -47,12 +52,14 @@ class PlacedStep:
     column: int = 0  # where in the sample's row it records
     skip: int = 0  # the steps between a jump and its label
     users: Set[type] = frozenset()  # the kinds of step that name its event
+    recording: int | None = None  # which of the layout's it makes, goes into or replays
 
 
 @dataclass
 class Layout:
     """A script as an engine runs it. One sample fills one row of readings."""
 
+    ahead: list[PlacedStep] = field(default_factory=list)  # these make recordings, only once
     prologue: list[PlacedStep] = field(default_factory=list)
     lanes: list[list[PlacedStep]] = field(default_factory=list)  # each thread's part of a sample
     epilogue: list[PlacedStep] = field(default_factory=list)
@@ -62,6 +69,9 @@ class Layout:
     events: int = 0  # the size of a lane's table
     restart: int = 0  # the step at which a sample starts again if its resident kernel has left
     profiled: list[Command] = field(default_factory=list)
+    recordings: list[Replay] = field(default_factory=list)  # the first replay of each
+    _renewed: dict[Hashable, int] = field(default_factory=dict)
+    _open: int | None = None  # the recording into which commands go
 
     def blank_rows(self, samples: int) -> Array:
         # Written here, so that no page fault lands inside a sample.
@@ -89,11 +99,30 @@ class Layout:
                     users[name].add(type(step))
             elif isinstance(step, Jump | JumpIfWithin):
                 jumps[step.to].append(len(placed))
-            placed.append(
-                PlacedStep(step, event, after, self._column_of(step), users=users_of_event)
-            )
+            column, recording = self._column_of(step), self._recording_of(step)
+            placed.append(PlacedStep(step, event, after, column, 0, users_of_event, recording))
         self.events = max(self.events, len(slots))
         return placed
+
+    def _recording_of(self, step: Step) -> int | None:
+        """One that is made ahead serves one step, since it may not be pending twice."""
+        match step:
+            case BeginRecording(replay):
+                if replay.renews not in self._renewed:
+                    self._renewed[replay.renews] = len(self.recordings)
+                    self.recordings.append(replay)
+                self._open = self._renewed[replay.renews]
+            case EndRecording():
+                number, self._open = self._open, None
+                return number
+            case Replay(renewal=Renewal.AHEAD):
+                number = len(self.recordings)
+                self.recordings.append(step)
+                self.ahead += [PlacedStep(s, recording=number) for s in recording_steps(step)]
+                return number
+            case Replay():
+                return self._renewed[step.renews]
+        return self._open
 
     def _column_of(self, step: Step) -> int:
         if not isinstance(step, Mark | Status | Collect | Add):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from runner.script.buffers import Call
 from runner.script.indexed import Formula, Indices, indices_in
 from runner.script.steps import (
+    Batches,
     DriverStep,
     EventName,
     Jump,
@@ -161,6 +162,22 @@ def in_strides(loop: Loop, passes: int) -> list[Step]:
     stop = loop.start + strides * passes * loop.stride
     joined = replace(loop, body=body, stop=stop, stride=passes * loop.stride)
     return [joined, *unrolled(replace(loop, start=stop))]
+
+
+def in_batches(loop: Loop, passes: int) -> list[Batches]:
+    """The same steps, as loops whose body is one loop of so many passes, or of the rest."""
+    inner = f"{loop.index}_in_batch"
+    body = tuple(_changed(step, lambda f: f.added_to(loop.index, inner)) for step in loop.body)
+
+    def batches(part: range, size: int) -> Batches:
+        stride = size * loop.stride
+        batch = Loop(inner, stride, body, stride=loop.stride, position=loop.position)
+        return Batches(loop.index, part.stop, (batch,), part.start, stride, position=loop.position)
+
+    rest = len(loop.passes) % passes
+    whole = len(loop.passes) - rest
+    parts = (loop.passes[:whole], passes), (loop.passes[whole:], rest)
+    return [batches(part, size) for part, size in parts if part]
 
 
 def without_loops(steps: Iterable[Step], indices: Indices | None = None) -> Iterator[Step]:

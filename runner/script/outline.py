@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from runner.script import loops
+from runner.script.parts import recording_steps
 from runner.script.script import Lane, Script
 from runner.script.steps import (
     SUBMITTED,
@@ -18,6 +19,8 @@ from runner.script.steps import (
     MarkIfAsked,
     Meet,
     Release,
+    Renewal,
+    Replay,
     SetArgument,
     Step,
     Supply,
@@ -58,7 +61,7 @@ def outline_of(
             lane = shaped(lane)
         # The lanes meet once all are ready and once the clock has been read, so that none starts
         # early. The meetings at either end keep a reset away from the other lanes' work.
-        work = _undisturbed(_supplied(lane.timed))
+        work = _undisturbed(_supplied(_renewed(lane.timed)))
         timed = [*meet, Mark("start"), *meet, *work, *meet, Mark("stop")]
         steps = [*meet, *_released([*_supplied(lane.before), *timed, *lane.after]), *meet]
         if number:
@@ -69,6 +72,17 @@ def outline_of(
             outline.restart, steps = len(head), [*head, *steps]
         outline.lanes.append(steps)
     return outline
+
+
+def _renewed(steps: Sequence[Step]) -> list[Step]:
+    """A recording that is made inside the sample gets steps of its own, before its replay."""
+
+    def with_recording(step: Step) -> list[Step]:
+        if isinstance(step, Replay) and step.renewal != Renewal.AHEAD:
+            return [*recording_steps(step), replace(step, body=())]
+        return [step]
+
+    return loops.each_replaced(steps, with_recording)
 
 
 def _supplied(steps: Sequence[Step]) -> list[Step]:

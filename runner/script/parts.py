@@ -5,13 +5,16 @@ from dataclasses import replace
 
 from runner.script.buffers import Buffer, Call, Polling
 from runner.script.helpers import Role, helper_kernel, words
+from runner.script.loops import each_replaced
 from runner.script.round_trips import Await, Word
 from runner.script.script import Lane, Script
 from runner.script.steps import (
     SUBMITTED,
+    BeginRecording,
     Callback,
     Command,
     DriverStep,
+    EndRecording,
     EventName,
     Finish,
     Flush,
@@ -20,6 +23,7 @@ from runner.script.steps import (
     Mark,
     Poll,
     Read,
+    Replay,
     Sleep,
     Step,
     Wait,
@@ -49,6 +53,18 @@ def launch_once(call: Call) -> Script:
 
 def each_queue(kind: type[Flush | Finish], count: int) -> list[Step]:
     return [kind(queue=queue) for queue in range(count)]
+
+
+def recording_steps(replay: Replay) -> list[Step]:
+    """Those that make its recording."""
+
+    def in_its_queue(step: Step) -> list[Step]:
+        return [replace(step, queue=replay.queue) if isinstance(step, DriverStep) else step]
+
+    begin, end = (
+        kind(replace(replay, body=()), replay.renewal) for kind in (BeginRecording, EndRecording)
+    )
+    return each_replaced([begin, *replay.body, end], in_its_queue)
 
 
 def wait(

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from numpy.lib.stride_tricks import sliding_window_view
 
-from runner.script.buffers import Array, Buffer
+from runner.script.arithmetic import Used
+from runner.script.buffers import Array, Buffer, Call
+from runner.script.loops import leaves
 from runner.script.steps import (
     Copy,
     CopyToView,
@@ -15,10 +17,13 @@ from runner.script.steps import (
     Jump,
     JumpIfWithin,
     Label,
+    Launch,
+    Replay,
     Step,
     Write,
-    users_calls,
 )
+from runner.script.thin import ThinWrapper
+from runner.settings.arguments.buffer import BufferArgument
 
 # What a sample of a script that jumps records: its launches, which of `endings` it came to, and how
 # many loops ran out of passes.
@@ -95,8 +100,11 @@ def rows_touched(name: str, start: int, width: int, rows: int, pitch: int, acces
 
 
 def touches(step: Step, buffers: Mapping[str, Buffer]) -> list[Touch]:
-    """What is read comes first. Helpers, maps and allocations are left out."""
+    """What is read comes first. Maps, allocations and most helpers are left out."""
     match step:
+        case Replay(body):
+            commands = dict.fromkeys(leaves(body))
+            return [touch for command in commands for touch in touches(command, buffers)]
         case HostTransfer(buffer=name, offset=start, nbytes=nbytes):
             shape = nbytes or buffers[name].nbytes, step.rows, step.pitch
             return [
@@ -109,12 +117,31 @@ def touches(step: Step, buffers: Mapping[str, Buffer]) -> list[Touch]:
                 rows_touched(name, start, nbytes, step.rows, step.pitch, "read"),
                 rows_touched(target, target_start, nbytes, step.rows, step.other_pitch, "write"),
             ]
-    touched = []
-    for call in dict.fromkeys(users_calls(step)):
-        for argument in sorted(call.kernel.buffers, key=lambda a: a.access == "write"):
-            name, start = call.buffers[argument.name], call.windows.get(argument.name, 0)
-            touched.append(Touch(name, start, start + argument.nbytes, argument.access))
-    return touched
+        case Launch(call) if not call.helper or isinstance(call.kernel, ThinWrapper):
+            arguments = sorted(call.kernel.buffers, key=lambda a: a.access == "write")
+            return [_touch_of(call, argument) for argument in arguments]
+    return []
+
+
+def _touch_of(call: Call, argument: BufferArgument) -> Touch:
+    start = call.windows.get(argument.name, 0)
+    return Touch(call.buffers[argument.name], start, start + argument.nbytes, argument.access)
+
+
+def bytes_used(used: Used, buffers: Mapping[str, Buffer]) -> Touch:
+    whole = buffers[used.buffer]
+    if used.first is None:
+        return Touch(used.buffer, 0, whole.nbytes, "read")
+    size, first = whole.dtype.itemsize, int(used.first)
+    return Touch(used.buffer, first * size, (first + used.length) * size, "read")
+
+
+def covered_until(wanted: Touch, parts: Iterable[Touch]) -> int:
+    """The first of its bytes that none of the parts has; at least its stop, if they have all."""
+    end = wanted.start
+    for start, stop in sorted(row for part in parts for row in part.rows()):
+        end = max(end, stop) if start <= end else end
+    return end
 
 
 def host_side(step: HostTransfer | HostCopy, buffers: Mapping[str, Buffer]) -> Touch:

@@ -61,6 +61,7 @@ class Script:
     halt: Sequence[Step] = ()  # ends a kernel that stays, which would hold untimed steps back
     # The user's loop, if a strategy has rewritten it into this. The checks hold one to the other.
     as_written: "Script | None" = None
+    unread: frozenset[str] = frozenset()  # what that loop reads in the end, and this one does not
     foreknowledge: str | None = None  # what the strategy knew, and the user's program may not
     once: "Script | None" = None  # one launch and a wait, where a sample repeats or serves it
     # (earlier, later) commands whose order the timestamps must show; None asks nothing of them.

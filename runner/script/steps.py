@@ -36,6 +36,14 @@ class MapFlags(IntFlag):
     OVERWRITE = 4
 
 
+class Renewal(IntEnum):
+    """When a recording is made: the values of the key `recording`."""
+
+    AHEAD = 0  # once, before any sample
+    AGAIN = 1  # before each replay
+    UPDATE = 2  # likewise, and the driver then changes only what differs from the last
+
+
 @dataclass(frozen=True)
 class Step:
     """One thing that an engine does."""
@@ -61,6 +69,10 @@ class Loop(Step):
     @property
     def passes(self) -> range:
         return range(self.start, self.stop, self.stride)
+
+
+class Batches(Loop):
+    """Each of its passes holds several of a loop that the device ends, and then the host's look."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,9 +102,33 @@ class Launch(Command):
 
 @dataclass(frozen=True)
 class Replay(Command):
-    """Enqueues launches that were recorded beforehand."""
+    """Enqueues recorded commands as one.
 
-    body: tuple[Step, ...]  # single launches, and loops of those
+    With `until`, the device runs them again and again: at most `rounds` times, and no more once
+    the first word of that buffer is other than 0.
+    """
+
+    body: tuple[Step, ...]  # single launches, fills and copies, and loops of those
+    until: str | None = None
+    rounds: int = 1
+    renewal: Renewal = Renewal.AHEAD
+    renews: Hashable = None  # replays with the same value here renew one recording
+
+
+@dataclass(frozen=True)
+class Recording(DriverStep):
+    """Between two of these, commands go into a replay's recording, and are not run."""
+
+    replay: Replay
+    flags: Renewal
+
+
+class BeginRecording(Recording):
+    """Starts with none."""
+
+
+class EndRecording(Recording):
+    """Puts them in the place of what the recording held."""
 
 
 @dataclass(frozen=True)
@@ -279,6 +315,14 @@ class Add(Step):
 
     name: str
     value: int
+
+
+@dataclass(frozen=True)
+class AddRead(Add):
+    """Adds `value` times a word of a buffer's incoming copy."""
+
+    buffer: str
+    index: int
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,9 @@ class Kernel:
     def scalars(self) -> list[ScalarArgument]:
         return [argument for argument in self.args if isinstance(argument, ScalarArgument)]
 
+    def scalar_named(self, name: str) -> ScalarArgument:
+        return next(argument for argument in self.scalars if argument.name == name)
+
     @property
     def numbers(self) -> dict[str, float]:
         """The names that each of its formulas may use."""
@@ -187,6 +190,37 @@ class Config:
     sync: Sync = key(Sync, "How the host waits")
     dispatch: str = key("enqueue", "How work is started")
     resident: Resident = key(Resident, "For `dispatch=resident`")
+    recording: str = key(
+        "ahead",
+        "For `dispatch=recorded`: when a sequence's launches whose arguments change are recorded",
+        choices=("ahead", "again", "update"),
+        added=True,
+    )
+    control: str = key(
+        "host",
+        "Where a sequence's `compute` and `until` are worked out",
+        choices=("host", "device"),
+        added=True,
+    )
+    look_every: int = key(
+        16,
+        "For `control=device`: the passes after which the host asks whether a loop has ended",
+        low=1,
+        high=4096,
+        added=True,
+    )
+    waits: str = key(
+        "all",
+        "`needed` drops those of a sequence's waits that the host has no use for",
+        choices=("all", "needed"),
+        added=True,
+    )
+    fixed_sizes: bool = key(
+        False, "Each of a sequence's kernels is built for the sizes of its launch", added=True
+    )
+    early_launch: bool = key(
+        False, "CUDA: each of a sequence's kernels is launched while the last runs", added=True
+    )
     queue: Queue = key(Queue, "The queues")
     batch: int = key(1, "Launches between two sync calls", low=1, high=MAX_STEPS)
     threads: int = key(

@@ -1,4 +1,4 @@
-"""Rewrites a loop as the keys `dispatch`, `access` and `sync` ask.
+"""Rewrites a loop as the keys `dispatch`, `access` and `sync` ask, and those of LOOP_KEYS.
 
 A file here that sets `STRATEGY` adds a value of `dispatch`, under the file's name. A rewrite keeps
 the order of the commands and the host's part. Where it cannot, it raises Unsupported, and names the
@@ -7,6 +7,7 @@ step in the way.
 
 from dataclasses import replace
 
+from runner.errors import Unsupported
 from runner.importing import plug_ins
 from runner.script import requests
 from runner.script.loops import each_replaced
@@ -18,12 +19,14 @@ from runner.script.steps import Barrier, Prefetch, Step
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 from runner.settings.schema import Config
-from runner.strategies import access
-from runner.strategies.base import Strategy, Target
+from runner.strategies import access, control, needed_waits
+from runner.strategies.base import Strategy, Submitting, Target
 from runner.strategies.enqueue import Enqueue
 from runner.strategies.foreknowledge import foreknowledge
 
 KEYS = ("access", "dispatch", "sync")
+# For a loop in which the host has a part.
+LOOP_KEYS = ("control", "look_every", "waits", "early_launch", "fixed_sizes", "recording")
 STRATEGIES: dict[str, Strategy] = plug_ins(__name__, "STRATEGY")
 SECTIONS = [strategy.section for strategy in STRATEGIES.values() if strategy.section]
 AS_WRITTEN = next(strategy for strategy in STRATEGIES.values() if type(strategy) is Enqueue)
@@ -46,13 +49,16 @@ def with_direct_default(tree: Tree) -> Tree:
 
 def keys_without_effect(config: Config) -> list[str]:
     """Of those that say how a loop is rewritten."""
-    return ["sync.window", *STRATEGIES[config.dispatch].unused_keys]
+    of_control = "waits" if config.control == "device" else "look_every"
+    strategy = STRATEGIES[config.dispatch]
+    of_recording = [] if isinstance(strategy, Submitting) and strategy.records else ["recording"]
+    return ["sync.window", of_control, *of_recording, *strategy.unused_keys]
 
 
 def rewrite_if_asked(loop: Script, config: Config, target: Target) -> Script:
     chosen = config.access, config.dispatch, config.sync.name, config.sync.sleep_us
     is_as_written = chosen == ("copy", AS_WRITTEN.name, "finish", 0)
-    if not is_as_written:
+    if not is_as_written or control.setting_of(config) or config.waits == "needed":
         return rewrite(loop, config, target)
     # What is freed cannot be looked at, so the loop is held to one whose buffers last.
     return replace(loop, as_written=on_the_device(loop)) if loop.allocates else loop
@@ -70,14 +76,28 @@ def rewrite(
     else:
         loop = varying
     strategy = STRATEGIES[config.dispatch]
-    script = strategy.rewrite(access.with_inner_buffers_on_device(loop, config), config, target)
+    script = _with_less_of_the_host(loop, config, target)
+    script = strategy.rewrite(access.with_inner_buffers_on_device(script, config), config, target)
     (lane,) = script.lanes
+    replies = [name for name in replies if name not in script.unread]
     fresh: list[Step] = [NextRequest(), *map(Produce, varied)]
     lane = Lane(lane.timed, [*fresh, *lane.before], [*map(CheckReply, replies), *lane.after])
     script = replace(script, lanes=[lane], as_written=on_the_device(loop), once=None)
     if strategy is AS_WRITTEN:
         return script
     return replace(script, foreknowledge=foreknowledge(loop, script, strategy.setting))
+
+
+def _with_less_of_the_host(loop: Script, config: Config, target: Target) -> Script:
+    strategy = STRATEGIES[config.dispatch]
+    if (setting := control.setting_of(config)) and not isinstance(strategy, Submitting):
+        raise Unsupported(f"{setting} wraps each launch, and {strategy.setting} makes one of many")
+    script = control.rewrite(loop, config, target)
+    if config.control == "device":
+        return needed_waits.rewrite(script, config, setting or "")
+    if config.waits == "needed":
+        return needed_waits.rewrite(script, config, needed_waits.SETTING)
+    return script
 
 
 def on_the_device(loop: Script) -> Script:

@@ -41,8 +41,6 @@ class Serving:
 class Fuser(Joiner):
     """Makes the wrappers of one script. `setting` is the one that asks for them."""
 
-    takes = Launch, Fill, Copy
-
     def __init__(self, buffers: Mapping[str, Buffer], target: Target, setting: str) -> None:
         self.buffers = buffers
         self.target = target
@@ -70,6 +68,9 @@ class Fuser(Joiner):
         names = {name for step in (*launches, *starts) for name in step.call.buffers.values()}
         tables = {name: table for name, table in self._tables.items() if name in names}
         return replace(script, buffers={**script.buffers, **tables})
+
+    def takes(self, step: Command) -> bool:
+        return isinstance(step, Launch | Fill | Copy)
 
     def join(self, run: Sequence[Step], nest: Nest) -> Command:
         return Launch(self.call(run, nest), name="fused")

@@ -31,6 +31,7 @@ from runner.settings.arguments.base import Argument, ByReference, ByValue, Local
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.arguments.scalar import ScalarArgument
 from runner.settings.inputs.files import SYCLS_SUFFIX
+from runner.settings.kernels import SIZES
 from runner.strategies.shapes import place_of
 
 MOST_PARAMETER_BYTES = 1024  # which every OpenCL device allows
@@ -52,10 +53,11 @@ class Inliner(Expressions):
         self.suffix = suffix  # of the kernels' files
         self.setting = setting
         self.arguments: list[Argument] = []
-        # These three are as in the wrapper's Call.
+        # These four are as in the wrapper's Call.
         self.bound: dict[str, str] = {}
         self.windows: dict[str, int] = {}
         self.formulas: dict[Formula, None] = {}
+        self.computed: dict[str, str] = {}
         self.tables: dict[str, Buffer] = {}
         self._hosts_indices = {loop.index for loop in nest.loops}
         self._names: dict[Hashable, str] = {}
@@ -81,6 +83,40 @@ class Inliner(Expressions):
             yield InnerCall(kernel, arguments, sizes, place_of(step))
         else:
             raise Unsupported(f"{self.setting} cannot take in {place_of(step)}")
+
+    def passed_on(self, step: Launch) -> InnerCall:
+        """For a wrapper of this launch alone, whose first parameters are then the kernel's."""
+        self._step, call, passed = step, step.call, []
+        self.formulas |= dict.fromkeys(f for f in call.formulas if f.target.startswith(SIZES))
+        for argument in call.kernel.args:
+            name = argument.name
+            parameter = self._add(("own", name), name, argument)
+            passed.append(Passed(parameter))
+            if name in call.buffers:
+                self.bound[parameter] = call.buffers[name]
+            if name in call.windows:
+                self.windows[parameter] = call.windows[name]
+            for formula in call.formulas:
+                field, _, part = formula.target.partition(".")
+                if part.partition(".")[0] == name:
+                    target = f"{field}.{part.replace(name, parameter, 1)}"
+                    self.formulas[replace(formula, target=target)] = None
+            for part, scalar in call.computed.items():
+                if part.partition(".")[0] == name:
+                    self.computed[part.replace(name, parameter, 1)] = scalar
+        return InnerCall(call.kernel, tuple(passed), call.kernel.global_size, place_of(step))
+
+    def number(self, kind: str, value: float, formulas: Sequence[Formula], hint: str) -> str:
+        """A further parameter of that type. With a formula, `value` is the first pass's."""
+        argument = ScalarArgument("", type=kind, value=value)
+        parameter = self._add(("number", len(self.arguments)), hint, argument)
+        self.formulas |= dict.fromkeys(replace(f, target=f"args.{parameter}") for f in formulas)
+        return parameter
+
+    def pointer(self, name: str, access: str, step: Step) -> str:
+        """A parameter that points to the bytes of a buffer that `step` uses."""
+        self._step = step
+        return self._bytes_of(name, access)
 
     def _moves_an_accessor(self, loop: Loop) -> bool:
         """A kernel in SYCL C++ may take an accessor, to which no offset can be added."""
@@ -151,15 +187,15 @@ class Inliner(Expressions):
         address = self.address(indices_in(step.formulas), pattern, f"{step.buffer}_fill")
         return InnerMove(start, address, nbytes, unit, period)
 
-    def _bytes_of(self, name: str) -> str:
+    def _bytes_of(self, name: str, access: str = "read_write") -> str:
         argument = self.buffers[name].argument
         if argument.passing() != ByReference():
             raise Unsupported(f"{self.setting} moves no images, and {place_of(self._step)} does")
         if not self.buffers[name].lasts:
             problem = f"{self.setting} fixes each buffer before the sample"
             raise Unsupported(f"{problem}, and {place_of(self._step)} gets {name} from an `alloc`")
-        whole = replace(argument, access="read_write")
-        parameter = self._add(("bytes", name), f"{name}_bytes", whole)
+        whole = replace(argument, access=access)
+        parameter = self._add(("bytes", name, access), f"{name}_bytes", whole)
         self.bound[parameter] = name
         return parameter
 

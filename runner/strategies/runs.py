@@ -4,7 +4,6 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
 
 from runner.script import loops
 from runner.script.loops import Nest
@@ -12,6 +11,7 @@ from runner.script.rewriting import Rewriter, awaited_events
 from runner.script.script import Script
 from runner.script.steps import (
     Barrier,
+    Batches,
     Command,
     EventName,
     Flush,
@@ -28,7 +28,9 @@ from runner.strategies.shapes import require_in_order, require_one_queue, steps_
 class Joiner(ABC):
     """Makes one command of a run."""
 
-    takes: ClassVar[tuple[type[Command], ...]]
+    @abstractmethod
+    def takes(self, step: Command) -> bool:
+        """Whether a run can hold it."""
 
     @abstractmethod
     def join(self, run: Sequence[Step], nest: Nest) -> Command:
@@ -42,14 +44,14 @@ def joined(script: Script, config: Config, joiner: Joiner, setting: str) -> Scri
     steps = steps_of(script)
     launches = [step for step in loops.leaves(steps) if isinstance(step, Launch)]
     require_one_queue(launches, setting)
-    steps = _without_waits_within(steps, launches[0].queue)
+    steps = without_waits_within(steps, launches[0].queue)
     runs = _Runs(launches[0].queue, awaited_events(steps), joiner)
     runs.take_all([*steps, _End()])
     require_in_order(config, setting)
     return replace(with_steps(script, runs.steps), dependencies=None)
 
 
-def _without_waits_within(steps: Sequence[Step], queue: int) -> list[Step]:
+def without_waits_within(steps: Sequence[Step], queue: int) -> list[Step]:
     """On an in-order queue an event is needed only by the host, and by other queues."""
     commands = (step for step in loops.leaves(steps) if isinstance(step, Command | Barrier))
     events = {step.event for step in commands if step.queue == queue}
@@ -100,6 +102,8 @@ class _Runs(Rewriter[_Run]):
             self.steps += [] if isinstance(step, _End) else [step]
 
     def take_loop(self, loop: Loop) -> None:
+        if isinstance(loop, Batches):  # so that all its passes are alike
+            self._end()
         inner = [step for step in loops.leaves(loop.body) if not self._does_nothing(step)]
         others = [step for step in inner if not self._is_untied_work(step)]
         if len(others) < len(inner) and all(isinstance(step, Flush) for step in others):
@@ -141,7 +145,7 @@ class _Runs(Rewriter[_Run]):
         return self._is_work(inner[-1])
 
     def _is_work(self, step: Step) -> bool:
-        return isinstance(step, self.joiner.takes) and step.queue == self.queue
+        return isinstance(step, Command) and step.queue == self.queue and self.joiner.takes(step)
 
     def _is_untied_work(self, step: Step) -> bool:
         is_tied = isinstance(step, Command) and (step.after or step.event in self.awaited)

@@ -34,6 +34,7 @@ from runner.script.steps import (
     Wait,
     Write,
 )
+from runner.script.wrapper import ARGUMENT_PREFIX
 from runner.settings.schema import Config
 
 VERBS: dict[type, str] = {
@@ -76,19 +77,23 @@ def require_launches(steps: Iterable[Step], setting: str) -> list[Launch]:
 
 
 def require_known_arguments(
-    launches: Iterable[Launch], buffers: Mapping[str, Buffer], setting: str
+    launches: Iterable[Launch], buffers: Mapping[str, Buffer], setting: str, remedy: str = ""
 ) -> None:
     """For a strategy that fixes them before the sample."""
     for step in launches:
-        late = [f"{part} from the host's arithmetic" for part in step.call.computed]
-        late += [
-            f"{name} from an `alloc`"
-            for name in step.call.buffers.values()
-            if not buffers[name].lasts
-        ]
-        if late:
+        if late := late_arguments(step, buffers):
             problem = f"{setting} fixes each argument before the sample"
-            raise Unsupported(f"{problem}, and {place_of(step)} gets {late[0]}")
+            raise Unsupported(f"{problem}, and {place_of(step)} gets {late[0]}{remedy}")
+
+
+def late_arguments(step: Launch, buffers: Mapping[str, Buffer]) -> list[str]:
+    """Those that are known only as the sample runs, in words."""
+    names = (part.removeprefix(ARGUMENT_PREFIX) for part in step.call.computed)
+    allocated = (name for name in step.call.buffers.values() if not buffers[name].lasts)
+    return [
+        *(f"{name} from the host's arithmetic" for name in names),
+        *(f"{name} from an `alloc`" for name in allocated),
+    ]
 
 
 def require_one_queue(steps: Iterable[Step], setting: str) -> None:

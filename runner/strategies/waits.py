@@ -151,7 +151,7 @@ class _Waiter(Rewriter[_Progress]):
         progress.pending.append((queue, step.event))
         progress.unflushed.add(queue)
         progress.replaying.discard(queue)
-        if self._signal and isinstance(step, Replay):
+        if self._signal and isinstance(step, Replay) and not step.until:
             progress.replaying.add(queue)
         if self._signal and isinstance(step, Read | Map):
             progress.copying.setdefault(queue, step)
@@ -225,7 +225,8 @@ class _Waiter(Rewriter[_Progress]):
             if not any(isinstance(s, Replay) and s.queue == queue for s in loops.leaves([step])):
                 continue
             if isinstance(step, Replay):
-                self.steps[place] = replace(step, body=(*step.body, launch))
+                renews = step.renews and (step.renews, SIGNAL_WORD)
+                self.steps[place] = replace(step, body=(*step.body, launch), renews=renews)
                 return
             if isinstance(step, Loop) and not step.formulas:
                 self.steps[place : place + 1] = loops.with_last_pass_apart(step)

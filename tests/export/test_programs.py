@@ -11,6 +11,7 @@ from runner.backends.cuda.spec import SPEC as CUDA
 from runner.backends.spec import DeviceInfo
 from runner.export.program import Origin, write_program
 from tests.cuda.test_building import LANGUAGE
+from tests.strategies import controlled_loops
 from tests.strategies.test_rewrites import ADD, ADD_ARGS, EXAMPLES, MIXED, MIXED_ARGS, STAGES
 from tests.support import measure, own_kernel, plan, write
 
@@ -67,6 +68,27 @@ def test_each_strategy(tmp_path, device):
 def test_images_windows_structs_and_loops_that_end(tmp_path, device):
     words = "experiment=blur,layers,particles,search", "samples=1"
     assert_each_runs(measure(tmp_path, *device, *EXAMPLES, *words), tmp_path)
+
+
+CONTROL = [
+    "{sequence:[counting_down,moving,converging],control:device,dispatch:recorded}",
+    "{sequence:[feeding_back,folding],control:device}",
+    "{sequence:[feeding_back,moving],dispatch:recorded,recording:again}",
+]
+
+
+def test_loops_with_less_of_the_host(tmp_path, driver):
+    *words, _ = controlled_loops.loops(tmp_path, *controlled_loops.LOOPS)
+    is_slow_to_build = "backend=sycl" in driver
+    listed = [CONTROL[2].replace("feeding_back,", "")] if is_slow_to_build else CONTROL
+    assert_each_runs(measure(tmp_path, *driver, *words, cases(listed)), tmp_path)
+
+
+@pytest.mark.gpu
+def test_early_launches_and_updated_graphs(tmp_path, cuda):
+    *words, _ = controlled_loops.loops(tmp_path, *controlled_loops.LOOPS)
+    ways = CONTROL[0], "{sequence:feeding_back,dispatch:recorded,recording:update}"
+    assert_each_runs(measure(tmp_path, *cuda, *words, cases(ways), "early_launch=true"), tmp_path)
 
 
 def test_maps_on_pocl(tmp_path, pocl):

@@ -25,9 +25,13 @@ LOOPS = "protocol=sequence kernel=k sequence=" + ",".join(f"s{seed}" for seed in
 FEW = "protocol=sequence kernel=k sequence=s1,s2,work"
 HOSTS = "protocol=sequence kernel=k sequence=computing,settling,rectangles,tiles,tasks,prepared"
 HOSTS += ",feeding"
+CONTROLLED = "protocol=sequence kernel=k sequence=computing,settling control=device"
 ON_A_CARD = [
     "protocol=sequence kernel=k sequence=allocating memory=device,pool,shared",
     "protocol=sequence kernel=k sequence=prefetching memory=shared",
+    "protocol=sequence kernel=k sequence=settling control=device dispatch=recorded look_every=4",
+    "protocol=sequence kernel=k sequence=computing early_launch=true control=host,device",
+    "protocol=sequence kernel=k sequence=computing dispatch=recorded recording=again,update",
 ]
 SWEEPS = [
     LOOPS,
@@ -87,7 +91,7 @@ def test_through_opencl(tmp_path, intel):
         ["cc", "-shared", "-fPIC", f"-I{sys.prefix}/include", source, "-o", layer], check=True
     )
     env = os.environ | {"OPENCL_LAYERS": str(layer), "CALL_LOG": str(tmp_path / "log")}
-    folders = logged(tmp_path, env, intel, [*SWEEPS, f"{FEW} access=map"], [HOSTS])
+    folders = logged(tmp_path, env, intel, [*SWEEPS, f"{FEW} access=map"], [HOSTS, CONTROLLED])
     assert len(folders) > 20
     for folder in folders:
         done = make(folder, "CFLAGS=-Wall -Werror -Wno-unused", "program")

@@ -10,9 +10,9 @@ from runner.kernel_source.options import read_build
 from runner.kernel_source.source import Source
 from runner.programs.dialects import DIALECTS
 from runner.programs.geometry import telling_word
+from runner.programs.inclusion import _as_typedef
 from runner.programs.sources import may_vary
 from runner.programs.structs import as_tree, members_in_source
-from runner.programs.wrapping import _as_typedef
 from tests.support import own_kernel, plan, refusal, script
 
 

@@ -60,6 +60,13 @@ class _Generator:
                 return [launch, *self.random.choice([[], [{"wait": "e"}], ["poll"]])]
             case "late read":
                 return [{"read": first, "blocking": False} | part]
+            case "compute":
+                place = self.number(indices)
+                fold = self.random.choice(["sum({})", "argmax({})", "min({})", "{}[1]"])
+                value = f"({fold.format(first)} + s + {place}) % 7"
+                launch = self.launch(indices, first, second)
+                launch["args"] = {"n": "s", "f": f"s / 2 + {self.number(indices)}"}
+                return [{"read": first}, {"compute": {"s": value}}, launch]
             case "repeat" | "until":
                 return [self.loop(indices, depth, ends=verb == "until" and depth < 2)]
         return [verb]
@@ -91,9 +98,13 @@ WORK = "launch", "fill", "copy", "swap"
 EVERYTHING = *WORK, "write", "read", "event", "late read", "finish", "flush", "until"
 
 
+CONTROLLED = *WORK, "compute", "compute", "finish", "flush", "until", "until"
+
+
 def random_loop(seed, verbs=EVERYTHING):
     """The text of a sequence for the kernel above. With WORK, the host only writes and reads."""
     generator = _Generator(seed, verbs)
     start = [{"write": "a"}, {"launch": "k", "bind": {"x": "a", "y": "b"}, "event": "e"}]
+    start += [{"compute": {"s": 1}}] if "compute" in verbs else []
     steps = [*start, generator.loop([], 0, False), *generator.steps([], 1), {"read": "b"}, "finish"]
     return yaml.safe_dump({"buffers": BUFFERS, "steps": steps}, sort_keys=False)

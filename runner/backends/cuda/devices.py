@@ -14,11 +14,12 @@ from runner.backends.spec import DeviceInfo
 PLATFORM = "NVIDIA CUDA"
 OLDEST_VERSION = 13_000  # that runs what NVRTC 13 builds
 OLDEST_CAPABILITY = (7, 5)  # that it builds for: Maxwell, Pascal and Volta are older
+FIRST_WITH_EARLY_LAUNCH = (9, 0)
 EVENT_RESOLUTION_NS = 500  # as cuEventElapsedTime is documented
 NAME_BYTES = 256
 FEATURES = (
     *("host", "host_ptr", "profiling", "images", "callback", "gated", "recorded"),
-    *("double", "half", "priority", "host_tasks"),
+    *("double", "half", "priority", "host_tasks", "updated_recordings", "repeated_recordings"),
 )
 
 
@@ -68,6 +69,7 @@ def _describe(device: Any, slot: str) -> DeviceInfo:
     has = functools.partial(attribute, device)
     managed = {"shared": has("MANAGED_MEMORY"), "fine_grained": has("CONCURRENT_MANAGED_ACCESS")}
     optional = managed | {"pool": has("MEMORY_POOLS_SUPPORTED")}
+    optional["early_launch"] = capability(device) >= FIRST_WITH_EARLY_LAUNCH
     return DeviceInfo(
         platform_name=PLATFORM,
         device_name=call(cu.cuDeviceGetName, NAME_BYTES, device).partition(b"\0")[0].decode(),

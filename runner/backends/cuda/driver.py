@@ -1,6 +1,7 @@
 """An NVIDIA card, through CUDA's driver API."""
 
 import ctypes
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,8 +10,17 @@ from cuda.bindings import driver as cu
 
 from runner.backends.actions import Action, LaneState, Operands
 from runner.backends.base import Backend
-from runner.backends.cuda import devices, images, launches, memories, python_steps, streams, units
-from runner.backends.cuda.calls import call, check_for_failure, free_with
+from runner.backends.cuda import (
+    devices,
+    graphs,
+    images,
+    launches,
+    memories,
+    python_steps,
+    streams,
+    units,
+)
+from runner.backends.cuda.calls import call, check_for_failure
 from runner.backends.cuda.parameters import signature_of
 from runner.backends.cuda.programs import Program
 from runner.backends.cuda.spec import SPEC
@@ -22,13 +32,13 @@ from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
 from runner.script.paths import touches
 from runner.script.script import Script
-from runner.script.steps import Alloc, DriverStep, Fill, Free, Gate, Prefetch
+from runner.script.steps import Alloc, DriverStep, Fill, Free, Gate, Prefetch, Replay
 from runner.settings.arguments.base import AsImage, Signature
 from runner.settings.inputs.files import StoredFiles
 from runner.settings.schema import Kernel, Queue
 
 API_VERSION = 12_000  # whose signatures steps.c declares
-LATER_VERSIONS = {"cuMemPrefetchAsync": 13_000}
+LATER_VERSIONS = {"cuMemPrefetchAsync": 13_000, "cuStreamBeginCaptureToGraph": 12_030}
 
 
 class Cuda(Backend):
@@ -146,19 +156,16 @@ class Cuda(Backend):
         _require_one_queue_in_a_pool(script)
         return self
 
-    def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
-        stream = queue.binding.handle
-        call(cu.cuStreamBeginCapture, stream, cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-        for kernel in kernels:
-            python_steps.launch(kernel, stream)()
-        graph = call(cu.cuStreamEndCapture, stream)
-        runnable = call(cu.cuGraphInstantiate, graph, 0)
-        call(cu.cuGraphDestroy, graph)
-        call(cu.cuGraphUpload, runnable, stream)
-        call(cu.cuStreamSynchronize, stream)
-        made = Handle(runnable, int(runnable))
-        free_with(made, cu.cuGraphExecDestroy, runnable)
+    def recording(self, queue: Handle, replay: Replay, until: Memory | None) -> Handle:
+        made = graphs.new_graph()
+        if until:
+            go_on = self._go_on.function(units.GO_ON)
+            graphs.make_repeating(made.binding, self.context, go_on, until.handle, replay.rounds)
         return made
+
+    @functools.cached_property
+    def _go_on(self) -> Program:
+        return Program(units.GO_ON, units.header(units.GO_ON.file).encode(), self._architecture)
 
     def python_actions(self, placed: PlacedStep, on: Operands, lane: LaneState) -> list[Action]:
         return python_steps.actions_for(placed, on, lane, int(self.device))

@@ -14,6 +14,7 @@ from runner.backends.cuda.geometry import LOCAL_BYTES_UNASKED, grid_and_group, l
 from runner.backends.objects import BoundArgument, BoundKernel, Memory
 from runner.errors import DriverError, Unsupported
 from runner.programs import signatures
+from runner.script.thin import ThinWrapper
 from runner.settings.arguments.base import Argument, AsImage, AsSampler, ByValue, LocalSpace
 from runner.settings.schema import Kernel
 
@@ -31,7 +32,10 @@ def bound(function: Any, kernel: Kernel, memories: Mapping[str, Memory]) -> Boun
         _ask_for_local_memory(function, local_bytes)
     values = {a.name: _value(a, memories, offsets) for a in units.passed(kernel)}
     arguments = [BoundArgument(value, value.ctypes.data, value.nbytes) for value in values.values()]
-    return BoundKernel(function, int(function), grid, group, (), arguments, local_bytes, values)
+    starts_early = isinstance(kernel, ThinWrapper) and kernel.starts_early
+    return BoundKernel(
+        function, int(function), grid, group, (), arguments, local_bytes, values, starts_early
+    )
 
 
 def _ask_for_local_memory(function: Any, size: int) -> None:
@@ -73,8 +77,18 @@ def check_sizes(function: Any, kernel: Kernel) -> None:
             raise signatures.misfit(kernel, argument, f"{size} bytes, not {described},")
 
 
-def launch_arguments(kernel: BoundKernel, stream: Any) -> tuple[tuple[Any, ...], object]:
-    """Those of cuLaunchKernel, and the array that they point to."""
+def launch_call(kernel: BoundKernel, stream: Any) -> tuple[tuple[Any, ...], object]:
+    """The driver's function and its arguments, and the array that those point to."""
     table = (ctypes.c_void_p * len(kernel.arguments))(*(a.address for a in kernel.arguments))
-    sizes = *kernel.global_size, *kernel.local_size, kernel.local_bytes
-    return (kernel.binding, *sizes, stream, ctypes.addressof(table), 0), table
+    tail = ctypes.addressof(table), 0
+    if not kernel.starts_early:
+        sizes = *kernel.global_size, *kernel.local_size, kernel.local_bytes
+        return (cu.cuLaunchKernel, kernel.binding, *sizes, stream, *tail), table
+    early, config = cu.CUlaunchAttribute(), cu.CUlaunchConfig()
+    early.id = cu.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    early.value.programmaticStreamSerializationAllowed = 1
+    config.gridDimX, config.gridDimY, config.gridDimZ = kernel.global_size
+    config.blockDimX, config.blockDimY, config.blockDimZ = kernel.local_size
+    config.sharedMemBytes, config.hStream = kernel.local_bytes, stream
+    config.attrs, config.numAttrs = [early], 1
+    return (cu.cuLaunchKernelEx, config, kernel.binding, *tail), table

@@ -8,9 +8,9 @@ from typing import Any
 from cuda.bindings import driver as cu
 
 from runner.backends.actions import LOOK_AGAIN_S, Action, LaneState, Operands, allocating, when_due
-from runner.backends.cuda import images
+from runner.backends.cuda import graphs, images
 from runner.backends.cuda.calls import call, check_for_failure, is_complete
-from runner.backends.cuda.launches import launch_arguments
+from runner.backends.cuda.launches import launch_call
 from runner.backends.cuda.memories import location
 from runner.backends.objects import BoundKernel, Memory
 from runner.script.buffers import Array
@@ -20,10 +20,12 @@ from runner.script.steps import (
     STAMPS,
     Allocation,
     Barrier,
+    BeginRecording,
     Callback,
     Collect,
     Command,
     Copy,
+    EndRecording,
     Fill,
     Finish,
     Flush,
@@ -50,8 +52,8 @@ HOST_FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
 def launch(kernel: BoundKernel, stream: Any) -> Action:
-    arguments, table = launch_arguments(kernel, stream)
-    action = partial(call, cu.cuLaunchKernel, *arguments)
+    arguments, table = launch_call(kernel, stream)
+    action = partial(call, *arguments)
     vars(action)["table"] = table  # which must last as long
     return action
 
@@ -78,6 +80,10 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState, device: int) 
             is_blocking = isinstance(step, HostTransfer) and step.blocking
             finish = [partial(call, cu.cuStreamSynchronize, stream)] if is_blocking else []
             return [*waits, *work[:-1], *start, *work[-1:], *end, *keep, *finish]
+        case BeginRecording():
+            return [partial(graphs.begin, on.recording, stream)]
+        case EndRecording(flags=renewal):
+            return [partial(graphs.end, on.recording, stream, renewal)]
         case Gate():
             return [partial(_shut, marker), *keep]
         case Allocation() if on.memory:
@@ -98,7 +104,7 @@ def _work(step: Step, on: Operands, device: int) -> list[Action]:
         case Launch(count=count) if on.kernel:
             return [launch(on.kernel, stream)] * count
         case Replay():
-            return [partial(call, cu.cuGraphLaunch, on.recording, stream)]
+            return [lambda: call(cu.cuGraphLaunch, on.recording.runnable, stream)]
         case Transfer() | Copy() | Fill():
             return [when_due(partial(_on_memory, step, on, device), on)]
         case HostTask(nanoseconds):

@@ -11,6 +11,7 @@ SPEC = Spec(
     languages=(".cl", ".cu", ".ptx"),
     memories=("device", "host", "shared", "host_ptr", "coherent", "pool"),
     out_of_reach=("device", "pool"),
+    recordable=("device", "host", "shared", "host_ptr", "coherent", "pool"),
     lacks={Map: "CUDA maps nothing: use access=copy or access=direct, or a read and a write"},
     # A stream holds about a thousand entries, and then blocks the thread that would open the gate.
     most_behind_gate=256,

@@ -6,6 +6,8 @@
 #include "../steps.h"
 
 enum { CUDA_ERROR_NOT_READY = 600, CU_STREAM_WAIT_VALUE_GEQ = 0 };
+enum { CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6 };
+enum { CU_STREAM_CAPTURE_MODE_RELAXED = 2 };
 enum { CU_MEMORYTYPE_HOST = 1, CU_MEMORYTYPE_ARRAY = 3, CU_MEMORYTYPE_UNIFIED = 4 };
 enum { CU_MEM_ATTACH_GLOBAL = 1, CU_MEM_LOCATION_TYPE_DEVICE = 1, CU_MEM_LOCATION_TYPE_HOST = 2 };
 /* A memory's `code`, as memories.py numbers them. To allocate, POOL has its pool as `owner`, and
@@ -30,11 +32,33 @@ struct location {
     int type, id;
 };
 
+/* CUlaunchConfig, and the one CUlaunchAttribute that it can have here. */
+struct configuration {
+    unsigned grid[3], block[3], local_bytes;
+    void *stream;
+    const struct attribute {
+        int64_t id;
+        int value[16];
+    } *attributes;
+    unsigned attribute_count;
+};
+
+static const struct attribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+
 // clang-format off
 #define THREE unsigned, unsigned, unsigned
 #define CALLS(CALL) \
     CALL(cuLaunchKernel, int, (void *, THREE, THREE, unsigned, void *, void **, void **)) \
+    CALL(cuLaunchKernelEx, int, (const struct configuration *, void *, void **, void **)) \
     CALL(cuGraphLaunch, int, (void *, void *)) \
+    CALL(cuStreamBeginCapture, int, (void *, int)) \
+    CALL(cuStreamBeginCaptureToGraph, int, (void *, void *, void *, void *, size_t, int)) \
+    CALL(cuStreamEndCapture, int, (void *, void **)) \
+    CALL(cuGraphInstantiateWithFlags, int, (void **, void *, unsigned long long)) \
+    CALL(cuGraphExecUpdate, int, (void *, void *, void *)) \
+    CALL(cuGraphUpload, int, (void *, void *)) \
+    CALL(cuGraphExecDestroy, int, (void *)) \
+    CALL(cuGraphDestroy, int, (void *)) \
     CALL(cuMemcpyAsync, int, (void *, const void *, size_t, void *)) \
     CALL(cuMemcpy3DAsync, int, (const struct copy_3d *, void *)) \
     CALL(cuMemsetD8Async, int, (void *, uint8_t, size_t, void *)) \
@@ -69,6 +93,11 @@ struct marker {
     void *stream, *start, *end, *epoch;
     uint32_t *gate;   /* a word that the device sees */
     uint32_t opening; /* the value with which the host will open it */
+};
+
+/* A recording, which graphs.py makes. One that repeats has the body of a `while` node in `whole`. */
+struct graph {
+    void *runnable, *whole, *body, *go_on, **arguments;
 };
 
 struct state {
@@ -115,8 +144,44 @@ static int await_host_functions(struct lane *lane, int count, struct marker **li
 static inline int launch(const struct calls *cu, const struct step *step) {
     const struct launch *l = step->launch;
     const size_t *grid = l->global_size, *block = l->local_size;
+    if (l->starts_early) {
+        struct configuration how = {{grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]},
+                                    l->local_bytes, step->queue, &early, 1};
+        return cu->cuLaunchKernelEx(&how, l->kernel, l->arguments, NULL);
+    }
     return cu->cuLaunchKernel(l->kernel, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                               l->local_bytes, step->queue, l->arguments, NULL);
+}
+
+static int begin_recording(const struct calls *cu, const struct graph *graph, void *stream) {
+    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    return graph->body ? cu->cuStreamBeginCaptureToGraph(stream, graph->body, NULL, NULL, 0, mode)
+                       : cu->cuStreamBeginCapture(stream, mode);
+}
+
+static int make_runnable(const struct calls *cu, struct graph *graph, void *captured, int renewal) {
+    void *why_not[3]; /* CUgraphExecUpdateResultInfo */
+    if (graph->runnable && renewal == UPDATE)
+        return cu->cuGraphExecUpdate(graph->runnable, captured, why_not);
+    int error = graph->runnable ? cu->cuGraphExecDestroy(graph->runnable) : 0;
+    graph->runnable = NULL;
+    return error ? error : cu->cuGraphInstantiateWithFlags(&graph->runnable, captured, 0);
+}
+
+static int end_recording(const struct calls *cu, const struct step *step) {
+    struct graph *graph = step->handle;
+    void *stream = step->queue, *captured = NULL;
+    int error = 0;
+    if (graph->body)
+        error = cu->cuLaunchKernel(graph->go_on, 1, 1, 1, 1, 1, 1, 0, stream, graph->arguments, NULL);
+    error = error ? error : cu->cuStreamEndCapture(stream, &captured);
+    error = error ? error : make_runnable(cu, graph, graph->body ? graph->whole : captured, step->flags);
+    if (!error && !graph->body)
+        error = cu->cuGraphDestroy(captured);
+    if (error || step->flags != AHEAD)
+        return error;
+    error = cu->cuGraphUpload(graph->runnable, stream);
+    return error ? error : cu->cuStreamSynchronize(stream);
 }
 
 static int copy_image(const struct calls *cu, const struct step *step) {
@@ -186,7 +251,7 @@ static inline int submit(const struct calls *cu, const struct step *step) {
     case Launch:
         return launch(cu, step);
     case Replay:
-        return cu->cuGraphLaunch(step->handle, step->queue);
+        return cu->cuGraphLaunch(((struct graph *)step->handle)->runnable, step->queue);
     case Write:
     case Read:
         if (step->memory->region[0])
@@ -269,6 +334,10 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     case HostTask:
     case Barrier:
         return -command(lane, step, list);
+    case BeginRecording:
+        return -begin_recording(cu, step->handle, step->queue);
+    case EndRecording:
+        return -end_recording(cu, step);
     case Alloc:
         return -allocate(cu, step->memory, step->queue);
     case Free:

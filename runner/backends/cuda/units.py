@@ -24,6 +24,7 @@ STANDARD_HEADERS = (
 )
 # Warnings would be about C++, not the user's C. The two numbers allow narrowing inside braces.
 OPENCL_FLAGS = ("--std=c++20", "--device-int128", "--disable-warnings", "--diag-suppress=2361,2362")
+GO_ON = Kernel(file="go_on.cu", source="go_on.cu", entry="go_on", global_size=(1,))  # in include/
 NO_CONTRACTION = re.compile(r"#\s*pragma\s+OPENCL\s+FP_CONTRACT\s+OFF")
 
 

@@ -17,6 +17,7 @@ from runner.script.loops import call_at
 from runner.script.steps import (
     Allocation,
     Barrier,
+    BeginRecording,
     Callback,
     Collect,
     Command,
@@ -33,6 +34,7 @@ from runner.script.steps import (
     Open,
     Poll,
     Prefetch,
+    Recording,
     Release,
     Replay,
     SetArgument,
@@ -40,6 +42,7 @@ from runner.script.steps import (
     Wait,
     Write,
 )
+from runner.script.thin import ThinWrapper
 from runner.settings.arguments.base import Argument, AsImage, AsSampler, ByValue, LocalSpace
 from runner.settings.schema import Kernel
 
@@ -52,6 +55,8 @@ POLICIES = {"spin": "CU_SYNC_POLICY_SPIN", "block": "CU_SYNC_POLICY_BLOCKING_SYN
 
 class CudaWriter(Writer):
     """Writes C for the driver API. NVRTC builds the kernels as the program starts."""
+
+    recording_type = "CUgraphExec"
 
     def __init__(self, cell: MeasuredCell) -> None:
         super().__init__(cell)
@@ -175,7 +180,9 @@ class CudaWriter(Writer):
         local_bytes = self._derived(call, lambda k: geometry.local_layout(k)[1], "local bytes")
         geometry_of_launch = *self._grid_and_group(call), local_bytes
         function = self._function(call)
-        return checked("cuLaunchKernel", function, *geometry_of_launch, stream, arguments, "NULL")
+        is_early = isinstance(call.kernel, ThinWrapper) and call.kernel.starts_early
+        launch = "launch_early" if is_early else "cuLaunchKernel"
+        return checked(launch, function, *geometry_of_launch, stream, arguments, "NULL")
 
     def _address(self, call: Call, argument: Argument) -> str:
         name = argument.name
@@ -197,6 +204,8 @@ class CudaWriter(Writer):
         match step:
             case Command() | Barrier():
                 return self._command(placed, lane, stream, awaited)
+            case Recording():
+                return [self._recording(step, stream)]
             case Allocation():
                 return self._allocating(step, stream)
             case Gate() if placed.event is not None:
@@ -268,7 +277,7 @@ class CudaWriter(Writer):
             case Launch(call):
                 return [self._launch(call, stream)]
             case Replay():
-                return [checked("cuGraphLaunch", self._graph(step, stream), stream)]
+                return [checked("cuGraphLaunch", self.recorded(step), stream)]
             case HostTransfer() | Copy() | Fill():
                 return [self._move(step, stream)]
             case Prefetch(buffer=name):
@@ -281,13 +290,19 @@ class CudaWriter(Writer):
                 return []
         raise unwritten(step)
 
-    def _graph(self, step: Replay, stream: str) -> str:
-        def make(name: str) -> list[str]:
-            launches = self.each_launch(step.body, lambda call: self._launch(call, stream))
-            return [f"start_recording({stream});", *launches, f"{name} = end_recording({stream});"]
+    def _recording(self, step: Recording, stream: str) -> str:
+        replay = step.replay
+        if isinstance(step, BeginRecording):
+            return f"start_{'repeating' if replay.until else 'recording'}({stream});"
+        graph = self.recording_of(replay)
+        if not replay.until:
+            return f"end_recording(&{graph}, {stream}, {replay.renewal.name});"
+        go_on, until = self._function(Call(units.GO_ON, {})), self.buffers[replay.until]
+        return f"end_repeating(&{graph}, {stream}, {go_on}, {until}.pointer, {replay.rounds});"
 
-        name = self.name("launches", "_graph")
-        return self.declare_for_each_pass(self.nest, "CUgraphExec", name, make)
+    def source_of(self, kernel: Kernel) -> bytes:
+        is_own = kernel is units.GO_ON
+        return units.header(kernel.file).encode() if is_own else super().source_of(kernel)
 
     def _move(self, step: HostTransfer | Copy | Fill, stream: str) -> str:
         buffer, size = self.buffers[step.buffer], self.nbytes(step)

@@ -138,8 +138,11 @@ def _compiles_system_atomics(device: Any) -> bool:
 
 
 def _has_known_command_buffers(device: Any) -> bool:
-    """The calls that we make are the same from 0.9 to 1.x, while others changed."""
+    return VERSION_0_9 <= command_buffers_version(device) < VERSION_2_0
+
+
+def command_buffers_version(device: Any) -> int:
     if "cl_khr_command_buffer" not in device.extensions.split():
-        return False
+        return 0
     versions = {extension.name: extension.version for extension in device.extensions_with_version}
-    return bool(VERSION_0_9 <= versions["cl_khr_command_buffer"] < VERSION_2_0)
+    return int(versions["cl_khr_command_buffer"])

@@ -32,7 +32,7 @@ from runner.programs.options import (
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
 from runner.script.script import Script
-from runner.script.steps import Copy, Gate, HostTransfer, Prefetch
+from runner.script.steps import Copy, Gate, HostTransfer, Prefetch, Replay
 from runner.settings.arguments.base import (
     Argument,
     AsSampler,
@@ -238,8 +238,8 @@ class OpenCL(Backend):
     def handle_for(self, step: Gate | Prefetch) -> int:
         return int(self.context.int_ptr)
 
-    def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
-        return extensions.record(self.device, queue, kernels)
+    def recording(self, queue: Handle, replay: Replay, until: Memory | None) -> Handle:
+        return extensions.new_recording(self.device)
 
     def error_name(self, code: int) -> str:
         return extensions.error_name(code)

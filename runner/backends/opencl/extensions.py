@@ -9,14 +9,15 @@ from typing import Any
 
 import pyopencl as cl
 
-from runner.backends.objects import BoundKernel, Handle
-from runner.backends.opencl.devices import LOADER, query
+from runner.backends.objects import Handle
+from runner.backends.opencl.devices import LOADER, command_buffers_version, query
 from runner.errors import DriverError
 
 MEM_LOCATION_HOST_NV = 1
 QUEUE_PRIORITY, QUEUE_THROTTLE = 0x1096, 0x1097
 RECORDING_CAPABILITIES, CAN_BE_PENDING_TWICE = 0x12A9, 1 << 2
 RECORDING_FLAGS, SIMULTANEOUS_USE = 0x1293, 1 << 0
+VERSION_0_9_5 = 9 << 12 | 5
 EVENTS = c_uint32, c_void_p, POINTER(c_void_p)
 HINT_BITS = {"high": 1, "medium": 2, "low": 4}
 
@@ -90,31 +91,20 @@ def _recording_properties(device: Any) -> Any:
     return (c_uint64 * 3)(RECORDING_FLAGS, SIMULTANEOUS_USE, 0)
 
 
-def record(device: Any, queue: Handle, kernels: list[BoundKernel]) -> Handle:
-    pointer, error = c_void_p, c_int()
-    create = function(
-        device, "clCreateCommandBufferKHR", pointer, c_uint32, pointer, pointer, POINTER(c_int)
+class CommandBuffer(ctypes.Structure):
+    """`struct recording` in steps.c."""
+
+    _fields_ = (
+        *(("commands", c_void_p), ("properties", POINTER(c_uint64))),
+        *((name, c_uint32) for name in ("moves_take_properties", "count", "last")),
     )
-    add_types = *[pointer] * 4, c_uint32, *[pointer] * 3, c_uint32, *[pointer] * 3
-    add = function(device, "clCommandNDRangeKernelKHR", c_int, *add_types)
-    commands = create(1, (pointer * 1)(queue.handle), _recording_properties(device), error)
-    check(error.value, "clCreateCommandBufferKHR")
-    recording = Handle(queue, commands)
-    weakref.finalize(
-        recording, function(device, "clReleaseCommandBufferKHR", c_int, pointer), commands
-    )
-    # Provisional versions order commands by sync points alone, so each launch names the last.
-    previous = None
-    for kernel in kernels:
-        point = (c_uint32 * 1)()
-        listed = kernel.global_offset, kernel.global_size, kernel.local_size
-        sizes = ((c_size_t * 3)(*numbers) if numbers else None for numbers in listed)
-        code = add(
-            *(commands, None, None, kernel.handle, len(kernel.global_size), *sizes),
-            *(previous is not None, previous, point, None),
-        )
-        check(code, "clCommandNDRangeKernelKHR")
-        previous = point
-    finalize = function(device, "clFinalizeCommandBufferKHR", c_int, pointer)
-    check(finalize(commands), "clFinalizeCommandBufferKHR")
-    return recording
+
+
+def new_recording(device: Any) -> Handle:
+    recording = CommandBuffer()
+    recording.properties = _recording_properties(device)
+    recording.moves_take_properties = command_buffers_version(device) >= VERSION_0_9_5
+    release = function(device, "clReleaseCommandBufferKHR", c_int, c_void_p)
+    made = Handle(recording, ctypes.addressof(recording))
+    weakref.finalize(made, lambda: recording.commands and release(recording.commands))
+    return made

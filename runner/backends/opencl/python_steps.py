@@ -33,6 +33,7 @@ from runner.script.steps import (
     Open,
     Poll,
     Prefetch,
+    Recording,
     Replay,
     SetArgument,
     Status,
@@ -57,7 +58,7 @@ def actions_for(placed: PlacedStep, on: Operands, lane: LaneState) -> list[Actio
             sizes = kernel.global_size, kernel.local_size or None, kernel.global_offset or None
             launch = partial(cl.enqueue_nd_range_kernel, on.queue, kernel.binding, *sizes)
             return [*[launch] * (count - 1), kept(launch)]
-        case Replay():
+        case Replay() | Recording():
             raise Unsupported("pyopencl has no command buffers: use engine=native")
         case SetArgument(index=index) if on.kernel and on.memory:
             return [partial(_pass_new_memory, on.kernel.binding, index, on.memory)]

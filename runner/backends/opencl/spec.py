@@ -30,6 +30,7 @@ SPEC = Spec(
     ),
     memories=("device", "host", "shared", "host_ptr", "coherent", *USM_KINDS),
     out_of_reach=("device", "usm_device"),
+    recordable=("device", "host", "host_ptr"),
     needs={
         Replay: ("recorded", "cl_khr_command_buffer of version 0.9 to 1.x"),
         HostTask: ("host_tasks", "native kernels, which are OpenCL's host tasks"),
@@ -48,4 +49,6 @@ SPEC = Spec(
     },
     caches_on={"POCL_KERNEL_CACHE": "1", "CUDA_CACHE_DISABLE": "0", "NEO_CACHE_PERSISTENT": "1"},
     prepare=_prepare,
+    # PoCL gives all work-groups the same ones, in 3.1 and in 7.1.
+    mixes_up_inner_locals=lambda device: device.platform_name == "Portable Computing Language",
 )

@@ -26,10 +26,19 @@ enum { ALIGNMENT = 128, CL_MIGRATE_MEM_OBJECT_HOST = 1 };
 #define SIZES const size_t *
 #define REGION SIZES, SIZES, size_t, size_t
 #define RECTANGLES SIZES, SIZES, SIZES, size_t, size_t, size_t, size_t
+#define POINTS uint32_t, const uint32_t *, uint32_t *, void *
+#define FILLED void *, void *, size_t, size_t, size_t, POINTS
 #define USM_ASKED void *, size_t, uint32_t, int *
 #define CALLS(CALL) \
     CALL(clEnqueueNDRangeKernel, int, (void *, void *, uint32_t, SIZES, SIZES, SIZES, EVENTS)) \
     CALL(clEnqueueCommandBufferKHR, int, (uint32_t, void **, void *, EVENTS)) \
+    CALL(clCreateCommandBufferKHR, void *, (uint32_t, void *const *, const uint64_t *, int *)) \
+    CALL(clCommandNDRangeKernelKHR, int, \
+         (void *, void *, void *, void *, uint32_t, SIZES, SIZES, SIZES, POINTS)) \
+    CALL(clCommandFillBufferKHR, int, (void *, void *, void *, FILLED)) \
+    CALL(clCommandCopyBufferKHR, int, (void *, void *, void *, FILLED)) \
+    CALL(clFinalizeCommandBufferKHR, int, (void *)) \
+    CALL(clReleaseCommandBufferKHR, int, (void *)) \
     CALL(clEnqueueWriteBuffer, int, (void *, void *, uint32_t, size_t, size_t, void *, EVENTS)) \
     CALL(clEnqueueReadBuffer, int, (void *, void *, uint32_t, size_t, size_t, void *, EVENTS)) \
     CALL(clEnqueueWriteImage, int, (void *, void *, uint32_t, REGION, void *, EVENTS)) \
@@ -158,6 +167,48 @@ static int move_rectangle(const struct calls *cl, const struct step *step, uint3
         0, step->host, count, list, event);
 }
 
+/* extensions.py makes it. Provisional versions order commands by sync points alone. */
+struct recording {
+    void *commands;
+    const uint64_t *properties;
+    uint32_t moves_take_properties, count, last;
+};
+
+/* A fill's parameters and a copy's have the same types, and gained one in version 0.9.5. */
+static int record_move(const struct calls *cl, const struct step *step, const uint32_t *last) {
+    struct recording *r = step->handle;
+    int is_fill = step->op == Fill;
+    void *memory = step->memory->handle, *other = is_fill ? step->host : step->target->handle;
+    size_t first = is_fill ? step->host_bytes : step->offset;
+    size_t second = is_fill ? step->offset : step->target_offset;
+    void (*add)(void) =
+        (void (*)(void))(is_fill ? cl->clCommandFillBufferKHR : cl->clCommandCopyBufferKHR);
+#define MOVED memory, other, first, second, step->nbytes, last != NULL, last, &r->last, NULL
+    if (r->moves_take_properties)
+        return ((int (*)(void *, void *, void *, FILLED))add)(r->commands, NULL, NULL, MOVED);
+    return ((int (*)(void *, void *, FILLED))add)(r->commands, NULL, MOVED);
+}
+
+static int record(const struct calls *cl, const struct step *step) {
+    struct recording *r = step->handle;
+    if (step->op == EndRecording)
+        return cl->clFinalizeCommandBufferKHR(r->commands);
+    if (step->op == BeginRecording) {
+        int error = r->commands ? cl->clReleaseCommandBufferKHR(r->commands) : 0;
+        r->count = 0;
+        r->commands =
+            error ? NULL : cl->clCreateCommandBufferKHR(1, &step->queue, r->properties, &error);
+        return error;
+    }
+    uint32_t point = r->last, *last = r->count++ ? &point : NULL;
+    if (step->op != Launch)
+        return record_move(cl, step, last);
+    const struct launch *l = step->launch;
+    return cl->clCommandNDRangeKernelKHR(
+        r->commands, NULL, NULL, l->kernel, l->dimensions, l->global_offset, l->global_size,
+        l->local_size[0] ? l->local_size : NULL, last != NULL, last, &r->last, NULL);
+}
+
 static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     const struct calls *cl = lane->calls;
     uint32_t count = step->after_count, blocking = step->blocking;
@@ -167,6 +218,8 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
     int error = 0, status;
     if (step->pitch)
         return move_rectangle(cl, step, count, list, event);
+    if (step->handle && (step->op == Launch || step->op == Fill || step->op == Copy))
+        return record(cl, step);
 
     switch (step->op) {
     case Launch: {
@@ -178,8 +231,12 @@ static int perform(struct lane *lane, const struct step *step, int64_t *row) {
                                                left == 1 ? event : NULL);
         return error;
     }
+    case BeginRecording:
+    case EndRecording:
+        return record(cl, step);
     case Replay:
-        return cl->clEnqueueCommandBufferKHR(0, NULL, step->handle, count, list, event);
+        return cl->clEnqueueCommandBufferKHR(0, NULL, ((struct recording *)step->handle)->commands,
+                                             count, list, event);
     case SetArgument: {
         const struct launch *l = step->launch;
         if (m) /* which is newly allocated */

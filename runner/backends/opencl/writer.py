@@ -21,6 +21,7 @@ from runner.script.layout import PlacedStep
 from runner.script.steps import (
     Allocation,
     Barrier,
+    BeginRecording,
     Callback,
     Collect,
     Copy,
@@ -38,6 +39,7 @@ from runner.script.steps import (
     Open,
     Poll,
     Prefetch,
+    Recording,
     Release,
     Replay,
     SetArgument,
@@ -79,8 +81,11 @@ def _array(sizes: Sequence[Number]) -> str:
 class OpenCLWriter(Writer):
     """Writes C."""
 
+    recording_type = "struct recording"
+
     def __init__(self, cell: MeasuredCell) -> None:
         super().__init__(cell)
+        self._open: str | None = None  # the address of the recording into which commands go
         self._programs: dict[ProgramKey, str] = {}
         self._kernels: dict[object, str] = {}  # by a call, or by what calls share
         self._event_count = 0
@@ -248,6 +253,10 @@ class OpenCLWriter(Writer):
         awaited = len(placed.after), listed if placed.after else "NULL"
         tail = *awaited, self._event_address(placed.event)
         match step:
+            case Recording():
+                return [self._recording(step)]
+            case Launch() | Fill() | Copy() if self._open:
+                return [self._recording(step)]
             case Launch(call, count):
                 head = queue, self._kernel(call), *self._range(call)
                 launch = functools.partial(checked, "clEnqueueNDRangeKernel", *head)
@@ -258,7 +267,8 @@ class OpenCLWriter(Writer):
                     launch(*tail),
                 ]
             case Replay():
-                return [checked("enqueue_recording", 0, "NULL", self._recording(step), *tail)]
+                commands = f"{self.recorded(step)}.commands"
+                return [checked("enqueue_recording", 0, "NULL", commands, *tail)]
             case SetArgument(call, index):
                 return [self._set_argument(self._kernel(call), call, index)]
             case HostTransfer() | Fill() | Copy() | Prefetch():
@@ -292,18 +302,18 @@ class OpenCLWriter(Writer):
                 return []
         raise unwritten(step)
 
-    def _recording(self, step: Replay) -> str:
-        def make(name: str) -> list[str]:
-            def record(call: Call) -> str:
-                return (
-                    f"record(&{name}, {c_text.listed([self._kernel(call), *self._range(call)])});"
-                )
-
-            start = f"{name} = start_recording({self.queues[step.queue]});"
-            return [start, *self.each_launch(step.body, record), f"end_recording(&{name});"]
-
-        name = self.name("launches", "_recording")
-        return f"{self.declare_for_each_pass(self.nest, 'struct recording', name, make)}.commands"
+    def _recording(self, step: Recording | Launch | Fill | Copy) -> str:
+        if isinstance(step, BeginRecording):
+            self._open = f"&{self.recording_of(step.replay)}"
+            return f"start_recording({self._open}, {self.queues[step.queue]});"
+        if isinstance(step, Recording):
+            ended, self._open = self._open, None
+            return f"end_recording({ended});"
+        if isinstance(step, Launch):
+            arguments = self._open, self._kernel(step.call), *self._range(step.call)
+            return f"record({c_text.listed(arguments)});"
+        add = "add_fill" if isinstance(step, Fill) else "add_copy"
+        return f"record_move({c_text.listed([self._open, add, *self._move(step)[1:]])});"
 
     def _move_rectangle(self, step: HostTransfer | Copy) -> tuple[object, ...]:
         memory, (width, rows, pitch, other) = (

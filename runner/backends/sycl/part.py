@@ -41,7 +41,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "download": (c_int, POINTER, POINTER, SIZE, POINTER, SIZE),
     "new_invocation": (POINTER, POINTER, *[POINTER, SIZE] * 3),
     "has_graphs": (c_int, POINTER),
-    "new_graph": (POINTER, POINTER, POINTER, SIZE),
+    "new_recording": (POINTER,),
 }
 
 

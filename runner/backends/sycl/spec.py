@@ -27,6 +27,7 @@ SPEC = Spec(
     ),
     languages=(".cl", ".spv", SYCLS_SUFFIX),
     memories=("device", "host", "shared", "coherent", *USM_KINDS, ACCESSOR),
+    recordable=("device", "host", "shared", "coherent", *USM_KINDS),
     out_of_reach=(*OPENCL.out_of_reach, ACCESSOR),
     lacks={
         Gate: "SYCL has no user events to gate a launch with",
@@ -41,5 +42,6 @@ SPEC = Spec(
     caches_off={**OPENCL.caches_off, "SYCL_CACHE_PERSISTENT": "0"},
     caches_on={**OPENCL.caches_on, "SYCL_CACHE_PERSISTENT": "1"},
     prepare=_prepare,
+    mixes_up_inner_locals=OPENCL.mixes_up_inner_locals,
     why_unusable=lambda device: None if "device" in device.features else "it has no USM",
 )

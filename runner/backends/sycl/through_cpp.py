@@ -16,6 +16,7 @@ from runner.backends.sycl.through_dpctl import ThroughDpctl
 from runner.errors import Unsupported
 from runner.script.buffers import Array, Buffer
 from runner.script.layout import PlacedStep
+from runner.script.steps import Replay
 from runner.settings.arguments.base import Argument, ByValue, LocalSpace
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.arguments.numeric import ArrayArgument
@@ -122,11 +123,10 @@ class ThroughCpp(ThroughDpctl):
         values = {one.name: one.owner for one in passed if one.name}
         return BoundKernel(made, made.address, *sizes, values=values)
 
-    def record(self, queue: Handle, kernels: list[BoundKernel]) -> Handle:
+    def recording(self, queue: Handle, replay: Replay, until: Memory | None) -> Handle:
         if not self._part.library.has_graphs(queue.handle):
             raise Unsupported("this device has no SYCL graphs")
-        launches = (ctypes.c_void_p * len(kernels))(*(kernel.handle for kernel in kernels))
-        made = self._part.new("graph", queue.handle, launches, len(kernels), needs=kernels)
+        made = self._part.new("recording")
         return Handle(made, made.address)
 
 

@@ -17,10 +17,12 @@ from runner.script.layout import PlacedStep
 from runner.script.steps import (
     Allocation,
     Barrier,
+    BeginRecording,
     Callback,
     Collect,
     Copy,
     DriverStep,
+    EndRecording,
     Fill,
     Finish,
     Flush,
@@ -57,6 +59,7 @@ class SyclWriter(Writer):
     """Writes C++ that any compiler takes, since the kernels are built as the program starts."""
 
     main_file = "main.cpp"
+    recording_type = "Graph *"
 
     def __init__(self, cell: MeasuredCell) -> None:
         super().__init__(cell)
@@ -196,8 +199,12 @@ class SyclWriter(Writer):
                     return repeated(self._submit(placed, body), count)
                 early = self._submit(PlacedStep(step, after=placed.after), body)
                 return [*repeated(early, count - 1), self._submit(placed, body)]
+            case BeginRecording():
+                return [f"start_recording(*{queue});"]
+            case EndRecording(replay):
+                return [f"end_recording({self.recording_of(replay)}, *{queue});"]
             case Replay():
-                return [self._submit(placed, [f"group.ext_oneapi_graph(*{self._graph(step)});"])]
+                return [self._submit(placed, [f"group.ext_oneapi_graph(*{self.recorded(step)});"])]
             case HostTransfer() | Fill() | Copy():
                 return [self._submit(placed, [self._move(step)])]
             case Allocation():
@@ -251,20 +258,6 @@ class SyclWriter(Writer):
         if self._is_usm(name):
             return plus(f"{self.buffers[name]}.pointer", offset)
         return f"part<{unit}>(group, {self.buffers[name]}, {offset}, {size}, {MODES[access]})"
-
-    def _graph(self, step: Replay) -> str:
-        queue = self.queues[step.queue]
-
-        def submit(call: Call) -> str:
-            return self._submit(PlacedStep(Launch(call, queue=step.queue)), self._launch(call))
-
-        def make(name: str) -> list[str]:
-            launches, made = self.each_launch(step.body, submit), f"end_recording(*{queue})"
-            return [f"start_recording(*{queue});", *launches, f"{name} = new auto({made});"]
-
-        return self.declare_for_each_pass(
-            self.nest, "Graph *", self.name("launches", "_graph"), make
-        )
 
     def _move(self, step: HostTransfer | Fill | Copy) -> str:
         name, offset, size = step.buffer, self.field(step, "offset"), self.nbytes(step)

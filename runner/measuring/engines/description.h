@@ -18,6 +18,7 @@ const struct member members[] = {
     WHOLE(launch) FIELD(launch, kernel) FIELD(launch, dimensions) FIELD(launch, global_size)
     FIELD(launch, local_size) FIELD(launch, argument_count) FIELD(launch, arguments)
     FIELD(launch, argument_types) FIELD(launch, global_offset) FIELD(launch, local_bytes)
+    FIELD(launch, starts_early)
 
     WHOLE(step) FIELD(step, op) FIELD(step, column) FIELD(step, event) FIELD(step, after_count)
     FIELD(step, after) FIELD(step, queue) FIELD(step, launch) FIELD(step, memory)

@@ -45,6 +45,7 @@ class Engine(ABC):
         self.layout = layout
         self.samples = 0  # taken so far
         self.kernel_starts = 0  # of a resident kernel, in the latest block of samples
+        self.recordings = list(map(workspace.recording, layout.recordings))
         # These threads last from block to block, as a program's would.
         self._other_lanes = [
             ThreadPoolExecutor(1, initializer=workspace.backend.enter_thread)

@@ -207,6 +207,8 @@ static inline int run_steps(struct lane *lane, const struct step *steps, int fir
             row[step->column] = row[step->column] ? now() : 0;
         } else if (step->op == Add) {
             row[step->column] += step->value;
+        } else if (step->op == AddRead) {
+            row[step->column] += step->value * load((uint32_t *)step->host + step->index);
         } else if (step->op == Jump || step->op == JumpIfWithin) {
             index += jumps(step) ? step->skip : 0;
         } else if (step->op != SkipIfEqual) {

@@ -32,6 +32,7 @@ from runner.script.layout import Layout, PlacedStep
 from runner.script.requests import Expectation
 from runner.script.round_trips import TOKEN_STEP, CheckReply, Gather, Post, Produce, WordStep
 from runner.script.steps import (
+    AddRead,
     Allocation,
     Compute,
     Copy,
@@ -44,7 +45,6 @@ from runner.script.steps import (
     Launch,
     NoteIndex,
     Prefetch,
-    Replay,
     SetArgument,
     Supply,
     Transfer,
@@ -78,14 +78,15 @@ class NativeEngine(Engine):
         self._memories: dict[str, CMemory] = {}
         self._statements: dict[Compute, Statements] = {}
         self._expected: list[tuple[Expectation, Any]] = []
-        self._prologue, self._epilogue, *self._steps = (
+        ahead, self._prologue, self._epilogue, *self._steps = (
             _array(CStep, [self._step(placed) for placed in part])
-            for part in (layout.prologue, layout.epilogue, *layout.lanes)
+            for part in (layout.ahead, layout.prologue, layout.epilogue, *layout.lanes)
         )
         self._meeting = CMeeting(lanes=len(layout.lanes))
         has_spare_core = len(layout.lanes) < len(os.sched_getaffinity(0))
         self._meeting.spins_before_yielding = LONG_SPIN if has_spare_core else SHORT_SPIN
         self._lanes = [self._lane() for _ in layout.lanes]
+        self._call(self._lanes[0], ahead, layout.blank_rows(1), 1)
 
     def _lane(self) -> CLane:
         backend, layout = self.workspace.backend, self.layout
@@ -122,6 +123,8 @@ class NativeEngine(Engine):
             case DriverStep():
                 self._add_operands(made, step)
                 made.own_event = (event := workspace.event(placed)) and event.handle
+                if placed.recording is not None:
+                    made.handle = self.recordings[placed.recording].handle
             case HostCopy():
                 made.memory = self._memory(step.buffer)
                 _point_at(made, workspace.host_bytes(step))
@@ -139,6 +142,8 @@ class NativeEngine(Engine):
             case WordStep(word):
                 place = getattr(CMemory, word.place.name.lower())
                 made.place, made.index = self._memory(word.buffer) + place.offset, word.index
+            case AddRead(buffer=name):
+                _point_at(made, workspace.incoming(name))
             case JumpIfWithin():
                 _point_at_number(made, workspace.tested(step))
             case NoteIndex(name):
@@ -165,8 +170,6 @@ class NativeEngine(Engine):
                 made.index = workspace.backend.place_of_argument(step.call.kernel, step.index)
         elif isinstance(step, HostTask):
             made.task = self._loop.spin_for
-        elif isinstance(step, Replay):
-            made.handle = workspace.recording(step).handle
         elif isinstance(step, Transfer | Fill | Copy | Allocation):
             made.memory = self._memory(step.buffer)
             made.target = self._memory(step.target) if isinstance(step, Copy) else None
@@ -261,6 +264,7 @@ def _described_launch(kernel: BoundKernel) -> CLaunch:
         if kernel.global_offset
         else None,
         local_bytes=kernel.local_bytes,
+        starts_early=kernel.starts_early,
         argument_count=len(kernel.arguments),
         arguments=_array(c_void_p, [argument.address for argument in kernel.arguments]),
         argument_types=_array(c_int, [argument.code for argument in kernel.arguments]),

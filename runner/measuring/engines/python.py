@@ -35,6 +35,7 @@ from runner.script.round_trips import (
 )
 from runner.script.steps import (
     Add,
+    AddRead,
     Compute,
     CopyToView,
     DriverStep,
@@ -70,6 +71,8 @@ class PythonEngine(Engine):
             LaneState(number, [None] * layout.events, row, [])
             for number in range(len(layout.lanes))
         ]
+        for action in self._prepared(layout.ahead, self._states[0]):
+            action()
         self._lanes = list(map(self._blocks, layout.lanes, self._states))
         self._prologue = self._prepared(layout.prologue, self._states[0])
         self._epilogue = self._prepared(layout.epilogue, self._states[0])
@@ -138,6 +141,9 @@ class PythonEngine(Engine):
         match placed.step:
             case Mark():
                 return [read_clock]
+            case AddRead(value=factor, buffer=name, index=index):
+                words = workspace.incoming(name)
+                return [lambda: _add(row, column, factor * words.item(index))]
             case Add(value=amount):
                 return [functools.partial(_add, row, column, amount)]
             case Jump() | JumpIfWithin():  # each ends a block
@@ -150,7 +156,12 @@ class PythonEngine(Engine):
                 operands = replace(workspace.operands(placed), task=load_loop().spin_for)
                 return workspace.backend.python_actions(placed, operands, lane)
             case DriverStep():
-                return workspace.backend.python_actions(placed, workspace.operands(placed), lane)
+                operands = workspace.operands(placed)
+                if placed.recording is not None:
+                    operands = replace(
+                        operands, recording=self.recordings[placed.recording].binding
+                    )
+                return workspace.backend.python_actions(placed, operands, lane)
             case Compute(name, term):
                 result, value = (
                     workspace.scalar(name),

@@ -73,7 +73,7 @@ class CLaunch(_Strict):
         ("dimensions", c_size_t),
         *_fields(c_size_t * 3, "global_size", "local_size"),
         ("global_offset", POINTER(c_size_t)),
-        *_fields(c_size_t, "local_bytes", "argument_count"),
+        *_fields(c_size_t, "local_bytes", "starts_early", "argument_count"),
         ("arguments", POINTER(c_void_p)),
         ("argument_types", POINTER(c_int)),
     )

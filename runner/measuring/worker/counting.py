@@ -114,9 +114,9 @@ class _StandIns:
     def _counting(self, command: Command, last: Call) -> Iterator[Step]:
         """As many launches, of which only the last may be slow."""
         if isinstance(command, Replay):
-            helpers = [call for call in calls_of(command) if call.helper]  # they come last
+            helpers = [call for call in calls_of(command) if call.helper]
             calls = *[self.quick] * (launches_in(command) - 1), last, *helpers
-            yield replace(command, body=tuple(map(Launch, calls)))
+            yield replace(command, body=tuple(map(Launch, calls)), until=None, rounds=1)
         elif isinstance(command, Launch):
             if command.count > 1:
                 yield replace(command, call=self.quick, count=command.count - 1, event=None)

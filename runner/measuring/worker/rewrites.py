@@ -19,15 +19,28 @@ from runner.measuring.records.phases import Phase, announced
 from runner.measuring.worker import counting
 from runner.measuring.worker.checking import Checker
 from runner.measuring.worker.prediction import Prediction, poison
-from runner.programs.sources import is_compiled, leaves_groups_open, may_keep_state, users_kernels
+from runner.programs.sources import (
+    is_compiled,
+    leaves_groups_open,
+    may_keep_state,
+    may_vary,
+    users_kernels,
+)
 from runner.script import state
 from runner.script.buffers import Array
 from runner.script.layout import lay_out
+from runner.script.paths import LAUNCH_COUNT
 from runner.script.requests import VERSIONS, Expectation, checked_replies, inputs_of, replies_of
 from runner.script.round_trips import Gather, NextRequest
 from runner.script.script import Script
+from runner.script.thin import ThinWrapper
 from runner.script.wrapper import Wrapper
 from runner.settings.schema import Config
+
+
+def _launch_counts(rows: Array, engine: Engine) -> list[int]:
+    column = engine.layout.columns.get(LAUNCH_COUNT)
+    return [] if column is None else list(rows[:, column].tolist())
 
 
 class Reference:
@@ -56,9 +69,11 @@ class Reference:
         self.carried = [] if config.reset else state.carried(script)
         self.start_afresh(workspace)
         engine = engine_type(workspace, lay_out(script))
-        arrived: dict[str, list[Array]] = {name: [] for name in replies_of(script)}
+        replies = (name for name in replies_of(script) if name not in rewritten.unread)
+        arrived: dict[str, list[Array]] = {name: [] for name in replies}
+        self.launch_counts: list[int] = []  # of each request, where the device ends a loop
         for version in range(VERSIONS):
-            self._request(engine, version)
+            self.launch_counts += _launch_counts(self._request(engine, version), engine)
             for name, versions in arrived.items():
                 if not self.has_versions:
                     versions.clear()
@@ -75,14 +90,17 @@ class Reference:
             for name in self.written
         }
         readable = (k for k in users_kernels(script, backend.inputs) if not is_compiled(k))
+        self.may_vary = any(
+            may_vary(k, backend.inputs) for k in users_kernels(script, backend.inputs)
+        )
         has_variables = any(may_keep_state(kernel, backend.inputs) for kernel in readable)
         if self.has_versions and not self.carried and (has_variables or not config.reset):
             self._check_for_leftovers(engine, has_variables)
 
-    def _request(self, engine: Engine, version: int) -> None:
+    def _request(self, engine: Engine, version: int) -> Array:
         for name in (name for name, buffer in self.script.buffers.items() if buffer.variation):
             self.workspace.varied_bytes(name)[:] = self.workspace.versions(name)[version]
-        engine.run(1)
+        return engine.run(1)
 
     def _check_for_leftovers(self, engine: Engine, has_variables: bool) -> None:
         """A reply that keeps parts of the last one cannot be told from a stale one."""
@@ -160,7 +178,8 @@ class RewriteChecker:
 
     def _try_open_groups(self) -> None:
         """A kernel that can tell its work-groups may rightly compute something else in one."""
-        wrappers = (call.kernel for call in self.script.calls() if isinstance(call.kernel, Wrapper))
+        kernels = (call.kernel for call in self.script.calls())
+        wrappers = (k for k in kernels if isinstance(k, Wrapper) and not isinstance(k, ThinWrapper))
         calls = (call for wrapper in wrappers for call in wrapper.calls)
         inputs = self.workspace.backend.inputs
         if call := next((c for c in calls if leaves_groups_open(c.kernel, inputs)), None):
@@ -237,8 +256,14 @@ class RewriteChecker:
         reference, workspace = self.reference, self.workspace
         reference.start_afresh(workspace)
         workspace.requests += -workspace.requests % VERSIONS
-        self.engine_type(workspace, lay_out(self.script)).run(VERSIONS)
+        engine = self.engine_type(workspace, lay_out(self.script))
+        counts = _launch_counts(engine.run(VERSIONS), engine)
         workspace.check_guards()
+        for made, due in zip(counts, reference.launch_counts, strict=True):
+            if made != due and not reference.may_vary:
+                raise WrongResult(
+                    f"the loop ended after {made:,} launches, and as it is written after {due:,}"
+                )
         lasting = {n: due for n, due in reference.buffers.items() if self.script.buffers[n].lasts}
         original = "with no `alloc` in it" if self.script.allocates else "as it is written"
         for text, expectations, fetch in (

@@ -26,6 +26,8 @@ def ignored_keys(config: CellConfig) -> list[str]:
         None if "dispatch" in protocol.unused_keys else strategies.named(config.dispatch).section
     )
     ignored += [section for section in strategies.SECTIONS if section != in_use]
+    if not protocol.has_host_loop:
+        ignored += strategies.LOOP_KEYS
     if config.sync.name != "flush":
         ignored.append("sync.window")
     if config.sync.name not in ("finish", "flush", "event"):

@@ -1,23 +1,12 @@
 """Refuses arithmetic on what the host has not read, or has not worked out, by then."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-
-import numpy as np
+from collections.abc import Callable, Mapping
 
 from runner.protocols.sequence_language.instructions import refuse
-from runner.script.arithmetic import (
-    Element,
-    Elements,
-    Fold,
-    Scalar,
-    Term,
-    in_numpy,
-    parts_of,
-    terms_in,
-)
+from runner.script.arithmetic import Scalar, Used, numbers_used, terms_in, value_beforehand
 from runner.script.buffers import Buffer
-from runner.script.paths import Touch, host_side
+from runner.script.paths import Touch, bytes_used, covered_until, host_side
 from runner.script.steps import Compute, NoteIndex, Read
 
 
@@ -46,41 +35,21 @@ class Knowledge:
         for term in terms_in(step.term):
             if isinstance(term, Scalar):
                 self.require(term.name, position)
-        for part in self._parts_used(step.term, 1, position):
-            self._require_read(part, position)
-        self._scalars[step.name] = self._value(step.term)
+        for used in numbers_used(step.term, self._scalars):
+            self._require_inside(used, position)
+            self._require_read(bytes_used(used, self.buffers), position)
+        self._scalars[step.name] = value_beforehand(step.term, self._scalars)
 
     def require(self, scalar: str, position: str) -> None:
         if scalar not in self._scalars:
             problem = f"{scalar} has no value yet. Add `compute: {{{scalar}: ...}}` before it."
             raise refuse(position, problem)
 
-    def _value(self, term: Term) -> float | None:
-        for inner in terms_in(term):
-            is_open = isinstance(inner, Scalar) and self._scalars[inner.name] is None
-            if is_open or isinstance(inner, Element | Elements):
-                return None
-        with np.errstate(all="ignore"):
-            return float(in_numpy(term, lambda n: np.array([self._scalars[n]], float), np.array)())
-
-    def _parts_used(self, term: Term, length: int, position: str) -> Iterator[Touch]:
-        for part in parts_of(term):
-            yield from self._parts_used(
-                part, term.length if isinstance(term, Fold) else length, position
-            )
-        if not isinstance(term, Element | Elements):
-            return
-        whole = self.buffers[term.buffer].argument
-        first, count = 0, whole.length
-        if isinstance(term, Elements):
-            first, count = term.first, length
-        elif (place := self._value(term.position)) is not None:
-            if not 0 <= place < whole.length:
-                problem = f"{term.buffer} has {whole.length:,} elements, and so none at {place:g}"
-                raise refuse(position, f"{problem}. Change the position, or repeat less.")
-            first, count = int(place), 1
-        size = whole.dtype.itemsize
-        yield Touch(term.buffer, first * size, (first + count) * size, "read")
+    def _require_inside(self, used: Used, position: str) -> None:
+        length = self.buffers[used.buffer].argument.length
+        if used.first is not None and not 0 <= used.first < length:
+            problem = f"{used.buffer} has {length:,} elements, and so none at {used.first:g}"
+            raise refuse(position, f"{problem}. Change the position, or repeat less.")
 
     def _require_read(self, used: Touch, position: str) -> None:
         name, reads = used.buffer, self._reads[used.buffer]
@@ -91,10 +60,7 @@ class Knowledge:
                 raise refuse(position, f"{problem}. Make that blocking, or add a `wait` after it.")
         if used in self._covered:
             return
-        end = used.start
-        for start, stop in sorted(row for part in overlapping for row in part.rows()):
-            end = max(end, stop) if start <= end else end
-        if end < used.stop:
+        if (end := covered_until(used, overlapping)) < used.stop:
             element = end // self.buffers[name].dtype.itemsize
             problem = f"uses element {element:,} of {name}, which the host has not read"
             raise refuse(position, f"{problem}. Add `read: {name}` before it.")

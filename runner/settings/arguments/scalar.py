@@ -1,6 +1,6 @@
 """A scalar, vector or struct that is passed by value."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -66,6 +66,15 @@ class ScalarArgument(NumericArgument):
         if self.fields:
             return replace(self, fields=_with_value(self.fields, parts[part].names, value))
         return replace(self, value=value)
+
+    def field_at(self, names: Sequence[str]) -> tuple[np.dtype[Any], int]:
+        """The type of a field, which may lie in inner structs, and the byte at which it starts."""
+        dtype, offset = self.dtype, 0
+        for name in names:
+            places = dtype.fields
+            assert places
+            dtype, offset = dtype[name], offset + places[name][1]
+        return dtype, offset
 
     def passing(self) -> ByValue:
         element = np.zeros(1, self.dtype)

@@ -244,19 +244,73 @@ static inline CUfunction function_of(struct module *module, const char *name, in
     return function;
 }
 
-/* The launches between these two become a graph. */
+/* As cuLaunchKernel, for a kernel that may start while the last one runs. */
+static inline CUresult launch_early(CUfunction kernel, unsigned x, unsigned y, unsigned z,
+                                    unsigned block_x, unsigned block_y, unsigned block_z,
+                                    unsigned local_bytes, CUstream stream, void **arguments,
+                                    void **extra) {
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {x, y, z, block_x, block_y, block_z, local_bytes, stream, &early, 1};
+    return cuLaunchKernelEx(&config, kernel, arguments, extra);
+}
+
+/* Graphs. The commands between a start and an end go into one. */
+
+enum renewal { AHEAD, AGAIN, UPDATE }; /* the last two are a part of samples */
+
 static inline void start_recording(CUstream stream) {
     CHECK(cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED));
 }
 
-static inline CUgraphExec end_recording(CUstream stream) {
+static inline void make_runnable(CUgraphExec *runnable, CUgraph graph, CUstream stream,
+                                 enum renewal renewal) {
+    if (*runnable && renewal == UPDATE) {
+        CHECK(cuGraphExecUpdate(*runnable, graph, &(CUgraphExecUpdateResultInfo){0}));
+    } else {
+        if (*runnable)
+            CHECK(cuGraphExecDestroy(*runnable));
+        CHECK(cuGraphInstantiate(runnable, graph, 0));
+    }
+    CHECK(cuGraphDestroy(graph));
+    if (renewal == AHEAD) {
+        CHECK(cuGraphUpload(*runnable, stream));
+        CHECK(cuStreamSynchronize(stream));
+    }
+}
+
+static inline void end_recording(CUgraphExec *runnable, CUstream stream, enum renewal renewal) {
     CUgraph graph;
-    CUgraphExec runnable;
     CHECK(cuStreamEndCapture(stream, &graph));
-    CHECK(cuGraphInstantiate(&runnable, graph, 0));
-    CHECK(cuGraphUpload(runnable, stream));
-    CHECK(cuStreamSynchronize(stream));
-    return runnable;
+    make_runnable(runnable, graph, stream, renewal);
+}
+
+/* The same for the body of a `while` node. The kernel `go_on` ends each of its rounds. */
+static CUgraph repeating;
+static CUgraphConditionalHandle condition;
+
+static inline void start_repeating(CUstream stream) {
+    CUcontext current;
+    CUgraphNode node;
+    CHECK(cuCtxGetCurrent(&current));
+    CHECK(cuGraphCreate(&repeating, 0));
+    CHECK(cuGraphConditionalHandleCreate(&condition, repeating, current, 1,
+                                         CU_GRAPH_COND_ASSIGN_DEFAULT));
+    CUgraphNodeParams loop = {
+        .type = CU_GRAPH_NODE_TYPE_CONDITIONAL,
+        .conditional = {condition, CU_GRAPH_COND_TYPE_WHILE, .size = 1, .ctx = current}};
+    CHECK(cuGraphAddNode(&node, repeating, NULL, NULL, 0, &loop));
+    CHECK(cuStreamBeginCaptureToGraph(stream, loop.conditional.phGraph_out[0], NULL, NULL, 0,
+                                      CU_STREAM_CAPTURE_MODE_RELAXED));
+}
+
+static inline void end_repeating(CUgraphExec *runnable, CUstream stream, CUfunction go_on,
+                                 CUdeviceptr until, unsigned rounds) {
+    CUgraph body;
+    void *arguments[] = {&condition, &until, &rounds};
+    CHECK(cuLaunchKernel(go_on, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL));
+    CHECK(cuStreamEndCapture(stream, &body));
+    make_runnable(runnable, repeating, stream, AHEAD);
 }
 
 /* Events */

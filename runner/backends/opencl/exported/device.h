@@ -221,31 +221,71 @@ struct recording {
 
 static cl_int (*enqueue_recording)(cl_uint, cl_command_queue *, void *, EVENTS);
 
-static inline struct recording start_recording(cl_command_queue queue) {
+#define POINTS cl_uint, const cl_uint *, cl_uint *, void *
+#define MOVED cl_mem, const void *, size_t, size_t, size_t, POINTS
+static void *(*create_recording)(cl_uint, cl_command_queue *, cl_ulong *, cl_int *);
+static cl_int (*add_launch)(void *, void *, void *, cl_kernel, cl_uint, const size_t *,
+                            const size_t *, const size_t *, POINTS);
+static cl_int (*finalize_recording)(void *), (*release_recording)(void *);
+static void *add_fill, *add_copy;
+static int moves_take_properties;
+static cl_ulong *recording_properties;
+
+static inline void open_recordings(void) {
     enum { CAPABILITIES = 0x12A9, CAN_BE_PENDING_TWICE = 4, FLAGS = 0x1293, SIMULTANEOUS_USE = 1 };
-    void *(*create)(cl_uint, cl_command_queue *, cl_ulong *, cl_int *) =
-        extension("clCreateCommandBufferKHR");
+    enum { EXTENSIONS_WITH_VERSION = 0x1060, VERSION_0_9_5 = 9 << 12 | 5, MOST_EXTENSIONS = 1024 };
+    create_recording = extension("clCreateCommandBufferKHR");
+    add_launch = extension("clCommandNDRangeKernelKHR");
+    add_fill = extension("clCommandFillBufferKHR");
+    add_copy = extension("clCommandCopyBufferKHR");
+    finalize_recording = extension("clFinalizeCommandBufferKHR");
+    release_recording = extension("clReleaseCommandBufferKHR");
     enqueue_recording = extension("clEnqueueCommandBufferKHR");
     /* A driver may count a recording as pending for a moment after its event is complete. */
-    cl_ulong can = 0, twice[] = {FLAGS, SIMULTANEOUS_USE, 0};
+    static cl_ulong can, twice[] = {FLAGS, SIMULTANEOUS_USE, 0};
     CHECK(clGetDeviceInfo(device, CAPABILITIES, sizeof can, &can, NULL));
-    return (struct recording){
-        MADE(create(1, &queue, can & CAN_BE_PENDING_TWICE ? twice : NULL, &status))};
+    recording_properties = can & CAN_BE_PENDING_TWICE ? twice : NULL;
+    static struct {
+        cl_uint version;
+        char name[64];
+    } all[MOST_EXTENSIONS];
+    CHECK(clGetDeviceInfo(device, EXTENSIONS_WITH_VERSION, sizeof all, all, NULL));
+    for (int i = 0; i < MOST_EXTENSIONS; i++)
+        if (!strcmp(all[i].name, "cl_khr_command_buffer"))
+            moves_take_properties = all[i].version >= VERSION_0_9_5;
 }
+
+static inline void start_recording(struct recording *recording, cl_command_queue queue) {
+    if (!create_recording)
+        open_recordings();
+    if (recording->commands)
+        CHECK(release_recording(recording->commands));
+    *recording = (struct recording){MADE(create_recording(1, &queue, recording_properties, &status))};
+}
+
+#define AFTER_THE_LAST has_last, has_last ? &last : NULL, &recording->last, NULL
 
 static inline void record(struct recording *recording, cl_kernel kernel, cl_uint dimensions,
                           const size_t *offset, const size_t *global, const size_t *local) {
-    cl_int (*add)(void *, void *, void *, cl_kernel, cl_uint, const size_t *, const size_t *,
-                  const size_t *, cl_uint, const cl_uint *, cl_uint *, void *) =
-        extension("clCommandNDRangeKernelKHR");
     cl_uint last = recording->last, has_last = recording->count++ > 0;
-    CHECK(add(recording->commands, NULL, NULL, kernel, dimensions, offset, global, local, has_last,
-              has_last ? &last : NULL, &recording->last, NULL));
+    CHECK(add_launch(recording->commands, NULL, NULL, kernel, dimensions, offset, global, local,
+                     AFTER_THE_LAST));
+}
+
+/* `add` is add_fill or add_copy, and the rest is what clEnqueueFillBuffer or its like takes. */
+static inline void record_move(struct recording *recording, void *add, cl_mem memory,
+                               const void *other, size_t first, size_t second, size_t bytes) {
+    cl_uint last = recording->last, has_last = recording->count++ > 0;
+    cl_int (*add_now)(void *, void *, void *, MOVED) = add, (*add_then)(void *, void *, MOVED) = add;
+    void *commands = recording->commands;
+    if (moves_take_properties)
+        CHECK(add_now(commands, NULL, NULL, memory, other, first, second, bytes, AFTER_THE_LAST));
+    else
+        CHECK(add_then(commands, NULL, memory, other, first, second, bytes, AFTER_THE_LAST));
 }
 
 static inline void end_recording(struct recording *recording) {
-    cl_int (*finalize)(void *) = extension("clFinalizeCommandBufferKHR");
-    CHECK(finalize(recording->commands));
+    CHECK(finalize_recording(recording->commands));
 }
 
 /* Events. These functions are a part of samples. */

@@ -1,12 +1,18 @@
 // What steps work on: queues, buffers, kernels with their arguments, and graphs of those.
 #pragma once
 #include <any>
+#include <optional>
 
 #include "errors.hpp"
 
 using Bytes = sycl::buffer<unsigned char>;
 using Graph = experimental::command_graph<experimental::graph_state::executable>;
 using sycl::access_mode;
+
+struct Recording {
+    std::optional<experimental::command_graph<>> open;
+    std::optional<Graph> runnable;
+};
 
 struct Buffer {
     Bytes bytes;
@@ -159,22 +165,10 @@ int has_graphs(const sycl::queue *queue) {
     return queue->get_device().has(sycl::aspect::ext_oneapi_limited_graph);
 }
 
-Graph *new_graph(sycl::queue *queue, const Invocation *const *launches, size_t count) {
-    return guarded([&] {
-        namespace asked = experimental::property::graph;
-        experimental::command_graph graph(*queue, {asked::assume_buffer_outlives_graph()});
-        graph.begin_recording(*queue);
-        for (size_t i = 0; i < count; i++)
-            queue->submit([&](sycl::handler &group) { (*launches[i])(group); });
-        graph.end_recording();
-        if (queue->has_property<sycl::property::queue::enable_profiling>())
-            return new Graph(graph.finalize({asked::enable_profiling()}));
-        return new Graph(graph.finalize());
-    });
-}
+Recording *new_recording() { return new Recording; }
 
 void delete_queue(sycl::queue *queue) { delete queue; }
 void delete_buffer(Buffer *buffer) { delete buffer; }
 void delete_invocation(Invocation *invocation) { delete invocation; }
-void delete_graph(Graph *graph) { delete graph; }
+void delete_recording(Recording *recording) { delete recording; }
 }

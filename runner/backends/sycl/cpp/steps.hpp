@@ -169,8 +169,25 @@ template <bool with_events> struct Performance {
             experimental::barrier(queue);
     }
 
+    Recording &recording() const { return *static_cast<Recording *>(step.handle); }
+
+    void begin_recording() const {
+        auto outlives = experimental::property::graph::assume_buffer_outlives_graph();
+        recording().open.emplace(queue, outlives).begin_recording(queue);
+    }
+
+    void end_recording() const {
+        auto &graph = *recording().open;
+        graph.end_recording();
+        if (queue.has_property<sycl::property::queue::enable_profiling>())
+            recording().runnable = graph.finalize({experimental::property::graph::enable_profiling()});
+        else
+            recording().runnable = graph.finalize();
+        recording().open.reset();
+    }
+
     void replay() const {
-        Graph &graph = *static_cast<Graph *>(step.handle);
+        Graph &graph = *recording().runnable;
         if (step.after_count)
             submit([&](sycl::handler &group) { group.ext_oneapi_graph(graph); });
         else if (needs_event())
@@ -214,6 +231,10 @@ template <bool with_events> struct Performance {
             return;
         case Replay:
             return replay();
+        case BeginRecording:
+            return begin_recording();
+        case EndRecording:
+            return end_recording();
         case SetArgument: // each launch takes all its arguments
             if (step.memory)
                 static_cast<Invocation *>(step.launch->kernel)->arguments[step.index].address =

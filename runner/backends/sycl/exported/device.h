@@ -162,11 +162,13 @@ static inline void start_recording(sycl::queue &queue) {
     being_recorded->begin_recording(queue);
 }
 
-static inline Graph end_recording(sycl::queue &queue) {
+static inline void end_recording(Graph *&graph, sycl::queue &queue) {
     being_recorded->end_recording();
+    delete graph;
     if (queue.has_property<sycl::property::queue::enable_profiling>())
-        return being_recorded->finalize({experimental::property::graph::enable_profiling()});
-    return being_recorded->finalize();
+        graph = new Graph(being_recorded->finalize({experimental::property::graph::enable_profiling()}));
+    else
+        graph = new Graph(being_recorded->finalize());
 }
 
 static inline void poll_event(const sycl::event &event) {
