@@ -12,8 +12,7 @@ EFFORT = "rounds=6", "warmup_ms=20", "budget_ms=40"
 PINNED = "host_memory:pinned"
 ON_THE_DEVICE = f"control:device,{PINNED}"
 GRAPH = f"dispatch:recorded,{PINNED}"
-EARLY = "early_launch:true,fixed_sizes:true"
-STEERED = ON_THE_DEVICE, f"control:device,{GRAPH}", f"control:device,{GRAPH},{EARLY}"
+STEERED = ON_THE_DEVICE, f"control:device,{GRAPH}", f"control:device,{GRAPH},early_launch:true"
 RENEWED = "dispatch:recorded,recording:[again,update]"
 # Each loop's words, and its ways through OpenCL and through CUDA.
 LOOPS = {

@@ -42,7 +42,6 @@ recording: ahead
 control: host
 look_every: 16
 waits: all
-fixed_sizes: false
 early_launch: false
 queue:
   name: in_order

@@ -41,7 +41,6 @@ CHANGES = {
     "recording=again": "record them anew for each replay",
     "recording=update": "update the recording for each replay",
     "waits=needed": "drop the waits that the host has no use for",
-    "fixed_sizes": "tell the compiler each launch's sizes",
     "early_launch": "launch each kernel while the last one runs",
     "access=direct": "pass inputs and outputs through memory that the host and the device share",
     "access=map": "map the buffers in the place of writes and reads",

@@ -117,7 +117,6 @@ class SummaryColumns:
     control: str | None
     look_every: int | None
     waits: str | None
-    fixed_sizes: bool | None
     early_launch: bool | None
     queue: str | None
     queue_count: int | None

@@ -15,8 +15,6 @@ class Grid:
     is_first_group: str
     groups: str
     atomic_add: str  # gives what the word held before
-    # What tells the work-items in all, those in a group, and the groups, along an axis.
-    sizes: tuple[str | None, str | None, str | None] = (None, None, None)
     # Without these two, a kernel's wrapper works out no statements.
     local: str | None = None  # declares an array that the group shares
     fence: str | None = None  # has a work-item's loads end before it goes on
@@ -72,7 +70,6 @@ DIALECTS = {
             is_first_group="!(get_group_id(0) | get_group_id(1) | get_group_id(2))",
             groups="(get_num_groups(0) * get_num_groups(1) * get_num_groups(2))",
             atomic_add="atomic_add(&{word}, {number})",
-            sizes=("get_global_size({axis})", "get_local_size({axis})", "get_num_groups({axis})"),
             local="local",
             fence="mem_fence(CLK_GLOBAL_MEM_FENCE)",
         ),
@@ -97,7 +94,6 @@ DIALECTS = {
             is_first_group="!(blockIdx.x | blockIdx.y | blockIdx.z)",
             groups="(gridDim.x * gridDim.y * gridDim.z)",
             atomic_add="atomicAdd(&{word}, {number})",
-            sizes=(None, "blockDim.{letter}", "gridDim.{letter}"),
             local="__shared__",
             fence="__threadfence_block()",
         ),

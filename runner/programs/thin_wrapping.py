@@ -1,8 +1,5 @@
 """Writes a thin wrapper's source, from thin.jinja."""
 
-from collections.abc import Iterator
-
-from runner.programs.dialects import Grid
 from runner.programs.inclusion import Inclusion
 from runner.script import thin
 from runner.script.thin import ThinWrapper, Voting
@@ -26,14 +23,4 @@ def thin_source(wrapper: ThinWrapper, inputs: StoredFiles) -> str:
         work=(inclusion.call(s) if isinstance(s, InnerCall) else inclusion.move(s) for s in body),
         moves_bytes=any(isinstance(inner, InnerMove) for inner in body),
         words=thin,
-        known=list(_known_sizes(wrapper, dialect.grid)) if wrapper.assumes_sizes else (),
     )
-
-
-def _known_sizes(wrapper: ThinWrapper, grid: Grid) -> Iterator[tuple[str, int]]:
-    """Each expression for a size, and its value."""
-    for axis, items in enumerate(wrapper.global_size):
-        side = wrapper.local_size[axis] if wrapper.local_size else 0
-        for text, size in zip(grid.sizes, (items, side, side and items // side), strict=True):
-            if text and size:
-                yield text.format(axis=axis, letter="xyz"[axis]), size

@@ -63,4 +63,3 @@ class ThinWrapper(Wrapper):
     # Whether it may be launched while the last kernel runs, and waits for that itself.
     starts_early: bool = False
     has_fixed_group: bool = True  # whether its work-group is the same in every pass
-    assumes_sizes: bool = False  # whether the compiler is told its global and local size

@@ -215,9 +215,6 @@ class Config:
         choices=("all", "needed"),
         added=True,
     )
-    fixed_sizes: bool = key(
-        False, "Each of a sequence's kernels is built for the sizes of its launch", added=True
-    )
     early_launch: bool = key(
         False, "CUDA: each of a sequence's kernels is launched while the last runs", added=True
     )

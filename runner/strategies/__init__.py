@@ -26,7 +26,7 @@ from runner.strategies.foreknowledge import foreknowledge
 
 KEYS = ("access", "dispatch", "sync")
 # For a loop in which the host has a part.
-LOOP_KEYS = ("control", "look_every", "waits", "early_launch", "fixed_sizes", "recording")
+LOOP_KEYS = ("control", "look_every", "waits", "early_launch", "recording")
 STRATEGIES: dict[str, Strategy] = plug_ins(__name__, "STRATEGY")
 SECTIONS = [strategy.section for strategy in STRATEGIES.values() if strategy.section]
 AS_WRITTEN = next(strategy for strategy in STRATEGIES.values() if type(strategy) is Enqueue)

@@ -1,4 +1,4 @@
-"""`control=device`, `early_launch` and `fixed_sizes`, which put thin wrappers around launches.
+"""`control=device` and `early_launch`, which put thin wrappers around launches.
 
 The device works out `compute` and `until`. The passes of a loop that it ends go out in batches,
 each followed by one look of the host's, and those past the end do nothing.
@@ -57,12 +57,9 @@ from runner.strategies.thinning import Duties, Manner, Thinner
 
 def setting_of(config: Config) -> str | None:
     """The one that asks for thin wrappers, if any does."""
-    asked = {
-        SETTING: config.control == "device",
-        "early_launch=true": config.early_launch,
-        "fixed_sizes=true": config.fixed_sizes,
-    }
-    return next((setting for setting, is_asked in asked.items() if is_asked), None)
+    if config.control == "device":
+        return SETTING
+    return "early_launch=true" if config.early_launch else None
 
 
 def rewrite(script: Script, config: Config, target: Target) -> Script:
@@ -79,7 +76,6 @@ def rewrite(script: Script, config: Config, target: Target) -> Script:
     manner = Manner(
         setting,
         starts_early=config.early_launch,
-        assumes_sizes=config.fixed_sizes,
         written=frozenset(touch.buffer for touch in used if touch.access != "read"),
     )
     if division is None:

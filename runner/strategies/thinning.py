@@ -69,7 +69,6 @@ class Manner:
     scalars: tuple[str, ...] = ()  # those of the state
     reports_scalars: bool = False
     starts_early: bool = False
-    assumes_sizes: bool = False
     written: frozenset[str] = frozenset()  # the buffers that commands change
 
 
@@ -86,8 +85,7 @@ class Thinner:
         self._sources: set[str] = set()
 
     def is_needed(self, work: Work, duties: Duties) -> bool:
-        is_for_all = self.manner.starts_early or self.manner.assumes_sizes
-        return is_for_all or duties != Duties() or bool(self._fetched(work))
+        return self.manner.starts_early or duties != Duties() or bool(self._fetched(work))
 
     def can_take(self, statements: Sequence[Statement], work: Work) -> bool:
         """Whether its wrapper can work them out first, which saves a launch."""
@@ -188,8 +186,6 @@ class Thinner:
         manner = self.manner
         changing = manner.written if own and manner.starts_early else ()
         varying = {formula.target.partition(".")[0] for formula in inliner.formulas}
-        if own and manner.assumes_sizes and not any(DIALECTS[suffix].grid.sizes):
-            raise Unsupported("fixed_sizes=true is for OpenCL C and CUDA C++")
         wrapper = ThinWrapper(
             name=self.setting,
             file=f"the kernel that {self.setting} makes of {shape.file or 'its own'}",
@@ -207,7 +203,6 @@ class Thinner:
             control=control,
             starts_early=manner.starts_early,
             has_fixed_group="local_size" not in varying,
-            assumes_sizes=bool(own) and manner.assumes_sizes and varying.isdisjoint(SIZES),
         )
         wrapper = replace(wrapper, source=self._named(wrapper, suffix))
         self.tables |= inliner.tables

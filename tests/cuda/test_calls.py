@@ -30,7 +30,7 @@ CALLS = {
     * ["alloc 256", LAUNCH, LAUNCH, "finish 0", "free 0"],
     f"{STAGE}prefetched,host_tasks,tile_as_rectangle memory=shared": None,
     f"{STAGE}one_stage early_launch=true": ["copy 256", "early 10064", "copy 256", "finish 0"],
-    "experiment=poisson control=host,device early_launch=true fixed_sizes=true": None,
+    "experiment=poisson control=host,device early_launch=true": None,
     "experiment=cooling control=device dispatch=recorded": None,
     "experiment=search dispatch=recorded recording=ahead,again,update": None,
     "experiment=blur reset=true": None,

@@ -37,7 +37,7 @@ def test_the_results_and_the_passes_are_those_of_the_loop_as_written(tmp_path, d
     "ways",
     [
         "dispatch=recorded look_every=1,5",
-        "engine=python fixed_sizes=true",
+        "engine=python",
         pytest.param("access=direct sync=spin", marks=pytest.mark.slow),
         pytest.param("access=map reset=true queue.profiling=true", marks=pytest.mark.slow),
     ],
@@ -51,7 +51,6 @@ def test_with_the_other_settings(tmp_path, intel, ways):
 def test_on_a_card(tmp_path, cuda):
     words = *loops(tmp_path, *LOOPS), "device.match=NVIDIA", "kernel.items=65536"
     cases = "{backend:opencl},{backend:cuda,early_launch:'false,true',dispatch:'enqueue,recorded'}"
-    cases += ",{backend:'opencl,cuda',fixed_sizes:true}"
     assert_as_written(measure(tmp_path, *words, DEVICE, f"sweep.cases=[{cases}]", "samples=100"))
 
 
@@ -147,13 +146,10 @@ def test_an_early_launch_leaves_the_host_its_part(tmp_path):
     assert all(isinstance(k, ThinWrapper) and k.starts_early and not k.control for k in kernels)
 
 
-def test_only_sizes_that_stay_are_built_in(tmp_path):
-    steps = (
-        "launch, {repeat: 2, index: t, steps: [{launch: k, global_size: [32 + 32 * t]}]}, finish"
-    )
-    launches = of_kind(timed(tmp_path, steps, "fixed_sizes=true"), Launch)
-    assert [launch.call.kernel.assumes_sizes for launch in launches] == [True, False, False]
-    assert [launch.call.kernel.global_size for launch in launches] == [(512,), (32,), (64,)]
+def test_a_wrapper_has_its_launchs_sizes_in_each_pass(tmp_path):
+    steps = "{repeat: 2, index: t, steps: [{launch: k, global_size: [32 + 32 * t]}]}, finish"
+    launches = of_kind(timed(tmp_path, steps, "early_launch=true"), Launch)
+    assert [launch.call.kernel.global_size for launch in launches] == [(32,), (64,)]
 
 
 USE = "{launch: k, args: {gain: 'x[0]'}}, finish"
