@@ -46,17 +46,22 @@ def rewrite(script: Script, config: Config, setting: str) -> Script:
 
 
 def _unblocked(steps: Sequence[Step]) -> Iterator[Step]:
-    """A write need not block before another command, nor a read before another read."""
+    """A write need not block before another command, nor a read before another that blocks."""
     for step, following in itertools.pairwise([*steps, Step()]):
         first = next(loops.leaves([following]))
         is_certain = not (isinstance(following, Loop) and following.formulas)
-        shares = isinstance(first, Read if isinstance(step, Read) else Command | SetArgument)
+        is_command = isinstance(first, Command | SetArgument)
+        shares = _is_blocking_read(first) if isinstance(step, Read) else is_command
         if isinstance(step, Loop):
             yield replace(step, body=tuple(_unblocked(step.body)))
         elif isinstance(step, HostTransfer) and shares and is_certain:
             yield replace(step, blocking=False)
         else:
             yield step
+
+
+def _is_blocking_read(step: Step) -> bool:
+    return isinstance(step, Read) and step.blocking
 
 
 class _End(Step):
@@ -94,6 +99,6 @@ class _Dropper(Rewriter[_Waiting]):
 
     def _needs_the_wait(self, step: Step) -> bool:
         if self.state.has_asked:
-            return not isinstance(step, Read)
+            return not _is_blocking_read(step)
         is_by_host = isinstance(step, Write) and self.writes_in_place
         return is_by_host or not isinstance(step, Command | SetArgument)

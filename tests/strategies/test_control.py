@@ -210,6 +210,9 @@ def test_the_keys_count_only_where_they_apply(tmp_path):
 
 
 WAITS = {
+    "launch, finish, read: y, {read: x, blocking: false}, compute: {s: sum(y)}, finish": (
+        "launch read! read compute finish"
+    ),
     "launch, finish, launch, finish": "launch launch finish",
     "{repeat: 3, steps: [launch, finish]}, read: y": "launch launch launch read!",
     "{write: x, blocking: true}, launch, read: y, read: left": "write launch read read!",
