@@ -95,7 +95,8 @@ def write_program(origin: Origin) -> Program:
 
 def _files(writer: Writer, has_slots: bool) -> dict[str, bytes]:
     engines = resources.files("runner.measuring.engines")
-    shared = [*(resources.files(__package__) / "files").iterdir(), engines / "comparison.h"]
+    shared = [*(resources.files(__package__) / "files").iterdir()]
+    shared += [engines / "comparison.h", engines / "operations.h"]
     shared += [engines / "slots.h"] if has_slots else []
     return writer.files | {file.name: file.read_bytes() for file in shared}
 

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 TOKEN = re.compile(
@@ -61,6 +61,11 @@ def lines_of(text: str) -> list[Line]:
 
 def _split(line: str) -> list[str]:
     return [token[0] for token in TOKEN.finditer(line) if not token["space"]]
+
+
+def spelt(words: Iterable[str]) -> str:
+    """As one text, with a space only between two names."""
+    return re.sub(r" ?([^\w ]) ?", r"\1", " ".join(words))
 
 
 def without_attributes(given: Sequence[str]) -> list[str]:

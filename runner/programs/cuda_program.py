@@ -1,12 +1,12 @@
 """What a whole CUDA program tells of its kernels, as guesses for a first description."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from runner.errors import BadKey
 from runner.kernel_source.device_code import LANGUAGE, device_code
 from runner.kernel_source.pieces import Kind, Piece, Written, template_list
+from runner.kernel_source.words import spelt
 from runner.settings import formulas
 from runner.settings.arguments.base import Parameter, Signature
 from runner.settings.keys.numerals import define_number
@@ -67,7 +67,7 @@ class CudaProgram:
             is_explicit = launch is not None and words[launch + 1] == "<"
             given = template_list(words, launch + 1)[0] if launch and is_explicit else []
             arguments = dict(self._template_arguments(piece.template, given))
-            entry += f"<{', '.join(map(_joined, arguments.values()))}>"
+            entry += f"<{', '.join(map(spelt, arguments.values()))}>"
             parameters = [
                 [w for word in p for w in arguments.get(word, [word])] for p in parameters
             ]
@@ -174,7 +174,3 @@ def _declared(parameter: list[str]) -> list[str]:
 def _name_of(parameter: list[str]) -> str:
     *kind, name = [word for word in _declared(parameter) if word not in QUALIFIERS] or [""]
     return name if kind and name.isidentifier() and not LANGUAGE.fullmatch(name) else ""
-
-
-def _joined(words: list[str]) -> str:
-    return re.sub(r" ?([^\w ]) ?", r"\1", " ".join(words))

@@ -2,13 +2,12 @@
 
 import functools
 import math
-import re
 from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
 from runner.kernel_source.source import Source
-from runner.kernel_source.words import names_in, without_attributes
+from runner.kernel_source.words import names_in, spelt, without_attributes
 from runner.programs import c_text
 from runner.programs.dialects import DIALECTS, LIBRARYS_MACRO
 from runner.programs.fitting import check_cached_reads, check_counters, refusal
@@ -103,7 +102,7 @@ class Inclusion:
             check_cached_reads(self.wrapper, call, source)
             yield from self._typedefs(call, source)
             entry = (renamed.get(word, word) for word in source.entry(call.kernel.entry))
-            self._entries[id(call)] = re.sub(r" ?([^\w ]) ?", r"\1", " ".join(entry))
+            self._entries[id(call)] = spelt(entry)
         for name in macros:
             if restored:
                 yield f'#pragma pop_macro("{name}")'

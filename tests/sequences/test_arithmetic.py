@@ -143,7 +143,8 @@ def test_an_exported_program_agrees(tmp_path):
             ]
         )
     )
-    build = "cc", "-Wall", "-Werror", f"-I{ROOT}/runner/export/files", "main.c", "-lm"
+    headers = f"-I{ROOT}/runner/export/files", f"-I{ROOT}/runner/measuring/engines"
+    build = "cc", "-Wall", "-Werror", *headers, "main.c", "-lm"
     subprocess.run(build, cwd=tmp_path, check=True)
     printed = subprocess.check_output("./a.out", cwd=tmp_path).split()
     assert list(map(float, printed)) == pytest.approx(list(map(by_the_loop, TERMS)), 1e-12)

@@ -14,6 +14,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "operations.h"
+
 enum { PAGE = 4096 };
 
 __attribute__((noreturn, format(printf, 1, 2))) static void fail(const char *format, ...) {
@@ -51,18 +53,6 @@ static inline void spin_ns(int64_t ns) {
 
 /* A host task, for the driver to call with the address of its time. */
 static inline void spin_for(void *ns) { spin_ns(*(int64_t *)ns); }
-
-/* The remainder has the divisor's sign, as in NumPy. */
-static inline double modulo(double a, double b) {
-    double rest = fmod(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-static inline double floor_divide(double a, double b) { return rint((a - modulo(a, b)) / b); }
-
-static inline size_t place_within(double position, size_t length) {
-    return position > 0 ? fmin(position, length - 1) : 0;
-}
 
 /* Zeros from a page boundary on, with every page touched. */
 static inline char *pageable_bytes(size_t bytes) {

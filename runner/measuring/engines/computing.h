@@ -4,6 +4,8 @@
  * in plain loops. A scalar is a chunk of one. */
 #include <math.h>
 
+#include "operations.h"
+
 enum { CHUNK = 64, MOST_OPERANDS_HELD = 16 };
 
 // clang-format off
@@ -59,18 +61,6 @@ static inline void store_number(int64_t type, void *place, double value) {
         memcpy(place, &(kind){value}, sizeof(kind));                                               \
         return;
     switch (type) { NUMBER_TYPES(STORE) }
-}
-
-/* The remainder has the divisor's sign, as in NumPy. */
-static inline double modulo(double a, double b) {
-    double rest = fmod(a, b);
-    return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
-}
-
-static inline double floor_divide(double a, double b) { return rint((a - modulo(a, b)) / b); }
-
-static inline size_t place_within(double position, size_t length) {
-    return position > 0 ? fmin(position, length - 1) : 0;
 }
 
 /* Leaves the statement's values from `first` on in held[0]. */

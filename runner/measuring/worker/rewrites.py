@@ -89,10 +89,9 @@ class Reference:
             )
             for name in self.written
         }
-        readable = (k for k in users_kernels(script, backend.inputs) if not is_compiled(k))
-        self.may_vary = any(
-            may_vary(k, backend.inputs) for k in users_kernels(script, backend.inputs)
-        )
+        kernels = users_kernels(script, backend.inputs)
+        self.may_vary = any(may_vary(kernel, backend.inputs) for kernel in kernels)
+        readable = (kernel for kernel in kernels if not is_compiled(kernel))
         has_variables = any(may_keep_state(kernel, backend.inputs) for kernel in readable)
         if self.has_versions and not self.carried and (has_variables or not config.reset):
             self._check_for_leftovers(engine, has_variables)
