@@ -43,6 +43,7 @@ control: host
 look_every: 16
 waits: all
 early_launch: false
+part: whole
 queue:
   name: in_order
   count: 1

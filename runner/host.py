@@ -17,6 +17,7 @@ from runner.measuring import wire
 from runner.measuring.host import delivery, provenance
 from runner.measuring.host.job import run_job
 from runner.measuring.host.signals import stoppable
+from runner.measuring.host.station import open_station
 from runner.measuring.records.jobs import Entry, Job
 
 OTHER_VERSION = 3  # an exit status
@@ -42,7 +43,8 @@ def _run(job: Job) -> None:
         if len(sys.argv) == 1:
             job = stack.enter_context(delivery.unpacked(job, sys.stdin.buffer))
             threading.Thread(target=_stop_with_the_connection, daemon=True).start()
-        for entry in stack.enter_context(contextlib.closing(run_job(job))):
+        station = stack.enter_context(open_station(job.inputs))
+        for entry in stack.enter_context(contextlib.closing(run_job(job, station))):
             _send(entry)
 
 

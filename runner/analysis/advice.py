@@ -37,14 +37,20 @@ BURNING_PERCENT = 75  # of a core, while requests come back to back
 NEGLIGIBLE = 0.1
 CHANGES = {
     **{s.setting: s.advice for s in reversed(STRATEGIES.values()) if s.advice},
+    "dispatch=enqueue": "enqueue the commands one by one",
     "control=device": "let the device work out the loop's arithmetic and its end",
     "recording=again": "record them anew for each replay",
     "recording=update": "update the recording for each replay",
     "waits=needed": "drop the waits that the host has no use for",
+    "look_every": "change how many passes go out before the host looks for the end",
     "early_launch": "launch each kernel while the last one runs",
     "access=direct": "pass inputs and outputs through memory that the host and the device share",
     "access=map": "map the buffers in the place of writes and reads",
+    "access=copy": "have the driver copy the data",
+    "memory=device": "keep the buffers in the device's own memory",
+    "memory=pool": "allocate from the driver's pool",
     "host_memory=pinned": "copy from and to pinned memory",
+    "sync=finish": "wait with a plain finish",
     "sync=spin": "spin on the reply",
     "sync=poll": "poll the last event",
     "sync=event": "wait for the last event",
@@ -116,7 +122,7 @@ def choices(results: Results) -> list[Choice]:
     of_kernel = [name for name in results.settings if name.startswith("kernel")]
     free = *map(column_name, WAYS), *of_kernel, "work_items", "reset", "access_flags", "where"
     open_choices = []
-    for group in alike(results, results.suiting(View.ADVICE), *free):
+    for group in alike(results, [r for r in results.suiting(View.ADVICE) if r.is_whole], *free):
         parts = grouped(
             group, lambda row: (row.device_id, row.work, row.kernel or "increment", bool(row.reset))
         )
@@ -160,11 +166,23 @@ def _gain(results: Results, choice: Choice, row: MeasuredRow) -> str:
     return f"{ratio}, a tie" if is_tie else str(ratio)
 
 
+def meaning_of(word: str) -> str | None:
+    """What a program does to follow that override."""
+    return CHANGES.get(word) or CHANGES.get(word.partition("=")[0])
+
+
 def _in_words(overrides: list[str]) -> str:
     """A sentence to follow them, if any has an explanation."""
-    changes = (CHANGES.get(word) or CHANGES.get(word.partition("=")[0]) for word in overrides)
-    steps = "; ".join(filter(None, changes))
+    steps = "; ".join(filter(None, map(meaning_of, overrides)))
     return f" That is: {steps}." if steps else ""
+
+
+def export_command(results: Results, row: MeasuredRow) -> str:
+    folder = str(results.runs[row.run_id].folder)
+    picks = [f"cell_id={row.cell_id}"]
+    if sum(other.cell_id == row.cell_id for other in results.ok) > 1:
+        picks += [f"host={row.host}", f"device_slot={row.device_slot}"]
+    return shown(shlex.join(["launchlab", "export", folder, "--where", *picks, "-o", "program"]))
 
 
 def _what_to_change(
@@ -176,12 +194,7 @@ def _what_to_change(
         return
     text = f"{title.capitalize()}: {' '.join(words)}.{_in_words(words)}"
     yield Finding(Tag.CHANGE_WAY, text, [written, row])
-    folder = str(results.runs[row.run_id].folder)
-    picks = [f"cell_id={row.cell_id}"]
-    if sum(other.cell_id == row.cell_id for other in results.ok) > 1:
-        picks += [f"host={row.host}", f"device_slot={row.device_slot}"]
-    command = ["launchlab", "export", folder, "--where", *picks, "-o", "program"]
-    yield Finding(Tag.COMMAND, f"  Its code: {shown(shlex.join(command))}", [row])
+    yield Finding(Tag.COMMAND, f"  Its code: {export_command(results, row)}", [row])
 
 
 def _advice_table(

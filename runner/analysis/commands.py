@@ -49,11 +49,11 @@ class CommandCost:
 @functools.lru_cache(maxsize=1)  # the tables, the findings and the charts all ask
 def breakdowns(results: Results) -> list[tuple[MeasuredRow, list[CommandCost]]]:
     rows = [row for row in results.suiting(View.COMMANDS) if row.profiled_commands]
-    by_row = ((row, _costs(results, row)) for row in rows[:MOST_CELLS])
+    by_row = ((row, command_costs(results, row)) for row in rows[:MOST_CELLS])
     return [(row, costs) for row, costs in by_row if costs]
 
 
-def _costs(results: Results, row: MeasuredRow) -> list[CommandCost]:
+def command_costs(results: Results, row: MeasuredRow) -> list[CommandCost]:
     wanted = MOST_EVENTS * row.samples // present(row.profiled_commands)  # samples
     rounds = min(max(wanted, 1), MOST_ROUNDS)
     samples = first_samples(results, row, min(max(wanted // rounds, 1), MOST_SAMPLES), rounds)

@@ -24,6 +24,7 @@ MANY_SETTINGS = 5
 SWITCHES: dict[str, Any] = {"idle_us": 0, "queue_profiling": False, "sync_sleep_us": 0}
 SWITCHES |= {"threads": 1, "load": "none", "host_offset": 0, "access_flags": False}
 SWITCHES |= {"host_memory": "pageable", "resident_holdoff": HOLDOFF, "cache": "warm"}
+SWITCHES |= {"part": "whole"}
 SWITCHES |= {key: FIELDS[key].default for key in LOOP_KEYS}
 # Settings that come, go or change with another.
 FOLLOWERS = {

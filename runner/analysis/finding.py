@@ -24,6 +24,9 @@ class Tag(Enum):
     LOSES_TO_HOST = auto()
     MAP_OR_COPY = auto()
     NOT_RANKED = auto()
+    SAVING = auto()  # what one of its changes adds to the way that was just named
+    UNTRIED = auto()  # for lack of time
+    WAY_FAILED = auto()
     RATIO = auto()  # of two cells that the user has picked
 
     # What a setting costs.
@@ -38,6 +41,9 @@ class Tag(Enum):
 
     # Where the time goes.
     TIME_TAKEN = auto()
+    FLOOR = auto()  # what the kernels and the transfers need at best
+    LITTLE_TO_GAIN = auto()
+    GAP_TO_FLOOR = auto()
     TIMELINE = auto()
     ROUND_TRIP = auto()
     START_UP = auto()

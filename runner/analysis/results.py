@@ -1,11 +1,12 @@
 """One or more runs, read from their Parquet."""
 
+import copy
 import functools
 import json
 import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,6 +31,8 @@ from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 
 Values = dict[str, Any]  # by column, on their way to becoming a row
+ADVISED = "effort.advice"  # in the provenance of a run that `advise` has steered
+STOPPING_EARLY = ("effort.precision", ADVISED)
 ROWS_AT_A_TIME = 1000
 DATA_FILES = "data_files."  # in the provenance, before a stored name
 KEY = ("run_id", "cell_id", "placement")
@@ -87,6 +90,7 @@ class Results:
 
     def _regroup_loops(self) -> None:
         loops = [row for row in self.suiting(View.COMMANDS) if row not in self.used_up]
+        loops = [row for row in loops if row.is_whole]
         if len(loops) > 1:
             regroup({row: self.footprint(row) for row in loops}, self.settings_of)
 
@@ -187,6 +191,14 @@ class Results:
         """The measured cells whose protocol asks for this view."""
         return [row for row in self.ok if row.suits(view)]
 
+    def narrowed(self, rows: Collection[Row]) -> "Results":
+        """The same runs, as if they had only these cells."""
+        fewer = copy.copy(self)
+        fewer.rows = [row for row in self.rows if row in rows]
+        fewer.ok = [row for row in self.ok if row in rows]
+        fewer.used_up = [row for row in self.used_up if row in rows]
+        return fewer
+
     def share_columns(self, other: "Results") -> None:
         """So that the rows of both can stand in one table."""
         for taker, giver in ((self, other), (other, self)):
@@ -228,7 +240,7 @@ class Results:
     @functools.cached_property
     def _stopped_early(self) -> set[str]:
         """The runs whose results decided their number of rounds."""
-        return {fact.run_id for fact in self.provenance if fact.key == "effort.precision"}
+        return {fact.run_id for fact in self.provenance if fact.key in STOPPING_EARLY}
 
     def ratio(self, top: MeasuredRow, bottom: MeasuredRow) -> Ratio:
         if (top.run_id, top.host) == (bottom.run_id, bottom.host):

@@ -7,6 +7,7 @@ from runner import backends, protocols, strategies
 from runner.analysis.summary_columns import SummaryColumns
 from runner.protocols.base import Presentation, View
 from runner.script.layout import USERS_MARK
+from runner.settings.schema import PARTS
 from runner.strategies.base import Strategy
 
 T = TypeVar("T")
@@ -74,6 +75,11 @@ class Row(SummaryColumns):
 
     def suits(self, view: View) -> bool:
         return view in self.presentation.views
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it did all of the work, and not only a `part`."""
+        return self.part not in PARTS  # a user's variable may have that column
 
     @property
     def is_baseline(self) -> bool:

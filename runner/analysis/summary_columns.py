@@ -118,6 +118,7 @@ class SummaryColumns:
     look_every: int | None
     waits: str | None
     early_launch: bool | None
+    part: str | None
     queue: str | None
     queue_count: int | None
     queue_profiling: bool | None

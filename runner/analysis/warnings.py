@@ -100,7 +100,15 @@ def _is_starved(row: MeasuredRow) -> bool:
 
 
 def _busy_cores(narrator: Narrator) -> Iterator[Finding]:
-    if rows := [row for row in narrator.results.ok if _is_starved(row)]:
+    def beats_a_launch(row: MeasuredRow) -> bool:
+        """Then a resident kernel's time is that of its work."""
+        alike = (
+            o for o in narrator.results.ok if (o.work, o.device_id) == (row.work, row.device_id)
+        )
+        launched = [other.median_us for other in alike if not other.strategy.stays]
+        return row.strategy.stays and row.median_us < min(launched, default=0)
+
+    if rows := [row for row in narrator.results.ok if _is_starved(row) and not beats_a_launch(row)]:
         sample_us = rows[0].sample_median_us
         rival = "the device's threads or " if rows[0].device_type == "cpu" else ""
         text = (

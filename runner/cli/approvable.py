@@ -55,6 +55,8 @@ def approvable_cells(
     tasks = {task.cell_id: task for task in plan.tasks}
     if not (rows := [row for row in rows if not row.is_baseline]):
         raise UsageError("a baseline runs no kernel. Approve a cell of another backend.")
+    if not (rows := [row for row in rows if row.is_whole]):
+        raise UsageError("a `part` of the work leaves no results. Approve a whole cell.")
     ran = [r for r in rows if r.status == "ok" or (r.status == "wrong_result" and r.approved_run)]
     if not ran:
         problem = f"{rows[0].status}: {shown(rows[0].reason)}"

@@ -10,6 +10,7 @@ from runner.settings.keys.numerals import to_share
 HELP = """\
 launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device and back.
 
+  launchlab advise KEY=VALUE...     where one cell's time goes, its floor, and the way there
   launchlab KEY=VALUE...            measure one cell
   launchlab -m KEY=A,B...           sweep every combination
   launchlab experiment=NAME         run a study, or your own from --config-dir
@@ -60,7 +61,7 @@ Exit status: 0 measured, 1 a cell failed, is over its limit or none was measured
 """
 COMMANDS = (
     *("devices", "check", "new", "resume", "report", "ratio", "compare", "history"),
-    *("export", "approve"),
+    *("export", "approve", "advise"),
 )
 FLAGS = (
     *("--multirun", "--config-dir", "--config-name", "--config-path"),

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from runner import backends
 from runner.analysis.advice import overrides_of
+from runner.analysis.advising.advice import advice_in
+from runner.analysis.advising.evidence import is_advised
 from runner.analysis.contrasts import cost, fastest, label, shown, varying
 from runner.analysis.results import Results
 from runner.analysis.rows import MeasuredRow, Row
@@ -30,7 +32,7 @@ def main(words: list[str]) -> int:
     given = parser.parse_args(words)
     results = Results([given.run])
     rows = _exportable(results, where.matching(results.columns, results.rows, given.where))
-    row = fastest(rows)
+    row = _preferred(results, rows)
     try:
         program = write_program(_origin(row, given.run))
     except (Unsupported, KernelError) as error:
@@ -38,7 +40,7 @@ def main(words: list[str]) -> int:
     _save(program, given.output)
     print(f"Exported {_cell(results, row)}, which took {cost(row)} on {shown(row.where)}.")
     notes = list(program.notes)
-    if len({other.work for other in rows}) > 1:
+    if len({other.work for other in rows}) > 1 and not is_advised(results):
         notes.append("The cells differ in their work or their pause: --where picks among them.")
     for note in notes:
         print(f"note: {shown(note)}")
@@ -51,11 +53,21 @@ def _exportable(results: Results, rows: list[Row]) -> list[MeasuredRow]:
     rows = [row for row in rows if backends.writer(row.backend)]
     if not rows:
         raise UsageError("a baseline has no program to export. Pick a cell of another backend.")
+    if not (rows := [row for row in rows if row.is_whole]):
+        raise UsageError("a `part` of the work has no program to export. Pick a whole cell.")
     if not (measured := [row for row in rows if isinstance(row, MeasuredRow)]):
         problem = f"{rows[0].status}: {shown(rows[0].reason)}"
         raise UsageError(f"no such cell was measured ({problem}). Pick another with --where.")
     # A cell that ran on data which it had used up is fast for the wrong reason.
     return [row for row in measured if row not in results.used_up] or measured
+
+
+def _preferred(results: Results, rows: list[MeasuredRow]) -> MeasuredRow:
+    """A cell of a search may be the fastest only by luck."""
+    if advice := advice_in(results):
+        advised = [row for row in advice.advised if row in rows]
+        rows = advised[:1] or [row for row in advice.finalists.ok if row in rows] or rows
+    return fastest(rows)
 
 
 def _cell(results: Results, row: Row) -> str:

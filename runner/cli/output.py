@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from runner.analysis.advice import advice_tables
+from runner.analysis.advising.advice import Advice, advice_in
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.findings import answer_and_further
 from runner.analysis.limits import is_over_limit, limit_tables
@@ -29,6 +30,7 @@ from runner.runs.store.settings import column_name, settings_table
 from runner.runs.store.stored import resume_command
 
 MOST_ROWS, MOST_REASONS, MOST_CELLS_NAMED = 60, 12, 3
+MOST_WARNINGS_IN_ADVICE = 2
 
 
 def _show_title(title: str) -> None:
@@ -61,8 +63,10 @@ def show_list(title: str, items: Sequence[Finding | str]) -> None:
     if items:
         _show_title(title)
         for item in items:
-            lines = (part for line in str(item).splitlines() for part in _sentence(line, indent=2))
-            print("- " + "\n  ".join(lines))
+            tag = item.tag if isinstance(item, Finding) else None
+            lines = [part for line in str(item).splitlines() for part in _sentence(line, indent=2)]
+            start = "  " if tag in (Tag.SAVING, Tag.COMMAND) else "- "  # these go with the last
+            print(start + (str(item) if tag is Tag.COMMAND else "\n  ".join(lines)))
 
 
 def show_results(results: Results) -> None:
@@ -83,19 +87,33 @@ def show_results(results: Results) -> None:
         show_table(table)
 
 
+def show_advice(advice: Advice) -> None:
+    """It keeps to a screen, so the report has the rest."""
+    if advice.parts:
+        show_table(advice.parts)
+    show_list("Warnings", advice.warnings[:MOST_WARNINGS_IN_ADVICE])
+    show_list("Answer", advice.answer)
+    for table in limit_tables(advice.finalists):
+        show_table(table)
+
+
 def show_ending(ending: Ending) -> int:
     resume = resume_command(ending.path)
     if ending.is_detached:
         print(f"Submitted. Collect the results with: {resume}")
         return 0
     results = Results([ending.path])
-    show_results(results)
+    if advice := advice_in(results):
+        show_advice(advice)
+    else:
+        show_results(results)
     if ending.precision:
         print(f"\n{ending.precision}")
     if ending.missing:
         print(f"\n{ending.missing:,} rounds of cells are missing. Complete them with: {resume}")
     print(f"\nResults: {ending.path}")
-    has_failed = any(row.status not in ("ok", "unsupported") for row in results.rows)
+    # A way that fails is dropped, and takes nothing from the advice.
+    has_failed = not advice and any(row.status not in ("ok", "unsupported") for row in results.rows)
     return 1 if has_failed or ending.missing or is_over_limit(results) or not results.ok else 0
 
 

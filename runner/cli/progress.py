@@ -17,11 +17,14 @@ REDRAW_S = 0.2
 class Lines:
     """Progress for a log: a line each time that results are stored."""
 
-    def __init__(self) -> None:
-        self._began = time.monotonic()
+    def __init__(self, logs_counts: bool = True) -> None:
+        self._began, self._logs_counts = time.monotonic(), logs_counts
+
+    def show_phase(self, text: str) -> None:
+        """What the run is doing now. A log has no use for it."""
 
     def show(self, place: str, count: Count, is_kept: bool) -> None:
-        if is_kept:
+        if is_kept and self._logs_counts:
             skipped = f", {count.skipped} skipped" if count.skipped else ""
             elapsed = time.monotonic() - self._began
             self.say(
@@ -42,6 +45,10 @@ class Bars(Lines):
         self._tasks: dict[str, bars.TaskID] = {}
         self._drawn = 0.0
 
+    def show_phase(self, text: str) -> None:
+        for place, task in self._tasks.items():
+            self._display.update(task, description=f"{place}: {text}")
+
     def show(self, place: str, count: Count, is_kept: bool) -> None:
         if not is_kept and time.monotonic() - self._drawn < REDRAW_S:
             return
@@ -60,9 +67,9 @@ class Bars(Lines):
 
 
 @contextlib.contextmanager
-def progress_display() -> Iterator[Lines]:
+def progress_display(logs_counts: bool = True) -> Iterator[Lines]:
     if not sys.stderr.isatty():
-        yield Lines()
+        yield Lines(logs_counts)
         return
     columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn()
     with bars.Progress(

@@ -2,14 +2,14 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.pairs import MOST_LOOKS, undecided
 from runner.analysis.results import Results
 from runner.measuring.host.variables import belongs_to_its_host, driver_variables
-from runner.planning.cells.tasks import Comparison
+from runner.planning.cells.tasks import Comparison, Task
 from runner.runs.schedule.extending import Allowance, next_look
 from runner.runs.store.folder import RunFolder
 from runner.settings.keys.limits import MAX_ROUNDS
@@ -21,14 +21,14 @@ class TowardsVerdicts:
     def __init__(self, comparison: Comparison) -> None:
         self.threshold, self.max_time_s = comparison.threshold, comparison.max_time_s
 
-    def more_rounds(self, folder: RunFolder, allowance: Allowance) -> Mapping[int, int]:
+    def more_rounds(self, folder: RunFolder, allowance: Allowance) -> list[Task]:
         tasks, looks_left = folder.plan.tasks, MOST_LOOKS - 1 - folder.plan.extensions
         if not looks_left or not (pairings := undecided(Results([folder.path]), self.threshold)):
-            return {}
+            return []
         rounds = max(task.rounds for task in tasks)
         total = allowance.affordable(rounds, next_look(rounds) if looks_left > 1 else MAX_ROUNDS)
-        numbers = (number for number, task in enumerate(tasks) if task.pairing in pairings)
-        return dict.fromkeys(numbers, total) if total > rounds else {}
+        open_tasks = (task for task in tasks if task.pairing in pairings)
+        return [replace(task, rounds=total) for task in open_tasks] if total > rounds else []
 
 
 @contextlib.contextmanager

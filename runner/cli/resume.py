@@ -1,8 +1,10 @@
 """launchlab resume DIR"""
 
+import time
 from pathlib import Path
 
 from runner.analysis import verdicts
+from runner.analysis.advising.steering import TowardsAdvice
 from runner.analysis.compare import has_failed
 from runner.analysis.results import Results
 from runner.cli import output
@@ -27,12 +29,13 @@ def main(words: list[str]) -> int:
     parser.add_argument("--timeout-s", metavar="SECONDS", help="in place of the run's timeout_s")
     given = parser.parse_args(words)
     timeout_s = given.timeout_s and read_value(FIELDS["timeout_s"], given.timeout_s, "--timeout-s")
-    comparison = read_description(given.folder)[0].comparison
-    with progress_display() as progress, steered(comparison) as steering:
+    began, (plan, _) = time.monotonic(), read_description(given.folder)
+    comparison, advising = plan.comparison, plan.advising
+    with progress_display(not advising) as progress, steered(comparison) as steering:
         ending = sweep.resume(
             given.folder,
             progress,
-            steering,
+            TowardsAdvice(advising, began, progress.show_phase) if advising else steering,
             retry_failed=given.retry_failed,
             repair=given.repair,
             timeout_s=timeout_s,

@@ -59,6 +59,7 @@ def make_plan(
         launcher=run.launcher,
         command=_command_line(overrides, folders, command.is_multirun or (may_sweep and is_sweep)),
         precision=run.precision,
+        max_time_s=run.max_time_s,
         output=run.config.output,
         tags=run.tags(composer.interpolator.secrets),
         dry_run=run.config.dry_run,

@@ -15,6 +15,7 @@ class RunSettings:
 
     def __init__(self, notes: set[str]) -> None:
         self.launcher = Launcher()
+        self.max_time_s: float | None = None  # if it is set, since commands differ in its default
         self._notes = notes
         self._first: CellConfig | None = None
         self._questions: dict[str | None, str | None] = {}  # by experiment
@@ -23,6 +24,7 @@ class RunSettings:
     def add(self, draft: Draft, config: CellConfig) -> None:
         if self._first is None:
             self._first = config
+            self.max_time_s = None if draft.tree.get("max_time_s") is None else config.max_time_s
             self.launcher = settle_launcher(config.launcher, draft, self._notes)
         self._questions.setdefault(draft.choices.get("experiment"), config.question)
         self._tags |= dict.fromkeys(config.tags)

@@ -40,6 +40,7 @@ class Coldstart(Protocol):
         views=[View.START_UP],
     )
     unused_keys = (
+        "part",
         *("access", "batch", "sync", "dispatch", "queue"),
         *("idle_us", "idle_mode", "engine", "affinity", "threads", *HOST_COPY_KEYS),
     )

@@ -27,6 +27,7 @@ from runner.script.steps import Command
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 from runner.settings.schema import Config
+from runner.strategies import hindsight
 from runner.strategies.base import Target
 
 MOVING = ("write", "read", "map", "copy")
@@ -100,7 +101,10 @@ class Sequence(Protocol):
         )
 
     def script(self, config: Config, target: Target) -> Script:
-        return strategies.rewrite_if_asked(translate(config, SEQUENCE.of(config)), config, target)
+        loop = translate(config, SEQUENCE.of(config))
+        if not config.is_whole:
+            loop = hindsight.rewrite(loop, config, target)
+        return strategies.rewrite_if_asked(loop, config, target)
 
 
 def _queues_by_name(given: object) -> list[Tree]:

@@ -86,6 +86,7 @@ class Transfers(Protocol):
         columns={"p99 µs": "p99_us", "GB/s": "bandwidth_gb_s"}, views=[View.BYTES]
     )
     unused_keys = (
+        "part",
         *("kernel", "batch", "threads", "sync", "dispatch"),
         *("queue.count", "reset", "access_flags"),
     )

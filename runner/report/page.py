@@ -7,6 +7,7 @@ import jinja2
 
 from runner.analysis import verdicts
 from runner.analysis.advice import advice_tables
+from runner.analysis.advising.advice import advice_in, search_table
 from runner.analysis.contrasts import shown
 from runner.analysis.finding import Finding
 from runner.analysis.findings import findings
@@ -57,23 +58,29 @@ class Contents:
 
 def gather(results: Results) -> Contents:
     runs = runs_of(results)
-    if (threshold := threshold_of(results)) is None:
+    advice = advice_in(results)
+    compared = advice.finalists if advice else results
+    if advice:
+        said = advice.answer
+        tables = [*limit_tables(compared), *filter(None, [advice.parts]), *result_tables(compared)]
+        tables.append(search_table(results))
+    elif (threshold := threshold_of(results)) is None:
         said = findings(results)
         tables = [*limit_tables(results), *advice_tables(results), *result_tables(results)]
     else:
         comparison = verdicts.of_a_rerun(results, threshold)
         said, tables = comparison.conclusion, [comparison.table]
     return Contents(
-        results=results,
-        title=subject.title_of(results, runs),
+        results=compared,
+        title=subject.title_of(compared, runs),
         overview=_overview(results, runs),
         findings=said,
-        warnings=warnings(results),
+        warnings=warnings(compared),
         tables=tables,
-        problems=unmeasured(results),
+        problems=[] if advice else unmeasured(results),
         sources=list(subject.source_listings(runs, results.mask)),
-        configs=subject.config_listings(results, runs),
-        swept=subject.swept_table(results),
+        configs=subject.config_listings(compared, runs_of(compared)),
+        swept=subject.swept_table(compared),
         recipes={shown(run.name): recipe_of(run, results.mask) for run in runs},
         provenance=_provenance(results),
     )

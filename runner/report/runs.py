@@ -57,8 +57,8 @@ class Run:
 
     @property
     def is_sweep(self) -> bool:
-        """And not what a command such as compare has made."""
-        return not (self.words and self.words[0].isalpha())
+        """Whether its command needs only the user's files, which one of compare does not."""
+        return self.words[:1] != ["compare"]
 
     @property
     def config_folders(self) -> list[str]:

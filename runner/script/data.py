@@ -20,6 +20,9 @@ from runner.settings.schema import Kernel
 
 RANDOM_INTEGERS = 100  # `random` gives an integer buffer values below this
 Names = Mapping[str, Any]
+# A round's checks start from the initial data some twenty times, and a copy beats a formula.
+KEPT_SIZES, MOST_KEPT_BYTES = range(2**18, 2**27 + 1), 2**29
+_kept: dict[str, Array] = {}
 
 
 def initial_data(buffer: Buffer, inputs: StoredFiles, draw: int = 0) -> Array:
@@ -32,6 +35,17 @@ def initial_data(buffer: Buffer, inputs: StoredFiles, draw: int = 0) -> Array:
     stored = inputs.get(argument.init or "")
     if stored and argument.parts[0].lanes != 3:  # which has padding
         return numbers_in(stored).view(argument.dtype)
+    if argument.nbytes not in KEPT_SIZES or not any(map(argument.init_of, argument.parts)):
+        return _worked_out(buffer, inputs, draw)
+    if (key := repr((argument, buffer.numbers, draw))) not in _kept:
+        if argument.nbytes + sum(data.nbytes for data in _kept.values()) > MOST_KEPT_BYTES:
+            _kept.clear()
+        _kept[key] = _worked_out(buffer, inputs, draw).view(np.uint8)
+    return _kept[key].copy().view(argument.dtype)
+
+
+def _worked_out(buffer: Buffer, inputs: StoredFiles, draw: int) -> Array:
+    argument = buffer.argument
     elements = np.zeros(argument.length, argument.dtype)
     for part in argument.parts:
         if formula := argument.init_of(part):

@@ -100,11 +100,12 @@ def _changed_call(call: Call, change: Change) -> Call:
     if formulas == call.formulas:
         return call
     if (key := (*values.items(), formulas)) not in call.variants:
-        call.variants[key] = replace(_with_values(call, values), formulas=formulas)
+        call.variants[key] = replace(with_values(call, values), formulas=formulas)
     return call.variants[key]
 
 
-def _with_values(call: Call, values: dict[str, Any]) -> Call:
+def with_values(call: Call, values: dict[str, Any]) -> Call:
+    """Each is named as a formula's target is."""
     kernel, windows = call.kernel, dict(call.windows)
     arguments = {argument.name: argument for argument in kernel.args}
     sizes: dict[str, Any] = {name: getattr(kernel, name) for name in SIZES}

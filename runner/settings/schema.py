@@ -12,6 +12,7 @@ from runner.settings.keys.numerals import define_number
 
 SYNCS = ("finish", "flush", "event", "poll", "callback", "spin")
 HINTS = ("low", "medium", "high")
+PARTS = ("commands", "transfers", "round_trip")
 HOLDOFF = 512
 
 
@@ -218,6 +219,12 @@ class Config:
     early_launch: bool = key(
         False, "CUDA: each of a sequence's kernels is launched while the last runs", added=True
     )
+    part: str = key(
+        "whole",
+        "Time only a part of the work, unchecked, as `launchlab advise` does",
+        choices=("whole", *PARTS),
+        added=True,
+    )
     queue: Queue = key(Queue, "The queues")
     batch: int = key(1, "Launches between two sync calls", low=1, high=MAX_STEPS)
     threads: int = key(
@@ -245,6 +252,11 @@ class Config:
     def may_overlap(self) -> bool:
         """Whether the device is free to run two of a sample's launches at once."""
         return self.queue.name == "out_of_order" or self.queue.count > 1
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether a sample does all of the user's work, and so leaves results to check."""
+        return self.part == "whole"
 
     def kernel_named(self, name: str | None) -> Kernel:
         return next((kernel for kernel in self.kernels if kernel.name == name), self.kernel)

@@ -68,7 +68,8 @@ def rewrite(
     loop: Script, config: Config, target: Target, may_change_integers: bool = False
 ) -> Script:
     """`loop` has one lane, with only timed steps. The last argument is that of the requests."""
-    varying = requests.with_varied_inputs(loop, may_change_integers)
+    # A part's arguments may hold only for the initial data, and its reply is not checked.
+    varying = requests.with_varied_inputs(loop, may_change_integers) if config.is_whole else loop
     varied = [name for name, buffer in varying.buffers.items() if buffer.variation]
     replies = requests.replies_of(loop)
     if sum(loop.buffers[name].nbytes for name in {*varied, *replies}) > MOST_REQUEST_BYTES:

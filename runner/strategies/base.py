@@ -6,11 +6,18 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from runner.backends.spec import DeviceInfo, Spec
+from runner.errors import Unsupported
 from runner.script.script import Lane, Script
 from runner.script.steps import Step
 from runner.settings.inputs.files import StoredFiles
 from runner.settings.schema import Config
 from runner.strategies import access, waits
+
+Scalars = Callable[[str], float]  # the host's, by name, as a sample has left them
+
+
+def _without_a_device(*_: object) -> Scalars:
+    raise Unsupported("its steps follow from a run on the device")
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,7 @@ class Target:
     backend: Spec
     inputs: StoredFiles
     cache_bytes: Callable[[], int] = lambda: 0  # asked only for `cache=cold`, since that takes long
+    rehearse: Callable[[Script, Config], Scalars] = _without_a_device  # runs a few samples
 
 
 class Strategy(ABC):

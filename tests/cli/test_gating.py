@@ -177,7 +177,7 @@ def test_a_precision_adds_no_rounds_once_the_time_is_spent(tmp_path):
     run = made_up_run(tmp_path, ["precision=0.001%", "max_time_s=0", "rounds=1"], lambda _: 10)
     with reopen_folder(run) as folder:
         steering = extending.TowardsPrecision(folder.plan.precision)
-        assert steering.more_rounds(folder, extending.Allowance(steering.max_time_s, 0)) == {}
+        assert steering.more_rounds(folder, extending.Allowance(steering.max_time_s, 0)) == []
     assert "was not reached in 1 of 1 cells: max_time_s=0" in steering.outcome
 
 

@@ -25,7 +25,7 @@ def test_no_place_for_caches(tmp_path, monkeypatch, intel, pocl, name):
 
 
 def test_pocl_by_its_usual_name(pocl):
-    (selection,) = devices.select(plan("device.match=pocl").tasks).values()
+    (selection,) = devices.select(plan("device.match=pocl").tasks, {}).values()
     assert [device.platform_name for device in selection.devices] == ["Portable Computing Language"]
 
 

@@ -10,7 +10,7 @@ from runner.measuring.host.learnt import Learnt
 from runner.measuring.host.process import Worker
 from runner.measuring.host.spares import Spares
 from runner.measuring.host.units import Unit
-from runner.measuring.records.requests import Measure, OpenDevice, Reply, Request, Start
+from runner.measuring.records.requests import Measure, Reply, Request, Start
 from runner.settings.inputs.arrays import Content
 
 
@@ -34,7 +34,7 @@ class Crew:
             return self._start_with_known_caches(unit)
         worker = self._stack.enter_context(self._spares.worker(task.env))
         self._workers[unit.process] = worker
-        return worker.ask(OpenDevice(task.backend.name, unit.device.device_slot))
+        return worker.ask(unit.opening(self._learnt.simulations))
 
     def measure(self, unit: Unit, may_hold: bool) -> tuple[Reply, int]:
         request = self._request(unit, self._sent[unit.process], may_hold)

@@ -10,6 +10,8 @@ from runner.measuring.records.requests import ListDevices, Reply, Selection
 from runner.planning.cells.tasks import Task
 from runner.settings.schema import Device
 
+Listings = dict[str, Selection]  # the devices of each backend, under each set of variables
+
 
 def _ask_for_devices(backend: str, env: dict[str, str], tries: int = 2) -> Reply:
     try:
@@ -59,9 +61,8 @@ def choose(devices: list[DeviceInfo], choice: Device) -> list[DeviceInfo]:
     return fitting[choice.index or 0 :][:1]
 
 
-def select(tasks: list[Task]) -> dict[str, Selection]:
-    """For each task's `selection`, its devices here, or why it has none."""
-    listings: dict[str, Selection] = {}
+def select(tasks: list[Task], listings: Listings) -> dict[str, Selection]:
+    """For each task's `selection`, its devices here, or why it has none. Adds to `listings`."""
 
     def listed(backend: str, env: dict[str, str]) -> Selection:
         if (key := json.dumps([backend, env])) not in listings:

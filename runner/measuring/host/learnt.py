@@ -1,4 +1,4 @@
-"""What a job's workers have found out, and later ones need not find out again."""
+"""What a host's workers have found out, and later ones need not find out again."""
 
 from dataclasses import dataclass, field
 
@@ -10,9 +10,10 @@ from runner.measuring.records.requests import Handshake
 
 @dataclass
 class Learnt:
-    """Passes from each shift of a job to the next."""
+    """Passes from each shift to the next."""
 
     trials: TrialRunner
+    simulations: str  # the folder in which workers keep the long ones
     # The cells whose kernels are known to take their arguments.
     checked: set[CellOnDevice] = field(default_factory=set)
     handshakes: dict[str, list[Handshake]] = field(default_factory=dict)  # by `Unit.driver`

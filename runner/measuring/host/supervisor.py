@@ -11,11 +11,9 @@ from collections.abc import Iterator
 
 from runner.measuring.host.account import Account
 from runner.measuring.host.crew import Crew
-from runner.measuring.host.learnt import Learnt
 from runner.measuring.host.process import WorkerLost
 from runner.measuring.host.shift import Shift
-from runner.measuring.host.spares import Spares
-from runner.measuring.host.trials import TrialRunner
+from runner.measuring.host.station import Station
 from runner.measuring.host.units import Unit
 from runner.measuring.records.jobs import CellOnDevice, Commit, Discard, Entry, Note
 from runner.measuring.records.requests import Reply
@@ -26,12 +24,12 @@ class Supervisor:
     """Sees that each unit gets one result, whatever happens to its workers."""
 
     def __init__(
-        self, inputs: dict[str, Content], failed: set[CellOnDevice], spares: Spares
+        self, inputs: dict[str, Content], failed: set[CellOnDevice], station: Station
     ) -> None:
         self.inputs = inputs
         self.failed = failed
-        self._spares = spares
-        self._learnt = Learnt(TrialRunner(inputs))
+        self._spares = station.spares
+        self._learnt = station.learnt
 
     def measure(self, units: list[Unit], is_second_try: bool = False) -> Iterator[Entry]:
         """The units can share a shift."""

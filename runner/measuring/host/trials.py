@@ -7,7 +7,7 @@ from runner.measuring.host.process import Worker, WorkerLost
 from runner.measuring.host.units import Unit
 from runner.measuring.records.gaps import Gap, Output, Trial
 from runner.measuring.records.measurements import Checks
-from runner.measuring.records.requests import Nudge, OpenDevice, Try
+from runner.measuring.records.requests import Nudge, Try
 from runner.planning.cells.identity import canonical, work_settings
 from runner.settings.inputs.files import StoredFiles
 
@@ -24,8 +24,9 @@ MASKED = (
 class TrialRunner:
     """Remembers each trial, so that it serves every round, and every way to drive the loop."""
 
-    def __init__(self, inputs: StoredFiles) -> None:
+    def __init__(self, inputs: StoredFiles, simulations: str) -> None:
         self.inputs = inputs
+        self._simulations = simulations
         self._outcomes: dict[str, dict[Output, Trial | None]] = {}
 
     def settled(self, unit: Unit, checks: Checks) -> Checks:
@@ -59,7 +60,7 @@ class TrialRunner:
         with Worker(task.env) as worker:
             began, control = time.monotonic(), None
             with contextlib.suppress(WorkerLost):
-                worker.ask(OpenDevice(task.backend.name, unit.device.device_slot))
+                worker.ask(unit.opening(self._simulations))
                 control = worker.ask(Try(task, None, inputs), task.timeout_s).trial
             if control in (None, Trial.NOTICED):  # which must pass, with nothing thrown away
                 return dict.fromkeys(outputs)

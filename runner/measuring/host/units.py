@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from runner.backends.spec import DeviceInfo
 from runner.measuring.records.jobs import CellOnDevice, Result
-from runner.measuring.records.requests import Reply
+from runner.measuring.records.requests import OpenDevice, Reply
 from runner.planning.cells.identity import canonical
 from runner.planning.cells.tasks import Task
 from runner.settings.keys import trees
@@ -54,6 +54,9 @@ class Unit:
     def process(self) -> str:
         """Equal for units that can share a worker."""
         return canonical([self.device.device_slot, process_key(self.task)])
+
+    def opening(self, simulations: str) -> OpenDevice:
+        return OpenDevice(self.task.backend.name, self.device.device_slot, simulations)
 
     def _explained(self, reply: Reply) -> str | None:
         if reply.status != "wrong_result" or reply.is_overrun or not self.task.approved_run:

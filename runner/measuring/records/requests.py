@@ -34,6 +34,7 @@ class OpenDevice:
     kind: ClassVar[str] = "open"
     backend: str
     slot: str
+    simulations: str | None = None  # a folder in which the host's workers keep the long ones
 
 
 @dataclass(frozen=True)

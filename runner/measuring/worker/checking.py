@@ -13,6 +13,20 @@ from runner.script.script import Outcome, Script
 from runner.settings.schema import Config
 
 
+class GuardChecker:
+    """For a cell that does only a part of the work, and so has no results to compare."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+
+    def poison_outputs(self) -> None:
+        """Nothing will look at them."""
+
+    def check(self, samples: int) -> Checks:
+        self.workspace.check_guards()
+        return Checks()
+
+
 class Checker:
     """Holds one round's work to what its script and its kernels claim. Raises WrongResult."""
 

@@ -15,7 +15,7 @@ from runner.measuring.records.measurements import Costs, DeviceState, Measuremen
 from runner.measuring.records.phases import Phase, announced
 from runner.measuring.records.requests import Hold
 from runner.measuring.worker import load, sampling, telemetry, turns
-from runner.measuring.worker.checking import Checker
+from runner.measuring.worker.checking import Checker, GuardChecker
 from runner.measuring.worker.handshakes import Handshakes
 from runner.measuring.worker.open_round import OpenRound
 from runner.measuring.worker.recordings import stamps_span_recordings
@@ -23,16 +23,18 @@ from runner.measuring.worker.rewrites import AnyChecker, LaterChecker, Reference
 from runner.measuring.worker.sampling import Block
 from runner.planning.cells.tasks import Task
 from runner.protocols import PROTOCOLS
-from runner.script import state
+from runner.script import partial, state
 from runner.script.eviction import EVICTOR, with_eviction
 from runner.script.layout import Layout, lay_out
 from runner.script.parts import nanoseconds
 from runner.script.script import Lane, Script
 from runner.script.steps import SUBMITTED, Mark, Pause, Replay, Sleep, Step
 from runner.settings.schema import Config
-from runner.strategies.base import Target
+from runner.strategies import on_the_device
+from runner.strategies.base import Scalars, Target
 
 FLOOR_SAMPLES = 1000
+REHEARSALS = 2  # the second starts as later samples do, with what the last one left
 
 
 def check_baseline(task: Task) -> None:
@@ -42,7 +44,14 @@ def check_baseline(task: Task) -> None:
 
 
 def target_of(backend: Backend) -> Target:
-    return Target(backend.info, backend.spec, backend.inputs, lambda: _cache_bytes(backend))
+    def rehearse(loop: Script, config: Config) -> Scalars:
+        script = on_the_device(state.with_reset(loop) if config.reset else loop)
+        workspace = Workspace(backend, script, config.queue, check_signatures=False)
+        engine_for(backend.spec, config.engine)(workspace, lay_out(script)).run(REHEARSALS)
+        return lambda name: float(workspace.scalar(name)[0])
+
+    cache_bytes = functools.partial(_cache_bytes, backend)
+    return Target(backend.info, backend.spec, backend.inputs, cache_bytes, rehearse)
 
 
 def evicted_bytes(config: Config, backend: Backend) -> int | None:
@@ -54,7 +63,12 @@ _cache_bytes = functools.lru_cache(1)(lambda backend: backend.cache_bytes())
 
 def script_of(config: Config, target: Target) -> Script:
     """The protocol's script, with what the keys that all protocols share add to it."""
-    script = PROTOCOLS[config.protocol.name].script(config, target)
+    if config.part == "round_trip":
+        script = partial.bare_round_trip()
+    else:
+        script = PROTOCOLS[config.protocol.name].script(config, target)
+    if config.part == "transfers":
+        script = partial.only_transfers(script)
     script = replace(state.with_buffer_keys(script, config), wait=config.sync.wait)
     script = state.with_reset(script) if config.reset else script
     return with_eviction(script, target.cache_bytes()) if config.cache == "cold" else script
@@ -138,16 +152,17 @@ class Bench:
         compiled_ns = backend.programs.spent_ns
         # The user's kernels come first, so that a fault in one is not taken for a wrapper's.
         refer = functools.partial(Reference, script, config, backend, engine_type)
-        reference = (
-            refer(check_signatures, pool) if script.as_written and not script.allocates else None
-        )
+        is_held_to_one = config.is_whole and script.as_written and not script.allocates
+        reference = refer(check_signatures, pool) if is_held_to_one else None
         must_check = check_signatures and not reference
         workspace = Workspace(backend, script, config.queue, must_check, pool)
         compile_ns = backend.programs.spent_ns - compiled_ns
         self.handshakes.require(workspace)
         launches = task.protocol.promised_launches(config) or (script.as_written or script).launches
         checker: AnyChecker
-        if reference:
+        if not config.is_whole:
+            checker = GuardChecker(workspace)
+        elif reference:
             checker = RewriteChecker(config, script, reference, workspace, engine_type)
         elif script.allocates:
             checker = LaterChecker(

@@ -11,6 +11,7 @@ from runner.measuring.engines.engine import Engine
 from runner.measuring.records.measurements import Checks, Costs, DeviceState, Measurement
 from runner.measuring.wire import pack
 from runner.measuring.worker import sampling, timeline
+from runner.measuring.worker.checking import GuardChecker
 from runner.measuring.worker.footprint import footprint_of
 from runner.measuring.worker.rewrites import AnyChecker, LaterChecker, RewriteChecker
 from runner.measuring.worker.sampling import Block, WarmUp
@@ -45,6 +46,8 @@ class OpenRound:
     def _footprint(self) -> str | None:
         """Of a user's loop as it is written, to which a rewrite is held. One round's is enough."""
         checker = self.checker.made if isinstance(self.checker, LaterChecker) else self.checker
+        if isinstance(checker, GuardChecker):
+            return None
         written = checker.reference if isinstance(checker, RewriteChecker) else checker
         is_loop = View.COMMANDS in self.task.protocol.presentation.views
         if not (is_loop and written.workspace.check_signatures):

@@ -20,6 +20,7 @@ from runner.measuring.worker.evidence import (
     shared_fault,
 )
 from runner.measuring.worker.faulty import IdleSimulation, NudgedSimulation
+from runner.measuring.worker.kept_simulations import SHELF, Simulated
 from runner.measuring.worker.model import Model, Region
 from runner.measuring.worker.simulation import Simulation
 from runner.programs.sources import may_vary, users_kernels
@@ -43,10 +44,15 @@ class Prediction:
         self.inputs = inputs
         self.ending = 0  # which of the script's the sample came to
         with within_a_worker(Phase.SIMULATE):
-            simulation = Simulation(script, inputs)
-        self._last_results = simulation.last_results
-        self.outputs = simulation.outputs
-        self.models, self.fetched = simulation.models, simulation.fetched
+            simulated = SHELF.simulated(script, "steps", self._simulate)
+        self.outputs, self._faults = simulated.outputs, simulated.faults
+        self.models, self.fetched = simulated.models, simulated.fetched
+
+    def _simulate(self) -> Simulated:
+        simulation = Simulation(self.script, self.inputs)
+        results = simulation.last_results.items()
+        faults = {key: fault_in(last, self.expects_infinity) for key, last in results if last}
+        return Simulated(simulation.models, simulation.fetched, simulation.outputs, faults)
 
     @property
     def finals(self) -> dict[str, Model]:
@@ -59,8 +65,13 @@ class Prediction:
 
     @functools.cached_property
     def _finals(self) -> dict[str, Model]:
+        def work_out() -> Simulated:
+            return Simulated({name: self._final(b) for name, b in self.script.finals.items()})
+
+        if not self.script.finals:
+            return {}
         with within_a_worker(Phase.SIMULATE):
-            return {name: self._final(buffer) for name, buffer in self.script.finals.items()}
+            return SHELF.simulated(self.script, "finals", work_out).models
 
     def _final(self, buffer: Buffer) -> Model:
         argument, buffers = buffer.argument, self.script.buffers
@@ -120,12 +131,6 @@ class Prediction:
         """Whether the device differs from it in numbers that are evidence."""
         self.ending = ending
         return any(any(m.problems(_actual(workspace, n, text))) for n, text, m in self._evidence())
-
-    @functools.cached_property
-    def _faults(self) -> dict[tuple[Output, str], Fault | None]:
-        """Of each output's last launch into each buffer, where a formula gives that."""
-        results = self._last_results.items()
-        return {key: fault_in(last, self.expects_infinity) for key, last in results if last}
 
     @functools.cached_property
     def expects_infinity(self) -> bool:

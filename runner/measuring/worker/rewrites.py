@@ -17,7 +17,7 @@ from runner.measuring.engines.engine import Engine
 from runner.measuring.records.measurements import Checks
 from runner.measuring.records.phases import Phase, announced
 from runner.measuring.worker import counting
-from runner.measuring.worker.checking import Checker
+from runner.measuring.worker.checking import Checker, GuardChecker
 from runner.measuring.worker.prediction import Prediction, poison
 from runner.programs.sources import (
     is_compiled,
@@ -277,4 +277,4 @@ class RewriteChecker:
                     )
 
 
-AnyChecker = Checker | RewriteChecker | LaterChecker
+AnyChecker = Checker | GuardChecker | RewriteChecker | LaterChecker

@@ -25,6 +25,7 @@ from runner.measuring.records.requests import (
     TakeTurns,
     Try,
 )
+from runner.measuring.worker.kept_simulations import SHELF
 from runner.measuring.worker.measure import Bench
 from runner.measuring.worker.orphans import die_with
 from runner.measuring.worker.outputs import OutputSaver
@@ -52,7 +53,8 @@ class Server:
                 listing = driver.find_devices()
                 devices = [info for info, _ in listing.usable]
                 return Reply(selection=Selection("ok", devices, skipped=listing.skipped))
-            case OpenDevice(backend, slot):
+            case OpenDevice(backend, slot, simulations):
+                SHELF.folder = simulations
                 with lasting_imports():
                     driver = backends.load(backend)
                 self.bench = Bench(driver.open(slot, self.inputs))

@@ -172,7 +172,7 @@ class Simulation:
         if any(writer.dtype != whole.dtype or writer.period for writer in writers):
             target.forget(place.start, place.stop)  # their tolerances cannot be carried over
         allowed = [writer.tolerances(piece) for writer in writers for piece in writer.parts]
-        rtol, atol = np.max([(0, 0), *allowed], axis=0)
+        rtol, atol = np.max([(0, 0), *allowed], axis=0).tolist()
         _claim(
             target, self.script.buffers[place.buffer].argument, place.start, place.stop, rtol, atol
         )

@@ -3,13 +3,14 @@
 import functools
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from runner import backends, protocols, strategies
 from runner.planning.cells.schema import FIELDS, OUTSIDE_SETTINGS, SECTIONS, CellConfig
 from runner.protocols import PROTOCOLS
 from runner.settings.keys import trees
-from runner.settings.keys.reading import read
+from runner.settings.keys.reading import read, to_plain
 from runner.settings.keys.trees import Tree
 
 ID_DIGITS = 16
@@ -68,6 +69,14 @@ def with_added_defaults(settings: Tree) -> Tree:
         if default is not None and not any(trees.within(key, other) for other in ignored):
             settings = trees.merge(trees.nest(key, default), settings)
     return settings
+
+
+def settings_with(settings: Tree, changes: Mapping[str, object]) -> Tree:
+    """Of the cell that differs in these keys, none of which may reach its kernels or its loop."""
+    for key, value in changes.items():
+        settings = trees.put(settings, key, value)
+    config = read(CellConfig, settings)
+    return settings_of(to_plain(config), ignored_keys(config))
 
 
 def work_settings(settings: Tree) -> Tree:

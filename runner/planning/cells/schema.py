@@ -76,7 +76,9 @@ class CellConfig(ExtendedConfig):
     slice_ms: float = key(1.0, "How long a cell's turn lasts; 0 measures it apart", low=0, high=100)
     timeout_s: float = key(60.0, "The time limit for one round of one cell", low=0.01, high=10**6)
     precision: str | None = key(None, "Add rounds until each interval is this tight, as in `2%`")
-    max_time_s: float = key(300.0, "The time after which `precision` adds no rounds", low=0)
+    max_time_s: float = key(
+        300.0, "The time for `precision`; for `advise` it is 60 by default", low=0
+    )
     limit: Limit = key(Limit, "Each cell's budget")
     seed: int = key(0, "Decides the cells' order in each round", low=0)
     dry_run: bool = key(False, "List and check the cells, and touch no device")

@@ -87,6 +87,16 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Advising:
+    """What `advise` asks of a run, whose first task is the work as it is written."""
+
+    max_time_s: float
+    rounds: int  # for the finalists
+    most_rounds: int  # for those whose gain is still in doubt
+    limits: dict[str, float] = field(default_factory=dict)  # for the last figure as written
+
+
+@dataclass(frozen=True)
 class Plan:
     """All that a command asks for: its checked cells, their files, and where to run."""
 
@@ -110,6 +120,8 @@ class Plan:
     originals: list[Original] = field(default_factory=list)
     data_files: dict[str, str] = field(default_factory=dict)  # as written, by stored name
     comparison: Comparison | None = None
+    advising: Advising | None = None
+    max_time_s: float | None = None  # if the user has set it
     recipe: Recipe | None = None  # of a comparison, whose own command needs other runs' folders
     extensions: int = 0  # how often rounds were added after a look at the results
 

@@ -90,4 +90,5 @@ def work_of(settings: Tree, launches: int | None) -> str:
     # How a request arrives is a part of the problem, and no way to solve it.
     pause = settings.get("idle_us") if View.ADVICE in protocol.presentation.views else None
     start = pause, settings.get("cache")  # a warm cache is no way to speed up a cold one
-    return str((protocol.name, protocol.amount_of_work(settings), launches, works, start))
+    part = settings.get("part")
+    return str((protocol.name, protocol.amount_of_work(settings), launches, works, start, part))

@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Mapping
+from dataclasses import replace
 from typing import Protocol
 
-from runner.planning.cells.tasks import Precision
+from runner.planning.cells.tasks import Precision, Task
 from runner.runs.store.folder import RunFolder
 from runner.runs.store.stored import resume_command
 from runner.settings.keys.limits import MAX_ROUNDS
@@ -26,6 +26,10 @@ class Allowance:
         self._since += seconds
         self._deadline += seconds
 
+    @property
+    def left_s(self) -> float:
+        return self._deadline - time.monotonic()
+
     def affordable(self, rounds: int, wanted: int) -> int:
         """Given that there are `rounds` now, how many there can be in the end, up to `wanted`."""
         now = time.monotonic()
@@ -42,8 +46,8 @@ class Steering(Protocol):
 
     max_time_s: float
 
-    def more_rounds(self, folder: RunFolder, allowance: Allowance) -> Mapping[int, int]:
-        """By task, the number of rounds that it should have now. An empty answer ends the run."""
+    def more_rounds(self, folder: RunFolder, allowance: Allowance) -> list[Task]:
+        """New tasks, and old ones with the rounds that they should have now. None ends the run."""
 
 
 def next_look(rounds: int) -> int:
@@ -64,7 +68,7 @@ class TowardsPrecision:
         self.precision, self.max_time_s = precision, precision.max_time_s
         self.outcome: str | None = None  # once it has stopped, why
 
-    def more_rounds(self, folder: RunFolder, allowance: Allowance) -> Mapping[int, int]:
+    def more_rounds(self, folder: RunFolder, allowance: Allowance) -> list[Task]:
         names = ["median_us", "ci_low_us", "ci_high_us"]
         figures = folder.summary().select(names).to_pylist()
         spreads = [looseness(*row.values()) for row in figures if row["median_us"]]
@@ -74,9 +78,9 @@ class TowardsPrecision:
         if not loose:
             reached = f"After {rounds} rounds, each interval is within {asked} of its median."
             self.outcome = reached if spreads else None
-            return {}
+            return []
         if (total := allowance.affordable(rounds, next_look(rounds))) > rounds:
-            return dict.fromkeys(range(len(tasks)), total)
+            return [replace(task, rounds=total) for task in tasks]
         cause = f"max_time_s={self.max_time_s:g} allows no more than {rounds} rounds"
         widest = f"reaches {max(loose):.1%}" if max(loose) < math.inf else "needs 6 rounds"
         self.outcome = (
@@ -84,4 +88,4 @@ class TowardsPrecision:
             f"{cause if rounds < MAX_ROUNDS else 'no run takes more rounds'}. The widest interval "
             f"{widest}. To go on: {resume_command(folder.path)}"
         )
-        return {}
+        return []

@@ -5,10 +5,11 @@ import socket
 
 from runner.errors import UsageError
 from runner.measuring.host.job import run_job
+from runner.measuring.host.station import Station
 from runner.runs.schedule.collector import Collector
 
 
-def launch(collector: Collector) -> None:
+def launch(collector: Collector, station: Station) -> None:
     collector.absorb_leftovers()
     host = socket.gethostname()
     if others := collector.folder.hosts.keys() - {host}:
@@ -21,7 +22,7 @@ def launch(collector: Collector) -> None:
     if not (work := collector.ledger.missing(host)):
         return
     journal = collector.new_journal()
-    with contextlib.closing(run_job(collector.ledger.job(host, work))) as entries:
+    with contextlib.closing(run_job(collector.ledger.job(host, work), station)) as entries:
         try:
             for entry in entries:
                 journal.append(entry)

@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from runner.errors import RunError
 from runner.measuring.host.signals import stoppable
+from runner.measuring.host.station import open_station
 from runner.planning.cells.tasks import Plan
 from runner.runs.schedule import local, slurm, slurm_client, ssh
 from runner.runs.schedule.collector import Collector, Progress
@@ -17,7 +19,8 @@ from runner.runs.store.folder import RunFolder, create_folder, reopen_folder
 from runner.runs.store.repair import drop_unfinished
 from runner.runs.store.stored import resume_command
 
-LAUNCHERS = {"local": local.launch, "ssh": ssh.launch, "slurm": slurm.launch}
+Launch = Callable[[Collector], None]  # measures what a run lacks
+ELSEWHERE = {"ssh": ssh.launch, "slurm": slurm.launch}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,33 +71,44 @@ def _measure(
     precision = None
     if folder.plan.precision and wait:
         steering = precision = TowardsPrecision(folder.plan.precision)
-    missing = (
-        _launch_steered(folder, progress, steering)
-        if steering
-        else _launch(Collector(folder, progress))
-    )
+    with _launcher(folder.plan, may_grow=steering is not None) as launch:
+        if steering:
+            missing = _launch_steered(launch, folder, progress, steering)
+        else:
+            missing = _launch(launch, Collector(folder, progress))
     return Ending(folder.path, missing, not wait, precision.outcome if precision else None)
 
 
-def _launch_steered(folder: RunFolder, progress: Progress, steering: Steering) -> int:
+@contextlib.contextmanager
+def _launcher(plan: Plan, may_grow: bool) -> Iterator[Launch]:
+    if plan.launcher.name in ELSEWHERE:
+        yield ELSEWHERE[plan.launcher.name]
+        return
+    with open_station(plan.inputs, may_grow) as station:
+        yield functools.partial(local.launch, station=station)
+
+
+def _launch_steered(
+    launch: Launch, folder: RunFolder, progress: Progress, steering: Steering
+) -> int:
     rounds_before = len(folder.rounds.read(["round"])["round"].unique())
     allowance = Allowance(steering.max_time_s, rounds_before)
-    while not (missing := _launch(collector := Collector(folder, progress))):
+    while not (missing := _launch(launch, collector := Collector(folder, progress))):
         allowance.excuse(collector.waited_s)
         with _explained(folder.path):
-            if not (rounds := steering.more_rounds(folder, allowance)):
+            if not (tasks := steering.more_rounds(folder, allowance)):
                 break
-            folder.extend(rounds)
+            folder.extend(tasks)
     return missing
 
 
-def _launch(collector: Collector) -> int:
+def _launch(launch: Launch, collector: Collector) -> int:
     """Returns how many rounds of cells are still missing."""
     folder, progress = collector.folder, collector.progress
     launcher = folder.plan.launcher
     with _explained(folder.path):
         try:
-            LAUNCHERS[launcher.name](collector)
+            launch(collector)
         except BaseException as error:
             with contextlib.suppress(OSError):  # the first failure is the one to report
                 _tidy(folder)

@@ -19,7 +19,7 @@ from runner.measuring.host import provenance
 from runner.measuring.records.runs import GitState, HostLog, RunInfo
 from runner.planning.cells.identity import cell_id
 from runner.planning.cells.schema import EFFORT_KEYS, CellConfig, Limit
-from runner.planning.cells.tasks import Comparison, Plan, Precision, Task
+from runner.planning.cells.tasks import Advising, Comparison, Plan, Precision, Task
 from runner.runs.store.columns import FORMAT_VERSION
 from runner.runs.store.files import check_format, write_bytes
 from runner.settings.inputs.arrays import content_of
@@ -37,6 +37,9 @@ def new_run(plan: Plan) -> RunInfo:
         effort["precision"] = f"{plan.precision.share * 100:g}%"
     if plan.comparison:
         effort["threshold"] = f"{plan.comparison.threshold * 100:g}%"
+    if plan.advising:
+        effort["advice"] = f"{plan.advising.max_time_s:g} s"
+        effort["rounds"] = str(plan.advising.rounds)
     return RunInfo(
         format_version=FORMAT_VERSION,
         run_id=uuid.uuid4().hex[:12],
@@ -97,14 +100,16 @@ def _write_plan(path: Path, plan: Plan, run: RunInfo) -> None:
         "launcher": to_plain(plan.launcher),
         "precision": wire.encode(plan.precision),
         "comparison": wire.encode(plan.comparison),
+        "advising": wire.encode(plan.advising),
     }
     stored["tasks"] = [vars(task) for task in plan.tasks]
     write_bytes(path / PLAN, json.dumps(stored).encode())
 
 
 def write_rounds(path: Path, plan: Plan) -> None:
-    """Nothing else of `plan` is stored, since it may have options of this command alone."""
+    """And new tasks. Nothing else of `plan` is stored: it may have options of this command."""
     stored = json.loads((path / PLAN).read_bytes()) | {"extensions": plan.extensions}
+    stored["tasks"] += [vars(task) for task in plan.tasks[len(stored["tasks"]) :]]
     for kept, task in zip(stored["tasks"], plan.tasks, strict=True):
         kept["rounds"] = task.rounds
     write_bytes(path / PLAN, json.dumps(stored).encode())
@@ -135,6 +140,7 @@ def read_description(path: Path) -> tuple[Plan, RunInfo]:
             secret_keys=(run.secret_keys or "").split(),
             data_files=run.data_files,
             comparison=wire.decode_as(Comparison | None, stored.get("comparison")),
+            advising=wire.decode_as(Advising | None, stored.get("advising")),
             extensions=int(stored.get("extensions", 0)),
         )
         if not tasks:

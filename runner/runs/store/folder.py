@@ -19,7 +19,7 @@ from runner.measuring.host.lock import try_lock
 from runner.measuring.records.jobs import HostFacts, Result
 from runner.measuring.records.runs import HostLog, RunInfo
 from runner.planning.cells.identity import canonical
-from runner.planning.cells.tasks import Plan
+from runner.planning.cells.tasks import Plan, Task
 from runner.runs.store import columns, description, repair, rows
 from runner.runs.store.columns import schema_of, table_of
 from runner.runs.store.files import Parts, filter_file, write_bytes, write_tables
@@ -92,10 +92,17 @@ class RunFolder:
         cell = self.plan.tasks[result.task].cell_id
         return rows.Keys(self.run.run_id, cell, host, device.device_id, placement, result.round)
 
-    def extend(self, rounds: Mapping[int, int]) -> None:
-        """Gives some tasks that many rounds. From now on `resume` owes them too."""
-        for number, count in rounds.items():
-            self.plan.tasks[number] = replace(self.plan.tasks[number], rounds=count)
+    def extend(self, tasks: list[Task]) -> None:
+        """Adds them to the plan, or gives its own their rounds. `resume` then owes those too."""
+        planned = self.plan.tasks
+        numbers = {(task.cell_id, task.selection): n for n, task in enumerate(planned)}
+        for task in tasks:
+            if (number := numbers.get((task.cell_id, task.selection))) is None:
+                planned.append(task)
+            else:
+                planned[number] = replace(planned[number], rounds=task.rounds)
+        if len(planned) > len(self._settings):
+            self._settings = settings_table(self.plan)
         self.plan = replace(self.plan, extensions=self.plan.extensions + 1)
         description.write_rounds(self.path, self.plan)
 

@@ -1,0 +1,1 @@
+"""`launchlab advise`: where the time of one cell goes, its floor, and the way there."""

@@ -1,0 +1,61 @@
+"""What stands between a way and the floor."""
+
+from typing import NamedTuple
+
+from runner.analysis.advising.diagnosis import Diagnosis
+from runner.analysis.advising.evidence import Evidence
+from runner.analysis.advising.ways import CONTROL, Change, Probe, Way, replay
+from runner.analysis.advising.work import Work
+from runner.analysis.wording import listed
+
+WORTH_NAMING = 0.1  # of the gap
+
+
+class Cause(NamedTuple):
+    """One share of the gap."""
+
+    text: str
+    us: float
+    remedies: tuple[Change, ...] = ()  # which the way lacks
+
+
+def causes_of(diagnosis: Diagnosis, way: Way, gap_us: float) -> list[Cause]:
+    """The largest first."""
+    work, figures = diagnosis.evidence.work, diagnosis.figures
+    trip_us, waiting_us = min(diagnosis.round_trip_us(way.api), gap_us), 0.0
+    if work.has_hosts_part:
+        if not (replayed := figures.get(work.plain(replay(way)))):
+            return [Cause("launching and waiting for the host", gap_us)]
+        waiting_us = min(max(figures[Probe(way)].us - replayed.us, 0), gap_us - trip_us)
+    causes = [
+        _waiting(work, way, waiting_us),
+        _launching(diagnosis, way, gap_us - waiting_us - trip_us),
+        Cause("one trip to the device and back", trip_us),
+    ]
+    named = (cause for cause in causes if cause.us >= WORTH_NAMING * gap_us)
+    return sorted(named, key=lambda cause: -cause.us)
+
+
+def _waiting(work: Work, way: Way, us: float) -> Cause:
+    if work.config_for(way).control == "device":
+        return Cause("steering the loop on the device", us)
+    own = [f"`{verb}`" for verb in ("idle", "alloc", "host_task") if work.has_step(verb)]
+    text = "waiting for the host" + (f", with its {listed(own)} steps" if own else "")
+    return Cause(text, us, (CONTROL,))
+
+
+def _launching(diagnosis: Diagnosis, way: Way, us: float) -> Cause:
+    assert diagnosis.floor
+    lacking = Way(tuple(c for c in diagnosis.floor.commands.way.changes if c not in way.changes))
+    text = f"commands that are slower without {lacking.words}" if lacking.changes else "launching"
+    return Cause(text, us, lacking.changes)
+
+
+def obstacle_to(evidence: Evidence, cause: Cause) -> str | None:
+    """Why a remedy cannot be had, if every way with it was refused."""
+    for remedy in cause.remedies:
+        ways = (probe for probe in evidence.tried if probe.is_whole)
+        rows = [evidence.tried[probe] for probe in ways if remedy in probe.way.changes]
+        if rows and all(row.status == "unsupported" for row in rows):
+            return str(rows[0].reason).splitlines()[0]
+    return None

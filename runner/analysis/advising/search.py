@@ -1,0 +1,183 @@
+"""Which probes to measure next. It follows from a run's results alone, so a run can be resumed.
+
+The first stages time parts of the work, which need no checks and so cost little. They show what
+could matter, and the first whole ways combine just that. Later stages vary the best way so far.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+
+from runner.analysis.advising import ways
+from runner.analysis.advising.diagnosis import Diagnosis
+from runner.analysis.advising.evidence import Evidence, Figures
+from runner.analysis.advising.ways import Aspect, Change, Probe, Way, replay, round_trip
+from runner.strategies.base import Submitting
+
+PARTS_STAGE, FLOOR_STAGE, MOST_STAGES = 1, 2, 7  # stage 0 has the work as it is written
+PARTS = ways.REPLAY, ways.STAMPED, ways.TRANSFERS, round_trip(None), ways.STAMPED_ROUND_TRIP
+WORTH_TRYING = 0.03  # of a sample: the least that a change must be able to save
+WORTH_A_CHANGE = 1.015  # how much faster a way must be for each change that it has
+NEAR_THE_FLOOR, CONTENDING, CLEAR_LOSS = 1.05, 1.1, 1.15
+MOST_FIRST_MANNERS = 3
+
+
+def merit(figures: Figures, probe: Probe) -> float:
+    """Lower is better."""
+    return figures[probe].us * WORTH_A_CHANGE ** len(probe.way.changes)
+
+
+def ranked(figures: Figures, api: Change | None, part: str = "whole") -> list[Probe]:
+    probes = (p for p in figures if (p.way.api, p.part, p.is_profiled) == (api, part, False))
+    return sorted(probes, key=functools.partial(merit, figures))
+
+
+class Search:
+    """For a run whose first stage has measured the work as it is written."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.work, self.figures = evidence, evidence.work, evidence.searched
+        self.diagnosis = Diagnosis(evidence, self.figures)
+        self.stage = len(evidence.stages)  # the next one
+
+    def wanted(self) -> list[Probe]:
+        """For the next stage, the most promising first."""
+        if self.stage == PARTS_STAGE:
+            apis = self.work.other_apis
+            return [*PARTS, *(p for api in apis for p in (replay(Way((api,))), round_trip(api)))]
+        if self.stage == FLOOR_STAGE and (probes := self.for_the_floor()):
+            return probes
+        if self.stage >= MOST_STAGES or self._is_near_the_floor(ways.WRITTEN):
+            return []
+        by_api = (self._new(map(Probe, self._ways_through(api))) for api in self._promising_apis())
+        return [probe for probes in itertools.zip_longest(*by_api) for probe in probes if probe]
+
+    def anchors(self, probes: Iterable[Probe]) -> list[Probe]:
+        """What to measure again beside them, so that they can be compared with earlier stages."""
+        if self.stage == FLOOR_STAGE and ways.REPLAY in self.figures:
+            return [ways.REPLAY]
+        apis = dict.fromkeys(probe.way.api for probe in probes)
+        return [best for api in apis for best in ranked(self.figures, api)[:1]] or [ways.WRITTEN]
+
+    def _new(self, probes: Iterable[Probe]) -> list[Probe]:
+        plain = dict.fromkeys(map(self.work.plain, probes))
+        return [p for p in plain if p not in self.evidence.tried and self.work.allows(p.way)]
+
+    def _is_near_the_floor(self, probe: Probe) -> bool:
+        floor = self.diagnosis.floor
+        return floor is not None and self.figures[probe].us <= NEAR_THE_FLOOR * floor.us
+
+    @property
+    def _floor_us(self) -> float:
+        return self.diagnosis.floor.us if self.diagnosis.floor else self.diagnosis.written_us
+
+    @property
+    def _moves_data(self) -> bool:
+        return ways.TRANSFERS in self.figures
+
+    def _worthwhile(self, changes: Iterable[Change], sample_us: float) -> list[Change]:
+        return [
+            change
+            for change in changes
+            if self.work.has_use_for(change)
+            and (change.aspect != Aspect.ACCESS or self._moves_data)
+            and sum(map(self.diagnosis.most_to_save_us, change.saves)) >= WORTH_TRYING * sample_us
+        ]
+
+    def for_the_floor(self) -> list[Probe]:
+        """Transfers and replays in each manner that could be faster, and is yet to be tried."""
+        sample_us = self._floor_us
+        accesses = self._worthwhile([ways.PINNED, ways.DIRECT, ways.MAPPED], sample_us)
+        starts = [Way().plus(access) for access in accesses] or [Way()]
+        # One that works in place takes work out of the sample, and so bounds no other.
+        inside = (c for c in ways.DISPATCHES if c.strategy and not c.strategy.works_in_place)
+        dispatches = self._worthwhile(inside, sample_us)
+        joining = [c for c in dispatches if not isinstance(c.strategy, Submitting)]
+        early = self._worthwhile([ways.EARLY], sample_us)
+        manners = [starts[0].plus(dispatch) for dispatch in (None, *dispatches)]
+        manners += [way.plus(*early) for way in manners if way.to(Aspect.DISPATCH) not in joining]
+        manners += starts[1:]
+        manners.append(starts[0].plus(ways.ON_THE_DEVICE))
+        limit_us = CLEAR_LOSS * (self._least_replay_us(None) or math.inf)
+        others = {api: self._least_replay_us(api) for api in self.work.other_apis}
+        apis = [None, *(api for api, us in others.items() if us and us <= limit_us)]
+        alone = [Probe(start, ways.TRANSFERS.part) for start in starts if self._moves_data]
+        replays = [replay(manner.plus(api)) for manner in manners for api in apis]
+        stamped = [replay(Way().plus(dispatch), is_profiled=True) for dispatch in joining]
+        return self._new([*alone[:1], *replays, *alone[1:], *stamped])
+
+    def _least_replay_us(self, api: Change | None) -> float | None:
+        replays = ranked(self.figures, api, ways.REPLAY.part)
+        return min((self.figures[probe].us for probe in replays), default=None)
+
+    def _promising_apis(self) -> Iterator[Change | None]:
+        yield None
+        own_us = self.figures[ranked(self.figures, None)[0]].us
+        for api in self.work.other_apis:
+            if best := ranked(self.figures, api)[:1]:
+                is_promising = self.figures[best[0]].us < CONTENDING * own_us
+            elif replay_us := self._least_replay_us(api):
+                trips_us = [self.diagnosis.round_trip_us(each) for each in (api, None)]
+                waits_less = self.work.has_hosts_part and CONTENDING * trips_us[0] < trips_us[1]
+                is_promising = waits_less or replay_us < (self._least_replay_us(None) or own_us)
+            else:
+                is_promising = False
+            if is_promising:
+                yield api
+
+    def _ways_through(self, api: Change | None) -> Iterable[Way]:
+        if not set(ranked(self.figures, api)) - {ways.WRITTEN}:
+            # If all of them were refused, that was most likely for their change to the host's part.
+            for host in (*self._worthwhile([ways.CONTROL, ways.FEWER_WAITS], self._floor_us), None):
+                if first := self._new(map(Probe, self._first_ways(api, host))):
+                    return [probe.way for probe in first]
+        if not (best := ranked(self.figures, api)[:1]):
+            return [Way().plus(api)]
+        return [] if self._is_near_the_floor(best[0]) else self._around(best[0])
+
+    def _first_ways(self, api: Change | None, host: Change | None) -> Iterator[Way]:
+        """To vary one change at a time would miss those that work only together."""
+        if not (least_us := self._least_replay_us(api)):
+            return
+        replays = ranked(self.figures, api, ways.REPLAY.part)
+        near = [probe.way for probe in replays if self.figures[probe].us <= CLEAR_LOSS * least_us]
+        # The host's part may forbid a recording or a wrapper that a replay allows.
+        safe = replays[0].way.without(Aspect.DISPATCH, Aspect.EARLINESS)
+        best, *others = (way.plus(host) for way in (*near[:MOST_FIRST_MANNERS], safe))
+        yield best
+        if best.to(Aspect.DISPATCH) and not self.work.may_be_steered:
+            staying = (c for c in ways.DISPATCHES if c.strategy and c.strategy.stays)
+            yield from (self._completed(Way().plus(api, change)) for change in staying)
+        yield from others
+
+    def _around(self, best: Probe) -> Iterator[Way]:
+        api, changes = best.way.api, (c for c in ways.CHANGES if c.aspect != Aspect.API)
+        for change in self._worthwhile(changes, self.figures[best].us):
+            way = self._completed(best.way.plus(change))
+            if not any(self._has_lost(c, api) for c in way.changes if c not in best.way.changes):
+                yield way
+        for change in (change for change in best.way.changes if change != api):
+            yield self._completed(best.way.without(change.aspect))
+
+    def _completed(self, way: Way) -> Way:
+        """With the access that its other changes need."""
+        return way.plus(ways.DIRECT) if self._moves_data and self.work.is_in_place(way) else way
+
+    def _has_lost(self, change: Change, api: Change | None) -> bool:
+        """Whether it has gained nothing in any way so far, or else clearly lost in each replay."""
+        for part, limit in (("whole", 1 / WORTH_A_CHANGE), (ways.REPLAY.part, CLEAR_LOSS)):
+            if effects := list(self._effects(change, api, part)):
+                return min(effects) > limit
+        return False
+
+    def _effects(self, change: Change, api: Change | None, part: str) -> Iterator[float]:
+        """Each time with it, over the best time that differs only in its aspect."""
+        others = [p for p in ranked(self.figures, api, part) if change not in p.way.changes]
+        for probe in self.evidence.tried:
+            if probe != Probe(probe.way, part) or change not in probe.way.changes:
+                continue
+            rest = probe.way.without(change.aspect)
+            if rival := next((p for p in others if p.way.without(change.aspect) == rest), None):
+                us = self.figures[probe].us if probe in self.figures else math.inf
+                yield us / self.figures[rival].us

@@ -1,0 +1,35 @@
+"""Scripts that do only a part of a sample's work, to show what that part costs."""
+
+from dataclasses import replace
+
+from runner.errors import Unsupported
+from runner.script.buffers import Buffer, Call
+from runner.script.helpers import Role, helper_kernel, words
+from runner.script.parts import each_queue, launch_once
+from runner.script.script import Lane, Script
+from runner.script.steps import Finish, HostCopy, Map, Read, Step, Transfer
+
+
+def only_transfers(script: Script) -> Script:
+    """What goes to the host and comes from it, with no kernel between."""
+    steps: list[Step] = []
+    for step in (step for lane in script.lanes for step in lane.flat.timed):
+        if isinstance(step, Transfer):
+            blocks = step.blocking or isinstance(step, Map)
+            steps.append(replace(step, event=None, after=(), blocking=blocks))
+        elif isinstance(step, HostCopy):
+            steps.append(step)
+    if not steps:
+        raise Unsupported("part=transfers is for work that moves data, and this moves none")
+    has_ended = script.queues == 1 and isinstance(steps[-1], Read) and steps[-1].blocking
+    lane = Lane(steps if has_ended else [*steps, *each_queue(Finish, script.queues)])
+    return Script(
+        script.buffers, [lane], script.queues, prologue=script.prologue, epilogue=script.epilogue
+    )
+
+
+def bare_round_trip() -> Script:
+    """One launch that does next to nothing, and a wait: what any sample costs at the least."""
+    word = words("value", 1)
+    call = Call(helper_kernel(Role.INCREMENT, word, group=1), {"value": "word"})
+    return replace(launch_once(call), buffers={"word": Buffer(word, "device", carries_token=True)})
