@@ -144,9 +144,7 @@ def made_up_nights(path, nights, words, sample_us, drift=0.01, configs=None, eac
 class RunInMemory(StoredRun):
     """It has no files, so there is nothing to audit."""
 
-    def __init__(self, words, sample_us, name="run", configs=None, **options):
-        planned = plan(*words, folder=configs)
-        hosts, results = _measure(planned, sample_us, **options)
+    def __init__(self, planned, hosts, results, name="run"):
         run, rounds, self._measured = new_run(planned), [], []
         super().__init__(Path("/nowhere", name), run.run_id)
         for result in results:
@@ -186,8 +184,13 @@ class RunInMemory(StoredRun):
         return []
 
 
+def run_in_memory(words, sample_us, name="run", configs=None, **options):
+    planned = plan(*words, folder=configs)
+    return RunInMemory(planned, *_measure(planned, sample_us, **options), name)
+
+
 def made_up(words, sample_us=lambda _: 10, **options):
-    return Results([RunInMemory(words, sample_us, **options)])
+    return Results([run_in_memory(words, sample_us, **options)])
 
 
 def tagged(tag, findings):

@@ -30,7 +30,7 @@ from runner.runs.store.settings import column_name, settings_table
 from runner.runs.store.stored import resume_command
 
 MOST_ROWS, MOST_REASONS, MOST_CELLS_NAMED = 60, 12, 3
-MOST_WARNINGS_IN_ADVICE = 2
+ADVICE_LINES, LINES_AROUND_ADVICE = 40, 9  # those are titles, blank lines and the folder
 
 
 def _show_title(title: str) -> None:
@@ -43,30 +43,45 @@ def _sentence(text: str, indent: int = 0) -> list[str]:
     return wrapped(text, width() - indent) if sys.stdout.isatty() else [text]
 
 
+def _table_body(table: Table, most: int | None, whole: str) -> list[str]:
+    rows = table.rows[: most and (table.rows_at_a_glance or most)]
+    lines = table_lines(table.header, rows, table.text_columns, width())
+    if len(rows) < len(table.rows):
+        lines.append(f"... and {len(table.rows) - len(rows):,} more rows, which {whole} has.")
+    return [*lines, *(line for note in table.notes for line in _lines_of(note))]
+
+
 def show_table(
     table: Table, most: int | None = MOST_ROWS, whole: str = "`launchlab report`"
 ) -> None:
-    rows = table.rows[: most and (table.rows_at_a_glance or most)]
     _show_title(table.title)
-    print(*table_lines(table.header, rows, table.text_columns, width()), sep="\n")
-    if len(rows) < len(table.rows):
-        print(f"... and {len(table.rows) - len(rows):,} more rows, which {whole} has.")
-    show_notes(table.notes)
+    print(*_table_body(table, most, whole), sep="\n")
+
+
+def _lines_of(said: Finding | str, indent: int = 0) -> list[str]:
+    if isinstance(said, Finding) and said.tag is Tag.COMMAND:
+        return [said.text]
+    return [part for line in str(said).splitlines() for part in _sentence(line, indent)]
 
 
 def show_notes(notes: Sequence[Finding]) -> None:
     for note in notes:
-        print(*([note] if note.tag is Tag.COMMAND else _sentence(note.text)), sep="\n")
+        print(*_lines_of(note), sep="\n")
+
+
+def _list_body(items: Sequence[Finding | str]) -> list[str]:
+    lines = []
+    for item in items:
+        goes_with_the_last = isinstance(item, Finding) and item.tag in (Tag.SAVING, Tag.COMMAND)
+        first, *rest = _lines_of(item, indent=2)
+        lines += [f"{' ' if goes_with_the_last else '-'} {first}", *(f"  {line}" for line in rest)]
+    return lines
 
 
 def show_list(title: str, items: Sequence[Finding | str]) -> None:
     if items:
         _show_title(title)
-        for item in items:
-            tag = item.tag if isinstance(item, Finding) else None
-            lines = [part for line in str(item).splitlines() for part in _sentence(line, indent=2)]
-            start = "  " if tag in (Tag.SAVING, Tag.COMMAND) else "- "  # these go with the last
-            print(start + (str(item) if tag is Tag.COMMAND else "\n  ".join(lines)))
+        print(*_list_body(items), sep="\n")
 
 
 def show_results(results: Results) -> None:
@@ -88,10 +103,16 @@ def show_results(results: Results) -> None:
 
 
 def show_advice(advice: Advice) -> None:
-    """It keeps to a screen, so the report has the rest."""
+    """It keeps to a screen, so the report has the warnings that do not fit."""
+    room = ADVICE_LINES - LINES_AROUND_ADVICE - len(_list_body(advice.answer))
     if advice.parts:
         show_table(advice.parts)
-    show_list("Warnings", advice.warnings[:MOST_WARNINGS_IN_ADVICE])
+        room -= len(_table_body(advice.parts, None, ""))
+    doubts: list[Finding | str] = [*advice.warnings]
+    for count in reversed(range(len(doubts))):
+        if len(_list_body(doubts)) > room:
+            doubts[count:] = [f"`launchlab report` has {len(advice.warnings) - count} to read."]
+    show_list("Warnings", doubts)
     show_list("Answer", advice.answer)
     for table in limit_tables(advice.finalists):
         show_table(table)

@@ -63,7 +63,13 @@ class Sequence(Protocol):
 
     def keys_without_effect(self, config: Config) -> list[str]:
         of_copies = () if config.access == "copy" else HOST_COPY_KEYS
-        return [*self.unused_keys, *of_copies, *strategies.keys_without_effect(config)]
+        of_the_host = () if config.is_whole else ("control", "look_every", "waits", "recording")
+        return [
+            *self.unused_keys,
+            *of_copies,
+            *of_the_host,
+            *strategies.keys_without_effect(config),
+        ]
 
     def resolve_section(self, given: Tree, resolve_buffers: ResolveBuffers) -> Tree:
         steps = normalise_steps(given.get("steps"))

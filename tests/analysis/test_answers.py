@@ -16,10 +16,10 @@ from runner.cli.layout import wrapped
 from runner.cli.output import show_results
 from tests.support import ROOT
 from tests.synthetic import (
-    RunInMemory,
     launches_per_wait,
     made_up,
     one_launch,
+    run_in_memory,
     tagged,
 )
 
@@ -109,7 +109,7 @@ def test_plain_sweeps_and_loops(words, start):
 
 def test_the_faster_place_may_depend_on_the_size():
     costs = {"big": lambda _: 20, "small": lambda config: config.kernel.items / 4}
-    runs = [RunInMemory(["kernel.items=16,1024"], costs[name], name) for name in costs]
+    runs = [run_in_memory(["kernel.items=16,1024"], costs[name], name) for name in costs]
     little, much, cause = findings(Results(runs))[:3]
     assert (little.tag, much.tag, cause.tag) == (
         Tag.FASTEST_PLACE,

@@ -14,11 +14,11 @@ from runner.analysis.tables import result_tables
 from runner.measuring.records.measurements import ProfiledCommand
 from tests.support import write
 from tests.synthetic import (
-    RunInMemory,
     launches_per_wait,
     made_up,
     made_up_run,
     profile_of,
+    run_in_memory,
     tagged,
 )
 
@@ -189,7 +189,7 @@ def test_few_rounds_are_too_few_to_tell(rounds, noise):
 
 def test_every_table_says_whether_its_cells_were_verified():
     words = ["experiment=pingpong,transfer,queue_order,submission", "rounds=1"]
-    tables = result_tables(Results([RunInMemory(words, lambda _: 10, name) for name in "ab"]))
+    tables = result_tables(Results([run_in_memory(words, lambda _: 10, name) for name in "ab"]))
     assert len({table.title.split()[0] for table in tables}) == 6
     assert {row[t.header.index("verified")] for t in tables for row in t.rows} == {"no"}
 

@@ -19,7 +19,7 @@ from runner.measuring.records.fingerprints import Fingerprint
 from runner.measuring.records.footprints import Footprint, Input, Product
 from runner.measuring.worker.data_flow import bytes_in
 from tests.support import ROOT, measure, own_kernel, patched
-from tests.synthetic import RunInMemory, made_up_run, tagged
+from tests.synthetic import made_up_run, run_in_memory, tagged
 
 VALUES = np.random.default_rng(0).random(1000, np.float32)
 TWO_LOOPS = ["protocol=sequence", "sequence=same_argument,new_argument", "kernel=busy"]
@@ -67,7 +67,7 @@ def two_loops(*earlier, **by_round):
     def cost(config):
         return 10 if config.sequence.name == "same_argument" else 30
 
-    run = RunInMemory([*TWO_LOOPS, "rounds=6"], cost, configs=ROOT / "examples", **by_round)
+    run = run_in_memory([*TWO_LOOPS, "rounds=6"], cost, configs=ROOT / "examples", **by_round)
     return Results([*earlier, run])
 
 

@@ -18,19 +18,24 @@ def winners(evidence: Evidence) -> list[Probe]:
     return list(dict.fromkeys(filter(None, [WRITTEN, own, best_through_another_api(figures, own)])))
 
 
-def contenders(evidence: Evidence) -> list[Probe]:
+def contenders(evidence: Evidence, runners_up: int) -> list[Probe]:
     """The finalists that may yet be advised, after the work as written."""
     figures = evidence.leading
     own = ranked(figures, None)[0]
     probes = [WRITTEN]
     for best in filter(None, [own, best_through_another_api(figures, own)]):
-        probes += [best, *_runners_up(figures, best)[:1]]
+        probes += [best, *_runners_up(figures, best)[:runners_up]]
     return list(dict.fromkeys(probes))
 
 
 def _runners_up(figures: Figures, best: Probe) -> list[Probe]:
-    others = (probe for probe in ranked(figures, best.way.api) if probe != best)
-    return [probe for probe in others if figures[probe].us < CONTENDING * figures[best].us]
+    """One that only adds changes, and was no faster for them, has lost."""
+    us, changes = figures[best].us, set(best.way.changes)
+    return [
+        probe
+        for probe in ranked(figures, best.way.api)
+        if figures[probe].us < (us if changes <= set(probe.way.changes) else CONTENDING * us)
+    ]
 
 
 def best_through_another_api(figures: Figures, rival: Probe) -> Probe | None:

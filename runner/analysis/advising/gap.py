@@ -24,9 +24,12 @@ def causes_of(diagnosis: Diagnosis, way: Way, gap_us: float) -> list[Cause]:
     work, figures = diagnosis.evidence.work, diagnosis.figures
     trip_us, waiting_us = min(diagnosis.round_trip_us(way.api), gap_us), 0.0
     if work.has_hosts_part:
-        if not (replayed := figures.get(work.plain(replay(way)))):
-            return [Cause("launching and waiting for the host", gap_us)]
-        waiting_us = min(max(figures[Probe(way)].us - replayed.us, 0), gap_us - trip_us)
+        whole, commands = Probe(way), work.plain(replay(way))
+        both = (of for of in (figures, diagnosis.evidence.searched) if {whole, commands} <= {*of})
+        if not (pair := next(both, None)):
+            return [Cause("launching and waiting for the host", gap_us, (CONTROL,))]
+        share = max(1 - pair[commands].us / pair[whole].us, 0)
+        waiting_us = min(share * figures[whole].us, gap_us - trip_us)
     causes = [
         _waiting(work, way, waiting_us),
         _launching(diagnosis, way, gap_us - waiting_us - trip_us),

@@ -10,6 +10,8 @@ from runner.analysis.advising.search import WORTH_TRYING, ranked
 from runner.analysis.advising.ways import WRITTEN, Change, Probe
 from runner.analysis.statistics import Ratio
 
+PAST_ANY_NOISE = 2  # a gain that counts although its rounds are too few for an interval
+
 
 @dataclass(frozen=True)
 class Stride:
@@ -28,6 +30,10 @@ class Pick:
     gain: Ratio  # over the work as it is written
     is_clear: bool  # whether it is known to beat that and, for another API, the user's best
     strides: list[Stride]
+
+
+def _is_clear(gain: Ratio) -> bool:
+    return gain.value >= PAST_ANY_NOISE if gain.low is None else gain.is_clearly_above_one
 
 
 class Outcome:
@@ -85,7 +91,7 @@ class Outcome:
 
     def _pick(self, probe: Probe, rival: Probe) -> Pick:
         gain = self._gain(WRITTEN, probe)
-        is_clear = gain.is_clearly_above_one and self._gain(rival, probe).is_clearly_above_one
+        is_clear = _is_clear(gain) and _is_clear(self._gain(rival, probe))
         return Pick(probe, self.figures[probe], gain, is_clear, self._strides(probe))
 
     def _strides(self, probe: Probe) -> list[Stride]:

@@ -143,8 +143,9 @@ class Search:
         replays = ranked(self.figures, api, ways.REPLAY.part)
         near = [probe.way for probe in replays if self.figures[probe].us <= CLEAR_LOSS * least_us]
         # The host's part may forbid a recording or a wrapper that a replay allows.
-        safe = replays[0].way.without(Aspect.DISPATCH, Aspect.EARLINESS)
-        best, *others = (way.plus(host) for way in (*near[:MOST_FIRST_MANNERS], safe))
+        safer = replays[0].way.without(Aspect.EARLINESS)
+        manners = *near[:MOST_FIRST_MANNERS], safer, safer.without(Aspect.DISPATCH)
+        best, *others = (way.plus(host) for way in manners)
         yield best
         if best.to(Aspect.DISPATCH) and not self.work.may_be_steered:
             staying = (c for c in ways.DISPATCHES if c.strategy and c.strategy.stays)
@@ -153,7 +154,11 @@ class Search:
 
     def _around(self, best: Probe) -> Iterator[Way]:
         api, changes = best.way.api, (c for c in ways.CHANGES if c.aspect != Aspect.API)
-        for change in self._worthwhile(changes, self.figures[best].us):
+        us = self.figures[best].us
+        for change in self._worthwhile(changes, us):
+            is_last_wait = change.aspect == Aspect.SYNC and ways.CONTROL in best.way.changes
+            if is_last_wait and self.diagnosis.round_trip_us(api) < WORTH_TRYING * us:
+                continue
             way = self._completed(best.way.plus(change))
             if not any(self._has_lost(c, api) for c in way.changes if c not in best.way.changes):
                 yield way

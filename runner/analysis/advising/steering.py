@@ -20,6 +20,7 @@ from runner.runs.store.folder import RunFolder
 QUESTION = "Where does the time go, and how much of it can be saved?"
 OUTSIDE_S = 2.5  # for the command's imports, and for its answer
 WORKER_S = 1.5  # until a round has shown it
+MARGIN = 1.2  # over an estimate
 FINALS_SHARE = 0.45  # of the time: the most that the search leaves to the finalists
 SAMPLES_IN_A_SLICE, LONGEST_SLICE_MS = 2, 25
 SLICES_IN_A_ROUND, LONGEST_BUDGET_MS = 5, 60
@@ -83,9 +84,8 @@ class TowardsAdvice:
         evidence = Evidence(results)
         if any(row.status != "ok" for row in evidence.rows_of(WRITTEN)):
             return []
-        look = _Look(
-            first, evidence, Costs(evidence, self._learnt_worker_s(evidence, left_s)), left_s
-        )
+        costs = Costs(evidence, self._learnt_worker_s(evidence, left_s))
+        look = _Look(first, evidence, costs, left_s)
         tasks = [] if evidence.finals else self._next_stage(look)
         if not tasks:
             if not any(probe.is_whole and probe != WRITTEN for probe in evidence.tried):
@@ -108,15 +108,7 @@ class TowardsAdvice:
         search, costs = Search(look.evidence), look.costs
         if not (wanted := search.wanted()):
             return []
-        winners_s = costs.round_s([*dict.fromkeys([*winners(look.evidence), *wanted[:1]])])
-        finals_s = costs.round_s(finalists(look.evidence)) + (self.advising.rounds - 1) * winners_s
-        # Where time is short from the start, some search is worth more than further rounds.
-        most_s = min(FINALS_SHARE * self.advising.max_time_s, look.left_s - 2 * winners_s)
-        stage_s = look.left_s - max(min(finals_s, most_s), FEWEST_ROUNDS * winners_s)
-        if search.stage == FLOOR_STAGE:
-            stage_s /= 2  # the rest is for whole ways
-        if search.stage < FLOOR_STAGE:
-            stage_s = 0.8 * look.left_s  # the parts are worth more than anything that may follow
+        stage_s = self._time_for(search.stage, wanted[0], look)
         probes = costs.fitting([wanted[0], *search.anchors(wanted), *wanted[1:]], stage_s)
         if probes:
             self._tell(f"search {search.stage}")
@@ -124,13 +116,24 @@ class TowardsAdvice:
         limit_s = min(look.first.timeout_s, max(look.left_s / 2, 2 * costs.round_s(probes)))
         return [replace(look.task(probe, search.stage), timeout_s=limit_s) for probe in probes]
 
+    def _time_for(self, stage: int, likely_best: Probe, look: _Look) -> float:
+        """The parts are worth most, then the rounds for a ratio, the search, and further rounds."""
+        if stage < FLOOR_STAGE:
+            return look.left_s / MARGIN
+        winners_s = look.costs.round_s([*dict.fromkeys([*winners(look.evidence), likely_best])])
+        first_round_s = max(look.costs.round_s(finalists(look.evidence)), winners_s)
+        all_rounds_s = first_round_s + (self.advising.rounds - 1) * winners_s
+        kept_s = min(all_rounds_s, FINALS_SHARE * self.advising.max_time_s)
+        stage_s = look.left_s - max(kept_s, MARGIN * FEWEST_ROUNDS * winners_s)
+        return stage_s / 2 if stage == FLOOR_STAGE else stage_s  # the rest is for whole ways
+
     def _first_finals(self, look: _Look) -> list[Task]:
         """Those that only explain the winners leave these the rounds that a ratio needs."""
         needed = winners(look.evidence)
         needed_s = look.costs.round_s(needed)
         if needed_s > look.left_s:
             return []
-        room_s = look.left_s - (FEWEST_ROUNDS - 1) * needed_s
+        room_s = look.left_s - MARGIN * (FEWEST_ROUNDS - 1) * needed_s
         probes = max(needed, look.costs.fitting(finalists(look.evidence), room_s), key=len)
         self._tell("finalists")
         written, *others = map(look.task, probes)
@@ -141,11 +144,13 @@ class TowardsAdvice:
         rounds, wanted = evidence.final[WRITTEN].row.rounds, self.advising.rounds
         if rounds >= wanted and not Outcome(evidence).is_settled:
             wanted = self.advising.most_rounds
-        needed = contenders(evidence)
+        needed = contenders(evidence, runners_up=0)
         needed_s = costs.round_s(needed)
         if rounds >= wanted or needed_s > look.left_s:
             return []
         everyone = [p for p, figure in evidence.final.items() if figure.row.rounds == rounds]
-        has_room = costs.round_s(everyone) + (wanted - rounds - 1) * needed_s <= look.left_s
-        probes = everyone if has_room and rounds < FEWEST_ROUNDS else needed
+        choices = [everyone] if rounds < FEWEST_ROUNDS else []
+        choices.append(contenders(evidence, runners_up=1))
+        room_s = look.left_s - (wanted - rounds - 1) * needed_s
+        probes = next((choice for choice in choices if costs.round_s(choice) <= room_s), needed)
         return [replace(look.task(probe), rounds=rounds + 1) for probe in probes]

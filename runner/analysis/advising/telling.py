@@ -117,8 +117,10 @@ class Teller:
 
     def _advice(self, pick: Pick) -> Iterator[Finding]:
         row, written = pick.figure.row, self.written.row
+        in_order = [change.word for change in pick.probe.way.changes]
+        implied = [word for word in overrides_of(row, written) if word not in in_order]
         text = (
-            f"Through {api_of(row)}, use {' '.join(overrides_of(row, written))}. That takes "
+            f"Through {api_of(row)}, use {' '.join([*in_order, *implied])}. That takes "
             f"{_sample(row)}, a gain of {pick.gain}. {CHECKED[verification(row)]}"
         )
         yield Finding(Tag.CHANGE_WAY, text, [written, row], ratio=pick.gain)
