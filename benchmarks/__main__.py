@@ -9,6 +9,7 @@ NAMES = (
     "loops",
     "host_steps",
     "control",
+    "advice",
     "cuda",
     "sycl",
     "round_trip",

@@ -14,6 +14,7 @@ from pathlib import Path
 import pyopencl
 
 import runner
+from runner.__main__ import main as launchlab
 from runner.measuring.host.devices import choose, list_devices
 from runner.runs.store.median import median_interval
 from runner.settings.schema import Device
@@ -74,6 +75,21 @@ def cuda_program(name):
     program = SCRATCH / f"{name}_cuda"
     output_of("nvcc", "-O2", "-arch=native", HERE / f"{name}.cu", "-o", program, "-lcuda")
     return program
+
+
+def exported(run, cell_id):
+    """The folder of that cell's program, built."""
+    folder = new_folder()
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert (
+            launchlab(["export", str(run), "--where", f"cell_id={cell_id}", "-o", str(folder)]) == 0
+        )
+    output_of("make", "-s", "-C", folder, "program")
+    return folder
+
+
+def median_us_of(program):
+    return float(output_of(program / "program").split()[-1])
 
 
 def in_turn(count, *contenders):

@@ -1,7 +1,5 @@
 """A user's request and a user's loop: as written, at their best, by hand in CUDA, and exported."""
 
-import contextlib
-import io
 import itertools
 import shutil
 import statistics
@@ -9,7 +7,6 @@ from collections import defaultdict
 
 from benchmarks import common
 from benchmarks.common import ratios, spread, verdict
-from runner.__main__ import main as launchlab
 from runner.measuring.host.devices import list_devices
 from runner.settings.schema import HOLDOFF
 
@@ -53,11 +50,9 @@ def exported(cells):
     for cell in cells.itertuples():
         work, _, way = cell.label.partition(": ")
         if way in EXPORTED[work]:
-            folder = programs[cell.label, cell.idle_us] = common.new_folder()
-            words = cells.attrs["folder"], "--where", f"cell_id={cell.cell_id}", "-o", str(folder)
-            with contextlib.redirect_stdout(io.StringIO()):
-                assert launchlab(["export", *words]) == 0
-            common.output_of("make", "-s", "-C", folder, "program")
+            programs[cell.label, cell.idle_us] = common.exported(
+                cells.attrs["folder"], cell.cell_id
+            )
     return programs
 
 
@@ -77,7 +72,7 @@ def side_by_side(device):
 
     def plain():
         for key, folder in programs.items():
-            exports[key].append(float(common.output_of(folder / "program").split()[-1]))
+            exports[key].append(common.median_us_of(folder))
         for pause in PAUSES if by_hand else ():
             hands[pause].append(float(common.output_of(by_hand, HOLDOFF, pause)))
 

@@ -86,7 +86,8 @@ def _run(plan: Plan, advising: Advising, began: float) -> int:
     from runner.runs.schedule import sweep
 
     with progress_display(logs_counts=False) as progress:
-        for note in plan.notes:
+        of_limits = ["advise holds no cell to a `limit`"] if plan.tasks[0].limits else []
+        for note in (*plan.notes, *of_limits):
             progress.say(f"note: {note}")
         if plan.dry_run:
             output.show_plan(plan)

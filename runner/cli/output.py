@@ -114,8 +114,6 @@ def show_advice(advice: Advice) -> None:
             doubts[count:] = [f"`launchlab report` has {len(advice.warnings) - count} to read."]
     show_list("Warnings", doubts)
     show_list("Answer", advice.answer)
-    for table in limit_tables(advice.finalists):
-        show_table(table)
 
 
 def show_ending(ending: Ending) -> int:

@@ -90,6 +90,10 @@ class Protocol:
         """One sample's steps. Raises Unsupported for settings that make no sense together."""
         raise Unsupported(f"this launchlab has no protocol {self.name}")
 
+    def host_loop(self, config: Config) -> Script | None:
+        """With `has_host_loop`: the user's steps as they are written, which need no device."""
+        return None
+
     def with_defaults(self, tree: Tree) -> Tree:
         """A composed cell, with the defaults that depend on its other keys."""
         return tree

@@ -102,12 +102,13 @@ class Sequence(Protocol):
         return lengths, sorted(_amounts(sequence["steps"], ()))
 
     def check(self, config: Config) -> int:
-        return sum(
-            isinstance(step, Command) for step in translate(config, SEQUENCE.of(config)).work()
-        )
+        return sum(isinstance(step, Command) for step in self.host_loop(config).work())
+
+    def host_loop(self, config: Config) -> Script:
+        return translate(config, SEQUENCE.of(config))
 
     def script(self, config: Config, target: Target) -> Script:
-        loop = translate(config, SEQUENCE.of(config))
+        loop = self.host_loop(config)
         if not config.is_whole:
             loop = hindsight.rewrite(loop, config, target)
         return strategies.rewrite_if_asked(loop, config, target)

@@ -62,7 +62,7 @@ def gather(results: Results) -> Contents:
     compared = advice.finalists if advice else results
     if advice:
         said = advice.answer
-        tables = [*limit_tables(compared), *filter(None, [advice.parts]), *result_tables(compared)]
+        tables = [*filter(None, [advice.parts]), *result_tables(compared)]
         tables.append(search_table(results))
     elif (threshold := threshold_of(results)) is None:
         said = findings(results)

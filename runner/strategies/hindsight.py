@@ -44,10 +44,15 @@ from runner.strategies.shapes import place_of, require_one_queue, steps_of, with
 Ordering = Finish | Wait | Poll | Barrier
 
 
+def is_steered(loop: Script) -> bool:
+    """Whether the host works out an argument, or a loop's end."""
+    return loop.has_jumps or any(call.computed for call in loop.calls())
+
+
 def rewrite(loop: Script, config: Config, target: Target) -> Script:
     loop = with_lasting_buffers(loop)
     steps = steps_of(loop)
-    if loop.has_jumps or any(call.computed for call in loop.calls()):
+    if is_steered(loop):
         steering, course = _steering_reads(loop), _course(loop, config, target)
         steps = [_as_a_barrier(s) if s.position in steering else s for s in course]
     if loop.queues > 1 or config.queue.name != "in_order":

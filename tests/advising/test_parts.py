@@ -1,6 +1,7 @@
 """The key `part`: a loop's commands with no host, its transfers alone, and a bare round trip."""
 
 import multiprocessing
+import os
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from runner.backends.workspace import Workspace
 from runner.errors import Unsupported
 from runner.measuring.engines import engine_for
 from runner.measuring.host.devices import choose
+from runner.measuring.host.process import worker_variables
 from runner.measuring.worker.measure import prepare_script, target_of
 from runner.script.steps import Barrier, Finish, Launch, Read, Wait, Write
 from tests.sequences import hosts_steps
@@ -58,6 +60,7 @@ def test_a_variable_of_that_name_stays_the_users():
 
 def _differences(folder, words):
     """For each loop, the buffers that its commands leave otherwise than the whole loop does."""
+    os.environ.update(worker_variables({}))
     planned = plan(*words, "reset=true", folder=folder)
     driver = backends.load(planned.tasks[0].config.backend)
     (device,) = choose([info for info, _ in driver.find_devices().usable], planned.tasks[0].choice)

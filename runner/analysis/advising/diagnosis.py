@@ -23,6 +23,7 @@ from runner.analysis.advising.ways import (
 from runner.analysis.commands import command_costs
 from runner.analysis.rows import grouped
 
+ROUGH_SPAN = 0.1
 KERNEL_KINDS = ("launch", "replay", "fill", "copy", "signal")
 TRANSFER_KINDS = ("write", "read", "map", "unmap", "prefetch")
 
@@ -158,6 +159,16 @@ class Diagnosis:
         """Small ones take less by themselves than a kernel's round trip, so their stamps tell."""
         alone_us = self._transfers_alone_us
         return max(alone_us - self.round_trip_us(), min(self._stamped_us(TRANSFER_KINDS), alone_us))
+
+    @property
+    def span(self) -> float:
+        """How far the rounds of any one part differ, as a share of the whole."""
+        parts = (figure for probe, figure in self.figures.items() if not probe.is_whole)
+        return max((figure.span_us for figure in parts), default=0) / self.written_us
+
+    @property
+    def is_rough(self) -> bool:
+        return self.span > ROUGH_SPAN
 
     def most_to_save_us(self, overhead: Overhead) -> float:
         if not (parts := self.parts):

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from runner.analysis.advising.ways import WRITTEN, Probe
-from runner.analysis.advising.work import Work
+from runner.analysis.advising.work import work_with
 from runner.analysis.results import ADVISED, Results
 from runner.analysis.rows import MeasuredRow, Row
 from runner.planning.cells.identity import settings_with
@@ -62,7 +62,7 @@ class Evidence:
         self.first = next(row for row in results.ok if _label(results, row).startswith("search 0"))
         named = STAGE.fullmatch(_label(results, self.first))
         assert named
-        self.work = Work(settings_with(results.settings_of(self.first), {"label": named[2]}))
+        self.work = work_with(settings_with(results.settings_of(self.first), {"label": named[2]}))
         self.stages: list[dict[Probe, Row]] = []
         self.finals: dict[Probe, Row] = {}
         for row in results.rows:

@@ -42,7 +42,7 @@ def causes_of(diagnosis: Diagnosis, way: Way, gap_us: float) -> list[Cause]:
 def _waiting(work: Work, way: Way, us: float) -> Cause:
     if work.config_for(way).control == "device":
         return Cause("steering the loop on the device", us)
-    own = [f"`{verb}`" for verb in ("idle", "alloc", "host_task") if work.has_step(verb)]
+    own = [f"`{verb}`" for verb in work.hosts_own_steps]
     text = "waiting for the host" + (f", with its {listed(own)} steps" if own else "")
     return Cause(text, us, (CONTROL,))
 
@@ -57,7 +57,8 @@ def _launching(diagnosis: Diagnosis, way: Way, us: float) -> Cause:
 def obstacle_to(evidence: Evidence, cause: Cause) -> str | None:
     """Why a remedy cannot be had, if every way with it was refused."""
     for remedy in cause.remedies:
-        ways = (probe for probe in evidence.tried if probe.is_whole)
+        ways = [probe for probe in evidence.tried if probe.is_whole]
+        ways.sort(key=lambda probe: len(probe.way.changes))  # whose refusal is of the remedy itself
         rows = [evidence.tried[probe] for probe in ways if remedy in probe.way.changes]
         if rows and all(row.status == "unsupported" for row in rows):
             return str(rows[0].reason).splitlines()[0]

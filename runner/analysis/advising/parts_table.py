@@ -10,7 +10,6 @@ from runner.analysis.finding import Finding, Tag
 from runner.analysis.table import Table
 from runner.analysis.wording import api_of
 
-ROUGH_SHARE = 0.1
 TELLING_SHARE = 0.25  # of kernels' stamps, which their own work must have for one to be named
 
 
@@ -71,8 +70,8 @@ def parts_table(diagnosis: Diagnosis) -> Table | None:
 
 def _doubts(diagnosis: Diagnosis) -> list[Finding]:
     figures = [part for probe, part in diagnosis.figures.items() if not probe.is_whole]
-    span = max(part.span_us for part in figures) / diagnosis.written_us
+    span = diagnosis.span
     if max(part.row.rounds for part in figures) == 1:
         return [Finding(Tag.FEW_ROUNDS, "These parts and the floor are from a single round.")]
     text = f"These parts and the floor are rough: rounds differed by {span:.0%} of the whole."
-    return [Finding(Tag.NOISE, text, span=span)] if span > ROUGH_SHARE else []
+    return [Finding(Tag.NOISE, text, span=span)] if diagnosis.is_rough else []

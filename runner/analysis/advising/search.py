@@ -33,6 +33,12 @@ def ranked(figures: Figures, api: Change | None, part: str = "whole") -> list[Pr
     return sorted(probes, key=functools.partial(merit, figures))
 
 
+def _is_for_requests(change: Change) -> bool:
+    """To enqueue ahead saves nothing, unless there is a request to wait for."""
+    strategy = change.strategy
+    return change.aspect == Aspect.ACCESS or bool(strategy and strategy.enqueues_ahead)
+
+
 class Search:
     """For a run whose first stage has measured the work as it is written."""
 
@@ -81,7 +87,7 @@ class Search:
             change
             for change in changes
             if self.work.has_use_for(change)
-            and (change.aspect != Aspect.ACCESS or self._moves_data)
+            and (self._moves_data or not _is_for_requests(change))
             and sum(map(self.diagnosis.most_to_save_us, change.saves)) >= WORTH_TRYING * sample_us
         ]
 
@@ -147,7 +153,7 @@ class Search:
         manners = *near[:MOST_FIRST_MANNERS], safer, safer.without(Aspect.DISPATCH)
         best, *others = (way.plus(host) for way in manners)
         yield best
-        if best.to(Aspect.DISPATCH) and not self.work.may_be_steered:
+        if best.to(Aspect.DISPATCH) and not self.work.is_steered:
             staying = (c for c in ways.DISPATCHES if c.strategy and c.strategy.stays)
             yield from (self._completed(Way().plus(api, change)) for change in staying)
         yield from others

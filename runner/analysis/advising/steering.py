@@ -31,7 +31,6 @@ def advising_plan(plan: Plan, advising: Advising) -> Plan:
     (task,) = plan.tasks
     settings = in_stage(settings_with(task.settings, WRITTEN.settings), 0)
     first = replace(task, cell_id=cell_id(settings), settings=settings, rounds=1, limits={})
-    advising = replace(advising, limits=task.limits)
     return replace(plan, tasks=[first], advising=advising, question=QUESTION)
 
 
@@ -136,20 +135,20 @@ class TowardsAdvice:
         room_s = look.left_s - MARGIN * (FEWEST_ROUNDS - 1) * needed_s
         probes = max(needed, look.costs.fitting(finalists(look.evidence), room_s), key=len)
         self._tell("finalists")
-        written, *others = map(look.task, probes)
-        return [replace(written, limits=self.advising.limits), *others]
+        return list(map(look.task, probes))
 
     def _further_round(self, look: _Look) -> list[Task]:
         evidence, costs = look.evidence, look.costs
         rounds, wanted = evidence.final[WRITTEN].row.rounds, self.advising.rounds
-        if rounds >= wanted and not Outcome(evidence).is_settled:
+        outcome = Outcome(evidence)
+        if rounds >= wanted and not outcome.is_settled:
             wanted = self.advising.most_rounds
         needed = contenders(evidence, runners_up=0)
         needed_s = costs.round_s(needed)
         if rounds >= wanted or needed_s > look.left_s:
             return []
         everyone = [p for p, figure in evidence.final.items() if figure.row.rounds == rounds]
-        choices = [everyone] if rounds < FEWEST_ROUNDS else []
+        choices = [everyone] if rounds < FEWEST_ROUNDS or outcome.diagnosis.is_rough else []
         choices.append(contenders(evidence, runners_up=1))
         room_s = look.left_s - (wanted - rounds - 1) * needed_s
         probes = next((choice for choice in choices if costs.round_s(choice) <= room_s), needed)

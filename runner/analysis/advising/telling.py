@@ -18,7 +18,7 @@ from runner.analysis.rows import MeasuredRow
 from runner.analysis.wording import api_of, listed
 
 LITTLE_TO_GAIN, NEAR_ENOUGH = 1.1, 1.25  # times the floor
-WORTH_A_RATIO = 0.1  # the least floor, as a share of a sample
+SMALLEST_FLOOR, WORTH_A_RATIO = 0.02, 0.1  # as shares of the fastest sample
 MOST_UNTRIED = 3
 BOUNDS = {"kernels": "its kernels", "transfers": "its transfers"}
 CHECKED = {
@@ -86,7 +86,9 @@ class Teller:
             text = f"The floor is at most {self._us(lowest.us)}, which the fastest way took. "
             text += f"It beat the {self._us(floor.us)} of {self._method(floor)}."
             return Finding(Tag.FLOOR, text, [lowest.row], us=lowest.us)
-        text = f"The floor is {self._us(floor.us)}: {self._method(floor)}."
+        is_visible = floor.us > SMALLEST_FLOOR * lowest.us
+        size = self._us(floor.us) if is_visible else "next to nothing"
+        text = f"The floor is {size}: {self._method(floor)}."
         return Finding(Tag.FLOOR, text, [self.diagnosis.figures[floor.commands].row], us=floor.us)
 
     def _method(self, floor: Floor) -> str:
@@ -126,6 +128,9 @@ class Teller:
         yield Finding(Tag.CHANGE_WAY, text, [written, row], ratio=pick.gain)
         for stride in pick.strides:
             yield Finding(Tag.SAVING, self._stride(stride), [row], saved_us=stride.saved_us)
+        if row.strategy.enqueues_ahead and row.untimed_us:
+            text = f"It needs {self._us(row.untimed_us)} between two requests, which are not timed."
+            yield Finding(Tag.SAVING, text, [row], untimed_us=row.untimed_us)
         yield Finding(Tag.COMMAND, f"Its code: {export_command(self.evidence.results, row)}", [row])
 
     def _stride(self, stride: Stride) -> str:

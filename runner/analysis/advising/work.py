@@ -2,29 +2,35 @@
 
 import functools
 import itertools
+import json
 
 from runner import backends, protocols
-from runner.analysis.advising.ways import (
-    APIS,
-    CHANGES,
-    CONTROL,
-    FEWER_WAITS,
-    POOL,
-    UPDATES,
-    Aspect,
-    Change,
-    Probe,
-    Way,
-)
-from runner.analysis.steps import steps_of
-from runner.planning.cells.identity import settings_with
+from runner.analysis.advising import ways
+from runner.analysis.advising.ways import Aspect, Change, Probe, Way
+from runner.errors import Unsupported
+from runner.planning.cells.identity import canonical, settings_with
 from runner.planning.cells.schema import FIELDS, CellConfig
+from runner.script import loops
+from runner.script.script import Script
+from runner.script.steps import (
+    Allocation,
+    Compute,
+    Finish,
+    HostTask,
+    Pause,
+    Poll,
+    Sleep,
+    Step,
+    Transfer,
+    Wait,
+)
 from runner.settings.keys import trees
 from runner.settings.keys.reading import read
 from runner.settings.keys.trees import Tree
-from runner.strategies import works_in_place
+from runner.strategies import needed_waits, works_in_place
+from runner.strategies.hindsight import is_steered
 
-HOSTS_VERBS = {"read", "map", "finish", "wait", "poll", "idle", "alloc", "free", "host_task"}
+HOSTS_OWN_STEPS = {"idle": Pause | Sleep, "alloc": Allocation, "host_task": HostTask}
 
 
 def _value(settings: Tree, key: str) -> object:
@@ -35,6 +41,10 @@ def _has(settings: Tree, change: Change) -> bool:
     return all(_value(settings, key) == value for key, value in change.settings)
 
 
+def _waits(step: Step) -> bool:
+    return isinstance(step, Finish | Wait | Poll) or (isinstance(step, Transfer) and step.blocking)
+
+
 class Work:
     """One cell's settings, with no profiling."""
 
@@ -43,14 +53,19 @@ class Work:
         self.config = read(CellConfig, settings)
         self.protocol = protocols.named(self.config.protocol.name)
         self.settings_for = functools.cache(self._settings_for)
-        self._steps = steps_of(settings)
+        self.config_for = functools.cache(self._config_for)
+        self._loop = self.protocol.host_loop(self.config) or Script({}, [])
+        self._steps = [step for lane in self._loop.lanes for step in loops.leaves(lane.timed)]
 
     def _settings_for(self, probe: Probe) -> Tree:
         return settings_with(self.settings, probe.settings)
 
+    def _config_for(self, way: Way) -> CellConfig:
+        return read(CellConfig, self.settings_for(Probe(way)))
+
     def probe_in(self, settings: Tree) -> Probe:
         """Of a cell that was made from these."""
-        made = [c for c in CHANGES if _has(settings, c) and not _has(self.settings, c)]
+        made = [c for c in ways.CHANGES if _has(settings, c) and not _has(self.settings, c)]
         way = Way().plus(*sorted(made, key=lambda change: len(change.settings)))
         is_profiled = bool(_value(settings, "queue.profiling"))
         return Probe(way, str(_value(settings, "part")), is_profiled)
@@ -58,9 +73,6 @@ class Work:
     def plain(self, probe: Probe) -> Probe:
         """Without the changes that would make no difference to its cell."""
         return self.probe_in(self.settings_for(probe))
-
-    def config_for(self, way: Way) -> CellConfig:
-        return read(CellConfig, self.settings_for(Probe(way)))
 
     def is_in_place(self, way: Way) -> bool:
         config = self.config_for(way)
@@ -73,13 +85,13 @@ class Work:
         return has_memory and promised(config) == promised(self.config)
 
     def has_use_for(self, change: Change) -> bool:
-        if change == FEWER_WAITS:
-            return self._may_wait_in_vain
+        if change == ways.FEWER_WAITS:
+            return self._waits_in_vain
         if change.aspect == Aspect.LOOKS:
-            return self.has_until
-        steers, allocates = self.may_be_steered, self.has_step("alloc")
-        uses = {CONTROL: steers, POOL: allocates} | dict.fromkeys(UPDATES, steers or allocates)
-        return uses.get(change, True)
+            return self._loop.has_jumps
+        steers, allocates = self.is_steered, self._loop.allocates
+        uses = {ways.CONTROL: steers, ways.POOL: allocates}
+        return (uses | dict.fromkeys(ways.UPDATES, steers or allocates)).get(change, True)
 
     @property
     def other_apis(self) -> list[Change]:
@@ -87,46 +99,47 @@ class Work:
         sources = [kernel.source for kernel in (self.config.kernel, *self.config.kernels)]
         return [
             change
-            for name, change in APIS.items()
+            for name, change in ways.APIS.items()
             if name != self.config.backend
             and all(source.endswith(backends.SPECS[name].languages) for source in sources)
         ]
 
-    def has_step(self, verb: str) -> bool:
-        return any(step["do"] == verb for step in self._steps.values())
+    @functools.cached_property
+    def is_steered(self) -> bool:
+        return is_steered(self._loop)
 
     @property
-    def has_until(self) -> bool:
-        return any("until" in step for step in self._steps.values())
+    def hosts_own_steps(self) -> list[str]:
+        """The verbs of those that take the host's time, whatever the device does."""
+        steps, kinds = self._steps, HOSTS_OWN_STEPS.items()
+        return [verb for verb, kind in kinds if any(isinstance(step, kind) for step in steps)]
 
-    @property
-    def may_be_steered(self) -> bool:
-        """Whether what the host reads may decide what comes next."""
-        has_arguments = any("args" in step for step in self._steps.values())
-        reads = any(self._steps[place]["do"] == "read" for place in self._before_the_end)
-        return self.has_until or self.has_step("compute") or (has_arguments and reads)
-
-    @property
+    @functools.cached_property
     def has_hosts_part(self) -> bool:
-        """Whether the host may wait or work anywhere but at the end."""
-        steps = (self._steps[place] for place in self._before_the_end)
-        waits = any(step["do"] in HOSTS_VERBS or step.get("blocking") for step in steps)
-        return waits or self.may_be_steered or self.has_step("idle")
+        """Whether the host works, or waits anywhere but at the end."""
+        backwards = reversed(list(self._loop.work_in_lanes()))
+        waits = any(map(_waits, itertools.dropwhile(_waits, backwards)))
+        computes = any(isinstance(step, Compute) for step in self._steps)
+        return waits or computes or self.is_steered or bool(self.hosts_own_steps)
 
-    @property
-    def _may_wait_in_vain(self) -> bool:
-        steps = [self._steps[place] for place in self._before_the_end]
-        verbs = [step["do"] for step in self._steps.values()]
-        waits = any(step["do"] == "finish" or step.get("blocking") for step in steps)
-        return waits or ("read", "read") in itertools.pairwise(verbs)
-
-    @property
-    def _before_the_end(self) -> list[str]:
-        """The positions of all steps but the last, unless that is in a loop."""
-        places = list(self._steps)
-        return places if places and "." in places[-1] else places[:-1]
+    @functools.cached_property
+    def _waits_in_vain(self) -> bool:
+        try:
+            return bool(
+                self._steps and needed_waits.rewrite(self._loop, self.config, needed_waits.SETTING)
+            )
+        except Unsupported:
+            return False
 
     @property
     def may_overlap(self) -> bool:
-        queues = {step.get("queue", "main") for step in self._steps.values()}
-        return self.config.may_overlap or len(queues) > 1
+        return self.config.may_overlap or self._loop.queues > 1
+
+
+def work_with(settings: Tree) -> Work:
+    return _work(canonical(settings))
+
+
+@functools.lru_cache(maxsize=1)  # each look at a run asks, and a long loop takes time to translate
+def _work(text: str) -> Work:
+    return Work(json.loads(text))

@@ -93,7 +93,6 @@ class Advising:
     max_time_s: float
     rounds: int  # for the finalists
     most_rounds: int  # for those whose gain is still in doubt
-    limits: dict[str, float] = field(default_factory=dict)  # for the last figure as written
 
 
 @dataclass(frozen=True)

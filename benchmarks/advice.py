@@ -1,0 +1,88 @@
+"""`advise` against a full grid: its time, how near its way is to the best, and its floor.
+
+BENCH_LOOPS has other cells than the examples: the words of each, with semicolons between them.
+"""
+
+import contextlib
+import io
+import os
+import shlex
+import sys
+import time
+from pathlib import Path
+
+import runner
+from benchmarks import common
+from runner.analysis.advice import overrides_of
+from runner.analysis.advising.advice import advice_in
+from runner.analysis.finding import Tag
+from runner.analysis.results import Results
+
+EXAMPLES = f"--config-dir {shlex.quote(str(common.HERE.parent / 'examples'))}"
+EXPERIMENTS = (
+    *("poisson", "cooling", "previews", "products", "stencil", "layers", "search"),
+    *("elimination", "blur", "particles"),
+)
+CELLS = [f"{EXAMPLES} experiment={name}" for name in EXPERIMENTS]
+CELLS.append(f"{EXAMPLES} protocol=sequence sequence=ten_stages kernel=stage")
+MOST_SECONDS, MOST_LINES, WITHIN, LEADERS = 60, 40, 1.05, 3
+HOSTS = "control:host", "waits:needed", "control:device"
+ACCESSES = "host_memory:'pageable,pinned',sync:'finish,poll'", "access:direct,sync:'finish,spin'"
+
+
+def grid(backends, moves_data):
+    """Work that has no request has nothing to wait for behind a gate."""
+    dispatches = "enqueue,recorded,fused" + (",gated,resident" if moves_data else "")
+    accesses = ACCESSES if moves_data else ["sync:'finish,poll,spin'"]
+    cases = ",".join(f"{{{host},{access}}}" for host in HOSTS for access in accesses)
+    axes = f"backend={','.join(backends)}", f"dispatch={dispatches}", "early_launch=false,true"
+    return *axes, f"sweep.cases=[{cases}]"
+
+
+def results_of(*words):
+    with contextlib.redirect_stderr(io.StringIO()):
+        summary = runner.run([*words, f"output={common.new_folder()}"])
+    return Results([Path(summary.attrs["folder"])])
+
+
+def advised(words):
+    folder, began = common.new_folder(), time.perf_counter()
+    printed = common.output_of(sys.executable, "-m", "runner", "advise", *words, f"output={folder}")
+    seconds, lines = time.perf_counter() - began, len(printed.splitlines())
+    met = common.verdict(seconds <= MOST_SECONDS and lines <= MOST_LINES, "60 s and 40 lines")
+    print(f"{printed.rpartition('Results:')[0]}{seconds:.0f} s, {lines} lines {met}")
+    return Results([folder])
+
+
+def against_a_grid(words):
+    results = advised(words)
+    advice = advice_in(results)
+    way = advice.advised[0]
+    backends = sorted({row.backend for row in results.ok if row.device_id == way.device_id})
+    moves_data = any(row.part == "transfers" for row in results.ok)
+    everything = results_of(*words, *grid(backends, moves_data), "rounds=1").ok
+    leaders = sorted(everything, key=lambda row: row.median_us)[:LEADERS]
+    # The grid's leaders are measured afresh too, or luck would be on their side.
+    ways = dict.fromkeys(",".join(overrides_of(row)) for row in (way, *leaders))
+    cases = ",".join(f"{{{keys.replace('=', ':')}}}" for keys in ways)
+    afresh = results_of(*words, f"sweep.cases=[{cases}]", "rounds=6")
+    again = next(row for row in afresh.ok if overrides_of(row) == overrides_of(way))
+    best = min(afresh.ok, key=lambda row: row.median_us)
+    over = "1" if best is again else afresh.ratio(again, best)
+    met = common.verdict(best is again or over.value <= WITHIN, WITHIN)
+    print(
+        f"its way over the best of {len(everything)} ({' '.join(overrides_of(best))}): {over} {met}"
+    )
+    # On the scale of the advice's own run, which the host's drift since then does not reach.
+    best_us = way.sample_median_us / (1 if best is again else over.value)
+    (floor_us,) = (said.figures["us"] for said in advice.answer if said.tag is Tag.FLOOR)
+    met = common.verdict(floor_us <= WITHIN * best_us, f"at most {WITHIN}")
+    print(f"the floor over that best: {floor_us / best_us:.3f} {met}", flush=True)
+
+
+def main():
+    cells = os.environ["BENCH_LOOPS"].split(";") if "BENCH_LOOPS" in os.environ else CELLS
+    for device in common.devices()[:1]:
+        for cell in cells:
+            common.title(cell.removeprefix(EXAMPLES).strip(), device)
+            against_a_grid([*shlex.split(cell), common.on(device)])
