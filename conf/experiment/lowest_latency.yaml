@@ -50,6 +50,23 @@ sweep:
       sync: callback
     - access: copy
       host_memory: pinned
+      dispatch: enqueue,recorded
+    # For a loop in which the host waits or decides.
+    - when: {protocol: sequence}
+      access: copy
+      waits: needed
+      host_memory: pageable,pinned
+    - when: {protocol: sequence}
+      access: copy
+      control: device
+      host_memory: pinned
+      dispatch: enqueue,recorded
+    - when: {protocol: sequence, backend: cuda}
+      access: copy
+      control: host,device
+      host_memory: pinned
+      dispatch: recorded
+      early_launch: true
     - when: {backend: cuda}
       access: copy,direct
       dispatch: enqueue,recorded,fused

@@ -10,19 +10,20 @@ from runner.script.script import Lane, Script
 from runner.script.steps import Finish, HostCopy, Map, Read, Step, Transfer
 
 
-def only_transfers(script: Script) -> Script:
+def only_transfers(script: Script, is_one_in_order: bool) -> Script:
     """What goes to the host and comes from it, with no kernel between."""
     steps: list[Step] = []
     for step in (step for lane in script.lanes for step in lane.flat.timed):
         if isinstance(step, Transfer):
-            blocks = step.blocking or isinstance(step, Map)
-            steps.append(replace(step, event=None, after=(), blocking=blocks))
+            steps.append(replace(step, event=None, after=(), blocking=isinstance(step, Map)))
         elif isinstance(step, HostCopy):
             steps.append(step)
     if not steps:
         raise Unsupported("part=transfers is for work that moves data, and this moves none")
-    has_ended = script.queues == 1 and isinstance(steps[-1], Read) and steps[-1].blocking
-    lane = Lane(steps if has_ended else [*steps, *each_queue(Finish, script.queues)])
+    if is_one_in_order and isinstance(last := steps[-1], Read):
+        lane = Lane([*steps[:-1], replace(last, blocking=True)])
+    else:
+        lane = Lane([*steps, *each_queue(Finish, script.queues)])
     return Script(
         script.buffers, [lane], script.queues, prologue=script.prologue, epilogue=script.epilogue
     )

@@ -55,6 +55,8 @@ def rewrite(loop: Script, config: Config, target: Target) -> Script:
     if is_steered(loop):
         steering, course = _steering_reads(loop), _course(loop, config, target)
         steps = [_as_a_barrier(s) if s.position in steering else s for s in course]
+    if config.part == "transfers":  # `access` may need the waits, and they go with the kernels
+        return with_steps(loop, loops.each_replaced(steps, _unless_the_hosts))
     if loop.queues > 1 or config.queue.name != "in_order":
         steps = loops.each_replaced(steps, functools.partial(_waiting_on_the_device, loop.queues))
         steps = with_only_awaited_events(steps)
@@ -145,4 +147,8 @@ def _waiting_on_the_device(queues: int, step: Step) -> list[Step]:
             return [replace(step, blocking=False, event=event), *all_wait_for(event)]
         case HostTask():
             return [Barrier(queue=step.queue, event=step.event, after=step.after)]
+    return _unless_the_hosts(step)
+
+
+def _unless_the_hosts(step: Step) -> list[Step]:
     return [step] if isinstance(step, DriverStep) else []

@@ -15,7 +15,7 @@ from runner.measuring.engines import engine_for
 from runner.measuring.host.devices import choose
 from runner.measuring.host.process import worker_variables
 from runner.measuring.worker.measure import prepare_script, target_of
-from runner.script.steps import Barrier, Finish, Launch, Read, Wait, Write
+from runner.script.steps import Barrier, CopyFromView, CopyToView, Finish, Launch, Read, Wait, Write
 from tests.sequences import hosts_steps
 from tests.strategies import controlled_loops
 from tests.support import ROOT, measure, plan, script
@@ -50,6 +50,12 @@ def test_the_transfers_are_alone(tmp_path):
     assert [(type(step), step.buffer) for step in steps] == [(Write, "x"), (Read, "y")]
     with pytest.raises(Unsupported, match="moves none"):
         steps_of(tmp_path, "steps: [launch, finish]", "part=transfers")
+
+
+def test_transfers_in_place_need_no_wait_although_their_loop_does(tmp_path):
+    text = "steps: [{repeat: 2, steps: [write: x, launch, read: y]}]"
+    steps = steps_of(tmp_path, text, "part=transfers", "access=direct")
+    assert list(map(type, steps)) == [CopyToView, CopyFromView] * 2 + [Finish]
 
 
 def test_a_variable_of_that_name_stays_the_users():

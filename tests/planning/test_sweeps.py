@@ -264,7 +264,7 @@ def test_data_files_are_found_beside_the_file_that_names_them(tmp_path):
         ("pingpong", 6, 8),
         ("queue_order", 3, 6),
         ("cross_device", 24, 18),
-        ("lowest_latency", 68, 68),
+        ("lowest_latency", 70, 70),
     ],
 )
 def test_the_studies_have_all_their_cells(name, opencl, sycl):

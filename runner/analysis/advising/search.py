@@ -188,6 +188,8 @@ class Search:
         for probe in self.evidence.tried:
             if probe != Probe(probe.way, part) or change not in probe.way.changes:
                 continue
+            if change.aspect == Aspect.ACCESS and not (probe.is_whole or probe in self.figures):
+                continue  # it may need the very waits that a replay lacks
             rest = probe.way.without(change.aspect)
             if rival := next((p for p in others if p.way.without(change.aspect) == rest), None):
                 us = self.figures[probe].us if probe in self.figures else math.inf
