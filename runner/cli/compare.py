@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from runner.analysis import verdicts
+from runner.analysis.advising.advice import advice_in
 from runner.analysis.changes import what_changed
 from runner.analysis.compare import Sides, compare, counterparts, has_failed
 from runner.analysis.finding import Finding, Tag
@@ -31,6 +32,8 @@ RERUN_S = 50
 
 def _read(folder: Path, host: str | None) -> Results:
     results = Results([folder])
+    if advice := advice_in(results):  # no two searches take the same course
+        results = advice.finalists
     hosts = {row.host for row in results.rows}
     if host and host not in hosts:
         raise UsageError(f"{folder} has no host {host}. {suggest(host, hosts)}")

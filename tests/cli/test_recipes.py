@@ -94,7 +94,7 @@ def test_the_tutorial(tmp_path, monkeypatch, capsys, intel):
     write(tmp_path, {new[-1]: files[new[-1]]})
     assert main(new) == 0
     write(tmp_path, files)
-    assert [main([*words, *QUICK, *intel]) for words in runs] == [0, 0]
+    assert [main([*words, *QUICK, *intel, "max_time_s=0"]) for words in runs] == [0, 0, 0]
     assert main(export) == 0
     assert (tmp_path / "program" / "main.c").exists()
     write(tmp_path, {new[-1]: files[new[-1]].replace("0.25f", "0.3f")})

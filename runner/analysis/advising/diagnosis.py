@@ -24,6 +24,7 @@ from runner.analysis.commands import command_costs
 from runner.analysis.rows import grouped
 
 ROUGH_SPAN = 0.1
+TRIPS_FOR_A_COMMAND = 2  # the most that it can cost to launch one, in bare round trips
 KERNEL_KINDS = ("launch", "replay", "fill", "copy", "signal")
 TRANSFER_KINDS = ("write", "read", "map", "unmap", "prefetch")
 
@@ -175,10 +176,14 @@ class Diagnosis:
             return self.written_us
         # Until a tighter replay shows otherwise, a short kernel's stamps may all be launching.
         doubtful_us = max(parts.kernels_us - self._net_kernels_us, 0)
+        launching_us = parts.launching_us + doubtful_us
+        if (commands := sum(e.count for e in self._expenses(STAMPED))) and self.round_trip_us():
+            # Where kernels are long, the rest of that is their noise.
+            launching_us = min(launching_us, TRIPS_FOR_A_COMMAND * commands * self.round_trip_us())
         return {
             Overhead.KERNELS: parts.kernels_us,
             Overhead.TRANSFERS: self._transfers_alone_us,
-            Overhead.LAUNCHING: parts.launching_us + doubtful_us,
+            Overhead.LAUNCHING: launching_us,
             Overhead.WAITING: parts.waiting_us,
             Overhead.LAST_WAIT: self.round_trip_us(),
         }[overhead]

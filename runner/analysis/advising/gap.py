@@ -49,8 +49,10 @@ def _waiting(work: Work, way: Way, us: float) -> Cause:
 
 def _launching(diagnosis: Diagnosis, way: Way, us: float) -> Cause:
     assert diagnosis.floor
-    lacking = Way(tuple(c for c in diagnosis.floor.commands.way.changes if c not in way.changes))
-    text = f"commands that are slower without {lacking.words}" if lacking.changes else "launching"
+    manner = diagnosis.floor.commands.way
+    lacking = manner.without(*(change.aspect for change in way.changes))
+    text = "slower launches or transfers than the floor's"
+    text += f", for lack of {lacking.words}" if lacking.changes else ""
     return Cause(text, us, lacking.changes)
 
 

@@ -126,7 +126,8 @@ class Search:
             elif replay_us := self._least_replay_us(api):
                 trips_us = [self.diagnosis.round_trip_us(each) for each in (api, None)]
                 waits_less = self.work.has_hosts_part and CONTENDING * trips_us[0] < trips_us[1]
-                is_promising = waits_less or replay_us < (self._least_replay_us(None) or own_us)
+                limit_us = (1 - WORTH_TRYING) * (self._least_replay_us(None) or own_us)
+                is_promising = waits_less or replay_us < limit_us
             else:
                 is_promising = False
             if is_promising:

@@ -81,10 +81,10 @@ class Teller:
         return Finding(Tag.TIME_TAKEN, f"{text}.", [row], median_us=self.written.us)
 
     def _floor(self, floor: Floor) -> Finding:
-        lowest = min((f for p, f in self.outcome.leading.items() if p.is_whole), key=lambda f: f.us)
+        lowest = self.outcome.leading[self.outcome.best]
         if NEAR_THE_FLOOR * lowest.us < floor.us:
-            text = f"The floor is at most {self._us(lowest.us)}, which the fastest way took. "
-            text += f"It beat the {self._us(floor.us)} of {self._method(floor)}."
+            text = f"The floor is at most {self._us(lowest.us)}, since the whole work ran in that. "
+            text += f"That beats the {self._us(floor.us)} of {self._method(floor)}."
             return Finding(Tag.FLOOR, text, [lowest.row], us=lowest.us)
         is_visible = floor.us > SMALLEST_FLOOR * lowest.us
         size = self._us(floor.us) if is_visible else "next to nothing"

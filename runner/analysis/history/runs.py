@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from runner.analysis.results import Results
+from runner.analysis.results import ADVISED, Results
 from runner.analysis.rows import Row, grouped, row_of
 from runner.errors import UsageError
 from runner.planning.cells.identity import ADDED
@@ -110,6 +110,8 @@ def _read(folder: Path, name: str, wanted: set[str]) -> _Reading:
     facts = facts_of_the_run(provenance)
     if "effort.threshold" in facts:
         raise UsageError("it is a comparison, which has two versions of each cell.")
+    if ADVISED in facts:
+        raise UsageError("`advise` made it, whose cells differ from one search to the next.")
     rows = _rows(table, wanted, facts.get("secret_keys", "").split())
     finished = {row.host for row in rows} - {row.host for row in rows if row.rounds_missing}
     if not finished or stored.is_ahead or _lacks_cells(folder, rows):
