@@ -79,6 +79,9 @@ def test_it_survives_a_stop_and_leaves_an_ordinary_run(tmp_path, device, capsys,
     assert re.search(r"The floor is .*", printed)[0].replace("_", "") in re.sub(r"\\?_", "", report)
     assert "launchlab advise --config-dir examples" in report
 
+    assert "search" not in run(capsys, "compare", folder, folder)[1]
+    assert "`advise` made it" in run(capsys, "history", tmp_path)[1]
+
     assert run(capsys, "export", folder, "-o", tmp_path / "plain")[0] == 0
     # On a busy host no way may be clearly faster, and then the answer has no command.
     for command in re.findall(r"Its code: launchlab (.*) -o program", printed)[-1:]:
@@ -89,6 +92,16 @@ def test_it_survives_a_stop_and_leaves_an_ordinary_run(tmp_path, device, capsys,
     )
     assert status == 2
     assert "has no program" in printed
+
+
+@pytest.mark.slow
+def test_on_a_lab_host(tmp_path, intel, ssh, capsys):
+    host = [word for word in ssh.overrides() if not word.startswith("launcher.hosts=")]
+    words = *EXAMPLES, "experiment=blur", *intel, *host, "launcher.hosts=[alpha]"
+    status, printed = run(capsys, "advise", *words, "rounds=1", f"output={tmp_path / 'run'}")
+    assert status == 0
+    assert "is bound by its kernels" in printed
+    assert set(runner.load(tmp_path / "run").host) == {"alpha"}
 
 
 def test_wrong_work_gets_no_advice(tmp_path, intel, capsys):
