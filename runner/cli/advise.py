@@ -90,7 +90,7 @@ def _run(plan: Plan, advising: Advising, began: float) -> int:
         for note in (*plan.notes, *of_limits):
             progress.say(f"note: {note}")
         if plan.dry_run:
-            output.show_plan(plan)
+            print(f"The cell is valid. Advice takes up to {advising.max_time_s:g} s.")
             return 0
         steering = TowardsAdvice(advising, began, progress.show_phase)
         ending = sweep.start(advising_plan(plan, advising), progress, steering)

@@ -15,10 +15,11 @@ from runner.analysis.contrasts import cost, shown, verification
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.results import ADVISED
 from runner.analysis.rows import MeasuredRow
-from runner.analysis.wording import api_of, listed
+from runner.analysis.wording import api_of, departure, listed
 
 LITTLE_TO_GAIN, NEAR_ENOUGH = 1.1, 1.25  # times the floor
 SMALLEST_FLOOR, WORTH_A_RATIO = 0.02, 0.1  # as shares of the fastest sample
+APART_FROM_THE_MEDIANS = 0.05  # for a gain, which then needs a word
 MOST_UNTRIED = 3
 BOUNDS = {"kernels": "its kernels", "transfers": "its transfers"}
 CHECKED = {
@@ -114,6 +115,8 @@ class Teller:
         elif has_tried:
             text = f"Through {api_of(self.written.row)}, no other way is clearly faster."
             yield Finding(Tag.KEEP_WAY, text, [self.written.row])
+        elif self.floor and not Search(self.evidence).wanted():
+            yield Finding(Tag.KEEP_WAY, "The search found no change that was worth trying.")
         if other:
             yield from self._advice(other) if other.is_clear else [self._doubt(other)]
 
@@ -121,9 +124,11 @@ class Teller:
         row, written = pick.figure.row, self.written.row
         in_order = [change.word for change in pick.probe.way.changes]
         implied = [word for word in overrides_of(row, written) if word not in in_order]
+        is_apart = departure(pick.gain, written, row) > APART_FROM_THE_MEDIANS
+        gain = f"{pick.gain} in the mean over rounds" if is_apart else pick.gain
         text = (
             f"Through {api_of(row)}, use {' '.join([*in_order, *implied])}. That takes "
-            f"{_sample(row)}, a gain of {pick.gain}. {CHECKED[verification(row)]}"
+            f"{_sample(row)}, a gain of {gain}. {CHECKED[verification(row)]}"
         )
         yield Finding(Tag.CHANGE_WAY, text, [written, row], ratio=pick.gain)
         for stride in pick.strides:
@@ -157,7 +162,8 @@ class Teller:
         taken = self.outcome.figures[best]
         if not self.floor or self._has_little_to_gain:
             return
-        subject, gap_us = "It" if best == WRITTEN else "The best way", taken.us - self.floor.us
+        subject = "As written, it" if best == WRITTEN else "The best way"
+        gap_us = taken.us - self.floor.us
         if gap_us <= 0:
             yield Finding(Tag.GAP_TO_FLOOR, f"{subject} is at the floor.", [taken.row], us=0)
             return
