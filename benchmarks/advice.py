@@ -3,19 +3,17 @@
 BENCH_LOOPS has other cells than the examples: the words of each, with semicolons between them.
 """
 
-import contextlib
-import io
 import os
 import shlex
 import sys
 import time
 from pathlib import Path
 
-import runner
 from benchmarks import common
 from runner.analysis.advice import overrides_of
 from runner.analysis.advising.advice import advice_in
-from runner.analysis.finding import Tag
+from runner.analysis.advising.evidence import Evidence
+from runner.analysis.advising.outcome import Outcome
 from runner.analysis.results import Results
 
 EXAMPLES = f"--config-dir {shlex.quote(str(common.HERE.parent / 'examples'))}"
@@ -40,9 +38,7 @@ def grid(backends, moves_data):
 
 
 def results_of(*words):
-    with contextlib.redirect_stderr(io.StringIO()):
-        summary = runner.run([*words, f"output={common.new_folder()}"])
-    return Results([Path(summary.attrs["folder"])])
+    return Results([Path(common.sweep(*words).attrs["folder"])])
 
 
 def advised(words):
@@ -75,7 +71,8 @@ def against_a_grid(words):
     )
     # On the scale of the advice's own run, which the host's drift since then does not reach.
     best_us = way.sample_median_us / (1 if best is again else over.value)
-    (floor_us,) = (said.figures["us"] for said in advice.answer if said.tag is Tag.FLOOR)
+    # The estimate itself, since the answer lowers one that its own way has beaten.
+    floor_us = Outcome(Evidence(results)).diagnosis.floor.us
     met = common.verdict(floor_us <= WITHIN * best_us, f"at most {WITHIN}")
     print(f"the floor over that best: {floor_us / best_us:.3f} {met}", flush=True)
 

@@ -45,9 +45,14 @@ def title(text, device=None):
     print(f"\n== {text}{where}", flush=True)
 
 
-def measure(*overrides):
+def sweep(*overrides):
+    """Its cells may be refused."""
     with contextlib.redirect_stderr(io.StringIO()):
-        summary = runner.run([*overrides, f"output={new_folder()}"])
+        return runner.run([*overrides, f"output={new_folder()}"])
+
+
+def measure(*overrides):
+    summary = sweep(*overrides)
     assert (summary.status == "ok").all(), summary.reason.dropna().tolist()
     return summary
 
