@@ -87,11 +87,20 @@ def _foreknown(narrator: Narrator) -> Iterator[Finding]:
         yield Finding(Tag.FOREKNOWLEDGE, text, alike)
 
 
-def _is_starved(row: MeasuredRow) -> bool:
+def _beats_a_launch(results: Results, row: MeasuredRow) -> bool:
+    """Then a resident kernel's time is that of its work."""
+    alike = (
+        other for other in results.ok if (other.work, other.device_id) == (row.work, row.device_id)
+    )
+    launched = [other.median_us for other in alike if not other.strategy.stays]
+    return row.median_us < min(launched, default=0)
+
+
+def _is_starved(results: Results, row: MeasuredRow) -> bool:
     """Whether a side that spins for the other had to share its core."""
     waited_us = row.sample_median_us - (row.sync_sleep_us or 0)
     if row.strategy.stays:  # it answers in microseconds whenever both sides run
-        return waited_us > RESIDENT_AT_WORST_US
+        return waited_us > RESIDENT_AT_WORST_US and not _beats_a_launch(results, row)
     sleeps = row.sync_sleep_us or row.idle_mode == "sleep"
     if row.sync not in ("spin", "poll") or sleeps or waited_us < TIME_SLICE_US:
         return False
@@ -100,15 +109,8 @@ def _is_starved(row: MeasuredRow) -> bool:
 
 
 def _busy_cores(narrator: Narrator) -> Iterator[Finding]:
-    def beats_a_launch(row: MeasuredRow) -> bool:
-        """Then a resident kernel's time is that of its work."""
-        alike = (
-            o for o in narrator.results.ok if (o.work, o.device_id) == (row.work, row.device_id)
-        )
-        launched = [other.median_us for other in alike if not other.strategy.stays]
-        return row.strategy.stays and row.median_us < min(launched, default=0)
-
-    if rows := [row for row in narrator.results.ok if _is_starved(row) and not beats_a_launch(row)]:
+    results = narrator.results
+    if rows := [row for row in results.ok if _is_starved(results, row)]:
         sample_us = rows[0].sample_median_us
         rival = "the device's threads or " if rows[0].device_type == "cpu" else ""
         text = (

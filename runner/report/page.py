@@ -57,9 +57,9 @@ class Contents:
 
 
 def gather(results: Results) -> Contents:
-    runs = runs_of(results)
     advice = advice_in(results)
     compared = advice.finalists if advice else results
+    runs = runs_of(compared)
     if advice:
         said = advice.answer
         tables = [*filter(None, [advice.parts]), *result_tables(compared)]
@@ -79,7 +79,7 @@ def gather(results: Results) -> Contents:
         tables=tables,
         problems=[] if advice else unmeasured(results),
         sources=list(subject.source_listings(runs, results.mask)),
-        configs=subject.config_listings(compared, runs_of(compared)),
+        configs=subject.config_listings(compared, runs),
         swept=subject.swept_table(compared),
         recipes={shown(run.name): recipe_of(run, results.mask) for run in runs},
         provenance=_provenance(results),

@@ -1,5 +1,6 @@
 """Scripts that do only a part of a sample's work, to show what that part costs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from runner.errors import Unsupported
@@ -8,9 +9,17 @@ from runner.script.helpers import Role, helper_kernel, words
 from runner.script.parts import each_queue, launch_once
 from runner.script.script import Lane, Script
 from runner.script.steps import Finish, HostCopy, Map, Read, Step, Transfer
+from runner.settings.schema import Queue
 
 
-def only_transfers(script: Script, is_one_in_order: bool) -> Script:
+def with_a_last_wait(steps: Sequence[Step], script: Script, queue: Queue) -> list[Step]:
+    """For steps of that script in which the host waits for nothing."""
+    if steps and isinstance(last := steps[-1], Read) and not script.may_overlap(queue):
+        return [*steps[:-1], replace(last, blocking=True)]
+    return [*steps, *each_queue(Finish, script.queues)]
+
+
+def only_transfers(script: Script, queue: Queue) -> Script:
     """What goes to the host and comes from it, with no kernel between."""
     steps: list[Step] = []
     for step in (step for lane in script.lanes for step in lane.flat.timed):
@@ -20,10 +29,7 @@ def only_transfers(script: Script, is_one_in_order: bool) -> Script:
             steps.append(step)
     if not steps:
         raise Unsupported("part=transfers is for work that moves data, and this moves none")
-    if is_one_in_order and isinstance(last := steps[-1], Read):
-        lane = Lane([*steps[:-1], replace(last, blocking=True)])
-    else:
-        lane = Lane([*steps, *each_queue(Finish, script.queues)])
+    lane = Lane(with_a_last_wait(steps, script, queue))
     return Script(
         script.buffers, [lane], script.queues, prologue=script.prologue, epilogue=script.epilogue
     )

@@ -116,6 +116,15 @@ class Script:
         priorities = (self.priorities.get(number, shared.priority) for number in range(self.queues))
         return tuple(replace(shared, priority=priority) for priority in priorities)
 
+    def may_overlap(self, shared: Queue) -> bool:
+        """Whether two of its commands can be under way at once."""
+        return self.queues > 1 or shared.name != "in_order"
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether the host works out an argument, or a loop's end."""
+        return self.has_jumps or any(call.computed for call in self.calls())
+
     @property
     def has_jumps(self) -> bool:
         return any(isinstance(step, JumpIfWithin) for step in self.work())

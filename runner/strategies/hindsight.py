@@ -14,6 +14,7 @@ from runner.errors import Unsupported
 from runner.script import loops
 from runner.script.arithmetic import Scalar
 from runner.script.buffers import Call
+from runner.script.partial import with_a_last_wait
 from runner.script.parts import each_queue
 from runner.script.paths import follow
 from runner.script.rewriting import with_only_awaited_events
@@ -44,27 +45,20 @@ from runner.strategies.shapes import place_of, require_one_queue, steps_of, with
 Ordering = Finish | Wait | Poll | Barrier
 
 
-def is_steered(loop: Script) -> bool:
-    """Whether the host works out an argument, or a loop's end."""
-    return loop.has_jumps or any(call.computed for call in loop.calls())
-
-
 def rewrite(loop: Script, config: Config, target: Target) -> Script:
     loop = with_lasting_buffers(loop)
     steps = steps_of(loop)
-    if is_steered(loop):
+    if loop.is_steered:
         steering, course = _steering_reads(loop), _course(loop, config, target)
         steps = [_as_a_barrier(s) if s.position in steering else s for s in course]
     if config.part == "transfers":  # `access` may need the waits, and they go with the kernels
         return with_steps(loop, loops.each_replaced(steps, _unless_the_hosts))
-    if loop.queues > 1 or config.queue.name != "in_order":
+    if loop.may_overlap(config.queue):
         steps = loops.each_replaced(steps, functools.partial(_waiting_on_the_device, loop.queues))
         steps = with_only_awaited_events(steps)
-        return with_steps(loop, [*steps, *each_queue(Finish, loop.queues)])
-    steps = loops.each_replaced(steps, _without_waiting)
-    if steps and isinstance(last := steps[-1], Read):
-        return with_steps(loop, [*steps[:-1], replace(last, blocking=True)])
-    return with_steps(loop, [*steps, Finish()])
+    else:
+        steps = loops.each_replaced(steps, _without_waiting)
+    return with_steps(loop, with_a_last_wait(steps, loop, config.queue))
 
 
 def _steering_reads(loop: Script) -> frozenset[str | None]:

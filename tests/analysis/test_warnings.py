@@ -65,6 +65,12 @@ def test_a_resident_kernel_that_waits_for_a_core():
     assert tags(["sync=poll"], lambda _: 4000, thread_cpu_percent=lambda _: 99) == []
 
 
+@pytest.mark.parametrize(("launched_us", "expected"), [(9000, []), (7000, [Tag.BUSY_CORES])])
+def test_a_slow_resident_kernel_that_beats_a_launch_has_long_work(launched_us, expected):
+    words = ["protocol=pingpong", "dispatch=enqueue,resident"]
+    assert tags(words, lambda c: 8000 if c.dispatch == "resident" else launched_us) == expected
+
+
 @pytest.mark.parametrize(("rounds", "expected"), [(1, []), (8, [Tag.USED_UP])])
 def test_one_odd_round_is_no_sign_of_used_up_data(rounds, expected):
     fresh, used = (dict.fromkeys(range(rounds), us) for us in (90, 10))

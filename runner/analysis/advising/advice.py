@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 
-from runner.analysis.advising.evidence import Evidence, is_advised
+from runner.analysis.advising.evidence import Evidence, evidence_in
 from runner.analysis.advising.outcome import Outcome
 from runner.analysis.advising.parts_table import parts_table
 from runner.analysis.advising.telling import Teller
-from runner.analysis.advising.ways import WRITTEN
 from runner.analysis.contrasts import figure
 from runner.analysis.finding import Finding, Tag
 from runner.analysis.problems import as_lines
@@ -45,10 +44,7 @@ def search_table(results: Results) -> Table:
 
 def advice_in(results: Results) -> Advice | None:
     """None for any other run, and if the work as it is written has failed."""
-    if not is_advised(results):
-        return None
-    evidence = Evidence(results)
-    if any(row.status != "ok" for row in evidence.rows_of(WRITTEN)):
+    if not (evidence := evidence_in(results)):
         return None
     outcome = Outcome(evidence)
     advised = [pick.figure.row for pick in reversed(outcome.picks) if pick.is_clear]

@@ -20,7 +20,6 @@ from runner.analysis.advising.ways import (
     Probe,
     round_trip,
 )
-from runner.analysis.commands import command_costs
 from runner.analysis.rows import grouped
 
 ROUGH_SPAN = 0.1
@@ -75,7 +74,7 @@ class Diagnosis:
         if not (figure := self.figures.get(stamped)):
             return []
         scale = figure.us / figure.row.sample_median_us
-        costs = command_costs(self.evidence.results, figure.row)
+        costs = self.evidence.command_costs(figure.row)
         return [
             Expense(*named, sum(c.count for c in alike), scale * sum(c.device_us for c in alike))
             for named, alike in grouped(costs, lambda c: (c.command.kind, c.command.name)).items()

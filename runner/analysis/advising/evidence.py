@@ -14,6 +14,7 @@ import numpy as np
 
 from runner.analysis.advising.ways import WRITTEN, Probe
 from runner.analysis.advising.work import work_with
+from runner.analysis.commands import command_costs
 from runner.analysis.results import ADVISED, Results
 from runner.analysis.rows import MeasuredRow, Row
 from runner.planning.cells.identity import settings_with
@@ -31,6 +32,15 @@ def is_advised(results: Results) -> bool:
     """Whether they are those of one such run, whose first cell has a figure."""
     is_steered = len(results.runs) == 1 and any(f.key == ADVISED for f in results.provenance)
     return is_steered and any(_label(results, row).startswith("search 0") for row in results.ok)
+
+
+def evidence_in(results: Results) -> "Evidence | None":
+    """None for any other run, and if the work as it is written has failed in any round."""
+    if not is_advised(results):
+        return None
+    evidence = Evidence(results)
+    rows = (stage.get(WRITTEN) for stage in (*evidence.stages, evidence.finals))
+    return evidence if all(row.status == "ok" for row in rows if row) else None
 
 
 def _label(results: Results, row: Row) -> str:
@@ -63,13 +73,11 @@ class Evidence:
         named = STAGE.fullmatch(_label(results, self.first))
         assert named
         self.work = work_with(settings_with(results.settings_of(self.first), {"label": named[2]}))
+        self.command_costs = functools.cache(functools.partial(command_costs, results))
         self.stages: list[dict[Probe, Row]] = []
         self.finals: dict[Probe, Row] = {}
         for row in results.rows:
             self._rows_beside(row)[self.work.probe_in(results.settings_of(row))] = row
-
-    def rows_of(self, probe: Probe) -> list[Row]:
-        return [rows[probe] for rows in (*self.stages, self.finals) if probe in rows]
 
     def _rows_beside(self, row: Row) -> dict[Probe, Row]:
         named = STAGE.fullmatch(_label(self.results, row))
@@ -93,7 +101,7 @@ class Evidence:
             scale = statistics.geometric_mean(shared or [1])
             for probe, figure in raw.items():
                 figures.setdefault(probe, figure.scaled(scale))
-        return {p: f for p, f in figures.items() if self.tried[p].status == "ok" or p == WRITTEN}
+        return {p: f for p, f in figures.items() if self.tried[p].status == "ok"}
 
     @functools.cached_property
     def final(self) -> Figures:

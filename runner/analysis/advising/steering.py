@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from runner.analysis.advising.costs import Costs, elapsed_s
-from runner.analysis.advising.evidence import Evidence, in_stage, is_advised
+from runner.analysis.advising.evidence import Evidence, evidence_in, in_stage
 from runner.analysis.advising.finalists import contenders, finalists, winners
 from runner.analysis.advising.outcome import Outcome
 from runner.analysis.advising.search import FLOOR_STAGE, Search
@@ -45,10 +45,8 @@ class _Look:
 
     def task(self, probe: Probe, stage: int | None = None) -> Task:
         """With no stage, it is a finalist's."""
-        settings, device_type = (
-            self.evidence.work.settings_for(probe),
-            self.evidence.first.device_type,
-        )
+        device_type = self.evidence.first.device_type
+        settings = self.evidence.work.settings_for(probe)
         settings = settings if stage is None else in_stage(settings, stage)
         task = self._taking_turns(replace(self.first, cell_id=cell_id(settings), settings=settings))
         if probe.way.api and device_type in ("gpu", "cpu"):  # and no lesser device
@@ -78,10 +76,7 @@ class TowardsAdvice:
         return self.next_tasks(Results([folder.path]), folder.plan.tasks[0], allowance.left_s)
 
     def next_tasks(self, results: Results, first: Task, left_s: float) -> list[Task]:
-        if not is_advised(results):
-            return []
-        evidence = Evidence(results)
-        if any(row.status != "ok" for row in evidence.rows_of(WRITTEN)):
+        if not (evidence := evidence_in(results)):
             return []
         costs = Costs(evidence, self._learnt_worker_s(evidence, left_s))
         look = _Look(first, evidence, costs, left_s)

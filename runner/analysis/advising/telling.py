@@ -49,6 +49,8 @@ class Teller:
         self.written, self.floor = outcome.written, outcome.diagnosis.floor
         self._facts = {fact.key: fact.value for fact in self.evidence.results.provenance}
         self._rounds_wanted = int(self._facts["effort.rounds"])
+        self._search = Search(self.evidence)
+        self._wanted = self._search.wanted()  # by a stage for which there was no time
         self._explained: set[Change] = set()
 
     def answer(self) -> list[Finding]:
@@ -115,7 +117,7 @@ class Teller:
         elif has_tried:
             text = f"Through {api_of(self.written.row)}, no other way is clearly faster."
             yield Finding(Tag.KEEP_WAY, text, [self.written.row])
-        elif self.floor and not Search(self.evidence).wanted():
+        elif self.floor and not self._wanted:
             yield Finding(Tag.KEEP_WAY, "The search found no change that was worth trying.")
         if other:
             yield from self._advice(other) if other.is_clear else [self._doubt(other)]
@@ -189,10 +191,10 @@ class Teller:
             yield Finding(Tag.WAY_FAILED, text, [failed[probe] for probe in ways])
 
     def _untried(self) -> Iterator[Finding]:
-        search, lacks = Search(self.evidence), []
-        if search.stage == PARTS_STAGE:
+        lacks = []
+        if self._search.stage == PARTS_STAGE:
             lacks.append("take it apart or try another way")
-        elif not self._has_little_to_gain and (names := self._untried_changes(search)):
+        elif not self._has_little_to_gain and (names := self._untried_changes()):
             lacks.append(f"try {listed(names)}")
         if self.written.row.rounds < self._rounds_wanted and not self._has_little_to_gain:
             lacks.append(f"take {self._rounds_wanted} rounds")
@@ -200,9 +202,9 @@ class Teller:
             text = f"In {self._facts[ADVISED]} there was no time to {', or to '.join(lacks)}."
             yield Finding(Tag.UNTRIED, f"{text} Raise max_time_s for that.")
 
-    def _untried_changes(self, search: Search) -> list[str]:
+    def _untried_changes(self) -> list[str]:
         """What the next stage would have added to the best way so far."""
-        ways = [probe.way for probe in search.wanted()]
+        ways = [probe.way for probe in self._wanted]
         made = {change for p in self.evidence.tried if p.is_whole for change in p.way.changes}
         names = list(dict.fromkeys(c.word for way in ways for c in way.changes if c not in made))
         if len(names) > MOST_UNTRIED:

@@ -28,7 +28,6 @@ from runner.settings.keys import trees
 from runner.settings.keys.reading import read
 from runner.settings.keys.trees import Tree
 from runner.strategies import needed_waits, works_in_place
-from runner.strategies.hindsight import is_steered
 
 HOSTS_OWN_STEPS = {"idle": Pause | Sleep, "alloc": Allocation, "host_task": HostTask}
 
@@ -106,7 +105,7 @@ class Work:
 
     @functools.cached_property
     def is_steered(self) -> bool:
-        return is_steered(self._loop)
+        return self._loop.is_steered
 
     @property
     def hosts_own_steps(self) -> list[str]:

@@ -77,14 +77,15 @@ class Shelf:
     def simulated(self, script: Script, purpose: str, make: Callable[[], Simulated]) -> Simulated:
         if self.folder is None:
             return make()
-        place = Path(self.folder, _digest(script, purpose))
+        folder = Path(self.folder)
         with contextlib.suppress(OSError, BadKey):  # it is not there, or cannot be read back
-            return _load(place)
+            if any(folder.iterdir()):  # most sweeps keep none, and are spared the hash
+                return _load(folder / _digest(script, purpose))
         began, made = time.monotonic(), make()
         nbytes = sum(m.data.nbytes for m in (*made.models.values(), *made.fetched.values()))
         if time.monotonic() - began > LONG_S + nbytes / SAVED_BYTES_A_SECOND:
             with contextlib.suppress(OSError):  # on a full disk, the next one simulates again
-                _save(made, place)
+                _save(made, folder / _digest(script, purpose))
         return made
 
 

@@ -68,7 +68,7 @@ def script_of(config: Config, target: Target) -> Script:
     else:
         script = PROTOCOLS[config.protocol.name].script(config, target)
     if config.part == "transfers":
-        script = partial.only_transfers(script, script.queues == 1 and not config.may_overlap)
+        script = partial.only_transfers(script, config.queue)
     script = replace(state.with_buffer_keys(script, config), wait=config.sync.wait)
     script = state.with_reset(script) if config.reset else script
     return with_eviction(script, target.cache_bytes()) if config.cache == "cold" else script

@@ -47,7 +47,7 @@ class Steering(Protocol):
     max_time_s: float
 
     def more_rounds(self, folder: RunFolder, allowance: Allowance) -> list[Task]:
-        """New tasks, and old ones with the rounds that they should have now. None ends the run."""
+        """New tasks, and old ones with more rounds. An empty answer ends the run."""
 
 
 def next_look(rounds: int) -> int:
