@@ -23,16 +23,17 @@ EXPERIMENTS = (
 )
 CELLS = [f"{EXAMPLES} experiment={name}" for name in EXPERIMENTS]
 CELLS.append(f"{EXAMPLES} protocol=sequence sequence=ten_stages kernel=stage")
-MOST_SECONDS, MOST_LINES, WITHIN, LEADERS = 60, 40, 1.05, 3
+MOST_SECONDS, MOST_LINES, WITHIN, LEADERS, ROUNDS = 60, 40, 1.05, 3, 4
 HOSTS = "control:host", "waits:needed", "control:device"
 ACCESSES = "host_memory:'pageable,pinned',sync:'finish,poll'", "access:direct,sync:'finish,spin'"
 
 
-def grid(backends, moves_data):
+def grid(backends, moves_data, has_hosts_part):
     """Work that has no request has nothing to wait for behind a gate."""
+    hosts = HOSTS if has_hosts_part else HOSTS[:1]
     dispatches = "enqueue,recorded,fused" + (",gated,resident" if moves_data else "")
     accesses = ACCESSES if moves_data else ["sync:'finish,poll,spin'"]
-    cases = ",".join(f"{{{host},{access}}}" for host in HOSTS for access in accesses)
+    cases = ",".join(f"{{{host},{access}}}" for host in hosts for access in accesses)
     axes = f"backend={','.join(backends)}", f"dispatch={dispatches}", "early_launch=false,true"
     return *axes, f"sweep.cases=[{cases}]"
 
@@ -50,29 +51,34 @@ def advised(words):
     return Results([folder])
 
 
-def against_a_grid(words):
-    results = advised(words)
-    advice = advice_in(results)
-    way = advice.advised[0]
-    backends = sorted({row.backend for row in results.ok if row.device_id == way.device_id})
-    moves_data = any(row.part == "transfers" for row in results.ok)
-    everything = results_of(*words, *grid(backends, moves_data), "rounds=1").ok
+def over_the_best(words, way, everything):
+    """The grid's leaders are measured afresh too, or luck would be on their side."""
     leaders = sorted(everything, key=lambda row: row.median_us)[:LEADERS]
-    # The grid's leaders are measured afresh too, or luck would be on their side.
+    if overrides_of(leaders[0]) == overrides_of(way):
+        return None, way
     ways = dict.fromkeys(",".join(overrides_of(row)) for row in (way, *leaders))
     cases = ",".join(f"{{{keys.replace('=', ':')}}}" for keys in ways)
-    afresh = results_of(*words, f"sweep.cases=[{cases}]", "rounds=6")
+    afresh = results_of(*words, f"sweep.cases=[{cases}]", f"rounds={ROUNDS}")
     again = next(row for row in afresh.ok if overrides_of(row) == overrides_of(way))
     best = min(afresh.ok, key=lambda row: row.median_us)
-    over = "1" if best is again else afresh.ratio(again, best)
-    met = common.verdict(best is again or over.value <= WITHIN, WITHIN)
-    print(
-        f"its way over the best of {len(everything)} ({' '.join(overrides_of(best))}): {over} {met}"
-    )
+    return None if best is again else afresh.ratio(again, best), best
+
+
+def against_a_grid(words):
+    results = advised(words)
+    way, evidence = advice_in(results).advised[0], Evidence(results)
+    backends = sorted({row.backend for row in results.ok if row.device_id == way.device_id})
+    moves_data = any(row.part == "transfers" for row in results.ok)
+    began, axes = time.perf_counter(), grid(backends, moves_data, evidence.work.has_hosts_part)
+    everything = results_of(*words, *axes, "rounds=1").ok
+    print(f"a round of the grid: {len(everything)} ways in {time.perf_counter() - began:.0f} s")
+    over, best = over_the_best(words, way, everything)
+    met = common.verdict(not over or over.value <= WITHIN, WITHIN)
+    print(f"its way over the best ({' '.join(overrides_of(best))}): {over or 'the same'} {met}")
     # On the scale of the advice's own run, which the host's drift since then does not reach.
-    best_us = way.sample_median_us / (1 if best is again else over.value)
+    best_us = way.sample_median_us / (over.value if over else 1)
     # The estimate itself, since the answer lowers one that its own way has beaten.
-    floor_us = Outcome(Evidence(results)).diagnosis.floor.us
+    floor_us = Outcome(evidence).diagnosis.floor.us
     met = common.verdict(floor_us <= WITHIN * best_us, f"at most {WITHIN}")
     print(f"the floor over that best: {floor_us / best_us:.3f} {met}", flush=True)
 

@@ -115,6 +115,13 @@ def test_it_says_what_stands_between_a_way_and_the_floor():
     assert "In the way: the card says no" in text_of(Tag.GAP_TO_FLOOR, advice)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_floor_is_never_told_as_above_a_time_that_was_measured(seed):
+    advice, _, _ = card.advised(card.PRODUCTS, noise=0.03, seed=seed)
+    (floor,) = tagged(Tag.FLOOR, advice.answer)
+    assert floor.figures["us"] <= advice.advised[0].sample_median_us
+
+
 @pytest.mark.parametrize("max_time_s", [0, 18, 30, 45])
 def test_it_keeps_to_a_short_time_and_says_what_that_cost(max_time_s):
     advice, seconds, _ = card.advised(card.SOLVER, max_time_s)

@@ -9,7 +9,7 @@ from runner.analysis.advising.finalists import CLEARLY_BETTER
 from runner.analysis.advising.gap import causes_of, obstacle_to
 from runner.analysis.advising.outcome import Outcome, Pick, Stride
 from runner.analysis.advising.parts_table import as_precise_as, parts_of
-from runner.analysis.advising.search import NEAR_THE_FLOOR, PARTS_STAGE, Search
+from runner.analysis.advising.search import PARTS_STAGE, Search
 from runner.analysis.advising.ways import WRITTEN, Aspect, Change, Way
 from runner.analysis.contrasts import cost, shown, verification
 from runner.analysis.finding import Finding, Tag
@@ -85,9 +85,9 @@ class Teller:
 
     def _floor(self, floor: Floor) -> Finding:
         lowest = self.outcome.leading[self.outcome.best]
-        if NEAR_THE_FLOOR * lowest.us < floor.us:
+        if lowest.us < floor.us:
             text = f"The floor is at most {self._us(lowest.us)}, since the whole work ran in that. "
-            text += f"That beats the {self._us(floor.us)} of {self._method(floor)}."
+            text += f"Its estimate was {self._us(floor.us)}: {self._method(floor)}."
             return Finding(Tag.FLOOR, text, [lowest.row], us=lowest.us)
         is_visible = floor.us > SMALLEST_FLOOR * lowest.us
         size = self._us(floor.us) if is_visible else "next to nothing"
