@@ -8,7 +8,7 @@ import yaml
 
 from runner.errors import WrongResult
 from runner.measuring.records.gaps import Output
-from runner.measuring.worker.evidence import Fault
+from runner.measuring.worker.evidence import Fault, Result
 from runner.measuring.worker.measure import script_of
 from runner.measuring.worker.prediction import Prediction
 from tests.sequences.test_loops import ADD, ARGS, HALVING, WINDOWS, random_program
@@ -186,6 +186,13 @@ def test_many_passes_spoil_the_evidence_that_a_few_give(predicted, kind, formula
         assert prediction.is_telling == (due is None)
         wrong = predicted(steps, args=args.replace(formula, f"({formula}) * 3"))
         assert prediction.is_refuted(RightDevice(wrong), 0) == (due is None)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+@pytest.mark.parametrize(("atol", "fault"), [(0, None), (7, Fault.LEVELLED)])
+def test_large_integers_that_differ_have_not_levelled_out(dtype, atol, fault):
+    values = 2**60 + np.arange(8, dtype=dtype)
+    assert Result(values, 1e-5, atol, is_meant=False, before=values).fault(False) == fault
 
 
 def test_a_formula_is_unknown_only_if_it_names_unknown_numbers(predicted):

@@ -59,10 +59,17 @@ class Result:
         values, before = self.values, self.before
         if before is None or len(values) < 2 or before.shape != values.shape:
             return False
-        rtol = self.rtol if values.dtype.kind == "f" else 0
         ends = values[-1], values[0]  # these mostly settle it, and spare a large buffer the rest
         pairs = ends, (values, values[0]), (values, before)
-        return all(np.allclose(one, other, rtol, self.atol) for one, other in pairs)
+        return all(self._are_close(one, other) for one, other in pairs)
+
+    def _are_close(self, one: Array, other: Array) -> bool:
+        """Integers stay integers: as doubles, large ones that differ a little would be equal."""
+        if self.values.dtype.kind == "f":
+            return np.allclose(one, other, self.rtol, self.atol)
+        one, other = np.atleast_1d(one, other)
+        distance = np.maximum(one, other) - np.minimum(one, other)
+        return bool((distance.view(f"u{distance.itemsize}") <= self.atol).all())
 
 
 def fault_in(results: Sequence[Result], expects_infinity: bool) -> Fault | None:
