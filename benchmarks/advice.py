@@ -3,6 +3,7 @@
 BENCH_LOOPS has other cells than the examples: the words of each, with semicolons between them.
 """
 
+import itertools
 import os
 import shlex
 import sys
@@ -25,17 +26,23 @@ CELLS = [f"{EXAMPLES} experiment={name}" for name in EXPERIMENTS]
 CELLS.append(f"{EXAMPLES} protocol=sequence sequence=ten_stages kernel=stage")
 MOST_SECONDS, MOST_LINES, WITHIN, LEADERS, ROUNDS = 60, 40, 1.05, 3, 4
 HOSTS = "control:host", "waits:needed", "control:device"
-ACCESSES = "host_memory:'pageable,pinned',sync:'finish,poll'", "access:direct,sync:'finish,spin'"
+PER_CELL_S = 10  # so that one that hangs does not hold the grid up
 
 
 def grid(backends, moves_data, has_hosts_part):
-    """Work that has no request has nothing to wait for behind a gate."""
+    """Each mix of the settings that can go together. A gate is for work that has a request."""
+    copies = ["host_memory:pageable", "host_memory:pinned,sync:'finish,poll'"]
+    in_place = "access:direct,sync:'finish,spin'"
+    accesses = [*copies, in_place] if moves_data else ["sync:'finish,poll,spin'"]
+    launches = "dispatch:'enqueue,recorded'", "dispatch:'enqueue,recorded',early_launch:true"
     hosts = HOSTS if has_hosts_part else HOSTS[:1]
-    dispatches = "enqueue,recorded,fused" + (",gated,resident" if moves_data else "")
-    accesses = ACCESSES if moves_data else ["sync:'finish,poll,spin'"]
-    cases = ",".join(f"{{{host},{access}}}" for host in hosts for access in accesses)
-    axes = f"backend={','.join(backends)}", f"dispatch={dispatches}", "early_launch=false,true"
-    return *axes, f"sweep.cases=[{cases}]"
+    cases = [",".join(parts) for parts in itertools.product(hosts, accesses, launches)]
+    cases += [f"dispatch:fused,{access}" for access in accesses]
+    if moves_data:
+        cases += [f"dispatch:resident,{in_place}"]
+        cases += [f"dispatch:gated,{host},{in_place}" for host in hosts]
+    listed = ",".join(f"{{{case}}}" for case in cases)
+    return f"backend={','.join(backends)}", f"sweep.cases=[{listed}]", f"timeout_s={PER_CELL_S}"
 
 
 def results_of(*words):
@@ -70,8 +77,11 @@ def against_a_grid(words):
     backends = sorted({row.backend for row in results.ok if row.device_id == way.device_id})
     moves_data = any(row.part == "transfers" for row in results.ok)
     began, axes = time.perf_counter(), grid(backends, moves_data, evidence.work.has_hosts_part)
-    everything = results_of(*words, *axes, "rounds=1").ok
+    every_way = results_of(*words, *axes, "rounds=1")
+    everything = every_way.ok
     print(f"a round of the grid: {len(everything)} ways in {time.perf_counter() - began:.0f} s")
+    for row in (row for row in every_way.rows if row.status not in ("ok", "unsupported")):
+        print(f"  {' '.join(overrides_of(row))}: {row.status}, {row.reason}")
     over, best = over_the_best(words, way, everything)
     met = common.verdict(not over or over.value <= WITHIN, WITHIN)
     print(f"its way over the best ({' '.join(overrides_of(best))}): {over or 'the same'} {met}")

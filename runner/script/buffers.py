@@ -67,6 +67,7 @@ class Buffer:
     host_offset: int = 0
     contents: bytes | None = None  # in the place of the argument's initial data
     passes: tuple[Indices, ...] = ()  # if its `init` gives a row for each of these, in turn
+    seed: str = "data"  # of those rows' random numbers
     life: Life = Life.LASTING
     freed_in_use: str | None = None  # the position of a Free that does not follow a wait
 

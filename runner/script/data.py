@@ -59,7 +59,7 @@ def _worked_out(buffer: Buffer, inputs: StoredFiles, draw: int) -> Array:
 def _row_by_row(buffer: Buffer, inputs: StoredFiles) -> Array:
     whole = np.zeros(buffer.argument.length, buffer.dtype)
     rows = whole.reshape(len(buffer.passes), -1)
-    argument = replace(buffer.argument, name="data", length=rows.shape[1])
+    argument = replace(buffer.argument, name=buffer.seed, length=rows.shape[1])
     for number, indices in enumerate(buffer.passes):
         one = Buffer(argument, buffer.memory, numbers={**buffer.numbers, **indices})
         rows[number] = initial_data(one, inputs, draw=number)

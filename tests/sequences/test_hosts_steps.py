@@ -201,6 +201,8 @@ def test_the_shipped_solver(tmp_path, device):
             "[{write: x, length: 32, data: frames.npy}, finish]",
             "6 × 64 numbers, and a pass writes 32",
         ),
+        ("[alloc]", "names no buffer"),
+        ("[{write: x, rows: 1, pitch: 2**70, length: 1}, finish]", "pitch: is past the limit"),
         ("[{write: x, data: gone.npy}, finish]", "step 1: data: there is no file"),
         ("[{write: x, data: y + 1}, finish]", "data: y in 'y \\+ 1' is unknown"),
         (
@@ -236,6 +238,18 @@ def test_each_pass_sends_its_own_row(tmp_path):
     patches = np.array([sent[row, 8 * (row % 3) :][:4] for row in range(6)])
     assert np.array_equal(patches // 1, np.arange(4) + 10 * (np.arange(6)[:, None] // 3))
     assert len(np.unique((patches % 1).round(4))) > 20
+
+
+def test_two_writes_of_random_data_send_different_numbers(tmp_path):
+    words = loops(tmp_path, two=f"steps: [{FED}, {{write: y, data: random}}, read: x, read: y]")
+    fetched = Simulation(script(*words), plan(*words[2:], folder=words[1]).inputs).fetched
+    assert not np.array_equal(fetched["x"].data, fetched["y"].data)
+
+
+@pytest.mark.parametrize("step", ["compute: {m: 1 / items}", "{write: x, data: items}"])
+def test_no_formula_takes_the_size_of_a_kernel_that_is_not_launched(tmp_path, step):
+    words = loops(tmp_path, bad=f"steps: [launch: k, {step}, finish]")
+    assert "which no step launches" in refusal(*(word for word in words if word != "kernel=k"))
 
 
 def test_a_host_pointer_can_start_anywhere(tmp_path, device):

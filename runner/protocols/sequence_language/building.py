@@ -213,6 +213,8 @@ class Builder:
         outside = replace(passes[0], indices={})  # a refusal is of no one pass
         position = write.position or ""
         write, feed = _in_pass(lambda _: with_feed(write, given, passes), outside, given, position)
+        if self.feeds:  # or a kernel could take one write's random numbers for another's
+            feed = replace(feed, seed=f"data {len(self.feeds)}")
         self.feeds[feed.argument.name] = feed
         return write
 

@@ -58,9 +58,13 @@ class Pass:
             return int(number) if number % 1 == 0 else number
         self._refuse_if_computed(text, option, kernel)
         value = formulas.evaluate_numbers(text, self.numbers(kernel), option)
-        for name in () if kernel else formulas.names_in(text) - self.indices.keys():
-            self._refuse_if_foreign(name, option)
+        if not kernel:
+            self.refuse_foreign_numbers(formulas.names_in(text), option)
         return value
+
+    def refuse_foreign_numbers(self, names: Collection[str], option: str) -> None:
+        for name in sorted({*names} - self.indices.keys()):
+            self._refuse_if_foreign(name, option)
 
     def _refuse_if_computed(self, text: str, option: str, kernel: Kernel | None) -> None:
         computed = {*self.scalars} - {*self.numbers(kernel)}
@@ -88,8 +92,10 @@ class Pass:
         return number
 
     def buffer(self, name: str | None, option: str, may_be_image: bool = False) -> BufferArgument:
-        if name is None or name not in self.buffers:
-            raise BadKey(option, f"unknown buffer {name!r}. {suggest(name or '', self.buffers)}")
+        if name is None:
+            raise BadKey(option, f"names no buffer. Write `{option}: NAME`.")
+        if name not in self.buffers:
+            raise BadKey(option, f"unknown buffer {name!r}. {suggest(name, self.buffers)}")
         argument = self.buffers[name].argument
         if not may_be_image and argument.passing() != ByReference():
             raise BadKey(option, f"{name} is an image, which can be read or written only whole.")

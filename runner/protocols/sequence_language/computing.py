@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from runner.errors import BadKey
 from runner.protocols.sequence_language.commands import Pass
 from runner.protocols.sequence_language.instructions import Instruction, Until
-from runner.protocols.sequence_language.terms import INDEX, indices_named, read_term
+from runner.protocols.sequence_language.terms import INDEX, indices_named, read_term, values_named
 from runner.script.arithmetic import Scalar
 from runner.script.steps import Compute, JumpIfWithin, NoteIndex, Step
 from runner.settings.arguments.data_types import Part, why_unfit
@@ -36,6 +36,8 @@ def _computing(
     name: str, formula: str, at: Pass, option: str, kernel: Kernel | None = None
 ) -> Iterator[Step]:
     term = read_term(formula, at.names(kernel), option)
+    if not kernel:
+        at.refuse_foreign_numbers(values_named(formula, option), option)
     for index in indices_named(term, at.indices):
         yield NoteIndex(INDEX.format(index), at.indices[index], formulas=at.formula("value", index))
     yield Compute(name, term)

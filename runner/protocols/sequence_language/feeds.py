@@ -27,6 +27,7 @@ def with_feed(step: Write, given: Instruction, passes: Sequence[Pass]) -> tuple[
         rows = _rows_in_file(given, length * target.argument.parts[0].count, passes)
     else:
         formulas.check_formula(text, at.config.kernel.numbers, "data", ["i", "random", *at.indices])
+        at.refuse_foreign_numbers(formulas.names_in(text), "data")
         varies = not formulas.names_in(text).isdisjoint(["random", *at.indices])
         evaluated = tuple(one.indices for one in passes) if varies else ()
         rows = len(evaluated) or 1
@@ -54,7 +55,7 @@ def _rows_in_file(given: Instruction, numbers: int, passes: Sequence[Pass]) -> i
     """`numbers` are those that one pass writes. A file of one column is cut into rows."""
     total, width = math.prod(given.data_shape), math.prod(given.data_shape[1:])
     if total % numbers or (total > numbers and width not in (1, numbers)):
-        shape = " × ".join(f"{side:,}" for side in given.data_shape)
+        shape = " × ".join(f"{side:,}" for side in given.data_shape or [1])
         problem = f"has {shape} numbers, and a pass writes {numbers:,}"
         raise BadKey("data", f"{problem}. Give the file rows of that many, or set `length`.")
     if 1 < (rows := total // numbers) < len(passes):

@@ -17,6 +17,7 @@ from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.arguments.data_types import put, why_unfit
 
 Moving = TypeVar("Moving", HostTransfer, Copy)
+MAX_PITCH_BYTES = 2**31 - 1  # as CUDA has it
 
 
 def transfer(given: Instruction, at: Pass) -> Command:
@@ -88,6 +89,8 @@ def _rectangle(step: Moving, given: Instruction, at: Pass) -> Moving:
     pitches = {}
     for field, (option, text) in zip(fields, texts.items(), strict=True):
         pitches[field] = at.count(text, option, length) * size
+        if pitches[field] > MAX_PITCH_BYTES:
+            raise BadKey(option, "is past the limit of 2 GiB from one row to the next. Lower it.")
         varying += at.formula(field, in_bytes(text, argument))
     step = replace(
         step,
