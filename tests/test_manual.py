@@ -36,7 +36,7 @@ def test_links_lead_somewhere():
 )
 def test_quoted_times_are_those_of_the_examples(page):
     reports = "".join(file.read_text() for file in examples.EXAMPLES.glob("*/report.md"))
-    quoted = re.findall(r"[\d.]+ µs \[.*?\]", (ROOT / page).read_text())
+    quoted = re.findall(r"[\d.,]+ µs \[.*?\]", (ROOT / page).read_text())
     assert quoted
     assert [text for text in quoted if text not in reports] == []
 

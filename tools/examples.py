@@ -1,6 +1,6 @@
 """Measures the runs in results/examples, from which the manual takes its figures.
 
-`make examples` runs it. Together they take 9 minutes on an H100.
+`make examples` runs it. Together they take 10 minutes on an H100.
 """
 
 import shlex
@@ -32,6 +32,7 @@ COMMANDS = {
     "kernel.local_size=256 kernel.loops=1,1000",
     "lowest_latency": REQUEST,
     "lowest_latency_loop": f"{REQUEST} protocol=sequence sequence=ten_stages",
+    "advice": "advise --config-dir examples experiment=poisson",
 }
 
 

@@ -249,7 +249,8 @@ def test_two_writes_of_random_data_send_different_numbers(tmp_path):
 @pytest.mark.parametrize("step", ["compute: {m: 1 / items}", "{write: x, data: items}"])
 def test_no_formula_takes_the_size_of_a_kernel_that_is_not_launched(tmp_path, step):
     words = loops(tmp_path, bad=f"steps: [launch: k, {step}, finish]")
-    assert "which no step launches" in refusal(*(word for word in words if word != "kernel=k"))
+    words[words.index("kernel=k")] = "kernel.items=32"
+    assert "which no step launches" in refusal(*words)
 
 
 def test_a_host_pointer_can_start_anywhere(tmp_path, device):
