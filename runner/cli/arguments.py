@@ -10,6 +10,7 @@ from runner.settings.keys.numerals import to_share
 HELP = """\
 launchlab measures what it costs to get work onto an OpenCL, SYCL or CUDA device and back.
 
+  launchlab capture -o DIR -- PROGRAM ARGS...    describe an OpenCL program's loop, in DIR
   launchlab advise KEY=VALUE...     where one cell's time goes, its floor, and the way there
   launchlab KEY=VALUE...            measure one cell
   launchlab -m KEY=A,B...           sweep every combination
@@ -61,7 +62,7 @@ Exit status: 0 measured, 1 a cell failed, is over its limit or none was measured
 """
 COMMANDS = (
     *("devices", "check", "new", "resume", "report", "ratio", "compare", "history"),
-    *("export", "approve", "advise"),
+    *("export", "approve", "advise", "capture"),
 )
 FLAGS = (
     *("--multirun", "--config-dir", "--config-name", "--config-path"),

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from runner.cli.starter import Starter, flow
+from runner.cli.starter import Starter
+from runner.settings.keys.flow import flow
 from runner.settings.keys.trees import Tree
 
 

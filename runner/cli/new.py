@@ -10,13 +10,13 @@ from pathlib import Path
 
 from runner.cli.arguments import Parser
 from runner.cli.first_sequence import first_sequence
-from runner.cli.signatures import signatures_in
 from runner.cli.starter import Starter
 from runner.errors import BadKey, UsageError
 from runner.kernel_source.device_code import CUDA
+from runner.measuring.host.signatures import signatures_in
 from runner.programs.sources import source_of
 from runner.settings.inputs.files import SYCLS_SUFFIX, InputFiles, Located, StoredFiles
-from runner.settings.kernels import check_defines, header_folders, header_of
+from runner.settings.kernels import COMPILED, check_defines, header_folders, header_of
 from runner.settings.schema import Kernel
 
 OPTION = re.compile(r"[\w-]+")
@@ -42,7 +42,7 @@ def _parser() -> Parser:
 def main(words: list[str]) -> int:
     given = _parser().parse_args(words)
     file: Path = given.file
-    if file.suffix.lower() in (".spv", ".ptx", ".yaml"):
+    if file.suffix.lower() in (*COMPILED, ".yaml"):
         raise UsageError(f"{file} is neither OpenCL C nor CUDA C++. Name the kernel's source.")
     if not os.path.isfile(file):  # noqa: PTH113  (never raises)
         raise UsageError(f"there is no file {file}. Check the path.")

@@ -4,8 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterator
 
-import yaml
-
 from runner.kernel_source.preprocessor import OPENCL_C
 from runner.kernel_source.source import Source
 from runner.programs.dialects import DIALECTS
@@ -14,6 +12,7 @@ from runner.programs.structs import as_tree, members_in_source
 from runner.settings.arguments.base import Parameter, Signature
 from runner.settings.arguments.numeric import NUMPY_NAMES
 from runner.settings.formulas.c_types import TYPES
+from runner.settings.keys.flow import flow
 from runner.settings.keys.trees import Tree
 from runner.settings.schema import Kernel
 
@@ -195,11 +194,3 @@ def _with_random(element: Tree) -> Tree:
         return tree | {"init": "random" if is_real else "random % items"}
 
     return _each_member(element, filled)
-
-
-def flow(value: object) -> str:
-    """On one line, and in quotes where YAML needs them."""
-    text = yaml.safe_dump(
-        [value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf
-    )
-    return text.strip()[1:-1]

@@ -14,7 +14,7 @@ from runner.settings.schema import Kernel
 
 HEADER_WORDS = 5
 # Instructions, storage classes and one decoration, as the specification numbers them.
-ENTRY_POINT, CONSTANT, FUNCTION, FUNCTION_PARAMETER, DECORATE = 15, 43, 54, 55, 71
+NAME, ENTRY_POINT, CONSTANT, FUNCTION, FUNCTION_PARAMETER, DECORATE = 5, 15, 43, 54, 55, 71
 INT, FLOAT, VECTOR, IMAGE, SAMPLER, ARRAY, STRUCT, POINTER = 21, 22, 23, 25, 26, 28, 30, 32
 WORKGROUP, PRIVATE, PACKED = 4, 7, 10
 SCALARS = {(INT, 8): "char", (INT, 16): "short", (INT, 32): "int", (INT, 64): "long"}
@@ -65,6 +65,10 @@ def _instructions(module: bytes) -> Iterator[tuple[int, list[int]]]:
         position += length
 
 
+def _text(words: list[int]) -> str:
+    return np.array(words, "<u4").tobytes().partition(b"\0")[0].decode(errors="replace")
+
+
 class _Module:
     def __init__(self, module: bytes) -> None:
         self.entries: dict[str, int] = {}
@@ -73,10 +77,12 @@ class _Module:
         self._constants: dict[int, int] = {}
         self._packed: set[int] = set()
         parameters: list[Parameter] = []
+        names: dict[int, str] = {}
         for code, operands in _instructions(module):
             if code == ENTRY_POINT:
-                name = np.array(operands[2:], "<u4").tobytes().partition(b"\0")[0]
-                self.entries[name.decode()] = operands[1]
+                self.entries[_text(operands[2:])] = operands[1]
+            elif code == NAME:
+                names[operands[0]] = _text(operands[1:])
             elif code == DECORATE and operands[1] == PACKED:
                 self._packed.add(operands[0])
             elif code == CONSTANT:
@@ -86,7 +92,8 @@ class _Module:
             elif code == FUNCTION:
                 parameters = self.functions[operands[1]] = []
             elif code == FUNCTION_PARAMETER:
-                parameters.append(self._type(operands[0]).parameter)
+                name = names.get(operands[1], "")
+                parameters.append(replace(self._type(operands[0]).parameter, name=name))
 
     def _type(self, number: int) -> _Type:
         return self._types.get(number, UNKNOWN)

@@ -63,6 +63,8 @@ class Script:
     as_written: "Script | None" = None
     unread: frozenset[str] = frozenset()  # what that loop reads in the end, and this one does not
     foreknowledge: str | None = None  # what the strategy knew, and the user's program may not
+    # By a step's position, the buffer from whose contents the host gets that step's values.
+    unforeseen: Mapping[str, str] = field(default_factory=dict)
     once: "Script | None" = None  # one launch and a wait, where a sample repeats or serves it
     # (earlier, later) commands whose order the timestamps must show; None asks nothing of them.
     dependencies: Sequence[tuple[int, int]] | None = None

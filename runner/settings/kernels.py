@@ -17,7 +17,7 @@ from runner.settings import formulas
 from runner.settings.arguments.base import Scope
 from runner.settings.arguments.resolving import by_name, resolve_arguments
 from runner.settings.inputs import sources
-from runner.settings.inputs.files import InputFiles, Locate, Located
+from runner.settings.inputs.files import BINARYS_SUFFIX, InputFiles, Locate, Located
 from runner.settings.keys import trees
 from runner.settings.keys.reading import read
 from runner.settings.keys.trees import Tree
@@ -25,7 +25,7 @@ from runner.settings.schema import Kernel
 
 MAX_DIMENSIONS, MAX_SIZE = 3, 2**32
 SIZES = ("global_size", "local_size", "global_offset")
-COMPILED = {".spv": "SPIR-V", ".ptx": "PTX"}
+COMPILED = {".spv": "SPIR-V", ".ptx": "PTX", BINARYS_SUFFIX: "a binary"}
 COMPILED_ENTRIES = {".spv": r"(\w+)\x00", ".ptx": r"\.entry\s+([\w$]+)"}
 Sizes = tuple[int, ...]
 
@@ -106,7 +106,7 @@ def _default_entry(kernel: Kernel, other_files: Sequence[str], content: bytes) -
 def _entries(kernel: Kernel, content: bytes) -> list[str]:
     language, text = Path(kernel.source).suffix, content.decode(errors="replace")
     if language in COMPILED:
-        return re.findall(COMPILED_ENTRIES[language], text)
+        return re.findall(COMPILED_ENTRIES.get(language, r"\w+"), text)
     return read_source(kernel.build.applied_to(text), language).kernels
 
 

@@ -85,7 +85,7 @@ class Kernel:
 
     name: str = key("custom", "A file in `kernel/`; by default the protocol's own")
     file: str = key(
-        "", "OpenCL C, `.cpp`, `.spv`, `.cu` or `.ptx`, relative to the YAML file that names it"
+        "", "OpenCL C, `.cpp`, `.spv`, `.clbin`, `.cu` or `.ptx`, from the YAML file that names it"
     )
     source: str = key("", "The stored copy of `file`, named by its hash", internal=True)
     header: str | None = key(None, "A file to read first, as if it were pasted in above `file`")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from runner.errors import Unsupported
 from runner.script.script import Script
 from runner.script.steps import Copy, Fill, Renewal, Replay, Step
 from runner.settings.kernels import SIZES
@@ -14,6 +15,12 @@ def foreknowledge(loop: Script, rewritten: Script, setting: str) -> str | None:
     replays = [step for step in rewritten.work() if isinstance(step, Replay)]
     if any(step.renewal != Renewal.AHEAD for step in replays):
         return None
+    for step in unforeseen_commands(loop):
+        source = loop.unforeseen[step.position or ""]
+        raise Unsupported(
+            f"{setting} would fix the values of {place_of(step)} before the sample, and they "
+            f"depend on {source}: use recording=again"
+        )
     for first, changing in changing_commands(loop):
         counted = f", in {len(replays):,} recordings" if len(replays) > 1 else ""
         return (
@@ -21,6 +28,11 @@ def foreknowledge(loop: Script, rewritten: Script, setting: str) -> str | None:
             f"{setting} has each value built in before the sample{counted}"
         )
     return None
+
+
+def unforeseen_commands(loop: Script) -> list[Step]:
+    steps = loop.work_in_lanes() if loop.unforeseen else ()
+    return [step for step in steps if isinstance(step, Work) and step.position in loop.unforeseen]
 
 
 def changing_commands(loop: Script) -> Iterator[tuple[Step, list[str]]]:

@@ -46,7 +46,7 @@ Ordering = Finish | Wait | Poll | Barrier
 
 
 def rewrite(loop: Script, config: Config, target: Target) -> Script:
-    loop = with_lasting_buffers(loop)
+    loop = replace(with_lasting_buffers(loop), unforeseen={})
     steps = steps_of(loop)
     if loop.is_steered:
         steering, course = _steering_reads(loop), _course(loop, config, target)

@@ -1,7 +1,7 @@
 """`waits=needed`: the host waits only where it has something to do, or is at the end."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from runner.errors import Unsupported
@@ -15,6 +15,7 @@ from runner.script.steps import (
     HostTransfer,
     Loop,
     Map,
+    Pause,
     Read,
     SetArgument,
     Step,
@@ -38,7 +39,7 @@ def rewrite(script: Script, config: Config, setting: str) -> Script:
     if free := next((step for step in loops.leaves(steps) if isinstance(step, Free)), None):
         raise Unsupported(f"{setting} drops waits, and {place_of(free)} may need one of them")
     require_in_order(config, setting)
-    dropper = _Dropper(writes_in_place=config.access != "copy")
+    dropper = _Dropper(config.access != "copy", script.unforeseen)
     fewer = dropper.take_all([*_unblocked(steps), _End()])
     if setting == SETTING and list(loops.without_loops(fewer)) == list(script.lanes[0].flat.timed):
         raise Unsupported(f"{SETTING} finds no wait that this loop could do without")
@@ -79,14 +80,18 @@ class _Waiting:
 class _Dropper(Rewriter[_Waiting]):
     """Puts each finish off until the next step shows whether anything needs it."""
 
-    def __init__(self, writes_in_place: bool) -> None:
+    def __init__(self, writes_in_place: bool, unforeseen: Container[str | None]) -> None:
         super().__init__(_Waiting())
         self.writes_in_place = writes_in_place
+        self.unforeseen = unforeseen
 
     def take(self, step: Step) -> None:
         state = self.state
         if isinstance(step, Finish):
             state.put_off = Finish(queue=step.queue, position=step.position)
+            return
+        if isinstance(step, Pause) and not state.has_asked and step.position not in self.unforeseen:
+            self.steps.append(step)  # the host's own work, for which it needs nothing of the device
             return
         if state.put_off and self._needs_the_wait(step):
             self.steps.append(state.put_off)
@@ -101,4 +106,5 @@ class _Dropper(Rewriter[_Waiting]):
         if self.state.has_asked:
             return not _is_blocking_read(step)
         is_by_host = isinstance(step, Write) and self.writes_in_place
+        is_by_host |= step.position in self.unforeseen
         return is_by_host or not isinstance(step, Command | SetArgument)

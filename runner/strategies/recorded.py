@@ -27,7 +27,7 @@ from runner.script.thin import REPORT
 from runner.settings.schema import Config
 from runner.strategies import access, runs, waits
 from runner.strategies.base import Submitting, Target
-from runner.strategies.foreknowledge import changing_commands
+from runner.strategies.foreknowledge import changing_commands, unforeseen_commands
 from runner.strategies.shapes import (
     late_arguments,
     require_known_arguments,
@@ -67,6 +67,7 @@ class Recorded(Submitting):
             raise Unsupported("only CUDA's recordings are updated: use recording=again")
         changing: list[Step] = [step for step in launches if late_arguments(step, loop.buffers)]
         changing += [step for step, _ in changing_commands(loop)]
+        changing += unforeseen_commands(loop)
         if not changing:
             problem = "is for launches whose arguments change, and this loop has none"
             raise Unsupported(f"recording={renewal.name.lower()} {problem}")

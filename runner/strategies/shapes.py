@@ -24,6 +24,7 @@ from runner.script.steps import (
     Loop,
     Mark,
     NoteIndex,
+    Pause,
     Poll,
     Prefetch,
     Read,
@@ -39,6 +40,7 @@ from runner.settings.schema import Config
 
 VERBS: dict[type, str] = {
     Sleep: "idle",
+    Pause: "busy",
     JumpIfWithin: "until",
     HostTask: "host_task",
     NoteIndex: "compute",

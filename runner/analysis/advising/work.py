@@ -29,7 +29,7 @@ from runner.settings.keys.reading import read
 from runner.settings.keys.trees import Tree
 from runner.strategies import needed_waits, works_in_place
 
-HOSTS_OWN_STEPS = {"idle": Pause | Sleep, "alloc": Allocation, "host_task": HostTask}
+HOSTS_OWN_STEPS = {"idle": Sleep, "busy": Pause, "alloc": Allocation, "host_task": HostTask}
 
 
 def _value(settings: Tree, key: str) -> object:
@@ -90,7 +90,8 @@ class Work:
             return self._loop.has_jumps
         steers, allocates = self.is_steered, self._loop.allocates
         uses = {ways.CONTROL: steers, ways.POOL: allocates}
-        return (uses | dict.fromkeys(ways.UPDATES, steers or allocates)).get(change, True)
+        has_late_values = steers or allocates or bool(self._loop.unforeseen)
+        return (uses | dict.fromkeys(ways.UPDATES, has_late_values)).get(change, True)
 
     @property
     def other_apis(self) -> list[Change]:

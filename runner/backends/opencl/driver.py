@@ -25,6 +25,7 @@ from runner.errors import DriverError, KernelError, Unsupported
 from runner.programs import signatures, spirv
 from runner.programs.options import (
     atomics_options,
+    module_options,
     program_key,
     source_options,
     wants_system_atomics,
@@ -41,7 +42,7 @@ from runner.settings.arguments.base import (
     Parameter,
     Signature,
 )
-from runner.settings.inputs.files import StoredFiles
+from runner.settings.inputs.files import BINARYS_SUFFIX, StoredFiles
 from runner.settings.schema import Kernel, Queue
 
 POINTER_BYTES = ctypes.sizeof(ctypes.c_void_p)
@@ -108,12 +109,23 @@ class OpenCL(Backend):
 
     def build(self, kernel: Kernel) -> Any:
         text, is_text = self.source_of(kernel), not spirv.is_wanted(kernel)
+        if kernel.source.endswith(BINARYS_SUFFIX):
+            return self._load(kernel, text)
         if self._has_atomics and is_text and wants_system_atomics(kernel, text):
             with contextlib.suppress(KernelError):  # not all OpenCL C 1.2 is also 2.0
                 return self._build(
                     kernel, text, atomics_options(devices.major_version(self.device))
                 )
         return self._build(kernel, text)
+
+    def _load(self, kernel: Kernel, binary: bytes) -> Any:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                program = cl.Program(self.context, [self.device], [binary])
+                return program.build(module_options(kernel))
+        except cl.Error:
+            problem = f"{kernel.file} is no binary for this device and driver"
+            raise Unsupported(f"{problem}: use those that made it, or name the source") from None
 
     @property
     def _has_atomics(self) -> bool:
@@ -142,6 +154,10 @@ class OpenCL(Backend):
             raise signatures.no_entry(kernel, program.kernel_names.split(";")) from None
 
     def check_signature(self, kernel: Kernel) -> None:
+        if kernel.source.endswith(BINARYS_SUFFIX):  # which need tell no more than their number
+            if (taken := self._entry(self.program(kernel), kernel).num_args) != len(kernel.args):
+                raise signatures.miscounted(kernel, len(kernel.args), taken)
+            return
         if spirv.is_wanted(kernel):
             spirv.check_signature(kernel, self.source_of(kernel))
             return

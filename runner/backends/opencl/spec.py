@@ -6,6 +6,7 @@ from pathlib import Path
 
 from runner.backends.spec import Spec
 from runner.script.steps import HostTask, Replay
+from runner.settings.inputs.files import BINARYS_SUFFIX
 
 USM_KINDS = ("usm_device", "usm_host", "usm_shared")
 
@@ -28,6 +29,7 @@ SPEC = Spec(
         'no driver was found. For a CPU device, install the cpu extra (pip install ".[cpu]") or '
         "your system's PoCL (pocl-opencl-icd); for a GPU, its vendor's OpenCL driver"
     ),
+    languages=(".cl", ".spv", BINARYS_SUFFIX),
     memories=("device", "host", "shared", "host_ptr", "coherent", *USM_KINDS),
     out_of_reach=("device", "usm_device"),
     recordable=("device", "host", "host_ptr"),

@@ -11,6 +11,7 @@ from runner.programs import c_text, spirv
 from runner.programs.c_text import plus
 from runner.programs.options import (
     ProgramKey,
+    module_options,
     program_key,
     source_options,
     wants_system_atomics,
@@ -49,6 +50,7 @@ from runner.script.steps import (
 )
 from runner.settings.arguments.base import AsImage, AsSampler, ByValue, LocalSpace
 from runner.settings.arguments.buffer import BufferArgument
+from runner.settings.inputs.files import BINARYS_SUFFIX
 from runner.settings.schema import Kernel
 
 ACCESS_FLAGS = {"read": "CL_MEM_READ_ONLY", "write": "CL_MEM_WRITE_ONLY"}
@@ -177,7 +179,10 @@ class OpenCLWriter(Writer):
     def _program(self, kernel: Kernel) -> str:
         if (key := program_key(kernel)) not in self._programs:
             stem = self.stem_of(kernel)
-            if spirv.is_wanted(kernel):
+            if kernel.source.endswith(BINARYS_SUFFIX):
+                file = self.add_file("kernels", stem, BINARYS_SUFFIX, self.source_of(kernel))
+                made = f"build_binary({file}, {c_text.string(module_options(kernel))})"
+            elif spirv.is_wanted(kernel):
                 has_atomics = "system_atomics" in self.cell.device.features
                 module = spirv.module_for(kernel, self.source_of(kernel), has_atomics)
                 file = self.add_file("kernels", stem, ".spv", module.code)

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from runner.backends.spec import DeviceInfo
 from runner.measuring.host.lock import host_lock, try_lock
 from runner.measuring.host.process import Worker, WorkerLost
-from runner.measuring.records.requests import OpenDevice, Reply, SaveOutputs
+from runner.measuring.records.requests import OpenDevice, Reply, SaveEndings, SaveOutputs
 from runner.planning.cells.tasks import Task
 
 ROUNDS_WORTH = 3  # of time, for the repeats and the files
 
 
 def save_outputs(
-    task: Task, device: DeviceInfo, request: SaveOutputs, on_waiting: Callable[[], None]
+    task: Task,
+    device: DeviceInfo,
+    request: SaveOutputs | SaveEndings,
+    on_waiting: Callable[[], None],
 ) -> Reply:
     """It times nothing, but would disturb a run that does."""
     with host_lock() as lock:

@@ -1,6 +1,7 @@
 """What a host asks of a worker, and the worker's replies."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import ClassVar
 
 from runner.backends.spec import DeviceInfo
@@ -117,6 +118,21 @@ class SaveOutputs:
     folder: str
 
 
+@dataclass(frozen=True)
+class SaveEndings:
+    """Asks for files with the bytes that a loop leaves, in each of some runs, right or wrong."""
+
+    kind: ClassVar[str] = "endings"
+    settings: Tree
+    inputs: dict[str, Content]
+    buffers: list[str]  # by the names that they end with
+    runs: int
+    folder: str
+
+    def path(self, buffer: str, run: int) -> Path:
+        return Path(self.folder, f"{self.buffers.index(buffer)}-{run}.bin")
+
+
 Request = (
     Start
     | ListDevices
@@ -128,6 +144,7 @@ Request = (
     | Try
     | Nudge
     | SaveOutputs
+    | SaveEndings
 )
 
 

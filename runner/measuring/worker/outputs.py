@@ -11,7 +11,7 @@ from runner.backends.base import Backend
 from runner.backends.workspace import Workspace
 from runner.errors import KernelError, suggest
 from runner.measuring.engines import engine_for
-from runner.measuring.records.requests import SavedOutputs, SaveOutputs
+from runner.measuring.records.requests import SavedOutputs, SaveEndings, SaveOutputs
 from runner.measuring.worker.comparing import mismatch
 from runner.measuring.worker.coverage import Coverage
 from runner.measuring.worker.evidence import Fault, Result, fault_in, is_flag
@@ -21,6 +21,7 @@ from runner.planning.approvals import file_of
 from runner.planning.cells.problem import loop_key
 from runner.planning.cells.schema import CellConfig
 from runner.script.buffers import Array
+from runner.script.script import Script
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.arguments.data_types import Part
 from runner.settings.inputs.arrays import mapped, stored_form
@@ -30,13 +31,27 @@ from runner.settings.keys.reading import read
 REPEATS = 4  # that must agree with the first run
 
 
+def _as_written(config: CellConfig, backend: Backend) -> Script:
+    script = script_of(config, target_of(backend))
+    return strategies.on_the_device((script.as_written or script).single_pass)
+
+
+def save_endings(request: SaveEndings, backend: Backend) -> None:
+    config = read(CellConfig, request.settings)
+    script = _as_written(config, backend)
+    workspace = Workspace(backend, script, config.queue, check_signatures=False)
+    for run in range(request.runs):
+        ending = run_once(script, workspace, engine_for(backend.spec, config.engine), set())
+        for name in request.buffers:
+            workspace.read(script.endings[ending].get(name, name)).tofile(request.path(name, run))
+
+
 class OutputSaver:
     """Raises KernelError for outputs that a right kernel could fail, or a wrong one could meet."""
 
     def __init__(self, request: SaveOutputs, backend: Backend) -> None:
         config = read(CellConfig, request.settings)
-        script = script_of(config, target_of(backend))
-        self.script = strategies.on_the_device((script.as_written or script).single_pass)
+        self.script = _as_written(config, backend)
         self.folder, self.is_loop = Path(request.folder), bool(loop_key(config))
         self.workspace = Workspace(backend, self.script, config.queue, check_signatures=True)
         self.engine_type = engine_for(backend.spec, config.engine)

@@ -20,6 +20,7 @@ from runner.measuring.records.requests import (
     OpenDevice,
     Reply,
     Request,
+    SaveEndings,
     SaveOutputs,
     Selection,
     TakeTurns,
@@ -28,7 +29,7 @@ from runner.measuring.records.requests import (
 from runner.measuring.worker.kept_simulations import SHELF
 from runner.measuring.worker.measure import Bench
 from runner.measuring.worker.orphans import die_with
-from runner.measuring.worker.outputs import OutputSaver
+from runner.measuring.worker.outputs import OutputSaver, save_endings
 from runner.measuring.worker.start_up import measure_start_up
 from runner.measuring.worker.trials import Trials
 from runner.programs.sources import sees_its_groups
@@ -84,6 +85,9 @@ class Server:
             case SaveOutputs(inputs=inputs, buffers=buffers) if self.bench:
                 self.inputs |= inputs
                 return Reply(saved=OutputSaver(request, self.bench.backend).save(buffers))
+            case SaveEndings(inputs=inputs) if self.bench:
+                self.inputs |= inputs
+                save_endings(request, self.bench.backend)
         return Reply()
 
     def answer(self, request: Request) -> Reply:

@@ -17,9 +17,9 @@ from runner.settings.schema import Kernel
 Problem = dict[str, str]  # by key, the most telling first
 # These change no result. Any other key of a buffer, a step or a loop may.
 OF_CHECKS = ("name", "access", "expect", "rtol", "atol", "period", "spot_checks")
-OF_ORDER = ("name", "queue", "event", "after", "blocking")
+OF_ORDER = ("name", "queue", "event", "after", "blocking", "depends_on")
 IDLE_STEPS = (
-    *("barrier", "flush", "finish", "wait", "poll", "idle", "mark"),
+    *("barrier", "flush", "finish", "wait", "poll", "idle", "busy", "mark"),
     *("prefetch", "host_task", "alloc", "free"),
 )
 OF_LOOPS = (*OF_CHECKS, "queues", "items", "defines")  # the kernels have the last two

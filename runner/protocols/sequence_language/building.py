@@ -29,6 +29,7 @@ from runner.script.steps import (
     Launch,
     Loop,
     Mark,
+    Pause,
     Poll,
     SetArgument,
     Sleep,
@@ -237,8 +238,8 @@ class Builder:
             return [(Flush if verb == "flush" else Finish)(queue=queue) for queue in named]
         if verb in ("wait", "poll"):
             return [(Wait if verb == "wait" else Poll)(after=(what,))]
-        if verb == "idle":
-            return [_in_every_pass(lambda at: _sleep(given, at), passes, given, position)]
+        if verb in ("idle", "busy"):
+            return [_in_every_pass(lambda at: _passing_time(given, at), passes, given, position)]
         if verb == "compute":
             return _computed(lambda at: computing.assignments(given, at), passes, given, position)
         if verb == "swap":
@@ -257,9 +258,9 @@ def _count_of(given: Instruction, at: Pass) -> int:
     return count
 
 
-def _sleep(given: Instruction, at: Pass) -> Sleep:
+def _passing_time(given: Instruction, at: Pass) -> Step:
     nanoseconds, varying = at.nanoseconds(given.what, given.do)
-    return Sleep(nanoseconds, formulas=varying)
+    return (Sleep if given.do == "idle" else Pause)(nanoseconds, formulas=varying)
 
 
 def _swap(given: Instruction, at: Pass) -> Swap:

@@ -20,7 +20,7 @@ from runner.settings.kernels import SIZES, read_sizes, with_sizes
 from runner.settings.keys.numerals import to_number
 from runner.settings.schema import Config, Kernel
 
-LONGEST_US = {"idle": 1e8, "host_task": 1e6}
+LONGEST_US = {"idle": 1e8, "busy": 1e8, "host_task": 1e6}
 
 
 @dataclass(frozen=True)

@@ -24,13 +24,22 @@ OPTIONS: dict[str, tuple[str, ...]] = {
     "read": (*COMMAND, "blocking", *PART, *RECTANGLE),
     "map": (*COMMAND, "blocking"),
     "unmap": COMMAND,
-    "fill": (*COMMAND, "value", *PART),
-    "copy": (*COMMAND, "to", "to_offset", *PART, *RECTANGLE),
+    "fill": (*COMMAND, "value", *PART, "depends_on"),
+    "copy": (*COMMAND, "to", "to_offset", *PART, *RECTANGLE, "depends_on"),
     "prefetch": (*COMMAND, "to"),
     "host_task": COMMAND,
     **dict.fromkeys(("alloc", "free"), ("queue",)),
-    "launch": (*COMMAND, "bind", "args", "global_size", "local_size", "global_offset"),
+    "launch": (
+        *COMMAND,
+        "bind",
+        "args",
+        "global_size",
+        "local_size",
+        "global_offset",
+        "depends_on",
+    ),
     "barrier": COMMAND,
+    "busy": ("depends_on",),
     **dict.fromkeys(("flush", "finish", "wait", "poll", "idle", "mark", "swap", "compute"), ()),
     "repeat": ("steps", "index", "until"),
 }
@@ -38,7 +47,7 @@ VERBS = tuple(OPTIONS)
 FORMULA_KEYS = (
     *("repeat", "idle", "args", "global_size", "local_size", "global_offset", "value", *PART),
     *("to_offset", "equals", "below", "init", "expect", "shape", "rtol", "atol"),
-    *("compute", "host_task", "data", *RECTANGLE),
+    *("compute", "host_task", "busy", "data", *RECTANGLE),
 )
 
 
@@ -91,6 +100,7 @@ class Instruction:
     global_size: tuple[str, ...] = key((), "For `launch`: in place of the kernel's", formula=True)
     local_size: tuple[str, ...] = key((), "For `launch`: in place of the kernel's", formula=True)
     global_offset: tuple[str, ...] = key((), "For `launch`: in place of the kernel's", formula=True)
+    depends_on: str | None = key(None, "A buffer from whose contents the host gets its values")
     steps: tuple["Instruction", ...] = key((), "For `repeat`: the steps of one pass")
     index: str | None = key(None, "For `repeat`: a name for the pass, from 0, in formulas")
     until: Until | None = key(None, "For `repeat`: `buffer` or `value`, and `equals` or `below`")

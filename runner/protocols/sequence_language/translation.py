@@ -6,7 +6,7 @@ from runner.errors import BadKey, suggest
 from runner.protocols.sequence_language.building import Builder
 from runner.protocols.sequence_language.events import with_events
 from runner.protocols.sequence_language.finals import finals_of
-from runner.protocols.sequence_language.instructions import KEY
+from runner.protocols.sequence_language.instructions import KEY, refuse
 from runner.protocols.sequence_language.keys import SequenceKeys
 from runner.protocols.sequence_language.order import check_order
 from runner.protocols.sequence_language.swapping import Swapper
@@ -46,8 +46,21 @@ def translate(config: Config, sequence: SequenceKeys) -> Script:
     finals = finals_of(config, sequence, buffers)
     priorities = _priorities(sequence, builder.queues)
     return replace(
-        script, buffers=buffers, finals=finals, endings=swapper.endings, priorities=priorities
+        script,
+        buffers=buffers,
+        finals=finals,
+        endings=swapper.endings,
+        priorities=priorities,
+        unforeseen=_unforeseen(sequence, buffers),
     )
+
+
+def _unforeseen(sequence: SequenceKeys, buffers: dict[str, Buffer]) -> dict[str, str]:
+    sources = {at: given.depends_on for at, given in sequence.instructions() if given.depends_on}
+    for position, name in sources.items():
+        if name not in buffers:
+            raise refuse(position, f"depends_on: unknown buffer {name!r}. {suggest(name, buffers)}")
+    return sources
 
 
 def _priorities(sequence: SequenceKeys, names: list[str]) -> dict[int, str]:

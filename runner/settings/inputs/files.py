@@ -20,9 +20,10 @@ MAX_DATA_BYTES, MOST_HEADER_BYTES = 2**31, 4096
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
 CUDAS_SUFFIXES = (".cu", ".ptx")
 SYCLS_SUFFIX = ".cpp"
+BINARYS_SUFFIX = ".clbin"  # of a program as one OpenCL driver has built it
 CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".hpp", ".sycl")
 USES_SYCL = re.compile(r"\bsycl\s*::|\bsycl\.hpp\b|\bSYCL_EXT_ONEAPI_")
-STORED_NAME = re.compile(r"\b[0-9a-f]{32}\.(?:cl|cpp|cu|ptx|spv|npy)\b")
+STORED_NAME = re.compile(r"\b[0-9a-f]{32}\.(?:cl|clbin|cpp|cu|ptx|spv|npy)\b")
 
 
 def stored_name(content: Content, suffix: str) -> str:
@@ -114,6 +115,8 @@ class InputFiles:
                 )
             if (suffix := file.path.suffix.lower()) == ".spv":
                 self._sources[known] = self._add(_read_spirv(file.path, key), ".spv")
+            elif suffix == BINARYS_SUFFIX:
+                self._sources[known] = self._add(file.path.read_bytes(), suffix)
             else:
                 reader = SourceReader(key, folders, headers)
                 texts = {part: reader.read(part.path) for part in (header, file) if part}

@@ -208,6 +208,14 @@ static inline cl_program build_spirv(const char *file, const char *options) {
     return built(MADE(clCreateProgramWithIL(context, module, size, &status)), device, options);
 }
 
+static inline cl_program build_binary(const char *file, const char *options) {
+    size_t size;
+    const unsigned char *binary = (const unsigned char *)read_file(file, &size);
+    cl_program program =
+        MADE(clCreateProgramWithBinary(context, 1, &device, &size, &binary, NULL, &status));
+    return built(program, device, options);
+}
+
 static inline cl_kernel kernel_of(cl_program program, const char *name) {
     return MADE(clCreateKernel(program, name, &status));
 }

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import replace
 
+from runner.backends.spec import DeviceInfo
 from runner.errors import RunError, UsageError, suggest
 from runner.kernel_source.device_code import CUDA
 from runner.kernel_source.pieces import Written
@@ -55,7 +56,14 @@ def _of_opencl(
     listing = list_devices(backend, {})
     if not (devices := choose(listing.devices, Device(match=match))):
         raise RunError(listing.reason or f"no device matches {match}. See `launchlab devices`.")
-    reply = _ask(worker, backend, devices[0].device_slot, kernel, inputs)
+    return built_on(worker, devices[0], kernel, inputs)
+
+
+def built_on(
+    worker: Worker, device: DeviceInfo, kernel: Kernel, inputs: StoredFiles
+) -> list[Signature]:
+    """As `signatures_in`, for OpenCL C."""
+    reply = _ask(worker, FIELDS["backend"].default, device.device_slot, kernel, inputs)
     if reply.status != "ok":
         raise UsageError(f"{reply.reason}\n{REMEDY}")
     built = {signature.entry: signature for signature in reply.signatures}

@@ -1,0 +1,1 @@
+"""The OpenCL layer that records a program. setup.py builds it."""

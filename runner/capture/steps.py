@@ -1,0 +1,277 @@
+"""The lines of a sequence's `steps`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from runner.capture.buffers import Buffer, Buffers, fill_value, unique
+from runner.capture.folding import Folded, Leaf, Node, Repeat, Swap, leaves
+from runner.capture.kernels import Kernels, Passes
+from runner.capture.operations import LEFT_OUT, Operation, Work
+from runner.capture.repeats import Numbers
+from runner.capture.trace import Contents, Family
+from runner.capture.values import Written
+from runner.settings.keys.flow import flow
+from runner.settings.keys.trees import Tree
+
+INDICES = "tuvw"
+# Shorter times of the host's are taken together, since a step between two launches keeps them out
+# of one recording. After a wait the device is idle, so there it matters less where they stand.
+OWN_STEP_NS, OWN_STEP_AFTER_A_WAIT_NS, LEAST_NS = 4000, 10_000, 100
+REACHED_BY_THE_HOST = (Family.FINE_SVM, Family.USM_HOST, Family.USM_SHARED)
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The rows that one `write` sends."""
+
+    buffer: Buffer
+    rows: list[Contents]
+    row_bytes: int
+
+
+@dataclass
+class Steps:
+    """The lines, and what they refer to."""
+
+    lines: list[str] = field(default_factory=list)
+    feeds: dict[str, Feed] = field(default_factory=dict)  # by their files' names
+    host_ns: float = 0  # in a sample
+    left_out: dict[str, None] = field(default_factory=dict)
+    dependent: dict[str, None] = field(default_factory=dict)  # steps that may need an earlier read
+
+
+def _us(ns: float) -> float:
+    return round(ns / 1000, 1)
+
+
+class StepWriter:
+    """Writes them once."""
+
+    def __init__(self, work: Work, folded: Folded, kernels: Kernels, keeps_host_time: bool) -> None:
+        self.operations, self.folded, self.kernels = work.operations, folded, kernels
+        self.buffers: Buffers = kernels.buffers
+        self.keeps_host_time, self.steps = keeps_host_time, Steps()
+        self._positions = dict(leaves(folded.nodes))
+        self._files: set[str] = set()
+        self._used_indices: set[str] = set()
+        self._scattered_ns = [0.0, 0.0]  # while the device works, and while it is idle
+        queues = dict.fromkeys(op.queue for op in self.operations if op.queue is not None)
+        self._queues = {q: f"queue_{n}" if n > 1 else "main" for n, q in enumerate(queues, 1)}
+        self._has_shared_memory = any(s.memory.family in REACHED_BY_THE_HOST for s in work.slots)
+        self._name_events()
+
+    def _name_events(self) -> None:
+        """A bare `wait` is for the last command, which then needs no name."""
+        taken: set[str] = set()
+        self._events: dict[Leaf, str] = {}
+        self._leaf_at = {
+            int(at): leaf for leaf, places in self._positions.items() for at in places.flat
+        }
+        for leaf in self._positions:
+            operation = self.operations[leaf.position]
+            for back in () if self._is_for_the_last(leaf) else operation.after:
+                if (
+                    group := self.folded.events[self._leaf_at[leaf.position - back]]
+                ) not in self._events:
+                    source = self.operations[group.position]
+                    what = source.command.entry.name if source.command.entry else source.verb
+                    self._events[group] = unique(f"{what}_done", taken)
+
+    def _is_for_the_last(self, leaf: Leaf) -> bool:
+        operation = self.operations[leaf.position]
+        return operation.verb in ("wait", "poll") and operation.after == (1,)
+
+    def written(self) -> Steps:
+        lines = list(self._lines(self.folded.nodes, (), ()))
+        beside_ns, idle_ns = self._scattered_ns
+        comment = "  # the host's short times between calls, taken together"
+        ends_alone = (
+            self.operations[-1].verb == "finish" and sum(op.waits for op in self.operations) == 1
+        )
+        if not ends_alone:
+            beside_ns, idle_ns = 0, beside_ns + idle_ns
+        if self.keeps_host_time and beside_ns >= LEAST_NS:
+            lines.insert(-1, f"- busy: {_us(beside_ns)}{comment}")
+        if self.keeps_host_time and idle_ns >= LEAST_NS:
+            lines.insert(0, f"- busy: {_us(idle_ns)}{comment}")
+        self.steps.lines = lines
+        return self.steps
+
+    def _lines(
+        self, nodes: Sequence[Node], indices: tuple[str, ...], around: Sequence[Node]
+    ) -> Iterator[str]:
+        """`around` is the body of the outermost loop."""
+        for node in nodes:
+            if isinstance(node, Swap):
+                yield f"- swap: {flow([self.buffers.by_slot[slot].name for slot in node])}"
+            elif isinstance(node, Repeat):
+                yield from self._loop(node, indices, around or node.body)
+            else:
+                positions = self._positions[node]
+                operations = [self.operations[at] for at in positions.ravel().tolist()]
+                yield from self._leaf(
+                    node, Passes(operations, positions.shape, indices, self._used_indices), around
+                )
+
+    def _loop(
+        self, loop: Repeat, indices: tuple[str, ...], around: Sequence[Node]
+    ) -> Iterator[str]:
+        depth = len(indices)
+        index = INDICES[depth] if depth < len(INDICES) else f"t{depth + 1}"
+        self._used_indices.discard(index)
+        body = list(self._lines(loop.body, (*indices, index), around))
+        if not any(line.lstrip().startswith("- ") for line in body):
+            yield from body
+            return
+        yield f"- repeat: {loop.count}"
+        if index in self._used_indices:
+            yield f"  index: {index}"
+        yield "  steps:"
+        yield from (f"    {line}" for line in body)
+
+    def _leaf(self, leaf: Leaf, passes: Passes, around: Sequence[Node]) -> Iterator[str]:
+        operation, names = passes.first, [self.buffers.by_slot[slot] for slot in leaf.names]
+        if operation.verb == LEFT_OUT:
+            entry = operation.command.entry
+            call = operation.command.call + (f" of {entry.name}" if entry else "")
+            told = f"{call}, since {operation.why}"
+            self.steps.left_out[told] = None
+            yield from self._host_time(leaf, passes)
+            yield f"# Left out: {' '.join(told.split())}."
+            return
+        step, is_unforeseen = self._step(leaf, passes, names)
+        source = self._last_read(leaf, around) if is_unforeseen else None
+        yield from self._host_time(leaf, passes)
+        if source:
+            self.steps.dependent[f"{operation.verb} {step[operation.verb]}"] = None
+            yield from _about_dependence(operation.verb, source.name)
+            step |= {} if operation.verb in ("write", "read") else {"depends_on": source.name}
+        step |= self._order(leaf, operation)
+        yield f"- {_line(step)}"
+
+    def _host_time(self, leaf: Leaf, passes: Passes) -> Iterator[str]:
+        gap_ns = float(np.mean([operation.gap_ns for operation in passes.operations]))
+        last = int(self._positions[leaf].flat[-1]) - 1
+        follows_a_wait = self.operations[last].waits
+        self.steps.host_ns += gap_ns * len(passes.operations)
+        looked_at = self._reached_in_place(last) if follows_a_wait and last >= 0 else None
+        kept_ns = gap_ns if self.keeps_host_time else 0
+        if looked_at:
+            step = {"busy": _us(kept_ns), "depends_on": looked_at.name}
+            yield f"- {flow(step)}  # the host may use it with no call, so the wait stays"
+        elif kept_ns >= (OWN_STEP_AFTER_A_WAIT_NS if follows_a_wait else OWN_STEP_NS):
+            yield f"- busy: {_us(gap_ns)}"
+        else:
+            self._scattered_ns[follows_a_wait] += gap_ns * len(passes.operations)
+
+    def _reached_in_place(self, wait: int) -> Buffer | None:
+        """A buffer that the last launch before that wait may have written, and the host can see."""
+        earlier = self.operations[:wait] if self._has_shared_memory else []
+        launch = next((op for op in reversed(earlier) if op.verb == "launch" or op.waits), None)
+        uses = self.buffers.uses_in(launch) if launch and launch.verb == "launch" else []
+        written = (use.slot for use in uses if not self.buffers.only_reads(use))
+        slot = next((slot for slot in written if slot.memory.family in REACHED_BY_THE_HOST), None)
+        return self.buffers.by_slot[slot] if slot else None
+
+    def _last_read(self, leaf: Leaf, around: Sequence[Node]) -> Buffer | None:
+        """What the host has last seen of the device, in an earlier pass if not in this one."""
+        in_the_loop = [placed.leaf for placed in leaves(around)]
+        earlier = [other for other in self._positions if other.position < leaf.position]
+        before = [other for other in in_the_loop if other.position < leaf.position]
+        for other in reversed([*earlier, *in_the_loop, *before]):
+            operation = self.operations[other.position]
+            if operation.verb == "read":
+                return self.buffers.by_slot[other.names[0]]
+            if operation.waits and (seen := self._reached_in_place(other.position)):
+                return seen
+        return None
+
+    def _step(self, leaf: Leaf, passes: Passes, names: list[Buffer]) -> tuple[Tree, bool]:
+        """Also whether it has values that no formula foresees."""
+        operation, verb = passes.first, passes.first.verb
+        if verb == "launch":
+            return self.kernels.step(passes, names)
+        if verb in ("write", "read", "copy", "fill"):
+            options = self._moving(passes, names)
+            step = {verb: names[0].name} | {key: given.value for key, given in options.items()}
+            return step, any(given.is_listed for given in options.values())
+        if verb in ("flush", "finish") and operation.queue is not None and len(self._queues) > 1:
+            return {verb: self._queues[operation.queue]}, False
+        if verb in ("wait", "poll") and not self._is_for_the_last(leaf):
+            return {verb: self._awaited(leaf)[0]}, False
+        return {verb: names[0].name if names else None}, False
+
+    def _awaited(self, leaf: Leaf) -> list[str]:
+        sources = (
+            self._leaf_at[leaf.position - back] for back in self.operations[leaf.position].after
+        )
+        return [self._events[self.folded.events[source]] for source in sources]
+
+    def _order(self, leaf: Leaf, operation: Operation) -> Tree:
+        if operation.queue is None or operation.verb in ("flush", "finish"):
+            return {}
+        is_usual = operation.waits == (operation.verb == "read")
+        group, queue = self.folded.events.get(leaf), self._queues[operation.queue]
+        options = {
+            "blocking": None if is_usual else operation.waits,
+            "queue": None if queue == "main" else queue,
+            "after": self._awaited(leaf) or None,
+            "event": group and self._events.get(group),
+        }
+        return {key: value for key, value in options.items() if value is not None}
+
+    def _moving(self, passes: Passes, names: list[Buffer]) -> dict[str, Written]:
+        buffer, verb = names[0], passes.first.verb
+        commands, size = [op.command for op in passes.operations], buffer.element.size
+
+        def elements(nbytes: list[int]) -> Written:
+            return passes.written(np.array(nbytes) // size)
+
+        own, *targets = ([c.places[side] for c in commands] for side in range(len(names)))
+        offset, length = elements([p.offset for p in own]), elements([c.nbytes for c in commands])
+        options = {"to": Written(names[1].name)} if targets else {}
+        options |= {"offset": offset} if offset.value else {}
+        options |= {"length": length} if length.value != buffer.length or commands[0].rows else {}
+        for target in targets:
+            to_offset = elements([place.offset for place in target])
+            options |= {"to_offset": to_offset} if to_offset != offset else {}
+        if commands[0].rows:
+            pitches = [elements([place.pitch for place in side]) for side in (own, *targets)]
+            pitch, to_pitch = (length, pitches[0]) if verb == "write" else (pitches[0], pitches[-1])
+            options |= {"rows": passes.written([c.rows for c in commands]), "pitch": pitch}
+            options |= {"to_pitch": to_pitch} if to_pitch != pitch else {}
+        if verb == "fill":
+            options["value"] = passes.written(
+                _stacked([fill_value(buffer.element, c.pattern) for c in commands])
+            )
+        if verb == "write" and not all(map(self.buffers.sends_initial_data, passes.operations)):
+            rows = [command.data for command in commands]
+            rows = rows if len(set(rows)) > 1 else rows[:1]
+            file = f"{unique(buffer.name, self._files)}.sent.npy"
+            self.steps.feeds[file] = Feed(
+                buffer, rows, commands[0].nbytes * (commands[0].rows or 1)
+            )
+            options["data"] = Written(f"../data/{file}", is_listed=len(rows) > 1)
+        return options
+
+
+def _stacked(values: list[Numbers | None]) -> Numbers:
+    """Zeros come as one byte, whatever the buffer's type."""
+    known = [np.zeros((), np.uint8) if value is None else value for value in values]
+    like = max(known, key=lambda value: value.nbytes + bool(value.any()))
+    return np.array([value if value.any() else np.zeros_like(like) for value in known])
+
+
+def _about_dependence(verb: str, source: str) -> Iterator[str]:
+    yield f"# The program may have worked these values out from {source}, so that wait stays."
+    if verb == "launch":
+        yield f"# A `compute` formula of {source} in their place would let the device do without it."
+
+
+def _line(step: Tree) -> str:
+    (verb, what), *options = step.items()
+    if options:
+        return flow(step)
+    return verb if what is None else f"{verb}: {flow(what)}"
