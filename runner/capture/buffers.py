@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -127,8 +127,10 @@ class Buffers:
         ]
 
     def _name(self, slot: Slot) -> str:
-        names = (use.parameter.name for use in self._uses[slot])
-        return next(names, "buffer").replace("argument_", "buffer_")
+        """What most kernels call it."""
+        by_kernel = {(use.launch.entry, use.number): use.parameter.name for use in self._uses[slot]}
+        names = Counter(by_kernel.values())
+        return max(names, key=names.__getitem__, default="buffer")
 
     def _groups(self, links: list[tuple[Slot, ...]]) -> list[list[Slot]]:
         """Those that must have one type."""
@@ -170,9 +172,10 @@ class Buffers:
         writers_first = sorted(
             distinct, key=lambda use: (use.parameter.is_raw_bytes, self.only_reads(use))
         )
-        taken = list(dict.fromkeys(filter(None, map(self.taken_as, writers_first))))
+        counts = Counter(filter(None, map(self.taken_as, writers_first)))
+        taken = [element for element, _ in counts.most_common()]
         scalars = [element.scalar for element in taken]
-        choices = [*scalars[:1], *taken] if taken[1:] and len(set(scalars)) == 1 else taken
+        choices = [*scalars[:1], *taken] if scalars[1:] and scalars[0] in scalars[1:] else taken
         suiting = (e for e in (*choices, *scalars, WORD) if all(self._suits(e, s) for s in group))
         return next(suiting, BYTE)
 

@@ -2,17 +2,17 @@
 
 import math
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from runner.analysis.wording import listed
 from runner.capture.buffers import Buffer
 from runner.capture.draft import NAME, Draft
 from runner.capture.repeats import Numbers
 from runner.capture.trace import ZEROS
+from runner.capture.words import named
 from runner.errors import RunError
 from runner.measuring.host.outputs import save_outputs
 from runner.measuring.records.requests import SaveEndings
@@ -52,12 +52,18 @@ def _rounded_up(number: float) -> float:
 
 
 def has_overflowed(draft: Draft) -> bool:
-    results = ((b, part) for b in draft.buffers if b.expected is not None for part in _reals(b))
-    return any(
-        np.isfinite(_numbers(b, p, b.expected)).mean() < 0.5
-        for b, p in results
-        if b.expected is not None
-    )
+    """Whether it ends with more infinities and NaN than it starts with."""
+
+    def count(buffer: Buffer, contents: Numbers) -> int:
+        parts = (_numbers(buffer, part, contents) for part in _reals(buffer))
+        return sum(numbers.size - int(np.isfinite(numbers).sum()) for numbers in parts)
+
+    results = [(b, b.expected) for b in draft.buffers if b.expected is not None]
+    return sum(count(b, final) - count(b, draft.initial(b)) for b, final in results) > 0
+
+
+def _names(buffers: list[Buffer]) -> str:
+    return named([buffer.name for buffer in buffers])
 
 
 def _excess(buffer: Buffer, part: Part, got: Numbers, due: Numbers) -> float:
@@ -157,29 +163,31 @@ class Checker:
         dropped = [buffer for buffer in differing if buffer not in loosened]
         for buffer in dropped:
             buffer.expected = None
-        cause = f", as the atomics of {listed(atomic)} allow" if atomic else ""
-        checked = listed([buffer.name for buffer in self._results]) if self._results else None
-        rest = f"{checked} can still be checked" if checked else "Nothing is left to check"
-        names = listed([buffer.name for buffer in dropped]) if dropped else ""
+        self.is_faithful = not dropped or varies or bool(atomic)
+        self.notes += self._told(loosened, dropped, atomic)
+
+    def _told(
+        self, loosened: list[Buffer], dropped: list[Buffer], atomic: list[str]
+    ) -> Iterator[str]:
+        varies = "from run to run" + (
+            f", as the atomics of {named(atomic)} allow" if atomic else ""
+        )
+        rest = "Nothing is left to check."
+        if self._results:
+            rest = f"What can still be checked is {_names(self._results)}."
         if loosened:
-            wider = listed([buffer.name for buffer in loosened])
-            self.notes.append(
-                f"The results differ from run to run{cause}, so `atol` is wider for {wider}."
-            )
-        if dropped and (varies or atomic):
-            self.notes.append(
-                f"What is left in {names} differs from run to run{cause}, and has no `expect`. {rest}."
+            yield f"The results differ {varies}, so `atol` is wider for {_names(loosened)}."
+        if not self.is_faithful:
+            yield (
+                f"The sequence leaves other numbers in {_names(dropped)} than the program did, so it "
+                f"lacks some of the program's work or data. Those have no `expect`. {rest}"
             )
         elif dropped:
-            self.is_faithful = False
-            self.notes.append(
-                f"The sequence leaves other numbers in {names} than the program did, so it lacks some "
-                f"of the program's work or data. That has no `expect`. {rest}."
-            )
+            yield f"What is left in {_names(dropped)} differs {varies}, and has no `expect`. {rest}"
         elif atomic and not loosened:
-            self.notes.append(
-                f"{listed(atomic)} may use atomics. The results agreed in {RUNS + 1} runs, but may not "
-                "in all. Remove the `expect` of any buffer that depends on the order of work-items."
+            yield (
+                f"There are atomics in {named(atomic)}. The results agreed in {RUNS + 1} runs, but may "
+                "not in all. Remove the `expect` of a buffer that depends on the order of work-items."
             )
 
     def _loosen(self, buffer: Buffer, runs: list[Numbers]) -> bool:
@@ -214,9 +222,9 @@ class Checker:
             buffer.expected = runs[0]
             self._set_tolerances(buffer)
         self._judge(endings)
-        names = listed([buffer.name for buffer in blank])
+        names = _names(blank)
         self.draft.reference = f"what the program's kernels make of random numbers in {names}"
         self.notes.append(
-            f"The program has only zeros in {names} and in its results, with which any kernel would "
-            f"pass. So the `expect` is {self.draft.reference}."
+            f"The program has only zeros in {names} and in its results, which any kernel could "
+            f"give. So the `expect` is {self.draft.reference}."
         )

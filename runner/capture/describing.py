@@ -24,7 +24,8 @@ from runner.runs.schedule import sweep
 from runner.runs.schedule.collector import Progress
 from runner.settings.schema import Device
 
-ROUNDS, MOST_SHORTER = 3, 16
+ROUNDS, FEW_ROUNDS, FEW_PROGRAMS = 6, 2, 4  # each round builds them all again
+MOST_SHORTER = 16
 # From the most faithful to the plainest.
 MANNERS = [Manner(*choice) for choice in itertools.product((True, False), repeat=3)]
 MANNERS.sort(key=lambda m: (not m.keeps_queues, not m.allocates, not m.reaches_memory_alike))
@@ -60,16 +61,15 @@ def _device_of(stretch: Stretch, say: Callable[[str], None]) -> DeviceInfo:
         return own[0]
     if not (others := choose(listing.devices, Device())):
         raise RunError(f"launchlab finds no OpenCL device: {listing.reason}")
-    say(
-        f"note: the program ran on {name}, which launchlab does not find. It takes {others[0].device_name}."
-    )
+    other = others[0].device_name
+    say(f"note: the program ran on {name}, which launchlab does not find. It takes {other}.")
     return others[0]
 
 
 def _drafts(
     stretches: Iterator[Stretch], first: Stretch, library: Library, wishes: Wishes
 ) -> list[Draft]:
-    """Each manner that makes a difference. Numbers that have overflowed show no kernel's mistake."""
+    """Each manner that makes a difference. Numbers that have overflowed would hide mistakes."""
 
     def drafted(stretch: Stretch, manner: Manner = MANNERS[0]) -> Draft:
         return Draft(stretch, library, manner, wishes.keeps_host_time)
@@ -99,9 +99,9 @@ def _drafts(
     return [best, *(drafted(best.stretch, manner) for manner in plainer)]
 
 
-def _measured(folder: Path, progress: Progress) -> Row:
+def _measured(folder: Path, rounds: int, progress: Progress) -> Row:
     with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-        plan = plan_of(folder, f"rounds={ROUNDS}")
+        plan = plan_of(folder, f"rounds={rounds}")
         ending = sweep.start(replace(plan, output=str(Path(scratch, "run"))), progress)
         return Results([ending.path]).rows[0]
 
@@ -124,7 +124,8 @@ def describe(
         checker = Checker(draft, folder, wishes.program, progress.say)
         try:
             checker.settle()
-            if (row := _measured(folder, progress)).status != "unsupported":
+            rounds = ROUNDS if len(draft.sources) <= FEW_PROGRAMS else FEW_ROUNDS
+            if (row := _measured(folder, rounds, progress)).status != "unsupported":
                 return Described(draft, checker, row, problem)
             problem = problem or row.reason
         except (UsageError, RunError) as error:

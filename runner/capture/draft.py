@@ -58,7 +58,11 @@ class Draft:
         self.folded = fold(self.work.operations)
         self.buffers = Buffers(self.work, self.folded, library)
         self.kernels = Kernels(library, self.buffers)
-        self.steps = StepWriter(self.work, self.folded, self.kernels, keeps_host_time).written()
+        # Outside a loop, that time is mostly set-up.
+        self.keeps_host_time = keeps_host_time and stretch.stint.passes > 1
+        self.steps = StepWriter(
+            self.work, self.folded, self.kernels, self.keeps_host_time
+        ).written()
         self.reference = "the program's own results"
         taken: set[str] = set()
         self.sources: dict[Program, str] = {}  # each is named after its first kernel

@@ -13,7 +13,8 @@ from runner.capture.trace import Trace, Verb
 MOST_COMMANDS = 4096  # in a pass, and in a sample; the layer saves no more after a novel one
 MOST_THREADS = 64  # that are each searched for loops of their own
 WORTH_LISTING, MOST_LISTED = 0.01, 8  # the share is of the longest loop's time
-ENOUGH_PASSES = 5  # for a median
+ENOUGH_PASSES, ENOUGH_SAVED_PASSES = 5, 30  # for a median
+CHANGING_NOTHING = (Verb.READ, Verb.MAP, Verb.FLUSH, Verb.FINISH, Verb.WAIT, Verb.POLL)
 
 
 class Stream:
@@ -35,7 +36,12 @@ class Stream:
     def states(self) -> dict[int, int]:
         """By a place, in order: the latest state that lies before it and after the last command."""
         states = sorted(self.trace.notes.states)
-        return dict(zip(np.searchsorted(self.indices, states).tolist(), states, strict=True))
+        by_place = dict(zip(np.searchsorted(self.indices, states).tolist(), states, strict=True))
+        # Nothing follows a program's last read, before which a state could be saved.
+        last = max(by_place, default=len(self))
+        if last < len(self) and np.isin(self.records["verb"][last:], CHANGING_NOTHING).all():
+            by_place[len(self)] = int(self.indices[-1]) + 1
+        return by_place
 
     def ns_until_done(self, start: int, stop: int) -> int:
         """The layer's own wait for the device, before the next command, counts too."""
@@ -76,7 +82,7 @@ class Loop:
 
     def contents(self) -> Counter[str]:
         """How often a pass launches each kernel, or does anything else."""
-        first, second = self.stints[0].edges[:2]
+        first, second = self.stints[0].edges[1:3]
         trace, names = self.stream.trace, Counter[str]()
         for index in self.stream.indices[first:second].tolist():
             entry = trace.command(index).entry if index in trace.notes.commands else None
@@ -137,6 +143,7 @@ class Pace:
         # Saving slows the program, in ways that its clock cannot all leave out.
         self._edges: Numbers = unsaved if len(unsaved) > ENOUGH_PASSES else edges
         self.passes = len(self._edges) - 1
+        self.is_rough = self._edges is edges and self.passes < ENOUGH_SAVED_PASSES
 
     @functools.cached_property
     def command_ns(self) -> float:

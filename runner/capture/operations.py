@@ -82,6 +82,7 @@ class Translator:
         self.slots = Slots(stretch, manner.allocates)
         self.work = Work([], self.slots.every)
         queues = [c.queue for c in stretch.commands if c.queue in self.notes.queues]
+        self._queue_count = len(set(queues)) if manner.keeps_queues else 1
         self._first_queue = queues[0] if queues else 0
         self.is_in_order = not manner.keeps_queues or all(map(self._keeps_order, queues))
         self._events: dict[int, int] = {}  # by handle, the operation
@@ -106,10 +107,19 @@ class Translator:
             self._release(memory.id)
         if any(self._pending.values()):
             self._add(Operation("finish", Command(done, Verb.FINISH, True), waits=True))
-        first, last = stretch.first_state, stretch.last_state
-        calls = dict.fromkeys(call for index, call in self.notes.remarks if first < index < last)
-        self.work.remarks = [f"{call}, since {REMARKS[call]}" for call in calls]
+        self.work.remarks = [f"{call}, since {REMARKS[call]}" for call in self._remarked()]
         return self.work
+
+    def _remarked(self) -> dict[str, None]:
+        """Many programs build each kernel when they first need it, which is set-up."""
+        stretch = self.stretch
+        first, last = stretch.first_state, stretch.last_state
+        first_pass_ends = stretch.stream.indices[stretch.stint.edges[1] - 1]
+        return {
+            call: None
+            for index, call in self.notes.remarks
+            if first < index < last and (call != "clBuildProgram" or index > first_pass_ends)
+        }
 
     def _keeps_order(self, queue: int) -> bool:
         return queue not in self.notes.queues or self.notes.queues[queue].is_in_order
@@ -125,7 +135,7 @@ class Translator:
                     self.work.in_place += 1
                     self._spare_the_copy(nbytes)
                     self._take(
-                        Command(later, Verb.WRITE, True, place=place, nbytes=nbytes, data=data)
+                        Command(later, Verb.WRITE, False, place=place, nbytes=nbytes, data=data)
                     )
 
     def _release(self, memory: int) -> None:
@@ -249,14 +259,13 @@ class Translator:
             command = replace(command, nbytes=slots[0].memory.nbytes, rows=0)
         position = len(self.work.operations)
         after = tuple(position - earlier for earlier in self._needed(command, queue))
-        # What a buffer is created with is there for every queue.
-        is_ordered = self.is_in_order and len(self._pending) <= 1
-        waits = command.waits or (command.queue == 0 and not is_ordered)
-        blocks = waits and verb in ("write", "read")
+        blocks = command.waits and verb in ("write", "read")
         self._add(Operation(verb, command, tuple(slots), queue, blocks, after))
         self._pending[queue].append(position)
         self._events[command.event] = position
-        if blocks:
+        # What the host has put there without a queue is there for all of them.
+        is_for_all = not command.queue and not (self.is_in_order and self._queue_count == 1)
+        if blocks and verb == "read":  # a write that blocks need only have taken its data
             self._has_ended(position)
-        elif waits:
+        elif is_for_all or (command.waits and not blocks):
             self._await(position, "wait")

@@ -15,7 +15,7 @@ from runner.kernel_source.source import Source
 from runner.measuring.host.process import Worker
 from runner.measuring.host.signatures import built_on
 from runner.programs import spirv_parameters
-from runner.programs.sources import may_vary, source_of
+from runner.programs.sources import calls_atomics, source_of
 from runner.settings.arguments.base import Parameter
 from runner.settings.inputs.files import BINARYS_SUFFIX, stored_name
 from runner.settings.schema import Kernel
@@ -48,7 +48,7 @@ class Program:
         return source_of(self.kernel, self.inputs) if self.suffix == ".cl" else None
 
     def has_atomics(self, entry: str) -> bool:
-        return bool(self.source) and may_vary(replace(self.kernel, entry=entry), self.inputs)
+        return self.source is not None and calls_atomics(self.source, entry)
 
 
 def _guessed(given: Given, memories: dict[int, Memory]) -> Parameter:

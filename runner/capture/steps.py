@@ -261,13 +261,14 @@ def _stacked(values: list[Numbers | None]) -> Numbers:
     """Zeros come as one byte, whatever the buffer's type."""
     known = [np.zeros((), np.uint8) if value is None else value for value in values]
     like = max(known, key=lambda value: value.nbytes + bool(value.any()))
-    return np.array([value if value.any() else np.zeros_like(like) for value in known])
+    stacked = np.array([value if value.any() else np.zeros_like(like) for value in known])
+    return stacked[:, 0] if stacked.ndim > 1 and (stacked == stacked[:, :1]).all() else stacked
 
 
 def _about_dependence(verb: str, source: str) -> Iterator[str]:
     yield f"# The program may have worked these values out from {source}, so that wait stays."
     if verb == "launch":
-        yield f"# A `compute` formula of {source} in their place would let the device do without it."
+        yield f"# To free it, write a `compute` formula of {source} here, with no `depends_on`."
 
 
 def _line(step: Tree) -> str:

@@ -114,11 +114,15 @@ def _ranked(stretches: list[Stretch], wanted: int | None) -> list[Stretch]:
     most = wanted or _usual_passes(stint, pace)
     has_waits = stream.records["waits"][stint.start : stint.stop].any()
 
+    lengths = np.diff(stint.edges)
+    is_run_up = lengths[0] > lengths[1:].max()  # as when launches to warm up precede the loop
+    first = stint.edges[int(is_run_up)]
+
     def rank(stretch: Stretch) -> tuple[object, ...]:
         passes, start = stretch.passes, stretch.start
-        begins_well = start == stint.edges[0] or not has_waits or stream.records["waits"][start - 1]
+        is_first = start == first
+        begins_well = is_first or not has_waits or stream.records["waits"][start - 1]
         is_near = most / 3 < passes <= most
-        is_first = start == stint.edges[0]
         distance = most - passes if passes <= most else passes
         return (
             (distance, start)

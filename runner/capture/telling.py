@@ -8,24 +8,16 @@ from runner.analysis.table import Table
 from runner.analysis.wording import listed
 from runner.capture.describing import Described
 from runner.capture.draft import Draft
-from runner.capture.loops import ENOUGH_PASSES, Loop
+from runner.capture.loops import Loop
+from runner.capture.words import counted, first_few, named
 
-MOST_NAMED, LONGEST_NAME = 5, 32
+MOST_REASONS, LONGEST_NAME = 2, 32
 APART = 0.25  # between the cell's time and the program's, which then needs a word
 GIVEN_UP = {
     "allocates": "its buffers last, where the program allocates them in each pass",
     "reaches_memory_alike": "it copies, where the program maps or shares memory",
     "keeps_queues": "it has one in-order queue",
 }
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-def _some(names: list[str]) -> list[str]:
-    more = [f"{len(names) - MOST_NAMED} more"] if names[MOST_NAMED + 1 :] else names[MOST_NAMED:]
-    return [*names[:MOST_NAMED], *more]
 
 
 def loops_table(loops: list[Loop], chosen: Loop) -> Table:
@@ -35,7 +27,7 @@ def loops_table(loops: list[Loop], chosen: Loop) -> Table:
             name[:LONGEST_NAME] + (f" × {count}" if count > 1 else "") for name, count in contents
         ]
         mark = f"{number}, taken" if loop is chosen else str(number)
-        return [mark, shown(", ".join(_some(names))), f"{loop.passes:,}", figure(loop.ns / 1e6)]
+        return [mark, shown(", ".join(first_few(names))), f"{loop.passes:,}", figure(loop.ns / 1e6)]
 
     body = [row(number, loop) for number, loop in enumerate(loops, 1)]
     return Table("The program's loops", ["loop", "a pass", "passes", "ms"], body, 2)
@@ -43,19 +35,19 @@ def loops_table(loops: list[Loop], chosen: Loop) -> Table:
 
 def _sample(draft: Draft) -> str:
     stretch = draft.stretch
-    launches = _counted(sum(op.verb == "launch" for op in draft.work.operations), "launch").replace(
+    launches = counted(sum(op.verb == "launch" for op in draft.work.operations), "launch").replace(
         "chs", "ches"
     )
-    what = f"{launches} of {_counted(len({file.entry for file in draft.kernels.files}), 'kernel')}"
+    what = f"{launches} of {counted(len({file.entry for file in draft.kernels.files}), 'kernel')}"
     if stretch.stint.passes == 1:
         rest = len(stretch.stream) - stretch.stop
-        later = f" The {_counted(rest, 'command')} after them are left out." if rest > 1 else ""
+        later = f" The {counted(rest, 'command')} after them are left out." if rest > 1 else ""
         return f"A sample is the program's calls as they came, with {what}.{later}"
-    passes = f"{_counted(stretch.passes, 'pass')} of {stretch.stint.passes:,}"
+    passes = f"{counted(stretch.passes, 'pass')} of {stretch.stint.passes:,}"
     return f"A sample is {passes}, from pass {stretch.first_pass:,} on, with {what}."
 
 
-def _times(draft: Draft, row: MeasuredRow, keeps_host_time: bool) -> Iterator[str]:
+def _times(draft: Draft, row: MeasuredRow) -> Iterator[str]:
     stretch = draft.stretch
     own_us = stretch.pace.command_ns * (stretch.stop - stretch.start) / stretch.passes / 1000
     names = filter(row.has, ("median_us", "ci_low_us", "ci_high_us"))
@@ -63,27 +55,29 @@ def _times(draft: Draft, row: MeasuredRow, keeps_host_time: bool) -> Iterator[st
     a_pass = row.replaced(**{name: row.value(name) * share for name in names})
     subject = "A pass takes" if stretch.stint.passes > 1 else "They take"
     text = f"{subject} {figure(own_us)} µs in the program, and {cost(a_pass)} in the cell."
-    if stretch.pace.passes < ENOUGH_PASSES:
+    if stretch.pace.is_rough:
         text += " The program's figure is rough, since it has so few passes."
-    elif keeps_host_time and abs(a_pass.median_us / own_us - 1) > APART:
+    elif draft.keeps_host_time and abs(a_pass.median_us / own_us - 1) > APART:
         text += " So the cell may not stand for the program, unless the host is noisy."
     yield text
     host_us = figure(draft.steps.host_ns / stretch.passes / 1000)
-    kept = "`busy` steps keep that" if keeps_host_time else "the cell leaves that out"
+    kept = "`busy` steps keep that" if draft.keeps_host_time else "the cell leaves that out"
     yield f"The host's own time between calls is {host_us} µs of it, and {kept}."
 
 
-def answer(described: Described, keeps_host_time: bool) -> Iterator[str]:
+def answer(described: Described) -> Iterator[str]:
     draft, row = described.draft, described.row
     yield _sample(draft)
     if not isinstance(row, MeasuredRow):
-        yield f"The cell does not run: {f'{row.status}: {row.reason}' if row else described.problem}"
+        why = f"{row.status}: {row.reason}" if row else described.problem
+        yield f"The cell does not run: {why}"
         return
-    yield from _times(draft, row, keeps_host_time)
+    yield from _times(draft, row)
+    why = " ".join((row.why_unchecked or "").splitlines()[:MOST_REASONS])
     yield {
         "yes": f"It is verified against {draft.reference}.",
-        "partly": f"It is partly verified against {draft.reference}. {row.why_unchecked}",
-        "no": f"It is not verified. {row.why_unchecked or ''}".strip(),
+        "partly": f"It is partly verified against {draft.reference}. {why}",
+        "no": f"It is not verified. {why}".strip(),
     }[verification(row)]
 
 
@@ -93,23 +87,27 @@ def warnings(described: Described) -> Iterator[str]:
     for name in sorted(stretch.trace.notes.unwatched):
         yield f"The program asked for {name}, whose calls the layer does not see."
     if others := len(stretch.others_indices):
-        yield f"Left out: {_counted(others, 'command')} of other threads, in the same time."
+        yield f"Left out: {counted(others, 'command')} of other threads, in the same time."
     yield from described.checker.notes if described.checker else ()
-    if given_up := [text for key, text in GIVEN_UP.items() if not getattr(draft.manner, key)]:
-        yield f"The sequence differs from the program: {listed(given_up)}. Otherwise: {described.problem}"
-    elif draft.access == "copy" and (draft.work.maps or draft.work.in_place):
-        yield "Some of the writes and reads stand for maps, or for the host's own use of shared memory."
-    if lasting := [
-        b.name for b in draft.buffers if b.slot.memories[1:] and not b.slot.is_allocated
-    ]:
-        yield f"The program creates {listed(_some(lasting))} anew as it goes. Here that memory lasts."
-    if len(draft.memories) > 1:
-        yield f"The program's memory is {listed(list(draft.memories))}, and all of the cell's is {draft.memory}."
+    yield from _differences(draft, described.problem)
     if steps := list(draft.steps.dependent):
         yield (
-            f"The values of {listed(_some(steps))} may depend on what the host has read, so those "
-            "waits stay. Comments in the sequence say where a `compute` formula would free them."
+            f"The values of {named(steps)} may depend on what the host has read, so those waits "
+            "stay. Comments in the sequence say where, and what would free them."
         )
     for name in (name for name in draft.sources.values() if not name.endswith(".cl")):
         where = "" if name.endswith(".spv") else ", which runs only on this device and driver"
         yield f"kernel/{name} is compiled code{where}. It can be timed, but not edited or wrapped."
+
+
+def _differences(draft: Draft, problem: str | None) -> Iterator[str]:
+    """Between the cell and the program, which change no result but may change a time."""
+    if given_up := [text for key, text in GIVEN_UP.items() if not getattr(draft.manner, key)]:
+        yield f"The cell differs from the program: {listed(given_up)}. Otherwise: {problem}"
+    elif draft.access == "copy" and (draft.work.maps or draft.work.in_place):
+        yield "Some writes and reads stand for maps, or for the host's own use of shared memory."
+    renewed = [b.name for b in draft.buffers if b.slot.memories[1:] and not b.slot.is_allocated]
+    if renewed and draft.manner.allocates:
+        yield f"The program creates {named(renewed)} anew as it goes. In the cell that lasts."
+    if len(kinds := list(draft.memories)) > 1:
+        yield f"The program's memory is {listed(kinds)}, and all of the cell's is {draft.memory}."

@@ -97,11 +97,16 @@ def _say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def _name_in(command: list[str]) -> str:
+    names = [Path(word).name for word in command if "=" not in word]
+    return next((name for name in names if name != "env"), "the program")
+
+
 def _record(given: _Given, trace: Path) -> int:
     """Returns the program's status, as a shell has it."""
     shutil.rmtree(trace, ignore_errors=True)
     trace.mkdir(parents=True)
-    (trace / NAME_FILE).write_bytes(os.fsencode(Path(given.command[0]).name))
+    (trace / NAME_FILE).write_bytes(os.fsencode(_name_in(given.command)))
     limits = recording.Limits(given.after, given.seconds, round(given.max_gb * 1e9))
     status = recording.record(given.command, trace, limits, _say)
     if status >= 0:
@@ -136,11 +141,9 @@ def _nothing_recorded(given: _Given, was_loaded: bool) -> RunError:
     with contextlib.suppress(OSError):
         given.output.rmdir()
     if was_loaded and (given.after or given.seconds is not None):
-        return RunError("the program enqueued nothing in that time. Change --after or --for.")
+        return RunError("the program launched no kernel in that time. Change --after or --for.")
     if was_loaded:
-        return RunError(
-            "the program found OpenCL, but enqueued nothing. Have it use an OpenCL device."
-        )
+        return RunError("the program found OpenCL, but launched no kernel. Check its flags.")
     loader = shlex.quote(str(recording.loader_with_layers() or "a_newer/libOpenCL.so.1"))
     return RunError(
         "the program made no OpenCL call that the layer saw. CUDA programs cannot be captured yet. "
@@ -154,16 +157,16 @@ def _describe(given: _Given) -> bool:
     from runner.capture import builds, loops, telling
     from runner.capture.describing import Wishes, describe
     from runner.capture.draft import NAME
-    from runner.capture.trace import traces_in
+    from runner.capture.trace import Verb, traces_in
     from runner.cli import output
     from runner.cli.progress import progress_display
 
     folder, trace = given.output, given.output / TRACE
     traces = traces_in(trace)
     builds.gather(traces)
-    if not any(len(loops.Stream(each)) for each in traces):
-        raise _nothing_recorded(given, was_loaded=bool(traces))
     found = loops.loops_of(traces)
+    if not (found or any((each.records["verb"] == Verb.LAUNCH).any() for each in traces)):
+        raise _nothing_recorded(given, was_loaded=bool(traces))
     choices = [*found, loops.all_calls(traces)]
     if given.loop is not None and not 0 <= given.loop <= len(found):
         again = f"`launchlab capture -o {shlex.quote(str(folder))} --loop N`"
@@ -184,7 +187,7 @@ def _describe(given: _Given) -> bool:
             "Raise --max-gb, or leave out what comes before the loop with --after."
         )
     output.show_list("Warnings", [shown(text) for text in telling.warnings(described)])
-    lines = [shown(text) for text in telling.answer(described, wishes.keeps_host_time)]
+    lines = [shown(text) for text in telling.answer(described)]
     megabytes = sum(file.stat().st_size for file in trace.rglob("*")) / 1e6
     others = "another loop with `--loop N --replace`" if found[1:] else "it anew with `--replace`"
     lines.append(

@@ -56,12 +56,16 @@ def may_vary(kernel: Kernel, inputs: StoredFiles) -> bool:
     if is_compiled(kernel):
         return True
     source = source_of(kernel, inputs)
-    words = source.used_by(kernel.entry)
+    is_in_doubt = source.doubts.has_unknown_words or any(map(ATOMIC.fullmatch, source.doubts.words))
+    return is_in_doubt or calls_atomics(source, kernel.entry)
+
+
+def calls_atomics(source: Source, entry: str) -> bool:
+    words = source.used_by(entry)
     # A variable may have such a name too.
     called = {word for word, after in itertools.pairwise(words) if after in {*"(<"}}
     texts = {word for word in words if word.startswith('"')}
-    suspects = called | texts | set(source.doubts.words)
-    return source.doubts.has_unknown_words or any(map(ATOMIC.fullmatch, suspects))
+    return any(map(ATOMIC.fullmatch, called | texts))
 
 
 def sees_its_groups(kernel: Kernel, inputs: StoredFiles) -> str | None:

@@ -109,14 +109,18 @@ static int on_clSetEventCallback(void *event, int status, NOTIFY) {
 
 static void *on_clCreateUserEvent(void *context, int *status) {
     void *event = NEXT(clCreateUserEvent)(context, status);
-    __atomic_add_fetch(&open_user_events, event != NULL, __ATOMIC_RELAXED);
+    LOCK();
+    open_user_event(event);
+    UNLOCK();
     return event;
 }
 
 static int on_clSetUserEventStatus(void *event, int given) {
     remark("clSetUserEventStatus");
     int status = NEXT(clSetUserEventStatus)(event, given);
-    __atomic_sub_fetch(&open_user_events, status == CL_SUCCESS, __ATOMIC_RELAXED);
+    LOCK();
+    close_user_event(event);
+    UNLOCK();
     return status;
 }
 

@@ -183,7 +183,8 @@ void forget_moments(void);
 
 /* saving.c: reads the buffers' contents */
 
-extern int open_user_events;
+void open_user_event(void *event), close_user_event(void *event); /* these three need the lock */
+void follow_user_events(unsigned count, void *const *list);
 bool drain(void);
 void save_state(int64_t index, enum worth);
 hash save_memory(struct memory *, enum worth); /* which is pinned */

@@ -17,7 +17,7 @@ static struct sighting {
 } sightings[SLOTS];
 static int sighted;
 
-static int64_t saved_until, novel_ns, payload_bytes;
+static int64_t saved_until, settled_ns, payload_bytes;
 
 static __thread hash last_signature;
 static __thread struct sighting *anchor;
@@ -66,7 +66,7 @@ enum moment moment_of(hash signature, bool begins_a_round, int64_t index, int64_
     last_signature = signature;
     if (was_new) {
         drop_anchor(sighting, begins_a_round);
-        saved_until = index + SAVED_COMMANDS + 1, novel_ns = time_ns, payload_bytes = 0;
+        saved_until = index + SAVED_COMMANDS + 1, payload_bytes = 0;
         return NOVEL;
     }
     if (!is_saving() || !sighting->key)
@@ -78,7 +78,9 @@ enum moment moment_of(hash signature, bool begins_a_round, int64_t index, int64_
     uint32_t passes = sighting->passes += sighting->passes > 0;
     if (!passes || passes & (passes - 1))
         return PLAIN;
-    if (passes >= ENOUGH_PASSES && time_ns - novel_ns > ENOUGH_NS)
+    if (passes == 2) /* earlier ones hold the driver's own set-up */
+        settled_ns = time_ns;
+    if (passes >= ENOUGH_PASSES && time_ns - settled_ns > ENOUGH_NS)
         saved_until = 0; /* which leaves the later passes undisturbed */
     return MILESTONE;
 }

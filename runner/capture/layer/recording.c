@@ -72,7 +72,7 @@ static void mark(struct memory *memory, bool may_change, void *context) {
 static struct traits traits_of(const struct command *command) {
     struct traits traits = {0};
     struct kernel *kernel = command->kernel ? find(command->kernel, KERNEL) : NULL;
-    add_trait(&traits, command->verb * 2 + command->blocks);
+    add_trait(&traits, command->verb * 2 + command->blocks), add_trait(&traits, command->map_flags);
     if (kernel)
         add_trait(&traits, thread.last_kernel = kernel->identity), thread.creations = 0;
     visit_memories(command, add_to_traits, &traits);
@@ -255,6 +255,7 @@ int end(struct command *command, int status) {
     LOCK();
     if (!status) {
         visit_memories(command, mark, command);
+        follow_user_events(command->events.count, command->events.list);
         if (follow_queues(command, event) && is_saved)
             note_hosts_memory();
     }

@@ -5,9 +5,43 @@
 #include <time.h>
 
 #define LONGEST_DRAIN_NS 5000000000
-enum { SPINNING_NS = 1000000, MOST_QUEUES = 256, LARGEST_CLEARED = 256 << 20 };
+enum {
+    SPINNING_NS = 1000000,
+    MOST_QUEUES = 256,
+    MOST_USER_EVENTS = 256,
+    LARGEST_CLEARED = 256 << 20
+};
 
-int open_user_events; /* while there is one, a queue may be waiting for the program */
+/* Once a command waits for one of these, its queue cannot drain until the program goes on. */
+static struct user_event {
+    void *handle;
+    bool is_awaited;
+} user_events[MOST_USER_EVENTS];
+static int user_event_count;
+
+void open_user_event(void *event) {
+    if (event && user_event_count < MOST_USER_EVENTS)
+        user_events[user_event_count++] = (struct user_event){.handle = event};
+}
+
+void close_user_event(void *event) {
+    for (int i = 0; i < user_event_count; i++)
+        if (user_events[i].handle == event)
+            user_events[i] = user_events[--user_event_count];
+}
+
+void follow_user_events(unsigned count, void *const *list) {
+    for (int i = 0; i < user_event_count; i++)
+        for (unsigned awaited = 0; list && awaited < count; awaited++)
+            user_events[i].is_awaited |= user_events[i].handle == list[awaited];
+}
+
+static bool is_held_back(void) {
+    for (int i = 0; i < user_event_count; i++)
+        if (user_events[i].is_awaited)
+            return true;
+    return false;
+}
 
 static void *stuck_marker;
 
@@ -41,15 +75,15 @@ static bool has_drained(void *queue) {
 /* It takes the program's time, which would have waited for the same work sooner or later. */
 bool drain(void) {
     void *busy[MOST_QUEUES], *stuck = __atomic_load_n(&stuck_marker, __ATOMIC_ACQUIRE);
-    if (__atomic_load_n(&open_user_events, __ATOMIC_RELAXED) > 0 || (stuck && !has_ended(stuck)))
+    if (stuck && !has_ended(stuck))
         return false;
     int count = 0;
     LOCK();
+    bool are_idle = !is_held_back();
     for (struct queue *queue = queues; queue && count < MOST_QUEUES; queue = queue->next)
         if (queue->is_busy && queue->object.references)
             NEXT(clRetainCommandQueue)(busy[count++] = queue->object.handle);
     UNLOCK();
-    bool are_idle = true;
     for (int i = 0; i < count; i++) {
         are_idle = are_idle && has_drained(busy[i]);
         NEXT(clReleaseCommandQueue)(busy[i]);

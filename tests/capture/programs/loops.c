@@ -314,7 +314,7 @@ static void gated(void) {
     clReleaseMemObject(x);
 }
 
-static void crashing(void) { nested(), raise(SIGSEGV); }
+static void crashing(void) { nested(), raise(SIGKILL); }
 
 static volatile sig_atomic_t signals;
 static void count_signal(int number) { signals += number > 0; }
