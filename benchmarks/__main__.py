@@ -10,6 +10,7 @@ NAMES = (
     "host_steps",
     "control",
     "advice",
+    "capture",
     "cuda",
     "sycl",
     "round_trip",

@@ -131,7 +131,7 @@ def command_cost(*overrides):
     )
     began = time.perf_counter()
     command = [sys.executable, "-c", program, *map(str, overrides)]
-    command += [] if overrides[0] in ("report", "history") else [f"output={folder}"]
+    command += [] if overrides[0] in ("report", "history", "capture") else [f"output={folder}"]
     printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     parent, worker = (int(kib) * 1024 / 1e6 for kib in printed.split()[-2:])
     return time.perf_counter() - began, parent, worker, folder

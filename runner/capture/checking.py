@@ -179,15 +179,15 @@ class Checker:
             yield f"The results differ {varies}, so `atol` is wider for {_names(loosened)}."
         if not self.is_faithful:
             yield (
-                f"The sequence leaves other numbers in {_names(dropped)} than the program did, so it "
-                f"lacks some of the program's work or data. Those have no `expect`. {rest}"
+                f"The sequence leaves other numbers in {_names(dropped)} than the program did, so "
+                f"it lacks some of the program's work or data. Those have no `expect`. {rest}"
             )
         elif dropped:
             yield f"What is left in {_names(dropped)} differs {varies}, and has no `expect`. {rest}"
         elif atomic and not loosened:
             yield (
-                f"There are atomics in {named(atomic)}. The results agreed in {RUNS + 1} runs, but may "
-                "not in all. Remove the `expect` of a buffer that depends on the order of work-items."
+                f"There are atomics in {named(atomic)}. The results agreed in {RUNS + 1} runs, but "
+                "may not in all. Remove the `expect` of any buffer that depends on their order."
             )
 
     def _loosen(self, buffer: Buffer, runs: list[Numbers]) -> bool:

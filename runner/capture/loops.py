@@ -148,13 +148,13 @@ class Pace:
     @functools.cached_property
     def command_ns(self) -> float:
         edges, began = self._edges, self.records["began_ns"]
-        first, stop = int(edges[0]), int(edges[-1])
-        if self.passes > 1 and self.records["waits"][first : edges[1]].any():
+        if self.passes > 1 and self.records["waits"][edges[0] : edges[1]].any():
             return float(np.median(np.diff(began[edges[:-1]]) / np.diff(edges[:-1])))
         # The host runs ahead of the device, so only the time between two waits tells.
-        drained = [place for place in self.stream.states if self.stint.edges[1] <= place < stop]
-        halfway = (self.stint.start + stop) / 2
-        first = max((place for place in drained if place <= halfway), default=first)
+        start, stop = self.stint.start, self.stint.stop
+        halfway = max((start + stop) // 2, self.stint.edges[1] if self.stint.passes > 1 else 0)
+        drained = [place for place in self.stream.states if start <= place <= halfway]
+        first = max(drained, default=start) if self.stint.passes > 1 else start
         return self.stream.ns_until_done(first, stop) / (stop - first)
 
     @functools.cached_property

@@ -244,7 +244,7 @@ void begin(struct command *);
 int end(struct command *, int status);
 bool is_awaited(const void *event);
 hash role_for(size_t bytes);
-void count_allocating(int64_t since_ns);
+void count_allocating(int64_t since_ns), count_draining(int64_t since_ns);
 bool is_mapped(const void *address); /* transfers.c; under the lock */
 
 #pragma GCC visibility pop

@@ -77,6 +77,10 @@ static bool grow(struct log *log) {
     close(file);
     if (has_grown && log->reserved >= 2 * GROWTH) /* the file keeps it, and the program need not */
         madvise(log->bytes + log->reserved - 2 * GROWTH, GROWTH, MADV_DONTNEED);
+#ifdef MADV_POPULATE_WRITE /* which costs less than a fault for each page */
+    if (has_grown)
+        madvise(log->bytes + log->reserved, GROWTH, MADV_POPULATE_WRITE);
+#endif
     log->reserved += has_grown ? GROWTH : 0;
     return has_grown;
 }

@@ -22,6 +22,12 @@ void count_allocating(int64_t since_ns) {
     thread.allocating_ns += programs_ns(now_ns()) - since_ns;
 }
 
+/* The layer's wait for the device is none of the host's own time. */
+void count_draining(int64_t since_ns) {
+    int64_t ns = programs_ns(now_ns()) - since_ns;
+    thread.ended_ns += thread.ended_ns ? ns : 0, thread.allocating_ns -= ns;
+}
+
 bool is_awaited(const void *event) { return event && event == thread.unawaited; }
 
 static void add_trait(struct traits *traits, uint64_t word) {

@@ -78,6 +78,7 @@ bool drain(void) {
     if (stuck && !has_ended(stuck))
         return false;
     int count = 0;
+    int64_t began_ns = programs_ns(now_ns());
     LOCK();
     bool are_idle = !is_held_back();
     for (struct queue *queue = queues; queue && count < MOST_QUEUES; queue = queue->next)
@@ -88,6 +89,7 @@ bool drain(void) {
         are_idle = are_idle && has_drained(busy[i]);
         NEXT(clReleaseCommandQueue)(busy[i]);
     }
+    count_draining(began_ns);
     return are_idle;
 }
 

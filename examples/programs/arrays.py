@@ -8,8 +8,11 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as arrays
 
-items, passes = map(int, [*sys.argv[1:], *["65536", "12"][len(sys.argv) - 1 :]])
-queue = cl.CommandQueue(cl.Context(cl.get_platforms()[0].get_devices()[:1]))
+items = int(sys.argv[1]) if sys.argv[1:] else 2**20
+passes = int(sys.argv[2]) if sys.argv[2:] else 1000
+devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+gpus = [device for device in devices if device.type & cl.device_type.GPU]
+queue = cl.CommandQueue(cl.Context((gpus or devices)[:1]))
 x = arrays.to_device(queue, np.random.default_rng(0).random(items, np.float32))
 times_us = []
 for _ in range(passes):
@@ -18,5 +21,5 @@ for _ in range(passes):
     length = np.sqrt(arrays.dot(sums, sums).get())
     x = x + sums * np.float32(1 / length)
     times_us.append(1e6 * (time.perf_counter() - began))
-print(x.get().sum())
-print(statistics.median(times_us), file=sys.stderr)
+print(f"sum {x.get().sum()}")
+print(f"{statistics.median(times_us):.1f} us a pass")

@@ -1,4 +1,4 @@
-// What the test programs share. Each runs on the first device of the first platform.
+// What these programs share. Each runs on the first GPU, or else on the first device.
 #define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl.h>
@@ -37,8 +37,13 @@ static inline cl_command_queue new_queue(cl_command_queue_properties flags) {
 }
 
 static inline void open_device(void) {
-    CHECK(clGetPlatformIDs(1, &platform, NULL));
-    CHECK(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL));
+    cl_platform_id platforms[16];
+    cl_uint count;
+    CHECK(clGetPlatformIDs(16, platforms, &count));
+    for (cl_uint i = 0; i < count && !device; i++)
+        clGetDeviceIDs(platform = platforms[i], CL_DEVICE_TYPE_GPU, 1, &device, NULL);
+    if (!device)
+        CHECK(clGetDeviceIDs(platform = platforms[0], CL_DEVICE_TYPE_ALL, 1, &device, NULL));
     context = MADE(clCreateContext(NULL, 1, &device, NULL, NULL, &status));
     queue = new_queue(0);
 }
@@ -84,4 +89,14 @@ static inline double now_us(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return time.tv_sec * 1e6 + time.tv_nsec / 1e3;
+}
+
+static inline int by_value(const void *one, const void *other) {
+    double difference = *(const double *)one - *(const double *)other;
+    return (difference > 0) - (difference < 0);
+}
+
+static inline void print_median(double *times_us, size_t count) {
+    qsort(times_us, count, sizeof *times_us, by_value);
+    printf("%.1f us a pass\n", times_us[count / 2]);
 }
