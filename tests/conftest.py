@@ -33,7 +33,7 @@ settings.load_profile("seeded")
 
 # What a test takes if it needs a driver, a worker, a server or a browser.
 OUTSIDE_HELP = {"intel", "pocl", "sycl", "cuda", "driver", "device", "nvrtc", "compiler"}
-OUTSIDE_HELP |= {"ssh", "slurm", "chromium", "extended", "worker"}
+OUTSIDE_HELP |= {"ssh", "slurm", "chromium", "extended", "worker", "capture"}
 BINDINGS = {"pyopencl", "dpctl", "cuda.bindings"}
 # As sitecustomize.py, it reaches the commands that a test runs, and their workers.
 TELLTALE = """

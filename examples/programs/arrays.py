@@ -12,7 +12,8 @@ items = int(sys.argv[1]) if sys.argv[1:] else 2**20
 passes = int(sys.argv[2]) if sys.argv[2:] else 1000
 devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
 gpus = [device for device in devices if device.type & cl.device_type.GPU]
-queue = cl.CommandQueue(cl.Context((gpus or devices)[:1]))
+context = cl.Context((gpus or devices)[:1])
+queue = cl.CommandQueue(context)
 x = arrays.to_device(queue, np.random.default_rng(0).random(items, np.float32))
 times_us = []
 for _ in range(passes):

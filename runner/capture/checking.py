@@ -141,7 +141,7 @@ class Checker:
             request = SaveEndings(task.settings, dict(plan.inputs), names, RUNS, scratch)
             waiting = "note: waiting for another run on this host to end"
             reply = save_outputs(
-                task, self.draft.library.device, request, lambda: self.say(waiting)
+                task, self.draft.library.chosen.device, request, lambda: self.say(waiting)
             )
             if reply.status != "ok":
                 raise RunError(f"{reply.status}: {reply.reason}")

@@ -2,14 +2,14 @@
 
 import itertools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from runner.analysis.results import Results
 from runner.analysis.rows import Row
-from runner.backends.spec import DeviceInfo
 from runner.capture.checking import Checker, has_overflowed, plan_of
+from runner.capture.device import device_of
 from runner.capture.draft import Draft
 from runner.capture.loops import Loop
 from runner.capture.operations import Manner
@@ -17,12 +17,9 @@ from runner.capture.programs import Library
 from runner.capture.stretches import Stretch, stretches_of
 from runner.capture.trace import Trace
 from runner.errors import RunError, UsageError
-from runner.measuring.host.devices import choose, list_devices
 from runner.measuring.host.process import Worker, WorkerLost
-from runner.planning.cells.schema import FIELDS
 from runner.runs.schedule import sweep
 from runner.runs.schedule.collector import Progress
-from runner.settings.schema import Device
 
 ROUNDS, FEW_ROUNDS, FEW_PROGRAMS = 6, 2, 4  # each round builds them all again
 MOST_SHORTER = 16
@@ -48,22 +45,6 @@ class Described:
     checker: Checker | None  # None if the files could not be run
     row: Row | None
     problem: str | None  # why they could not, or why the manner is not the most faithful
-
-
-def _device_of(stretch: Stretch, say: Callable[[str], None]) -> DeviceInfo:
-    queues = stretch.trace.notes.queues
-    names = [queues[c.queue].device for c in stretch.commands if c.queue in queues]
-    listing = list_devices(FIELDS["backend"].default, {})
-    name = max(names, key=names.count, default="").strip()
-    if len(set(names)) > 1:
-        say(f"note: the loop uses several devices, and a sequence has one. That is {name}.")
-    if own := [device for device in listing.devices if device.device_name.strip() == name]:
-        return own[0]
-    if not (others := choose(listing.devices, Device())):
-        raise RunError(f"launchlab finds no OpenCL device: {listing.reason}")
-    other = others[0].device_name
-    say(f"note: the program ran on {name}, which launchlab does not find. It takes {other}.")
-    return others[0]
 
 
 def _drafts(
@@ -115,7 +96,7 @@ def describe(
         return None
     try:
         with Worker({}) as worker:
-            library = Library(traces, first.trace, _device_of(first, progress.say), worker)
+            library = Library(traces, first.trace, device_of(first, progress.say), worker)
             drafts = _drafts(stretches, first, library, wishes)
     except WorkerLost as lost:
         raise RunError(f"a compiler was lost over the program's kernels: {lost}") from None

@@ -135,7 +135,7 @@ class Draft:
             "protocol": "sequence",
             "sequence": NAME,
             "kernel": self.kernels.files[0].name if self.kernels.files else None,
-            "device": {"match": self.library.device.device_name},
+            "device": self.library.chosen.keys,
             "memory": self.memory if self.memory != "device" else None,
             "access": self.access if self.access != "copy" else None,
             "host_memory": "pinned" if pinned > 0 else None,

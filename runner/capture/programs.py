@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from runner.backends.spec import DeviceInfo
 from runner.capture.builds import build_of
+from runner.capture.device import ChosenDevice
 from runner.capture.elements import pixel_of
 from runner.capture.trace import Command, Entry, Family, Form, Given, Memory, Recipe, Trace
 from runner.errors import KernelError, UsageError
@@ -65,9 +65,9 @@ class Library:
     """Builds each source once, in a worker, to learn its kernels' parameters."""
 
     def __init__(
-        self, traces: list[Trace], trace: Trace, device: DeviceInfo, worker: Worker
+        self, traces: list[Trace], trace: Trace, chosen: ChosenDevice, worker: Worker
     ) -> None:
-        self.trace, self.device, self._worker = trace, device, worker
+        self.trace, self.chosen, self._worker = trace, chosen, worker
         self._origins = {b: recipe for each in traces for b, recipe in each.notes.origins.items()}
         self._programs: dict[tuple[bytes, str], Program] = {}
         self._made_by = functools.cache(self._program)
@@ -92,7 +92,7 @@ class Library:
 
     def _ask_the_compiler(self, program: Program, unfound: list[str]) -> None:
         try:
-            signatures = built_on(self._worker, self.device, program.kernel, program.inputs)
+            signatures = built_on(self._worker, self.chosen.device, program.kernel, program.inputs)
         except UsageError as error:
             lost = f"its header {unfound[0]} was gone when the program had ended"
             log = re.search(r".*error.*", str(error))

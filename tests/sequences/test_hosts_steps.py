@@ -17,7 +17,7 @@ from runner.measuring.host.units import process_key
 from runner.measuring.worker.simulation import Simulation
 from runner.script.layout import lay_out
 from runner.script.paths import rows_touched
-from runner.script.steps import Fill, Launch, Mark
+from runner.script.steps import Fill, Finish, Launch, Mark, Pause
 from runner.settings.schema import Queue
 from tests.export.test_programs import assert_each_runs, cases
 from tests.sequences.hosts_steps import FRAMES, LOOPS, SOURCE, loops
@@ -201,6 +201,8 @@ def test_the_shipped_solver(tmp_path, device):
             "[{write: x, length: 32, data: frames.npy}, finish]",
             "6 × 64 numbers, and a pass writes 32",
         ),
+        ("[{launch: k, depends_on: z}, finish]", "depends_on: unknown buffer 'z'"),
+        ("[busy: -1]", "cannot be busy"),
         ("[alloc]", "names no buffer"),
         ("[{write: x, rows: 1, pitch: 2**70, length: 1}, finish]", "pitch: is past the limit"),
         ("[{write: x, data: gone.npy}, finish]", "step 1: data: there is no file"),
@@ -251,6 +253,29 @@ def test_no_formula_takes_the_size_of_a_kernel_that_is_not_launched(tmp_path, st
     words = loops(tmp_path, bad=f"steps: [launch: k, {step}, finish]")
     words[words.index("kernel=k")] = "kernel.items=32"
     assert "which no step launches" in refusal(*words)
+
+
+def test_values_that_depend_on_a_read_are_recorded_only_inside_the_sample(tmp_path):
+    launch = '{launch: k, args: {gain: "(1, 5, 2)[t]"}, depends_on: y}'
+    words = loops(tmp_path, late=f"steps: [{{repeat: 3, index: t, steps: [{launch}, read: y]}}]")
+    with pytest.raises(Unsupported, match="they depend on y: use recording=again"):
+        script(*words, "dispatch=recorded")
+    assert not script(*words, "dispatch=recorded", "recording=again").foreknowledge
+
+
+@pytest.mark.parametrize(
+    ("middle", "waits"),
+    [
+        ("finish, busy: 5", 1),
+        ("finish, {busy: 5, depends_on: y}", 2),
+        ("{read: y, blocking: false}, finish, busy: 5", 2),
+    ],
+)
+def test_a_busy_host_keeps_a_wait_only_if_it_may_use_the_data(tmp_path, middle, waits):
+    words = loops(tmp_path, own=f"steps: [launch, finish, launch, {middle}, launch, finish]")
+    steps = list(script(*words, "waits=needed").lanes[0].flat.timed)
+    assert [step.nanoseconds for step in steps if isinstance(step, Pause)] == [5000]
+    assert sum(isinstance(step, Finish) for step in steps) == waits
 
 
 def test_a_host_pointer_can_start_anywhere(tmp_path, device):

@@ -230,9 +230,9 @@ void begin(struct command *command) {
 static bool follow_queues(const struct command *command, void *event) {
     struct queue *own = find(command->queue, QUEUE);
     bool is_host_step = FLUSH <= command->verb && command->verb <= POLL, are_idle = true;
+    bool has_ended = command->blocks && !command->sends; /* a write need only have taken its data */
     if (own && !is_host_step)
-        own->is_busy = !(command->blocks && (own->is_in_order || !own->is_busy)),
-        own->last_event = event;
+        own->is_busy = !(has_ended && (own->is_in_order || !own->is_busy)), own->last_event = event;
     if (own && command->verb == FINISH)
         own->is_busy = false;
     for (struct queue *queue = queues; queue && waits(command); queue = queue->next) {
