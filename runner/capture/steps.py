@@ -125,11 +125,20 @@ class StepWriter:
         if not any(line.lstrip().startswith("- ") for line in body):
             yield from body
             return
+        for flag in list(self._flags_read(loop))[-1:]:
+            yield f"# If {flag.name} ends this loop, an `until` would let the device steer it."
         yield f"- repeat: {loop.count}"
         if index in self._used_indices:
             yield f"  index: {index}"
         yield "  steps:"
         yield from (f"    {line}" for line in body)
+
+    def _flags_read(self, loop: Repeat) -> Iterator[Buffer]:
+        """The buffers of one number that it reads in each pass."""
+        for leaf in (node for node in loop.body if isinstance(node, Leaf)):
+            if self.operations[leaf.position].verb == "read":
+                buffer = self.buffers.by_slot[leaf.names[0]]
+                yield from [buffer] if buffer.length == 1 else []
 
     def _leaf(self, leaf: Leaf, passes: Passes, around: Sequence[Node]) -> Iterator[str]:
         operation, names = passes.first, [self.buffers.by_slot[slot] for slot in leaf.names]

@@ -9,6 +9,7 @@ from runner.analysis.wording import listed
 from runner.capture.describing import Described
 from runner.capture.draft import Draft
 from runner.capture.loops import Loop
+from runner.capture.trace import MOST_RECORDS
 from runner.capture.words import counted, first_few, named
 
 MOST_REASONS, LONGEST_NAME = 2, 32
@@ -86,6 +87,8 @@ def warnings(described: Described) -> Iterator[str]:
     yield from (f"Left out: {told}." for told in (*draft.steps.left_out, *draft.work.remarks))
     for name in sorted(stretch.trace.notes.unwatched):
         yield f"The program asked for {name}, whose calls the layer does not see."
+    if len(stretch.trace.records) >= MOST_RECORDS:
+        yield f"Only the first {MOST_RECORDS:,} commands were recorded. --after takes later ones."
     if others := len(stretch.others_indices):
         yield f"Left out: {counted(others, 'command')} of other threads, in the same time."
     yield from described.checker.notes if described.checker else ()

@@ -14,6 +14,7 @@ import numpy as np
 
 Contents = int  # the hash of some bytes, which names their file
 UNSAVED, ZEROS = 0, 1
+MOST_RECORDS = 2**22
 RECORD = np.dtype(
     [
         *(("outline", "u8"), ("began_ns", "i8"), ("ended_ns", "i8")),

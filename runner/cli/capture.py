@@ -81,7 +81,11 @@ def _check_folder(given: _Given) -> None:
     if given.command and not shutil.which(given.command[0]):
         remedy = "Check its name, and write ./NAME for one in this folder"
         raise UsageError(f"there is no program {given.command[0]} that can be run. {remedy}.")
-    names = OWN_NAMES if given.command else OWN_NAMES[1:]
+    _check_room(given, OWN_NAMES if given.command else OWN_NAMES[1:])
+
+
+def _check_room(given: _Given, names: tuple[str, ...]) -> None:
+    folder, has_trace = given.output, (given.output / TRACE / NAME_FILE).exists()
     if taken := [folder / name for name in names if os.path.lexists(folder / name)]:
         is_a_capture = has_trace or (folder / "experiment" / "captured.yaml").exists()
         if not (given.replace and is_a_capture):
@@ -107,6 +111,7 @@ def _record(given: _Given, trace: Path) -> int:
     shutil.rmtree(trace, ignore_errors=True)
     trace.mkdir(parents=True)
     (trace / NAME_FILE).write_bytes(os.fsencode(_name_in(given.command)))
+    (trace / ".gitignore").write_text("*\n")
     limits = recording.Limits(given.after, given.seconds, round(given.max_gb * 1e9))
     status = recording.record(given.command, trace, limits, _say)
     if status >= 0:
@@ -122,6 +127,7 @@ def main(words: list[str]) -> int:
     status = 0
     try:
         status = _record(given, given.output / TRACE) if given.command else 0
+        _check_room(given, OWN_NAMES[1:])  # the program may have made one of them
         with contextlib.redirect_stdout(sys.stderr):  # which leaves the program's output to itself
             is_done = _describe(given)
     except OSError as error:

@@ -143,6 +143,7 @@ def test_the_layer_agrees_with_opencls_headers_and_with_its_reader(intel, tmp_pa
     checks += [f"{name} == ({value})" for name, value in re.findall(r"(CL_\w+) = ([^,]+),", own)]
     fields = [f"offsetof(struct record, {n}) == {at}" for n, (_, at) in trace.RECORD.fields.items()]
     fields.append(f"sizeof(struct record) == {trace.RECORD.itemsize}")
+    fields.append(f"MOST_RECORDS == {trace.MOST_RECORDS}")
     for kind in (trace.Verb, trace.Family, trace.Form):
         fields += [f"{member.name} == {member.value}" for member in kind]
     assert len(checks) > 100

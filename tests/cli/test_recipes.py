@@ -30,6 +30,9 @@ SHOWS = {
     "big GPU": "side by side",
     "or the API": "no cuda device|no card was found",
     "worth it": "NumPy on the host",
+    "only have the program": "As written, captured takes",
+    "how I drive it": "As written, cooling takes",
+    "each token": "recorded +again",
     "ten kernels": "The device spends longest on",
     "my copy and my kernel": "Copies and kernels",
     "long loop": "along the loop",
@@ -70,7 +73,8 @@ def test_recipe(tmp_path, monkeypatch, capsys, intel, sycl, topic):
         words = shlex.split(command.removeprefix("launchlab"))
         rounds = 2 if topic.endswith(NEED_TWO_ROUNDS) else 1
         quick = [f"rounds={rounds}", "budget_ms=0", "warmup_ms=0", "device.match=Intel"]
-        flags = {"compare": ["--threshold=900"], "ratio": []}
+        flags = {"compare": ["--threshold=900"], "ratio": [], "capture": []}
+        flags["advise"] = [*quick, "max_time_s=0"]
         assert main(words + flags.get(words[0], quick)) == 0
     assert re.search(SHOWS[topic], capsys.readouterr().out)
 

@@ -99,6 +99,7 @@ EXPORTED int clInitLayer(unsigned entries, void *const *beneath, unsigned *own_e
     hook_programs(hooks), hook_memories(hooks), hook_commands(hooks), hook_transfers(hooks);
     for (int place = 0; place < TABLE_ENTRIES; place++)
         own_calls[place] = own_calls[place] && next[place] ? own_calls[place] : next[place];
+    atexit(stop_saving);
     pthread_atfork(before_fork, in_the_parent, in_the_child);
     return CL_SUCCESS;
 }

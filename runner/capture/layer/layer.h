@@ -41,6 +41,8 @@ struct control {
     int64_t most_bytes, used_bytes;
 };
 
+enum { MOST_RECORDS = 1 << 22 };
+
 /* One for each command. Times are on the program's clock, which stands while the layer saves. */
 struct record {
     uint64_t outline; /* equal for commands that differ only in their values and like buffers */
@@ -185,6 +187,7 @@ void forget_moments(void);
 
 void open_user_event(void *event), close_user_event(void *event); /* these three need the lock */
 void follow_user_events(unsigned count, void *const *list);
+void stop_saving(void);
 bool drain(void);
 void save_state(int64_t index, enum worth);
 hash save_memory(struct memory *, enum worth); /* which is pinned */

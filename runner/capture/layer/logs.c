@@ -11,7 +11,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MOST_RECORDS = 1 << 22, MOST_NOTE_BYTES = 32 << 20, GROWTH = 256 << 10 };
+enum { MOST_NOTE_BYTES = 32 << 20, GROWTH = 256 << 10 };
 
 struct log {
     const char *suffix;

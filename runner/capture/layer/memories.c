@@ -288,6 +288,18 @@ static int on_clMemBlockingFreeINTEL(void *context, void *pointer) {
     return RELEASED(pointer, EXTENSION(clMemBlockingFreeINTEL, context)(context, pointer));
 }
 
+/* Shared memory that the program has not freed may go with its context. */
+static int on_clReleaseContext(void *context) {
+    unsigned references = 0;
+    ASK(clGetContextInfo, context, CL_CONTEXT_REFERENCE_COUNT, references);
+    LOCK();
+    for (size_t i = references == 1 ? pointer_count : 0; i-- > 0;)
+        if (i < pointer_count && pointers[i]->context == context)
+            release(pointers[i]);
+    UNLOCK();
+    return NEXT(clReleaseContext)(context);
+}
+
 static void *sampler_created(void *handle) {
     unsigned facts[3] = {0};
     for (int i = 0; handle && i < 3; i++)
@@ -314,7 +326,7 @@ void hook_memories(struct hooks hooks) {
     HOOK(clCreateBuffer), HOOK(clCreateBufferWithProperties), HOOK(clCreateSubBuffer);
     HOOK(clCreateImage), HOOK(clCreateImage2D), HOOK(clCreateImage3D),
         HOOK(clCreateImageWithProperties);
-    HOOK(clRetainMemObject), HOOK(clReleaseMemObject);
+    HOOK(clRetainMemObject), HOOK(clReleaseMemObject), HOOK(clReleaseContext);
     HOOK(clSVMAlloc), HOOK(clSVMFree), HOOK(clEnqueueSVMFree);
     HOOK(clCreateSampler), HOOK(clCreateSamplerWithProperties);
     HOOK_EXTENSION(clCreateBufferNV), HOOK_EXTENSION(clCreateBufferWithPropertiesINTEL);

@@ -10,6 +10,7 @@ enum {
     CL_DEVICE_TYPE_CPU = 2,
     CL_DEVICE_TYPE = 0x1000,
     CL_DEVICE_NAME = 0x102B,
+    CL_CONTEXT_REFERENCE_COUNT = 0x1080,
     CL_CONTEXT_DEVICES = 0x1081,
     CL_QUEUE_CONTEXT = 0x1090,
     CL_QUEUE_DEVICE = 0x1091,
@@ -60,6 +61,7 @@ struct image_description {
 /* Each call's place in the dispatch table, its result and its parameters. */
 #define CALLS(CALL) \
     CALL(3, int, clGetDeviceInfo, QUERY) \
+    CALL(7, int, clReleaseContext, (void *context)) \
     CALL(8, int, clGetContextInfo, QUERY) \
     CALL(9, void *, clCreateCommandQueue, (void *context, void *device, uint64_t flags, int *status)) \
     CALL(10, int, clRetainCommandQueue, (void *queue)) \

@@ -259,6 +259,8 @@ int end(struct command *command, int status) {
         add(&command->note, ",\"data\":%llu",
             (unsigned long long)hash_of(command->host, command->bytes));
     LOCK();
+    if (is_saved && command->verb == MAP)
+        count_payload(command->bytes);
     if (!status) {
         visit_memories(command, mark, command);
         follow_user_events(command->events.count, command->events.list);

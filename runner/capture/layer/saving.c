@@ -44,6 +44,10 @@ static bool is_held_back(void) {
 }
 
 static void *stuck_marker;
+static bool is_exiting;
+
+/* Destructors may still release buffers, when the driver is no longer fit for more than that. */
+void stop_saving(void) { is_exiting = true; }
 
 static bool has_ended(void *event) {
     int status = CL_COMPLETE;
@@ -75,7 +79,7 @@ static bool has_drained(void *queue) {
 /* It takes the program's time, which would have waited for the same work sooner or later. */
 bool drain(void) {
     void *busy[MOST_QUEUES], *stuck = __atomic_load_n(&stuck_marker, __ATOMIC_ACQUIRE);
-    if (stuck && !has_ended(stuck))
+    if (is_exiting || (stuck && !has_ended(stuck)))
         return false;
     int count = 0;
     int64_t began_ns = programs_ns(now_ns());
