@@ -231,7 +231,18 @@ class Buffers:
             return True
         is_unchanged = slot.final == self._initial[slot] != ZEROS and slot not in self._swapped
         is_for_results = slot.memory.flags & CL_MEM_WRITE_ONLY
-        return is_unchanged and not is_for_results and not self.was_written_by_a_kernel(slot)
+        # A launch that was seen to change nothing has left the same results before.
+        has_output = any(place.memory in self._changed for place in use.launch.places)
+        return (
+            is_unchanged
+            and has_output
+            and not (is_for_results or self.was_written_by_a_kernel(slot))
+        )
+
+    @functools.cached_property
+    def _changed(self) -> set[int]:
+        slots = filter(self.was_written_by_a_kernel, self.work.slots)
+        return {memory.id for slot in slots for memory in slot.memories}
 
     def is_an_input(self, slot: Slot) -> bool:
         return all(map(self.only_reads, self._uses[slot]))

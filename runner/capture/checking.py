@@ -20,7 +20,7 @@ from runner.planning.cells.tasks import Plan
 from runner.planning.plan import make_plan
 from runner.settings.arguments.data_types import Part
 
-RUNS = 4
+RUNS, MOST_TRIED = 4, 6
 # An edit or another API may round otherwise. `atol` is this share of a buffer's large numbers.
 RTOL, HALFS_RTOL, ATOL_SHARE = 1e-4, 2e-3, 1e-5
 MARGIN, LOOSEST_SHARE = 10, 1e-2  # for results that differ from run to run
@@ -78,6 +78,10 @@ def _excess(buffer: Buffer, part: Part, got: Numbers, due: Numbers) -> float:
     return float(np.nan_to_num(excess, nan=math.inf, posinf=math.inf).max(initial=0))
 
 
+def _are_equal(runs: list[Numbers]) -> bool:
+    return all(np.array_equal(run, runs[0]) for run in runs[1:])
+
+
 def _agree(buffer: Buffer, runs: list[Numbers], due: Numbers | None) -> bool:
     return due is not None and all(
         _excess(buffer, part, got, due) <= buffer.tolerances.get(part, (0, 0))[1]
@@ -100,20 +104,29 @@ class Checker:
     def settle(self) -> None:
         for buffer in self._results:
             self._set_tolerances(buffer)
-        unchanged = {
-            buffer: buffer.initial for buffer in self._results if self._is_there_already(buffer)
-        }
-        for buffer in unchanged:
-            buffer.initial = ZEROS
-        endings = self._replay()
-        if unchanged and not all(_agree(b, runs, b.expected) for b, runs in endings.items()):
-            for buffer, initial in unchanged.items():
-                buffer.initial = initial
-            endings = self._replay()
-        self._judge(endings)
+        self._judge(self._with_outputs_emptied() or self._replay())
         if self.is_faithful:
             self._give_data_if_blank()
         self.draft.write(self.folder, self.program)
+
+    def _with_outputs_emptied(self) -> Endings | None:
+        """Of the buffers that look like results already, those that the loop fills anew."""
+        settled = [buffer for buffer in reversed(self._results) if self._is_there_already(buffer)]
+        singly = [[buffer] for buffer in settled[:MOST_TRIED]] if settled[1:] else []
+        last = None
+        for group in filter(None, [settled, *singly]):
+            initial = {buffer: buffer.initial for buffer in group}
+            for buffer in group:
+                buffer.initial = ZEROS
+            endings = self._replay()
+            if all(_agree(buffer, runs, buffer.expected) for buffer, runs in endings.items()):
+                last = endings
+                if group is settled:
+                    break
+            else:
+                for buffer in group:
+                    buffer.initial = initial[buffer]
+        return last
 
     @property
     def _results(self) -> list[Buffer]:
@@ -155,19 +168,18 @@ class Checker:
     def _judge(self, endings: Endings) -> None:
         files = self.draft.kernels.files
         atomic = list(dict.fromkeys(f.entry for f in files if f.program.has_atomics(f.entry)))
-        varies = any(
-            not np.array_equal(run, runs[0]) for runs in endings.values() for run in runs[1:]
-        )
+        varies = not all(map(_are_equal, endings.values()))
         differing = [b for b, runs in endings.items() if not _agree(b, runs, b.expected)]
         loosened = [b for b in differing if (varies or atomic) and self._loosen(b, endings[b])]
         dropped = [buffer for buffer in differing if buffer not in loosened]
         for buffer in dropped:
             buffer.expected = None
-        self.is_faithful = not dropped or varies or bool(atomic)
-        self.notes += self._told(loosened, dropped, atomic)
+        steady = [buffer for buffer in dropped if _are_equal(endings[buffer])]
+        self.is_faithful = not steady
+        self.notes += self._told(loosened, [b for b in dropped if b not in steady], steady, atomic)
 
     def _told(
-        self, loosened: list[Buffer], dropped: list[Buffer], atomic: list[str]
+        self, loosened: list[Buffer], dropped: list[Buffer], steady: list[Buffer], atomic: list[str]
     ) -> Iterator[str]:
         varies = "from run to run" + (
             f", as the atomics of {named(atomic)} allow" if atomic else ""
@@ -177,14 +189,15 @@ class Checker:
             rest = f"What can still be checked is {_names(self._results)}."
         if loosened:
             yield f"The results differ {varies}, so `atol` is wider for {_names(loosened)}."
-        if not self.is_faithful:
+        if steady:
             yield (
-                f"The sequence leaves other numbers in {_names(dropped)} than the program did, so "
-                f"it lacks some of the program's work or data. Those have no `expect`. {rest}"
+                f"In each of {RUNS} runs the sequence leaves other numbers in {_names(steady)} "
+                "than the program did, so it lacks some of the program's work or data. Those have "
+                f"no `expect`. {rest}"
             )
-        elif dropped:
+        if dropped:
             yield f"What is left in {_names(dropped)} differs {varies}, and has no `expect`. {rest}"
-        elif atomic and not loosened:
+        elif atomic and not (loosened or steady):
             yield (
                 f"There are atomics in {named(atomic)}. The results agreed in {RUNS + 1} runs, but "
                 "may not in all. Remove the `expect` of any buffer that depends on their order."

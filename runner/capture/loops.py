@@ -13,8 +13,18 @@ from runner.capture.trace import Trace, Verb
 MOST_COMMANDS = 4096  # in a pass, and in a sample; the layer saves no more after a novel one
 MOST_THREADS = 64  # that are each searched for loops of their own
 WORTH_LISTING, MOST_LISTED = 0.01, 8  # the share is of the longest loop's time
+MOSTLY = 0.8
 ENOUGH_PASSES, ENOUGH_SAVED_PASSES = 5, 30  # for a median
 CHANGING_NOTHING = (Verb.READ, Verb.MAP, Verb.FLUSH, Verb.FINISH, Verb.WAIT, Verb.POLL)
+
+
+def _without_pauses(records: Numbers) -> Numbers:
+    """While one thread saved or built, the others may have gone on."""
+    since_the_last = np.diff(records["began_ns"], prepend=records["began_ns"][:1])
+    paused = np.cumsum(np.clip(records["paused_ns"], 0, np.maximum(since_the_last, 0)))
+    records["began_ns"] -= paused
+    records["ended_ns"] -= paused
+    return records
 
 
 class Stream:
@@ -26,7 +36,7 @@ class Stream:
         if thread is not None:
             is_taken &= records["thread"] == thread
         self.indices = np.flatnonzero(is_taken)  # from a place in the stream to one in the trace
-        self.records = records[self.indices]
+        self.records = _without_pauses(records[self.indices])
         self.tokens = np.unique(self.records["outline"], return_inverse=True)[1].astype(np.uint32)
 
     def __len__(self) -> int:
@@ -47,12 +57,22 @@ class Stream:
         """The layer's own wait for the device, before the next command, counts too."""
         began, ended = self.records["began_ns"], self.records["ended_ns"]
         if stop == len(self) or self.records["waits"][stop - 1]:
-            return int(ended[stop - 1] - began[start])
+            return max(int(ended[stop - 1] - began[start]), 0)
         done = ended[stop] if self.records["waits"][stop] else began[stop]
-        return int(done - self.records["gap_ns"][stop] - began[start])
+        return int(max(done - self.records["gap_ns"][stop], ended[stop - 1]) - began[start])
+
+    @functools.cached_property
+    def names(self) -> dict[int, str]:
+        """By token: the kernel's, or else what the command does."""
+        tokens, firsts = np.unique(self.tokens, return_index=True)  # which are novel, and so noted
+        names, trace = {}, self.trace
+        for token, index in zip(tokens.tolist(), self.indices[firsts].tolist(), strict=True):
+            entry = trace.command(index).entry if index in trace.notes.commands else None
+            names[token] = entry.name if entry else Verb(trace.records["verb"][index]).name.lower()
+        return names
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Loop:
     """Commands that repeat. All the calls as they came count as a loop of one pass."""
 
@@ -83,11 +103,19 @@ class Loop:
     def contents(self) -> Counter[str]:
         """How often a pass launches each kernel, or does anything else."""
         first, second = self.stints[0].edges[1:3]
-        trace, names = self.stream.trace, Counter[str]()
-        for index in self.stream.indices[first:second].tolist():
-            entry = trace.command(index).entry if index in trace.notes.commands else None
-            names[entry.name if entry else Verb(trace.records["verb"][index]).name.lower()] += 1
-        return names
+        return Counter(
+            map(self.stream.names.__getitem__, self.stream.tokens[first:second].tolist())
+        )
+
+    def holds(self, other: "Loop") -> bool:
+        """Whether most of the other's commands are among its own."""
+        if other.stream is not self.stream or other is self:
+            return False
+        is_own = np.zeros(len(self.stream), bool)
+        for stint in self.stints:
+            is_own[stint.start : stint.stop] = True
+        inside = [is_own[stint.start : stint.stop] for stint in other.stints]
+        return bool(other.passes > self.passes and np.concatenate(inside).mean() > MOSTLY)
 
 
 def _streams(trace: Trace) -> Iterator[Stream]:
@@ -124,7 +152,10 @@ def loops_of(traces: list[Trace]) -> list[Loop]:
         if is_long and (_is_telling(loop) or loop.passes >= 4 * ENOUGH_PASSES):
             start = loop.stream.indices[loop.stints[0].start]
             distinct.setdefault((id(loop.stream.trace), start, loop.passes), loop)
-    return list(distinct.values())
+    listed = list(distinct.values())
+    # An inner loop's time is estimated from shorter stints, and can come out as the longer one.
+    outer = [loop for loop in listed if loop.holds(listed[0]) and loop.ns > MOSTLY * listed[0].ns]
+    return [*outer, *(loop for loop in listed if loop not in outer)]
 
 
 def all_calls(traces: list[Trace]) -> Loop:
@@ -143,18 +174,30 @@ class Pace:
         # Saving slows the program, in ways that its clock cannot all leave out.
         self._edges: Numbers = unsaved if len(unsaved) > ENOUGH_PASSES else edges
         self.passes = len(self._edges) - 1
-        self.is_rough = self._edges is edges and self.passes < ENOUGH_SAVED_PASSES
+        self._has_waits = self.passes > 1 and self.records["waits"][edges[0] : edges[1]].any()
+        self._is_all_saved = self._edges is edges
+        self.is_rough = self._is_all_saved and (
+            self.passes < ENOUGH_SAVED_PASSES or not self._has_waits
+        )
 
     @functools.cached_property
     def command_ns(self) -> float:
         edges, began = self._edges, self.records["began_ns"]
-        if self.passes > 1 and self.records["waits"][edges[0] : edges[1]].any():
+        if self._has_waits:
             return float(np.median(np.diff(began[edges[:-1]]) / np.diff(edges[:-1])))
         # The host runs ahead of the device, so only the time between two waits tells.
-        start, stop = self.stint.start, self.stint.stop
-        halfway = max((start + stop) // 2, self.stint.edges[1] if self.stint.passes > 1 else 0)
-        drained = [place for place in self.stream.states if start <= place <= halfway]
-        first = max(drained, default=start) if self.stint.passes > 1 else start
+        first, stop = int(edges[0]), self.stint.stop
+        if not self._is_all_saved:
+            drained = (place for place in self.stream.states if self.stint.start <= place <= first)
+            first = max(drained, default=first)
+        return self.stream.ns_until_done(first, stop) / (stop - first)
+
+    @property
+    def mean_command_ns(self) -> float:
+        """With the passes that take far longer than most."""
+        if not self._has_waits:
+            return self.command_ns
+        first, stop = int(self._edges[0]), int(self.stint.stop)
         return self.stream.ns_until_done(first, stop) / (stop - first)
 
     @functools.cached_property

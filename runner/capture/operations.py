@@ -57,6 +57,7 @@ class Operation:
 class Work:
     """What a stretch does."""
 
+    stretch: Stretch
     operations: list[Operation]
     slots: list[Slot]
     maps: int = 0  # how many of its writes and reads the program made through a map
@@ -80,7 +81,7 @@ class Translator:
         self.stretch, self.library, self.manner = stretch, library, manner
         self.notes = stretch.trace.notes
         self.slots = Slots(stretch, manner.allocates)
-        self.work = Work([], self.slots.every)
+        self.work = Work(stretch, [], self.slots.every)
         queues = [c.queue for c in stretch.commands if c.queue in self.notes.queues]
         self._queue_count = len(set(queues)) if manner.keeps_queues else 1
         self._first_queue = queues[0] if queues else 0

@@ -67,6 +67,8 @@ def _environment(folder: Path, say: Callable[[str], None]) -> Iterator[dict[str,
         return {name: os.pathsep.join(filter(None, [str(first), os.environ.get(name)]))}
 
     env = {**os.environ, **before("OPENCL_LAYERS", layer_path())}
+    if b"\0LC_CTYPE=" not in b"\0" + Path("/proc/self/environ").read_bytes():
+        env.pop("LC_CTYPE", None)  # which Python has set for itself
     # From its cache, pyopencl would load binaries in the place of the sources.
     env |= {"LAUNCHLAB_CAPTURE": str(folder.absolute()), "PYOPENCL_NO_CACHE": "1"}
     loader, other = _systems_loader(), loader_with_layers()

@@ -19,6 +19,7 @@ INDICES = "tuvw"
 # Shorter times of the host's are taken together, since a step between two launches keeps them out
 # of one recording. After a wait the device is idle, so there it matters less where they stand.
 OWN_STEP_NS, OWN_STEP_AFTER_A_WAIT_NS, LEAST_NS = 4000, 10_000, 100
+FEW_NUMBERS = 256
 REACHED_BY_THE_HOST = (Family.FINE_SVM, Family.USM_HOST, Family.USM_SHARED)
 
 
@@ -37,6 +38,7 @@ class Steps:
 
     lines: list[str] = field(default_factory=list)
     feeds: dict[str, Feed] = field(default_factory=dict)  # by their files' names
+    flags: dict[str, None] = field(default_factory=dict)  # buffers that may end a loop
     host_ns: float = 0  # in a sample
     left_out: dict[str, None] = field(default_factory=dict)
     dependent: dict[str, None] = field(default_factory=dict)  # steps that may need an earlier read
@@ -50,7 +52,8 @@ class StepWriter:
     """Writes them once."""
 
     def __init__(self, work: Work, folded: Folded, kernels: Kernels, keeps_host_time: bool) -> None:
-        self.operations, self.folded, self.kernels = work.operations, folded, kernels
+        self.work, self.operations = work, work.operations
+        self.folded, self.kernels = folded, kernels
         self.buffers: Buffers = kernels.buffers
         self.keeps_host_time, self.steps = keeps_host_time, Steps()
         self._positions = dict(leaves(folded.nodes))
@@ -126,6 +129,8 @@ class StepWriter:
             yield from body
             return
         for flag in list(self._flags_read(loop))[-1:]:
+            if flag.element.dtype.kind != "f":  # a real number is more often for arithmetic
+                self.steps.flags[flag.name] = None
             yield f"# If {flag.name} ends this loop, an `until` would let the device steer it."
         yield f"- repeat: {loop.count}"
         if index in self._used_indices:
@@ -151,7 +156,8 @@ class StepWriter:
             yield f"# Left out: {' '.join(told.split())}."
             return
         step, is_unforeseen = self._step(leaf, passes, names)
-        source = self._last_read(leaf, around) if is_unforeseen else None
+        is_unforeseen |= self._varies_in_other_passes(passes)
+        source = self._likely_source(leaf, around) if is_unforeseen else None
         yield from self._host_time(leaf, passes)
         if source:
             self.steps.dependent[f"{operation.verb} {step[operation.verb]}"] = None
@@ -159,6 +165,14 @@ class StepWriter:
             step |= {} if operation.verb in ("write", "read") else {"depends_on": source.name}
         step |= self._order(leaf, operation)
         yield f"- {_line(step)}"
+
+    def _varies_in_other_passes(self, passes: Passes) -> bool:
+        """For a step that stands for too few of the program's passes to show that itself."""
+        stretch, indices = self.work.stretch, [op.command.index for op in passes.operations]
+        places = stretch.stream.indices.searchsorted(indices)
+        own_passes = set(stretch.stint.edges.searchsorted(places, "right").tolist())
+        has_values = passes.first.verb in ("launch", "write", "read", "copy", "fill")
+        return has_values and len(own_passes) < 3 and not stretch.erratic.isdisjoint(indices)
 
     def _host_time(self, leaf: Leaf, passes: Passes) -> Iterator[str]:
         gap_ns = float(np.mean([operation.gap_ns for operation in passes.operations]))
@@ -184,18 +198,19 @@ class StepWriter:
         slot = next((slot for slot in written if slot.memory.family in REACHED_BY_THE_HOST), None)
         return self.buffers.by_slot[slot] if slot else None
 
-    def _last_read(self, leaf: Leaf, around: Sequence[Node]) -> Buffer | None:
-        """What the host has last seen of the device, in an earlier pass if not in this one."""
+    def _likely_source(self, leaf: Leaf, around: Sequence[Node]) -> Buffer | None:
+        """What the host has last seen, maybe in an earlier pass. A few numbers are the likelier."""
         in_the_loop = [placed.leaf for placed in leaves(around)]
         earlier = [other for other in self._positions if other.position < leaf.position]
         before = [other for other in in_the_loop if other.position < leaf.position]
+        seen = []
         for other in reversed([*earlier, *in_the_loop, *before]):
             operation = self.operations[other.position]
             if operation.verb == "read":
-                return self.buffers.by_slot[other.names[0]]
-            if operation.waits and (seen := self._reached_in_place(other.position)):
-                return seen
-        return None
+                seen.append(self.buffers.by_slot[other.names[0]])
+            elif operation.waits and (buffer := self._reached_in_place(other.position)):
+                seen.append(buffer)
+        return min(seen, key=lambda buffer: buffer.length > FEW_NUMBERS, default=None)
 
     def _step(self, leaf: Leaf, passes: Passes, names: list[Buffer]) -> tuple[Tree, bool]:
         """Also whether it has values that no formula foresees."""
@@ -275,7 +290,7 @@ def _stacked(values: list[Numbers | None]) -> Numbers:
 
 
 def _about_dependence(verb: str, source: str) -> Iterator[str]:
-    yield f"# The program may have worked these values out from {source}, so that wait stays."
+    yield f"# These values may depend on a read, most likely of {source}, so that wait stays."
     if verb == "launch":
         yield f"# To free it, write a `compute` formula of {source} here, with no `depends_on`."
 

@@ -2,6 +2,8 @@
 
 import bisect
 import functools
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,7 +17,7 @@ from runner.capture.trace import Command, Trace, Verb
 WHOLE_NS, USUAL_NS, LONGEST_NS = 40e6, 10e6, 200e6
 WHOLE_COMMANDS, USUAL_COMMANDS, FEWEST_PASSES = 2048, 512, 4
 MOST_UPLOADED = 2**30
-MOST_STINTS, MOST_STARTS = 16, 512
+MOST_STINTS, MOST_STARTS, MOST_COMPARED = 16, 512, 64
 MAP_READ = 1
 
 
@@ -66,6 +68,21 @@ class Stretch:
         between = range(self.first_state, min(self.last_state, len(records)))
         return [index for index in between if index not in own and not records["has_failed"][index]]
 
+    @functools.cached_property
+    def erratic(self) -> set[int]:
+        """Its commands whose values go neither steadily up nor down, over all the saved passes."""
+        stream, alike = self.stream, defaultdict[tuple[int, int], list[Command]](list)
+        for first, stop in itertools.pairwise(self.stint.edges[: MOST_COMPARED + 1].tolist()):
+            seen = Counter[int]()
+            for token, index in zip(
+                stream.tokens[first:stop].tolist(), stream.indices[first:stop].tolist(), strict=True
+            ):
+                seen[token] += 1
+                if index in self.trace.notes.commands:
+                    alike[token, seen[token]].append(self.trace.command(index))
+        erratic = (commands for commands in alike.values() if not _is_steady(commands))
+        return {command.index for commands in erratic for command in commands}
+
     def is_saved(self) -> bool:
         trace, noted = self.trace, self.trace.notes.commands
         if not all(index in noted for index in self.indices):
@@ -79,6 +96,21 @@ class Stretch:
             and sum(command.nbytes * (command.rows or 1) for command in sent) <= MOST_UPLOADED
             and not any(sends(c) and c.places and c.places[0].memory in memories for c in others)
         )
+
+
+def _is_steady(commands: list[Command]) -> bool:
+    def numbers(command: Command) -> list[int]:
+        values = [given.value for given in command.arguments if given.value] + [command.pattern]
+        offsets = [place.offset for place in command.places]
+        sizes = *command.global_size, *command.global_offset, command.nbytes
+        data = command.data if sends(command) else 0
+        return [*(int.from_bytes(v, "little", signed=True) for v in values), *offsets, *sizes, data]
+
+    for series in zip(*map(numbers, commands), strict=False):
+        steps = {later - earlier for earlier, later in itertools.pairwise(series)}
+        if len(steps) > 1 or (len(series) == 2 and steps != {0}):
+            return False
+    return True
 
 
 def sends(command: Command) -> bool:

@@ -13,7 +13,8 @@ from runner.capture.trace import MOST_RECORDS
 from runner.capture.words import counted, first_few, named
 
 MOST_REASONS, LONGEST_NAME = 2, 32
-APART = 0.25  # between the cell's time and the program's, which then needs a word
+# Ratios that need a word: of the cell's time and the program's, and of its mean and its median.
+APART, ROUGHLY_APART, UNEVEN = 1.25, 2, 1.5
 GIVEN_UP = {
     "allocates": "its buffers last, where the program allocates them in each pass",
     "reaches_memory_alike": "it copies, where the program maps or shares memory",
@@ -36,15 +37,13 @@ def loops_table(loops: list[Loop], chosen: Loop) -> Table:
 
 def _sample(draft: Draft) -> str:
     stretch = draft.stretch
-    launches = counted(sum(op.verb == "launch" for op in draft.work.operations), "launch").replace(
-        "chs", "ches"
-    )
+    launches = counted(sum(op.verb == "launch" for op in draft.work.operations), "launch")
     what = f"{launches} of {counted(len({file.entry for file in draft.kernels.files}), 'kernel')}"
     if stretch.stint.passes == 1:
         rest = len(stretch.stream) - stretch.stop
         later = f" The {counted(rest, 'command')} after them are left out." if rest > 1 else ""
         return f"A sample is the program's calls as they came, with {what}.{later}"
-    passes = f"{counted(stretch.passes, 'pass')} of {stretch.stint.passes:,}"
+    passes = f"{counted(stretch.passes, 'pass')} of {stretch.stint.passes:,} in a row"
     return f"A sample is {passes}, from pass {stretch.first_pass:,} on, with {what}."
 
 
@@ -56,11 +55,19 @@ def _times(draft: Draft, row: MeasuredRow) -> Iterator[str]:
     a_pass = row.replaced(**{name: row.value(name) * share for name in names})
     subject = "A pass takes" if stretch.stint.passes > 1 else "They take"
     text = f"{subject} {figure(own_us)} µs in the program, and {cost(a_pass)} in the cell."
-    if stretch.pace.is_rough:
-        text += " The program's figure is rough, since it has so few passes."
-    elif draft.keeps_host_time and abs(a_pass.median_us / own_us - 1) > APART:
+    apart = max(a_pass.median_us, own_us) / max(min(a_pass.median_us, own_us), 1e-3)
+    if stretch.stint.passes <= 2:
+        text += " The program's figure may hold the driver's set-up at each kernel's first launch."
+    elif apart > (ROUGHLY_APART if stretch.pace.is_rough else APART) and draft.keeps_host_time:
         text += " So the cell may not stand for the program, unless the host is noisy."
+    elif stretch.pace.is_rough:
+        text += " The program's figure is rough, since few of its passes ran undisturbed."
     yield text
+    if (unevenness := stretch.pace.mean_command_ns / max(stretch.pace.command_ns, 1)) > UNEVEN:
+        yield (
+            f"That is the usual pass. Some take far longer, so that the mean is "
+            f"{figure(own_us * unevenness)} µs, and the cell does not stand for those."
+        )
     host_us = figure(draft.steps.host_ns / stretch.passes / 1000)
     kept = "`busy` steps keep that" if draft.keeps_host_time else "the cell leaves that out"
     yield f"The host's own time between calls is {host_us} µs of it, and {kept}."
@@ -78,7 +85,7 @@ def answer(described: Described) -> Iterator[str]:
     yield {
         "yes": f"It is verified against {draft.reference}.",
         "partly": f"It is partly verified against {draft.reference}. {why}",
-        "no": f"It is not verified. {why}".strip(),
+        "no": f"It is not verified. {why or 'No kernel was seen to change a buffer.'}",
     }[verification(row)]
 
 
@@ -97,6 +104,11 @@ def warnings(described: Described) -> Iterator[str]:
         yield (
             f"The values of {named(steps)} may depend on what the host has read, so those waits "
             "stay. Comments in the sequence say where, and what would free them."
+        )
+    if flags := list(draft.steps.flags):
+        yield (
+            f"If {named(flags)} decides when a loop ends, that loop has the passes that it had in "
+            "this run, whatever you change. An `until` would let it end by itself."
         )
     for name in (name for name in draft.sources.values() if not name.endswith(".cl")):
         where = "" if name.endswith(".spv") else ", which runs only on this device and driver"

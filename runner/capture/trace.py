@@ -17,7 +17,7 @@ UNSAVED, ZEROS = 0, 1
 MOST_RECORDS = 2**22
 RECORD = np.dtype(
     [
-        *(("outline", "u8"), ("began_ns", "i8"), ("ended_ns", "i8")),
+        *(("outline", "u8"), ("began_ns", "i8"), ("ended_ns", "i8"), ("paused_ns", "i8")),
         *(("gap_ns", "u4"), ("allocating_ns", "u4"), ("thread", "u4")),
         *(("verb", "u1"), ("waits", "?"), ("is_saved", "?"), ("has_failed", "?")),
     ]

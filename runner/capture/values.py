@@ -11,6 +11,7 @@ from runner.capture.repeats import Numbers
 from runner.settings import formulas
 
 Plain = int | float
+DOUBLES_DRIFT = 1e-13  # of a time that a program adds up step by step
 
 
 class Written(NamedTuple):
@@ -48,7 +49,9 @@ def _guesses(values: Numbers, indices: Sequence[str]) -> list[str]:
         return []
     steps = [second - first for second in seconds]
     if values.dtype.kind == "f":
-        return [_sum(first, [float(f"{step:.5g}") for step in steps], indices)]
+        short = [float(f"{step:.5g}") for step in steps]
+        in_single = [f"float32({short[0]!r}) * {indices[0]}"] if values.ndim == 1 else []
+        return [_sum(first, short, indices), *in_single]
     guesses = [_sum(first, steps, indices)]
     if values.ndim == 1 and seconds[0] == 2 * first:
         guesses.append(f"{first} * 2 ** {indices[0]}".removeprefix("1 * "))
@@ -57,14 +60,21 @@ def _guesses(values: Numbers, indices: Sequence[str]) -> list[str]:
     if values.ndim == 1 and steps[0] and len(values) > 3:
         period = next((at for at in range(2, len(values) - 1) if values[at] == values[0]), 0)
         guesses += [_sum(first, steps, [f"({indices[0]} % {period})"])] if period else []
+    if values.ndim == 1 and (drops := np.flatnonzero(values != values[0])).size:
+        unit = first - plain(values[drops[0]])  # a size that shrinks, in whole work-groups
+        guesses += (
+            [f"round_up({first - unit + drops[0]} - {indices[0]}, {unit})"] if unit > 1 else []
+        )
     return guesses
 
 
 def _gives(text: str, values: Numbers, indices: Sequence[str]) -> bool:
     for place in itertools.product(*map(range, values.shape)):
         number = formulas.evaluate_numbers(text, dict(zip(indices, place, strict=True)), "")
-        is_real = values.dtype.kind == "f"
-        if (values.dtype.type(number) if is_real else number) != values[place].item():
+        assert not isinstance(number, tuple)
+        given = values.dtype.type(number).item() if values.dtype.kind == "f" else number
+        tolerance = DOUBLES_DRIFT if values.dtype == np.float64 else 0
+        if given != (due := values[place].item()) and not abs(given - due) < tolerance * abs(due):
             return False
     return True
 
@@ -84,7 +94,7 @@ def written(values: Numbers, indices: Sequence[str]) -> Written:
     if not indices:
         number = plain(values.flat[0])
         return Written(number if math.isfinite(number) else _text(number))
-    is_telling = values.size > 2 or values.dtype.kind != "f"  # a line fits any two numbers
+    is_telling = values.size > 2  # a line fits any two numbers
     for text in _guesses(values, indices) if is_telling else ():
         if _gives(text, values, indices):
             return Written(text)

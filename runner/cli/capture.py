@@ -8,6 +8,7 @@ import shlex
 import shutil
 import signal
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -108,7 +109,6 @@ def _name_in(command: list[str]) -> str:
 
 def _record(given: _Given, trace: Path) -> int:
     """Returns the program's status, as a shell has it."""
-    shutil.rmtree(trace, ignore_errors=True)
     trace.mkdir(parents=True)
     (trace / NAME_FILE).write_bytes(os.fsencode(_name_in(given.command)))
     (trace / ".gitignore").write_text("*\n")
@@ -121,15 +121,34 @@ def _record(given: _Given, trace: Path) -> int:
     return SIGNALLED - status
 
 
+@contextlib.contextmanager
+def _keeping_the_earlier(given: _Given) -> Iterator[None]:
+    """A recording gives way only to one in which there is something."""
+    trace, earlier = given.output / TRACE, given.output / f".earlier {TRACE}"
+    if not (given.command and trace.exists()):
+        yield
+        return
+    shutil.rmtree(earlier, ignore_errors=True)
+    trace.rename(earlier)
+    try:
+        yield
+    finally:
+        if trace.exists():
+            shutil.rmtree(earlier)
+        else:
+            earlier.rename(trace)
+
+
 def main(words: list[str]) -> int:
     given = _parse(words)
     _check_folder(given)
     status = 0
     try:
-        status = _record(given, given.output / TRACE) if given.command else 0
-        _check_room(given, OWN_NAMES[1:])  # the program may have made one of them
-        with contextlib.redirect_stdout(sys.stderr):  # which leaves the program's output to itself
-            is_done = _describe(given)
+        with _keeping_the_earlier(given):
+            status = _record(given, given.output / TRACE) if given.command else 0
+            _check_room(given, OWN_NAMES[1:])  # the program may have made one of them
+            with contextlib.redirect_stdout(sys.stderr):  # the program's output stays its own
+                is_done = _describe(given)
     except OSError as error:
         raise RunError(
             f"cannot write {given.output} ({error.strerror}). Name another folder with -o."
@@ -189,11 +208,14 @@ def _describe(given: _Given) -> bool:
         output.show_table(telling.loops_table(found, loop))
     if not described:
         raise RunError(
-            "no pass was saved with its data. A pass may have 4,096 commands, and a buffer 2 GiB. "
-            "Raise --max-gb, or leave out what comes before the loop with --after."
+            "no pass was saved with its data. A pass may have 4,096 commands and a buffer 2 GiB, "
+            "and the device must fall idle between two passes. If that holds, raise --max-gb, or "
+            "leave out what comes before the loop with --after."
         )
     output.show_list("Warnings", [shown(text) for text in telling.warnings(described)])
     lines = [shown(text) for text in telling.answer(described)]
+    if given.passes and given.passes != described.draft.stretch.passes:
+        lines.insert(1, "No number of passes that is nearer to --passes was saved.")
     megabytes = sum(file.stat().st_size for file in trace.rglob("*")) / 1e6
     others = "another loop with `--loop N --replace`" if found[1:] else "it anew with `--replace`"
     lines.append(

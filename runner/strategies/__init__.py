@@ -15,7 +15,7 @@ from runner.script.requests import MOST_REQUEST_BYTES
 from runner.script.round_trips import CheckReply, NextRequest, Produce
 from runner.script.script import Lane, Script
 from runner.script.state import with_lasting_buffers
-from runner.script.steps import Barrier, Prefetch, Step
+from runner.script.steps import Barrier, Pause, Prefetch, Step
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 from runner.settings.schema import Config
@@ -23,6 +23,7 @@ from runner.strategies import access, control, needed_waits
 from runner.strategies.base import Strategy, Submitting, Target
 from runner.strategies.enqueue import Enqueue
 from runner.strategies.foreknowledge import foreknowledge
+from runner.strategies.shapes import steps_of, with_steps
 
 KEYS = ("access", "dispatch", "sync")
 # For a loop in which the host has a part.
@@ -78,11 +79,18 @@ def rewrite(
         loop = varying
     strategy = STRATEGIES[config.dispatch]
     script = _with_less_of_the_host(loop, config, target)
+    busy: list[Step] = []
+    if strategy.works_in_place:  # it leaves the host no part, so the host's own work comes first
+        busy = [step for step in steps_of(script) if isinstance(step, Pause)]
+    if busy:
+        script = with_steps(script, [step for step in steps_of(script) if step not in busy])
     script = strategy.rewrite(access.with_inner_buffers_on_device(script, config), config, target)
     (lane,) = script.lanes
     replies = [name for name in replies if name not in script.unread]
     fresh: list[Step] = [NextRequest(), *map(Produce, varied)]
-    lane = Lane(lane.timed, [*fresh, *lane.before], [*map(CheckReply, replies), *lane.after])
+    lane = Lane(
+        [*busy, *lane.timed], [*fresh, *lane.before], [*map(CheckReply, replies), *lane.after]
+    )
     script = replace(script, lanes=[lane], as_written=on_the_device(loop), once=None)
     if strategy is AS_WRITTEN:
         return script

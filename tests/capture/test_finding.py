@@ -54,6 +54,10 @@ def test_runs_are_all_the_stretches_that_repeat(tokens, period):
         ([0, 1, 0, 1, 0], "(t % 2)"),
         (np.float32([0.25, 0.5, 0.75]), "0.25 * t + 0.25"),
         (np.float32([0.1, 0.7]), "(0.1, 0.7)[t]"),
+        ([4, 9], "(4, 9)[t]"),
+        ([8, 8, 4, 4, 4, 4], "round_up(6 - t, 4)"),
+        (np.float32(0.1) * np.arange(20, dtype="f4"), "float32(0.1) * t"),
+        (np.cumsum([0.01] * 50), "0.01 * t + 0.01"),
         ([3, 1, 4], "(3, 1, 4)[t]"),
     ],
 )

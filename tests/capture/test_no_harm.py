@@ -80,7 +80,7 @@ def test_each_thread_has_its_loop(on_each, loops, tmp_path):
 def test_a_small_limit_is_kept_and_explained(capture, on_intel, loops):
     captured = capture(*on_intel, loops, "atomics", flags=["--max-gb", "0.0005"])
     assert (captured.status, bool(captured.printed)) == (1, True)
-    assert "Raise --max-gb" in captured.told
+    assert "raise --max-gb" in captured.told
     assert sum(file.stat().st_size for file in captured.folder.glob("trace/contents/*")) < 500_000
 
 

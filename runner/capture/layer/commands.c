@@ -73,7 +73,10 @@ static int on_clFinish(void *queue) {
     return RECORDED(finish, NEXT(clFinish)(queue));
 }
 
+/* Libraries wait for old events now and then, to be rid of them. That would make passes differ. */
 static int on_clWaitForEvents(unsigned count, void *const *list) {
+    if (are_known_to_have_ended(count, list))
+        return NEXT(clWaitForEvents)(count, list);
     struct command wait = {.verb = WAIT, .call = "clWaitForEvents", .events = {count, list, NULL}};
     return RECORDED(wait, NEXT(clWaitForEvents)(count, list));
 }
@@ -102,9 +105,30 @@ static int on_clGetEventInfo(void *event, unsigned what, size_t room, void *valu
     return RECORDED(poll, status);
 }
 
-static int on_clSetEventCallback(void *event, int status, NOTIFY) {
+struct callback {
+    void (*notify)(void *event, int status, void *user_data);
+    void *user_data;
+};
+
+static void call_back(void *event, int status, void *given) {
+    struct callback callback = *(struct callback *)given;
+    bool was_in_one = is_in_a_callback;
+    free(given);
+    is_in_a_callback = true;
+    callback.notify(event, status, callback.user_data);
+    is_in_a_callback = was_in_one;
+}
+
+static int on_clSetEventCallback(void *event, int when, NOTIFY) {
     remark("clSetEventCallback");
-    return NEXT(clSetEventCallback)(event, status, notify, user_data);
+    struct callback *callback = notify ? malloc(sizeof *callback) : NULL;
+    if (!callback)
+        return NEXT(clSetEventCallback)(event, when, notify, user_data);
+    *callback = (struct callback){notify, user_data};
+    int status = NEXT(clSetEventCallback)(event, when, call_back, callback);
+    if (status)
+        free(callback);
+    return status;
 }
 
 static void *on_clCreateUserEvent(void *context, int *status) {

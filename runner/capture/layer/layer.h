@@ -43,11 +43,12 @@ struct control {
 
 enum { MOST_RECORDS = 1 << 22 };
 
-/* One for each command. Times are on the program's clock, which stands while the layer saves. */
+/* One for each command. */
 struct record {
     uint64_t outline; /* equal for commands that differ only in their values and like buffers */
     int64_t began_ns, ended_ns;
-    uint32_t gap_ns;        /* the host's own time since the thread's last command */
+    int64_t paused_ns; /* for how long the thread has saved or built since its last command began */
+    uint32_t gap_ns;   /* the host's own time since the thread's last command */
     uint32_t allocating_ns; /* the part of that in which it created and released memory */
     uint32_t thread;
     uint8_t verb, waits, is_saved, has_failed;
@@ -188,6 +189,7 @@ void forget_moments(void);
 void open_user_event(void *event), close_user_event(void *event); /* these three need the lock */
 void follow_user_events(unsigned count, void *const *list);
 void stop_saving(void);
+extern __thread bool is_in_a_callback; /* which holds up the driver's own thread */
 bool drain(void);
 void save_state(int64_t index, enum worth);
 hash save_memory(struct memory *, enum worth); /* which is pinned */
@@ -232,7 +234,10 @@ struct command {
     struct place place, target;
     size_t bytes, rows;
     const void *host; /* for a fill, the pattern */
-    size_t host_pitch, pattern_bytes;
+    struct pitches {
+        size_t row, slice;
+    } host_pitches; /* 0 where there are no gaps */
+    size_t slice_rows, pattern_bytes;
     bool sends; /* whether the host's bytes go to the buffer */
     uint64_t map_flags;
     int64_t called_ns; /* if that was before `begin` */
@@ -246,6 +251,7 @@ struct command {
 void begin(struct command *);
 int end(struct command *, int status);
 bool is_awaited(const void *event);
+bool are_known_to_have_ended(unsigned count, void *const *events);
 hash role_for(size_t bytes);
 void count_allocating(int64_t since_ns), count_draining(int64_t since_ns);
 bool is_mapped(const void *address); /* transfers.c; under the lock */

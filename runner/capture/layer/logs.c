@@ -1,5 +1,6 @@
-/* The program's clock, and the two files of a process: a record of each command, and notes as JSON
- * lines. Both are mapped, so that a crash loses nothing and the program sees no open descriptor. */
+/* A thread's own clock, which stands while the layer saves, and the two files of a process: a
+ * record of each command, and notes as JSON lines. Both are mapped, so that a crash loses nothing
+ * and the program sees no open descriptor. */
 #include "layer.h"
 
 #include <fcntl.h>
@@ -22,7 +23,8 @@ struct log {
 
 struct control *control;
 static char folder[PATH_MAX / 2];
-static int64_t process, paused_ns;
+static int64_t process;
+static __thread int64_t paused_ns;
 static struct log records, notes;
 
 int64_t now_ns(void) {
@@ -31,13 +33,9 @@ int64_t now_ns(void) {
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-int64_t programs_ns(int64_t monotonic_ns) {
-    return monotonic_ns - __atomic_load_n(&paused_ns, __ATOMIC_RELAXED);
-}
+int64_t programs_ns(int64_t monotonic_ns) { return monotonic_ns - paused_ns; }
 
-void pause_since(int64_t monotonic_ns) {
-    __atomic_add_fetch(&paused_ns, now_ns() - monotonic_ns, __ATOMIC_RELAXED);
-}
+void pause_since(int64_t monotonic_ns) { paused_ns += now_ns() - monotonic_ns; }
 
 bool is_recording(int64_t monotonic_ns) {
     return control->from_ns <= monotonic_ns && monotonic_ns < control->until_ns && !records.is_full;

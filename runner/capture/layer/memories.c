@@ -37,7 +37,7 @@ static void ask_about_image(void *handle, unsigned type, struct memory *facts) {
 }
 
 /* What it is created with counts as a write. With properties, it may be memory of another API. */
-static void *created(void *handle, int64_t called_ns, const void *host, size_t host_pitch,
+static void *created(void *handle, int64_t called_ns, const void *host, struct pitches pitches,
                      const uint64_t *properties) {
     if (!handle)
         return NULL;
@@ -70,7 +70,8 @@ static void *created(void *handle, int64_t called_ns, const void *host, size_t h
                                 .bytes = bytes,
                                 .rows = rows,
                                 .called_ns = called_ns,
-                                .host_pitch = host_pitch ? host_pitch : bytes};
+                                .host_pitches = pitches,
+                                .slice_rows = facts.sides[1]};
         RECORDED(write, CL_SUCCESS);
         return handle;
     }
@@ -78,6 +79,13 @@ static void *created(void *handle, int64_t called_ns, const void *host, size_t h
         clear(memory);
     count_allocating(called_ns);
     return handle;
+}
+
+#define NO_GAPS ((struct pitches){0})
+
+static struct pitches pitches_in(const struct image_description *description) {
+    return description ? (struct pitches){description->row_pitch, description->slice_pitch}
+                       : NO_GAPS;
 }
 
 #define CREATED(call, ...)                                                                         \
@@ -88,14 +96,14 @@ static void *created(void *handle, int64_t called_ns, const void *host, size_t h
 
 static void *on_clCreateBuffer(void *context, uint64_t flags, size_t bytes, void *host,
                                int *status) {
-    return CREATED(NEXT(clCreateBuffer)(context, flags, bytes, host, status), host, 0, NULL);
+    return CREATED(NEXT(clCreateBuffer)(context, flags, bytes, host, status), host, NO_GAPS, NULL);
 }
 
 static void *on_clCreateBufferNV(void *context, uint64_t flags, uint64_t more_flags, size_t bytes,
                                  void *host, int *status) {
     return CREATED(
         EXTENSION(clCreateBufferNV, context)(context, flags, more_flags, bytes, host, status), host,
-        0, NULL);
+        NO_GAPS, NULL);
 }
 
 static void *on_clCreateBufferWithProperties(void *context, const uint64_t *properties,
@@ -103,7 +111,7 @@ static void *on_clCreateBufferWithProperties(void *context, const uint64_t *prop
                                              int *status) {
     return CREATED(
         NEXT(clCreateBufferWithProperties)(context, properties, flags, bytes, host, status), host,
-        0, properties);
+        NO_GAPS, properties);
 }
 
 static void *on_clCreateBufferWithPropertiesINTEL(void *context, const uint64_t *properties,
@@ -111,19 +119,20 @@ static void *on_clCreateBufferWithPropertiesINTEL(void *context, const uint64_t 
                                                   int *status) {
     return CREATED(EXTENSION(clCreateBufferWithPropertiesINTEL, context)(context, properties, flags,
                                                                          bytes, host, status),
-                   host, 0, properties);
+                   host, NO_GAPS, properties);
 }
 
 static void *on_clCreateSubBuffer(void *memory, uint64_t flags, unsigned type, const void *region,
                                   int *status) {
-    return CREATED(NEXT(clCreateSubBuffer)(memory, flags, type, region, status), NULL, 0, NULL);
+    return CREATED(NEXT(clCreateSubBuffer)(memory, flags, type, region, status), NULL, NO_GAPS,
+                   NULL);
 }
 
 static void *on_clCreateImage2D(void *context, uint64_t flags, const void *format, size_t width,
                                 size_t height, size_t pitch, void *host, int *status) {
     return CREATED(
         NEXT(clCreateImage2D)(context, flags, format, width, height, pitch, host, status), host,
-        pitch, NULL);
+        (struct pitches){pitch, 0}, NULL);
 }
 
 static void *on_clCreateImage3D(void *context, uint64_t flags, const void *format, size_t width,
@@ -131,14 +140,14 @@ static void *on_clCreateImage3D(void *context, uint64_t flags, const void *forma
                                 void *host, int *status) {
     return CREATED(NEXT(clCreateImage3D)(context, flags, format, width, height, depth, pitch,
                                          slice_pitch, host, status),
-                   host, pitch, NULL);
+                   host, (struct pitches){pitch, slice_pitch}, NULL);
 }
 
 static void *on_clCreateImage(void *context, uint64_t flags, const void *format,
                               const struct image_description *description, void *host,
                               int *status) {
     return CREATED(NEXT(clCreateImage)(context, flags, format, description, host, status), host,
-                   description ? description->row_pitch : 0, NULL);
+                   pitches_in(description), NULL);
 }
 
 static void *on_clCreateImageWithProperties(void *context, const uint64_t *properties,
@@ -147,7 +156,7 @@ static void *on_clCreateImageWithProperties(void *context, const uint64_t *prope
                                             int *status) {
     return CREATED(NEXT(clCreateImageWithProperties)(context, properties, flags, format,
                                                      description, host, status),
-                   host, description ? description->row_pitch : 0, properties);
+                   host, pitches_in(description), properties);
 }
 
 static void *allocated(void *pointer, int64_t called_ns, void *context, enum family family,

@@ -4,7 +4,8 @@
 static uint32_t thread_count;
 static __thread struct {
     uint32_t number;
-    int64_t ended_ns, allocating_ns;
+    int64_t ended_ns, allocating_ns; /* on its own clock */
+    int64_t paused_ns;               /* until its last command began */
     bool has_waited;
     const void *unawaited; /* the event of its last command, until it waits */
     hash last_kernel;
@@ -29,6 +30,27 @@ void count_draining(int64_t since_ns) {
 }
 
 bool is_awaited(const void *event) { return event && event == thread.unawaited; }
+
+/* The latest events, each with how often the host had seen the device idle when it came. */
+static struct issue {
+    const void *event;
+    uint64_t times_idle;
+} issues[1 << 12];
+static uint64_t times_idle;
+
+static struct issue *issue_of(const void *event) {
+    return &issues[mixed(0, (uintptr_t)event) % (sizeof issues / sizeof *issues)];
+}
+
+bool are_known_to_have_ended(unsigned count, void *const *events) {
+    bool have_ended = count && events;
+    LOCK();
+    for (unsigned i = 0; have_ended && i < count; i++)
+        have_ended =
+            issue_of(events[i])->event == events[i] && issue_of(events[i])->times_idle < times_idle;
+    UNLOCK();
+    return have_ended;
+}
 
 static void add_trait(struct traits *traits, uint64_t word) {
     traits->outline = mixed(traits->outline, word);
@@ -167,11 +189,16 @@ static void begin_note(struct command *command, int64_t index, const struct queu
 
 static void add_payload(struct command *command) {
     size_t rows = command->rows ? command->rows : 1, bytes = command->bytes;
-    bool has_gaps = rows > 1 && command->host_pitch != bytes;
+    size_t pitch = command->host_pitches.row ? command->host_pitches.row : bytes;
+    size_t slice_rows = command->slice_rows ? command->slice_rows : rows;
+    size_t slice_pitch =
+        command->host_pitches.slice ? command->host_pitches.slice : slice_rows * pitch;
+    bool has_gaps = rows > 1 && (pitch != bytes || slice_pitch != slice_rows * pitch);
     char *packed = has_gaps ? malloc(rows * bytes) : NULL;
-    for (size_t row = 0; packed && row < rows; row++)
-        memcpy(packed + row * bytes, (const char *)command->host + row * command->host_pitch,
-               bytes);
+    for (size_t row = 0; packed && row < rows; row++) {
+        size_t start = row / slice_rows * slice_pitch + row % slice_rows * pitch;
+        memcpy(packed + row * bytes, (const char *)command->host + start, bytes);
+    }
     const void *sent = has_gaps ? packed : command->host;
     hash data = sent ? store(sent, rows * bytes, command->worth) : UNSAVED;
     add(&command->note, ",\"data\":%llu", (unsigned long long)data);
@@ -199,7 +226,7 @@ void begin(struct command *command) {
         return;
     }
     bool begins_a_round = thread.has_waited && command->verb < FLUSH;
-    enum moment moment = moment_of(traits.signature, begins_a_round, index, called_ns);
+    enum moment moment = moment_of(traits.signature, begins_a_round, index, entered_ns);
     bool is_saved = is_saving();
     if (is_saved || moment != PLAIN)
         note_hosts_writes(index);
@@ -223,7 +250,9 @@ void begin(struct command *command) {
         pause_since(entered_ns);
     if (moment != PLAIN)
         save_state(index, command->worth);
-    record->began_ns = moment != PLAIN && !command->called_ns ? programs_ns(now_ns()) : called_ns;
+    int64_t paused_ns = -programs_ns(0);
+    record->began_ns = moment != PLAIN && !command->called_ns ? now_ns() : called_ns + paused_ns;
+    record->paused_ns = paused_ns - thread.paused_ns, thread.paused_ns = paused_ns;
 }
 
 /* Returns whether the device has nothing left to do. */
@@ -264,7 +293,11 @@ int end(struct command *command, int status) {
     if (!status) {
         visit_memories(command, mark, command);
         follow_user_events(command->events.count, command->events.list);
-        if (follow_queues(command, event) && is_saved)
+        if (event)
+            *issue_of(event) = (struct issue){event, times_idle};
+        bool is_idle = follow_queues(command, event);
+        times_idle += is_idle;
+        if (is_idle && is_saved)
             note_hosts_memory();
     }
     if (is_saved) {
@@ -276,7 +309,7 @@ int end(struct command *command, int status) {
         thread.has_waited = waits(command), thread.unawaited = thread.has_waited ? NULL : event;
     thread.ended_ns = ended_ns, thread.allocating_ns = 0;
     if (record)
-        record->has_failed = status != CL_SUCCESS, record->ended_ns = ended_ns;
+        record->has_failed = status != CL_SUCCESS, record->ended_ns = returned_ns;
     if (is_saved)
         pause_since(returned_ns);
     return status;

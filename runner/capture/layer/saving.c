@@ -45,6 +45,7 @@ static bool is_held_back(void) {
 
 static void *stuck_marker;
 static bool is_exiting;
+__thread bool is_in_a_callback;
 
 /* Destructors may still release buffers, when the driver is no longer fit for more than that. */
 void stop_saving(void) { is_exiting = true; }
@@ -79,7 +80,7 @@ static bool has_drained(void *queue) {
 /* It takes the program's time, which would have waited for the same work sooner or later. */
 bool drain(void) {
     void *busy[MOST_QUEUES], *stuck = __atomic_load_n(&stuck_marker, __ATOMIC_ACQUIRE);
-    if (is_exiting || (stuck && !has_ended(stuck)))
+    if (is_exiting || is_in_a_callback || (stuck && !has_ended(stuck)))
         return false;
     int count = 0;
     int64_t began_ns = programs_ns(now_ns());
@@ -220,11 +221,16 @@ void save_state(int64_t index, enum worth worth) {
  * yet to be given to the program, and its contents are undefined, so zeros do no harm. */
 void clear(struct memory *memory) {
     LOCK();
-    bool is_first = is_new(memory->role), is_wanted = is_first || is_saving();
+    bool is_first = is_new(memory->role), is_wanted = is_first || is_saving(), is_busy = false;
+    for (struct queue *queue = queues; queue; queue = queue->next)
+        is_busy |= queue->is_busy && queue->object.references;
     UNLOCK();
-    int64_t began_ns = now_ns();
-    if (!is_wanted || memory->bytes > LARGEST_CLEARED || began_ns >= control->until_ns)
+    if (!is_wanted || memory->bytes > LARGEST_CLEARED || now_ns() >= control->until_ns)
         return;
+    /* A fill could wait for ever behind a kernel that waits for the host. */
+    if (!host_reaches(memory) && ((is_busy && !is_first) || !drain()))
+        return;
+    int64_t began_ns = now_ns();
     uint64_t type = 0;
     void *queue = host_reaches(memory) ? NULL : own_queue(memory->context, &type);
     void *handle = memory->object.handle;

@@ -77,7 +77,7 @@ static void shape(struct command *command, void *memory, void *target, RECTANGLE
         command->target = other;
     else
         command->host = (const char *)command->host + other.offset,
-        command->host_pitch = other.pitch;
+        command->host_pitches.row = other.pitch;
 }
 
 #define ITS_RECTANGLE                                                                              \
@@ -117,9 +117,9 @@ static void fit_to_image(struct command *command, void *handle, const size_t *re
         is_whole = region[axis] == (image->sides[axis] ? image->sides[axis] : 1);
     if (is_whole) {
         command->rows = region[1] * region[2], command->bytes = image->bytes / command->rows;
-        command->host_pitch = pitch ? pitch : command->bytes;
-    }
-    if (!is_whole || (slice_pitch && slice_pitch != command->host_pitch * region[1]))
+        command->host_pitches = (struct pitches){pitch, slice_pitch},
+        command->slice_rows = region[1];
+    } else
         command->verb = OTHER;
     UNLOCK();
 }
