@@ -13,7 +13,7 @@ from runner.capture.trace import Trace, Verb
 MOST_COMMANDS = 4096  # in a pass, and in a sample; the layer saves no more after a novel one
 MOST_THREADS = 64  # that are each searched for loops of their own
 WORTH_LISTING, MOST_LISTED = 0.01, 8  # the share is of the longest loop's time
-MOSTLY = 0.8
+MOSTLY, LONGEST_PASS_NS = 0.8, 1e9
 ENOUGH_PASSES, ENOUGH_SAVED_PASSES = 5, 30  # for a median
 CHANGING_NOTHING = (Verb.READ, Verb.MAP, Verb.FLUSH, Verb.FINISH, Verb.WAIT, Verb.POLL)
 
@@ -152,10 +152,20 @@ def loops_of(traces: list[Trace]) -> list[Loop]:
         if is_long and (_is_telling(loop) or loop.passes >= 4 * ENOUGH_PASSES):
             start = loop.stream.indices[loop.stints[0].start]
             distinct.setdefault((id(loop.stream.trace), start, loop.passes), loop)
-    listed = list(distinct.values())
-    # An inner loop's time is estimated from shorter stints, and can come out as the longer one.
-    outer = [loop for loop in listed if loop.holds(listed[0]) and loop.ns > MOSTLY * listed[0].ns]
-    return [*outer, *(loop for loop in listed if loop not in outer)]
+    return _likeliest_first(list(distinct.values()))
+
+
+def _likeliest_first(loops: list[Loop]) -> list[Loop]:
+    """A loop has the time of those inside it, whatever their estimates. But it makes no sample if
+    one pass takes seconds."""
+    if not loops:
+        return []
+    longest = loops[0]
+    outer = [loop for loop in loops if loop.holds(longest)]
+    inner = [loop for loop in loops if longest.holds(loop) and loop.ns > longest.ns / 2]
+    nest = sorted([*outer, longest, *inner], key=lambda loop: loop.passes)
+    first = next((loop for loop in nest if loop.ns < LONGEST_PASS_NS * loop.passes), longest)
+    return [first, *(loop for loop in loops if loop is not first)]
 
 
 def all_calls(traces: list[Trace]) -> Loop:
