@@ -49,37 +49,41 @@ def clpeaks_us(command):
 
 
 def programs(has_gpu):
-    fft = "clFFT-client", "-g" if has_gpu else "-c", "-x", "512", "-y", "512", "-o", "-p", "200"
+    platform = subprocess.check_output([compiled(common.HERE / "platform.c")], text=True).strip()
+    fft = "clFFT-client", "--platform", platform, "-x", "512", "-y", "512", "-o"
+    fft += ("-g", "-p", "10000") if has_gpu else ("-c", "-p", "200")
     return {
         "heat": ([compiled(PROGRAMS / "heat.c")], printed_us),
         "CLBlast": ([compiled(PROGRAMS / "power.c", "-lclblast")], printed_us),
         "clFFT": (list(fft), printed_us),
-        "clpeak": (["clpeak", "-p", "0", "-d", "0", "--kernel-latency"], clpeaks_us),
+        "clpeak": (["clpeak", "-p", platform, "-d", "0", "--kernel-latency"], clpeaks_us),
         "pyopencl": ([sys.executable, str(PROGRAMS / "arrays.py")], printed_us),
     }
 
 
-def against_the_program(name, command, own_us):
+def captured(name, command):
+    """Its folder, and the passes of a sample if it has one."""
     folder, began = common.new_folder(), time.perf_counter()
     words = sys.executable, "-m", "runner", "capture", "-o", folder, "--", *command
     told = subprocess.run(words, capture_output=True, text=True).stderr
     common.title(f"{name}, captured in {time.perf_counter() - began:.0f} s")
     print(*re.findall(r"(?m)^(?:- (?!.*holds the program)|error|note).*", told), sep="\n")
-    if not (passes := re.search(r"A sample is ([\d,]+) pass", told)):
-        return
-    summaries = []
+    passes = re.search(r"A sample is ([\d,]+) pass", told)
+    return folder, passes and int(passes[1].replace(",", ""))
+
+
+def against_the_program(folder, passes, command, own_us):
+    words, summaries = ("--config-dir", str(folder), "experiment=captured", "rounds=1"), []
 
     def cell_us():
-        summaries.append(
-            common.measure("--config-dir", str(folder), "experiment=captured", "rounds=1")
-        )
-        return summaries[-1].sample_median_us[0] / int(passes[1].replace(",", ""))
+        summaries.append(common.measure(*words))
+        return summaries[-1].sample_median_us[0] / passes
 
     cells, owns = common.in_turn(TURNS, cell_us, lambda: own_us(command))
     ratios = common.ratios(cells, owns)
     met = common.verdict(abs(statistics.median(ratios) - 1) <= WITHIN, "within 10%")
     print(f"on {summaries[0].device_name[0]}: {common.spread(owns, 1)} µs a pass by itself")
-    print(f"the cell over that: {common.spread(ratios)} {met}", flush=True)
+    print(f"the cell, {common.spread(cells, 1)} µs, over that: {common.spread(ratios)} {met}")
 
 
 def cost_of_a_call(program):
@@ -121,7 +125,9 @@ def main():
     wanted = os.environ.get("BENCH_PROGRAMS", " ".join([*known, "calls", "trace"])).split()
     for name, (command, own_us) in known.items():
         if name in wanted and shutil.which(command[0]):
-            against_the_program(name, command, own_us)
+            folder, passes = captured(name, command)
+            if passes:
+                against_the_program(folder, passes, command, own_us)
         elif name in wanted:
             common.title(f"{name} is left out: there is no {command[0]}")
     program = compiled(common.HERE / "calls.c")

@@ -44,11 +44,14 @@ def test_its_input_output_and_status_pass_through(on_intel, loops, tmp_path):
         assert secret.encode().hex().encode() not in kept
 
 
-def test_a_crash_keeps_what_was_recorded(capture, on_intel, loops):
+def test_a_crash_keeps_what_was_recorded_and_so_does_an_empty_recording(capture, on_intel, loops):
     captured = capture(*on_intel, loops, "crashing")
     assert captured.status == 128 + signal.SIGKILL
     assert "ended by signal 9" in captured.told
     assert VERIFIED in captured.told
+    files = sorted(captured.folder.rglob("*"))
+    assert capture("true", flags=["--replace"]).status == 1  # and with nothing to put in its place:
+    assert sorted(captured.folder.rglob("*")) == files
 
 
 RECORDS = """
@@ -75,6 +78,11 @@ def test_each_thread_has_its_loop(on_each, loops, tmp_path):
     streams = [finding.Stream(traces[0], thread) for thread in (1, 2)]
     assert (status, [len(stream) for stream in streams]) == (0, [601, 601])
     assert any(loop.passes == 300 for loop in finding.loops_of(traces))
+
+
+@pytest.mark.slow
+def test_a_kernel_that_waits_for_the_host_gets_its_answer(on_intel, loops, tmp_path):
+    assert recorded(tmp_path, *on_intel, loops, "awaiting")[0] == 0
 
 
 def test_a_small_limit_is_kept_and_explained(capture, on_intel, loops):

@@ -40,6 +40,8 @@ def test_a_value_that_follows_a_read_is_never_known_ahead(capture, on_each, loop
     assert first == [{"alloc": "sums"}, {"launch": "total"}, {"read": "sums"}, {"free": "sums"}]
     assert (scale["depends_on"], scale["args"]["factor"].count(",")) == ("sums", 11)
     assert "`compute` formula of sums" in (captured.folder / "sequence/captured.yaml").read_text()
+    one_pass = capture(flags=["--replace", "--passes", "1"])  # in which the factor is a constant
+    assert one_pass.steps[-2]["depends_on"] == "sums"
 
 
 def test_every_kind_of_argument_and_a_header_that_is_gone(capture, on_each, loops, tmp_path):
@@ -133,6 +135,15 @@ def test_what_no_step_can_do_is_named(capture, on_intel, loops, name, call):
     captured = verified(capture, *on_intel, loops, name)
     assert f"Left out: {call}" in captured.told
     assert f"# Left out: {call}" in (captured.folder / "sequence/captured.yaml").read_text()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "name", ["nested", "feedback", "kinds", "queues", "renewing", "mapping", "svm", "cached"]
+)
+def test_each_shape_on_a_card(capture, loops, name):
+    captured = verified(capture, loops, name)
+    assert "NVIDIA" in captured.file("experiment/captured")["device"]["match"]
 
 
 @pytest.mark.slow

@@ -278,6 +278,13 @@ def test_a_busy_host_keeps_a_wait_only_if_it_may_use_the_data(tmp_path, middle, 
     assert sum(isinstance(step, Finish) for step in steps) == waits
 
 
+@pytest.mark.parametrize("dispatch", ["gated", "resident"])
+def test_a_way_that_leaves_the_host_no_part_still_spends_its_time(tmp_path, dispatch):
+    words = loops(tmp_path, own="steps: [write: x, launch, busy: 5, launch, read: y]")
+    first, *_ = script(*words, f"dispatch={dispatch}", "access=direct").lanes[0].flat.timed
+    assert (type(first), first.nanoseconds) == (Pause, 5000)
+
+
 def test_a_host_pointer_can_start_anywhere(tmp_path, device):
     words = "memory=host_ptr", "host_offset=0,4", "protocol=launch,transfer"
     assert len(assert_verified(measure(tmp_path, *device, *words))) == 4

@@ -314,6 +314,26 @@ static void gated(void) {
     clReleaseMemObject(x);
 }
 
+// A kernel waits for the host, which first makes a buffer. It gives up after a minute or so.
+static void awaiting(void) {
+    cl_kernel kernel = kernel_of(built("kernel void await(volatile global int *flags) {\n"
+                                       "    for (long i = 0; i < 1L << 37 && !flags[0]; i++) {}\n"
+                                       "    flags[1] = flags[0];\n"
+                                       "}\n",
+                                       ""),
+                                 "await");
+    volatile int *flags =
+        clSVMAlloc(context, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER, 8, 0);
+    flags[0] = flags[1] = 0;
+    CHECK(clSetKernelArgSVMPointer(kernel, 0, (void *)flags));
+    launch(kernel, 1, 0);
+    CHECK(clFlush(queue));
+    clReleaseMemObject(buffer(BYTES, NULL));
+    flags[0] = 1;
+    CHECK(clFinish(queue));
+    exit(!flags[1]);
+}
+
 static void crashing(void) { nested(), raise(SIGKILL); }
 
 static volatile sig_atomic_t signals;
@@ -341,11 +361,11 @@ int main(int count, char **words) {
     struct {
         const char *name;
         void (*run)(void);
-    } loops[] = {NAMED(swapping), NAMED(nested),  NAMED(feedback),  NAMED(renewing),
-                 NAMED(queues),   NAMED(mapping), NAMED(kinds),     NAMED(svm),
-                 NAMED(in_place), NAMED(cached),  NAMED(straight),  NAMED(two_loops),
-                 NAMED(threads),  NAMED(atomics), NAMED(migrating), NAMED(gated),
-                 NAMED(crashing), NAMED(endless)};
+    } loops[] = {NAMED(swapping), NAMED(nested),   NAMED(feedback),  NAMED(renewing),
+                 NAMED(queues),   NAMED(mapping),  NAMED(kinds),     NAMED(svm),
+                 NAMED(in_place), NAMED(cached),   NAMED(straight),  NAMED(two_loops),
+                 NAMED(threads),  NAMED(atomics),  NAMED(migrating), NAMED(gated),
+                 NAMED(awaiting), NAMED(crashing), NAMED(endless)};
     passes = count > 2 ? atoi(words[2]) : passes;
     open_device();
     for (size_t i = 0; i < sizeof loops / sizeof *loops; i++)

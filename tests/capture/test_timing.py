@@ -1,0 +1,48 @@
+"""Which loop is taken, and what its passes cost, from made-up records."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from runner.capture import loops
+from runner.capture.trace import RECORD, Verb
+
+MS = 10**6
+
+
+def trace_of(commands):
+    """A capital is a launch of that kernel, and `f` a finish. Each comes with its ns."""
+    records = np.zeros(len(commands), RECORD)
+    records["outline"] = [ord(letter) for letter, _ in commands]
+    records["waits"] = records["outline"] == ord("f")
+    records["verb"] = np.where(records["waits"], Verb.FINISH, Verb.LAUNCH)
+    times = np.cumsum([1, *(ns for _, ns in commands)])
+    records["began_ns"], records["ended_ns"] = times[:-1], times[1:]
+    return SimpleNamespace(records=records, notes=SimpleNamespace(states=set()))
+
+
+def pace_of(trace):
+    loop = loops.loops_of([trace])[0]
+    return loops.Pace(loop.stream, loop.stints[0])
+
+
+@pytest.mark.parametrize(("wait_ns", "passes"), [(MS, 6), (200 * MS, 60)])
+def test_the_outer_loop_is_taken_unless_a_pass_takes_over_a_second(wait_ns, passes):
+    frame = [("U", 1000), *[("K", 1000), ("f", wait_ns)] * 10]
+    assert loops.loops_of([trace_of(frame * 6)])[0].passes == passes
+
+
+def test_a_few_slow_passes_show_in_the_mean_and_not_in_the_usual_pass():
+    waits = [101 * MS if number % 10 == 5 else MS for number in range(101)]
+    pace = pace_of(trace_of([command for ns in waits for command in (("K", 0), ("f", ns))]))
+    assert (2 * pace.command_ns, 2 * pace.mean_command_ns) == (MS, 11 * MS)
+
+
+@pytest.mark.parametrize("claimed_ns", [50 * MS, 500 * MS])  # as when another thread has gone on
+def test_the_layers_own_time_is_left_out_but_never_more_than_has_passed(claimed_ns):
+    trace = trace_of([("K", 0), ("f", MS)] * 101)
+    for field in ("began_ns", "ended_ns"):
+        trace.records[field][100:] += 50 * MS
+    trace.records["paused_ns"][100] = claimed_ns
+    assert 2 * pace_of(trace).mean_command_ns == pytest.approx(MS, rel=0.011)
