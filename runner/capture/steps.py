@@ -160,7 +160,7 @@ class StepWriter:
         source = self._likely_source(leaf, around) if is_unforeseen else None
         yield from self._host_time(leaf, passes)
         if source:
-            self.steps.dependent[f"{operation.verb} {step[operation.verb]}"] = None
+            self.steps.dependent[f"`{operation.verb}: {step[operation.verb]}`"] = None
             yield from _about_dependence(operation.verb, source.name)
             step |= {} if operation.verb in ("write", "read") else {"depends_on": source.name}
         step |= self._order(leaf, operation)
