@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.support import QUICK, ROOT, write
 RECIPES = dict(
     re.findall(r"(?s)### ([^\n]*).*?```sh\n(.*?)```", (ROOT / "docs" / "recipes.md").read_text())
 )
+WITH_A_PROGRAM, BY_HAND = (ROOT / "docs" / "tutorial.md").read_text().split("\n## A loop that you")
 # Some words of each question, and of its answer. A heading may wrap between its words.
 SHOWS = {
     "Where does the rest go": "Where a profiled launch's time goes",
@@ -90,17 +92,33 @@ def test_the_manuals_own_files_and_commands(tmp_path, monkeypatch, intel):
     assert [main([*shlex.split(command), *QUICK]) for command in commands] == [0] * 6
 
 
-def test_the_tutorial(tmp_path, monkeypatch, capsys, intel):
+def commands_in(text):
+    return list(map(shlex.split, re.findall(r"^launchlab (.*)", text, re.M)))
+
+
+@pytest.mark.slow
+def test_the_tutorials_program(tmp_path, monkeypatch, pocl):
     monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs" / "tutorial.md").read_text()
-    files = dict(re.findall(r"(?s)```\w+\n(?:#|//) (configs/\S+)\n(.*?)```", text))
-    new, *runs, export = map(shlex.split, re.findall(r"^launchlab (.*)", text, re.M))
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    subprocess.run(shlex.split(re.search(r"(?m)^cc .*", WITH_A_PROGRAM)[0]), check=True)
+    capture, advise, export, before, after, compare = commands_in(WITH_A_PROGRAM)
+    assert main([*capture, "64", "20"]) == 0
+    assert main([*advise, *QUICK, "max_time_s=0"]) == main(export) == 0
+    assert (tmp_path / "program" / "main.c").exists()
+    assert main([*before, "samples=5"]) == 0
+    kernel = tmp_path / "mine" / "kernel" / "flow.cl"
+    kernel.write_text(kernel.read_text().replace("0.125f * around", "around / 8"))
+    assert main([*after, "samples=5"]) == main([*compare, "--threshold=900"]) == 0
+
+
+def test_the_tutorials_loop_by_hand(tmp_path, monkeypatch, capsys, intel):
+    monkeypatch.chdir(tmp_path)
+    files = dict(re.findall(r"(?s)```\w+\n(?:#|//) (configs/\S+)\n(.*?)```", BY_HAND))
+    new, *runs = commands_in(BY_HAND)
     write(tmp_path, {new[-1]: files[new[-1]]})
     assert main(new) == 0
     write(tmp_path, files)
     assert [main([*words, *QUICK, *intel, "max_time_s=0"]) for words in runs] == [0, 0, 0]
-    assert main(export) == 0
-    assert (tmp_path / "program" / "main.c").exists()
     write(tmp_path, {new[-1]: files[new[-1]].replace("0.25f", "0.3f")})
     assert main([*runs[0], *QUICK, *intel]) == 1
     assert "wrong_result" in capsys.readouterr().out
