@@ -89,16 +89,23 @@ class Loop:
 
     @functools.cached_property
     def ns(self) -> float:
-        """A first pass holds the driver's own set-up, so it counts as one of the others."""
+        """A first pass holds the driver's own set-up, so its commands count as the others do."""
         if not self.repeats:
             return self.stream.ns_until_done(0, len(self.stream))
-        later = (self.stream.ns_until_done(s.edges[1], s.edges[-1]) for s in self.stints)
-        return sum(ns * s.passes / (s.passes - 1) for ns, s in zip(later, self.stints, strict=True))
+        total = 0.0
+        for first, second, stop in (stint.edges[[0, 1, -1]].tolist() for stint in self.stints):
+            total += self.stream.ns_until_done(second, stop) * (stop - first) / (stop - second)
+        return total
+
+    @property
+    def has_a_usual_pass(self) -> bool:
+        """Two that differ are more likely a warm-up and the work."""
+        return self.passes > 2 or len(set(np.diff(self.stints[0].edges).tolist())) == 1
 
     @property
     def launches(self) -> int:
         is_launch = self.stream.records["verb"] == Verb.LAUNCH
-        return sum(int(is_launch[stint.start : stint.stop].sum()) for stint in self.stints)
+        return sum(int(is_launch[stint.whole_passes].sum()) for stint in self.stints)
 
     def contents(self) -> Counter[str]:
         """How often a pass launches each kernel, or does anything else."""
@@ -108,12 +115,12 @@ class Loop:
         )
 
     def holds(self, other: "Loop") -> bool:
-        """Whether most of the other's commands are among its own."""
+        """Whether most of the other's commands are in its whole passes."""
         if other.stream is not self.stream or other is self:
             return False
         is_own = np.zeros(len(self.stream), bool)
         for stint in self.stints:
-            is_own[stint.start : stint.stop] = True
+            is_own[stint.whole_passes] = True
         inside = [is_own[stint.start : stint.stop] for stint in other.stints]
         return bool(other.passes > self.passes and np.concatenate(inside).mean() > MOSTLY)
 
@@ -164,7 +171,8 @@ def _likeliest_first(loops: list[Loop]) -> list[Loop]:
     outer = [loop for loop in loops if loop.holds(longest)]
     inner = [loop for loop in loops if longest.holds(loop) and loop.ns > longest.ns / 2]
     nest = sorted([*outer, longest, *inner], key=lambda loop: loop.passes)
-    first = next((loop for loop in nest if loop.ns < LONGEST_PASS_NS * loop.passes), longest)
+    usual = (loop for loop in nest if loop.has_a_usual_pass)
+    first = next((loop for loop in usual if loop.ns < LONGEST_PASS_NS * loop.passes), longest)
     return [first, *(loop for loop in loops if loop is not first)]
 
 

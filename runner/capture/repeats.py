@@ -48,6 +48,11 @@ class Stint(NamedTuple):
     def passes(self) -> int:
         return len(self.edges) - 1
 
+    @property
+    def whole_passes(self) -> slice:
+        """A part of a pass can be far longer than they are, since it may hold an inner loop."""
+        return slice(self.edges[0], self.edges[-1])
+
 
 def stints_by_body(
     tokens: Numbers, ends_a_round: Numbers, longest: int

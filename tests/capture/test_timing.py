@@ -33,6 +33,19 @@ def test_the_outer_loop_is_taken_unless_a_pass_takes_over_a_second(wait_ns, pass
     assert loops.loops_of([trace_of(frame * 6)])[0].passes == passes
 
 
+def test_waits_in_the_first_passes_make_no_loop_around_the_rest():
+    step = [("A", MS), ("B", MS)]
+    (loop,) = loops.loops_of([trace_of([*step, ("f", MS)] * 2 + step * 100)])
+    assert loop.passes == 100
+
+
+def test_a_warm_up_and_the_work_are_no_two_passes():
+    step, end = [("A", MS), ("B", MS)], [("f", MS)]
+    taken, outer = loops.loops_of([trace_of(step * 10 + end + step * 100 + end)])
+    assert taken.passes == 110
+    assert outer.ns == pytest.approx(222 * MS)
+
+
 def test_a_few_slow_passes_show_in_the_mean_and_not_in_the_usual_pass():
     waits = [101 * MS if number % 10 == 5 else MS for number in range(101)]
     pace = pace_of(trace_of([command for ns in waits for command in (("K", 0), ("f", ns))]))
