@@ -15,6 +15,7 @@ from runner.analysis.advice import overrides_of
 from runner.analysis.advising.advice import advice_in
 from runner.analysis.advising.evidence import Evidence
 from runner.analysis.advising.outcome import Outcome
+from runner.analysis.advising.ways import ONCE
 from runner.analysis.results import Results
 
 EXAMPLES = f"--config-dir {shlex.quote(str(common.HERE.parent / 'examples'))}"
@@ -29,18 +30,20 @@ HOSTS = "control:host", "waits:needed", "control:device"
 PER_CELL_S = 10  # so that one that hangs does not hold the grid up
 
 
-def grid(backends, moves_data, has_hosts_part):
+def grid(backends, moves_data, work):
     """Each mix of the settings that can go together. A gate is for work that has a request."""
     copies = ["host_memory:pageable", "host_memory:pinned,sync:'finish,poll'"]
     in_place = "access:direct,sync:'finish,spin'"
     accesses = [*copies, in_place] if moves_data else ["sync:'finish,poll,spin'"]
     launches = "dispatch:'enqueue,recorded'", "dispatch:'enqueue,recorded',early_launch:true"
-    hosts = HOSTS if has_hosts_part else HOSTS[:1]
+    hosts = HOSTS if work.has_hosts_part else HOSTS[:1]
     cases = [",".join(parts) for parts in itertools.product(hosts, accesses, launches)]
     cases += [f"dispatch:fused,{access}" for access in accesses]
     if moves_data:
         cases += [f"dispatch:resident,{in_place}"]
         cases += [f"dispatch:gated,{host},{in_place}" for host in hosts]
+    if work.has_use_for(ONCE):
+        cases += [f"allocate:once,{case}" for case in cases]
     listed = ",".join(f"{{{case}}}" for case in cases)
     return f"backend={','.join(backends)}", f"sweep.cases=[{listed}]", f"timeout_s={PER_CELL_S}"
 
@@ -76,7 +79,7 @@ def against_a_grid(words):
     way, evidence = advice_in(results).advised[0], Evidence(results)
     backends = sorted({row.backend for row in results.ok if row.device_id == way.device_id})
     moves_data = any(row.part == "transfers" for row in results.ok)
-    began, axes = time.perf_counter(), grid(backends, moves_data, evidence.work.has_hosts_part)
+    began, axes = time.perf_counter(), grid(backends, moves_data, evidence.work)
     every_way = results_of(*words, *axes, "rounds=1")
     everything = every_way.ok
     print(f"a round of the grid: {len(everything)} ways in {time.perf_counter() - began:.0f} s")

@@ -42,6 +42,7 @@ recording: ahead
 control: host
 look_every: 16
 waits: all
+allocate: in_loop
 early_launch: false
 part: whole
 queue:

@@ -61,6 +61,11 @@ sweep:
       control: device
       host_memory: pinned
       dispatch: enqueue,recorded
+    - when: {protocol: sequence}
+      access: copy
+      allocate: once
+      host_memory: pinned
+      dispatch: enqueue,recorded
     - when: {protocol: sequence, backend: cuda}
       access: copy
       control: host,device

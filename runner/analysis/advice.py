@@ -42,6 +42,7 @@ CHANGES = {
     "recording=again": "record them anew for each replay",
     "recording=update": "update the recording for each replay",
     "waits=needed": "drop the waits that the host has no use for",
+    "allocate=once": "allocate the buffers once, before the loop, and keep them",
     "look_every": "change how many passes go out before the host looks for the end",
     "early_launch": "launch each kernel while the last one runs",
     "access=direct": "pass inputs and outputs through memory that the host and the device share",

@@ -117,6 +117,7 @@ class SummaryColumns:
     control: str | None
     look_every: int | None
     waits: str | None
+    allocate: str | None
     early_launch: bool | None
     part: str | None
     queue: str | None

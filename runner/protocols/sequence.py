@@ -27,10 +27,11 @@ from runner.script.steps import Command
 from runner.settings.keys import trees
 from runner.settings.keys.trees import Tree
 from runner.settings.schema import Config
-from runner.strategies import hindsight
+from runner.strategies import allocating, hindsight
 from runner.strategies.base import Target
 
 MOVING = ("write", "read", "map", "copy")
+KEYS_OF_THE_HOST = ("control", "look_every", "waits", "allocate", "recording")
 ALLOCATION_PARTS = {
     "alloc": {
         "first_alloc": "The driver's call for the very first `alloc` of a fresh process",
@@ -63,7 +64,7 @@ class Sequence(Protocol):
 
     def keys_without_effect(self, config: Config) -> list[str]:
         of_copies = () if config.access == "copy" else HOST_COPY_KEYS
-        of_the_host = () if config.is_whole else ("control", "look_every", "waits", "recording")
+        of_the_host = () if config.is_whole else KEYS_OF_THE_HOST
         return [
             *self.unused_keys,
             *of_copies,
@@ -88,13 +89,13 @@ class Sequence(Protocol):
         steps = settings["sequence"]["steps"]
         names = _values_of("mark", steps)
         parts = {f"{USERS_MARK}{n}": f"From the sample's start to the mark `{n}`" for n in names}
-        for verb in (verb for verb in ALLOCATION_PARTS if any(_values_of(verb, steps))):
-            parts |= ALLOCATION_PARTS[verb]
+        for verb in ALLOCATION_PARTS if self.needs_own_process(settings) else ():
+            parts |= ALLOCATION_PARTS[verb] if any(_values_of(verb, steps)) else {}
         return parts
 
     def needs_own_process(self, settings: Tree) -> bool:
-        sequence = settings["sequence"]
-        return any(_values_of("alloc", [*sequence["steps"], *sequence.get("before", [])]))
+        steps = [*settings["sequence"]["steps"], *settings["sequence"].get("before", [])]
+        return any(_values_of("alloc", steps)) and settings.get("allocate") != "once"
 
     def amount_of_work(self, settings: Tree) -> object:
         sequence = settings["sequence"]
@@ -108,7 +109,7 @@ class Sequence(Protocol):
         return translate(config, SEQUENCE.of(config))
 
     def script(self, config: Config, target: Target) -> Script:
-        loop = self.host_loop(config)
+        loop = allocating.rewrite(self.host_loop(config), config)
         if not config.is_whole:
             loop = hindsight.rewrite(loop, config, target)
         return strategies.rewrite_if_asked(loop, config, target)

@@ -216,6 +216,12 @@ class Config:
         choices=("all", "needed"),
         added=True,
     )
+    allocate: str = key(
+        "in_loop",
+        "`once` makes the buffers of a sequence's `alloc` steps beforehand, and keeps them",
+        choices=("in_loop", "once"),
+        added=True,
+    )
     early_launch: bool = key(
         False, "CUDA: each of a sequence's kernels is launched while the last runs", added=True
     )

@@ -27,7 +27,7 @@ from runner.strategies.shapes import steps_of, with_steps
 
 KEYS = ("access", "dispatch", "sync")
 # For a loop in which the host has a part.
-LOOP_KEYS = ("control", "look_every", "waits", "early_launch", "recording")
+LOOP_KEYS = ("control", "look_every", "waits", "allocate", "early_launch", "recording")
 STRATEGIES: dict[str, Strategy] = plug_ins(__name__, "STRATEGY")
 SECTIONS = [strategy.section for strategy in STRATEGIES.values() if strategy.section]
 AS_WRITTEN = next(strategy for strategy in STRATEGIES.values() if type(strategy) is Enqueue)

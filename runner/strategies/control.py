@@ -13,6 +13,7 @@ from runner.script import loops
 from runner.script.buffers import Buffer
 from runner.script.helpers import words
 from runner.script.paths import LAUNCH_COUNT, touches
+from runner.script.requests import replies_of
 from runner.script.rewriting import Rewriter
 from runner.script.script import Script
 from runner.script.steps import (
@@ -78,6 +79,10 @@ def rewrite(script: Script, config: Config, target: Target) -> Script:
         starts_early=config.early_launch,
         written=frozenset(touch.buffer for touch in used if touch.access != "read"),
     )
+    leaves_some = replies_of(script) or any(script.buffers[name].lasts for name in manner.written)
+    if script.allocates and not leaves_some:
+        problem = f"{setting} cannot be checked, since the loop frees all of its results unread"
+        raise Unsupported(f"{problem}: add allocate=once")
     if division is None:
         thinner = Thinner(script.buffers, target, manner)
         return with_steps(script, _Wrapping(thinner, queue).take_all(steps))

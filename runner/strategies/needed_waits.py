@@ -37,7 +37,8 @@ def rewrite(script: Script, config: Config, setting: str) -> Script:
     steps = steps_of(script)
     require_one_queue(steps, setting)
     if free := next((step for step in loops.leaves(steps) if isinstance(step, Free)), None):
-        raise Unsupported(f"{setting} drops waits, and {place_of(free)} may need one of them")
+        problem = f"{setting} drops waits, and {place_of(free)} may need one of them"
+        raise Unsupported(f"{problem}: add allocate=once")
     require_in_order(config, setting)
     dropper = _Dropper(config.access != "copy", script.unforeseen)
     fewer = dropper.take_all([*_unblocked(steps), _End()])

@@ -27,6 +27,7 @@ CARD = DeviceInfo("Made up", "card", "1", "gpu", "m:0", "m:0", None, 100, 1024)
 LAUNCH_US, ROUND_TRIP_US = {"opencl": 5.3, "cuda": 3.9}, {"opencl": 11.8, "cuda": 9.3}
 GAP_US, STAMP_US, WRAPPER_US, COPY_US = 1.0, 3.5, 0.3, 3.5
 BYTES_PER_US = {"pageable": 10_000, "pinned": 50_000, "direct": 8_000}
+ALLOC_US = 64
 WORKER_S, FIRST_ROUND_S = 1.5, 5
 CHECKS_S = {"whole": 0.4, "rewritten": 0.8, "part": 0.15}
 SAMPLES_IN_A_ROUND = {"whole": 6, "rewritten": 14, "part": 3}
@@ -46,6 +47,7 @@ class Loop:
     nbytes: int
     waits: int = 0  # for the host, before the last
     computes: bool = False
+    allocations: int = 0
     fits_a_group: bool = False
     faults: dict = field(default_factory=dict)  # a status for each key and value
 
@@ -61,8 +63,14 @@ class Loop:
         waits = 0 if config.part == "commands" else self.waits
         if config.control == "device":
             waits = 0 if config.dispatch == "recorded" else waits / config.look_every / 2
+        if config.waits == "needed":
+            waits = 0
         trips_us = (1 + waits) * trip_us * (0.9 if config.sync.name == "spin" else 1)
+        trips_us += self._allocations(config) * ALLOC_US * (0.1 if config.memory == "pool" else 1)
         return trips_us + self.launches * self._launch_us(config) + self.transfers_us(config)
+
+    def _allocations(self, config):
+        return self.allocations * (config.is_whole and config.allocate != "once")
 
     def _launch_us(self, config):
         work_us = self.kernel_us * (20 if config.access == "direct" and self.nbytes > 1e4 else 1)
@@ -71,7 +79,7 @@ class Loop:
             return work_us
         on_the_device = work_us + GAP_US * (0.6 if config.early_launch else 1)
         is_replayed = config.dispatch == "recorded" and not (
-            self.waits and config.is_whole and config.control == "host"
+            self.waits and config.is_whole and (config.control, config.waits) == ("host", "all")
         )
         return on_the_device if is_replayed else max(on_the_device, LAUNCH_US[config.backend])
 
@@ -84,7 +92,9 @@ class Loop:
         has_host = self.waits and config.is_whole
         is_cuda, is_wrapped = config.backend == "cuda", config.dispatch in ("fused", "resident")
         refusals = (
-            config.backend not in LAUNCH_US or config.access == "map" or config.waits == "needed",
+            config.backend not in LAUNCH_US or config.access == "map",
+            config.waits == "needed" and config.allocate != "once",
+            self._allocations(config) and config.dispatch != "enqueue",
             not is_cuda and (config.dispatch == "recorded" or config.early_launch),
             is_wrapped and (not self.fits_a_group or config.early_launch),
             config.dispatch == "gated" or config.recording != "ahead",
@@ -186,6 +196,9 @@ COOLING = Loop("experiment=cooling", 100, 0.6, 260_000, waits=100)
 STENCIL = Loop("experiment=stencil", 100, 0.6, 260_000)
 REQUEST = Loop(
     "protocol=sequence sequence=ten_stages kernel=stage", 10, 0.03, 512, fits_a_group=True
+)
+ALLOCATING = Loop(
+    "protocol=sequence sequence=allocating kernel=stage", 16, 3, 0, waits=7, allocations=8
 )
 PREVIEWS = Loop("experiment=previews", 8, 3, 67_000_000)
 PRODUCTS = Loop("experiment=products kernel.items=64", 4, 400, 4096)

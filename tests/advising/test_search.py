@@ -101,6 +101,15 @@ def test_a_loop_that_its_transfers_bind_gets_only_other_memory():
     assert len(advice.advised) == 2  # CUDA is faster by a hair, which is not worth a port
 
 
+def test_a_loop_that_allocates_is_told_to_keep_its_buffers():
+    advice, seconds, _ = advised("ALLOCATING")
+    own, other = (finding.text for finding in tagged(Tag.CHANGE_WAY, advice.answer))
+    assert "OpenCL, use allocate=once waits=needed" in own
+    assert "CUDA, use backend=cuda allocate=once waits=needed" in other
+    assert "allocate the buffers once" in text_of(Tag.SAVING, advice)
+    assert seconds <= 60
+
+
 def test_a_way_that_fails_is_dropped_and_named():
     loop = replace(card.COOLING, faults={("early_launch", True): "wrong_result"})
     advice, _, _ = card.advised(loop)

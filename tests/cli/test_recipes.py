@@ -34,7 +34,7 @@ SHOWS = {
     "worth it": "NumPy on the host",
     "only have the program": "As written, captured takes",
     "how I drive it": "As written, cooling takes",
-    "each token": "recorded +again",
+    "each token": r"\nrecorded +\d",
     "ten kernels": "The device spends longest on",
     "my copy and my kernel": "Copies and kernels",
     "long loop": "along the loop",

@@ -62,6 +62,15 @@ LOOPS = {
           - free: x
         expect: {x: 8 * x + 7}
         """,
+    "handing_on": """
+        before: [alloc: x, write: x]
+        steps:
+          - repeat: 3
+            steps: [alloc: y, launch, finish, free: x, swap: [x, y]]
+          - read: x
+          - free: x
+        expect: {x: 8 * x + 7}
+        """,
     "rectangles": """
         buffers: {wide: {type: float, length: 256, init: i}}
         steps:

@@ -17,7 +17,7 @@ from runner.measuring.host.units import process_key
 from runner.measuring.worker.simulation import Simulation
 from runner.script.layout import lay_out
 from runner.script.paths import rows_touched
-from runner.script.steps import Fill, Finish, Launch, Mark, Pause
+from runner.script.steps import Allocation, Fill, Finish, Launch, Mark, Pause
 from runner.settings.schema import Queue
 from tests.export.test_programs import assert_each_runs, cases
 from tests.sequences.hosts_steps import FRAMES, LOOPS, SOURCE, loops
@@ -148,6 +148,20 @@ def test_memory_that_goes_at_once_is_not_freed_in_use(tmp_path, intel):
     summary = measure(tmp_path, *words, *intel, "memory=device,shared")
     assert_verified(summary, "memory == 'shared'")
     assert "at step 4 it may be in use" in summary.reason[1]
+
+
+def test_buffers_that_are_allocated_once_suit_every_way(tmp_path, device):
+    early = "steps: [alloc: x, write: x, launch, free: x, read: y]"
+    words = *loops(tmp_path, "allocating", "handing_on", early=early), *device, "allocate=once"
+    summary = measure(tmp_path, *words, cases(["{dispatch:[enqueue,recorded]}", "{memory:shared}"]))
+    assert "alloc_us" not in assert_verified(summary)
+    assert_each_runs(summary.query("dispatch == 'recorded'"), tmp_path)
+
+
+def test_once_leaves_no_allocation_and_no_wait_for_one(tmp_path):
+    once = script(*loops(tmp_path, "handing_on"), "allocate=once", "waits=needed")
+    assert not [step for step in once.work_in_lanes() if isinstance(step, Allocation | Finish)]
+    assert not once.allocates
 
 
 def test_the_shipped_solver(tmp_path, device):
@@ -310,7 +324,8 @@ def test_a_host_pointer_starts_at_its_offset(tmp_path, intel):
 
 def test_the_first_allocation_is_told_beside_the_later_ones(tmp_path, intel):
     loop = "--config-dir", "examples", "protocol=sequence", "kernel=stage"
-    summary = measure(tmp_path, *loop, "sequence=allocating,allocated_once", *intel, "rounds=2")
+    ways = "sequence=allocating", "allocate=in_loop,once"
+    summary = measure(tmp_path, *loop, *ways, *intel, "rounds=2")
     told = findings(Results([Path(summary.attrs["folder"])]))
     assert Tag.NOT_RANKED not in [finding.tag for finding in told]
     (allocation,) = (finding for finding in told if finding.tag == Tag.ALLOCATION)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from runner.analysis.advising.diagnosis import Diagnosis
 from runner.analysis.advising.evidence import Evidence
-from runner.analysis.advising.ways import CONTROL, Change, Probe, Way, replay
+from runner.analysis.advising.ways import CONTROL, ONCE, Change, Probe, Way, replay
 from runner.analysis.advising.work import Work
 from runner.analysis.wording import listed
 
@@ -42,7 +42,8 @@ def causes_of(diagnosis: Diagnosis, way: Way, gap_us: float) -> list[Cause]:
 def _waiting(work: Work, way: Way, us: float) -> Cause:
     if work.config_for(way).control == "device":
         return Cause("steering the loop on the device", us)
-    own = [f"`{verb}`" for verb in work.hosts_own_steps]
+    saved = "alloc" if ONCE in way.changes else None
+    own = [f"`{verb}`" for verb in work.hosts_own_steps if verb != saved]
     text = "waiting for the host" + (f", with its {listed(own)} steps" if own else "")
     return Cause(text, us, (CONTROL,))
 

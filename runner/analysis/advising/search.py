@@ -152,7 +152,8 @@ class Search:
         # The host's part may forbid a recording or a wrapper that a replay allows.
         safer = replays[0].way.without(Aspect.EARLINESS)
         manners = *near[:MOST_FIRST_MANNERS], safer, safer.without(Aspect.DISPATCH)
-        best, *others = (way.plus(host) for way in manners)
+        once = self._worthwhile([ways.ONCE], self._floor_us)
+        best, *others = (way.plus(host, *once) for way in manners)
         yield best
         if best.to(Aspect.DISPATCH) and not self.work.is_steered:
             staying = (c for c in ways.DISPATCHES if c.strategy and c.strategy.stays)

@@ -14,6 +14,7 @@ class Aspect(IntEnum):
     """A way has at most one change to each. Each can be made once those above it are."""
 
     API = auto()
+    ALLOCATION = auto()
     HOST = auto()
     PLACEMENT = auto()
     ACCESS = auto()
@@ -66,7 +67,8 @@ APIS = {
 CONTROL = _change(Aspect.HOST, {"control": "device"}, Overhead.WAITING)
 FEWER_WAITS = _change(Aspect.HOST, {"waits": "needed"}, Overhead.WAITING)
 ON_THE_DEVICE = _change(Aspect.PLACEMENT, {"memory": "device"}, *Overhead)
-POOL = _change(Aspect.PLACEMENT, {"memory": "pool"}, Overhead.WAITING)
+ONCE = _change(Aspect.ALLOCATION, {"allocate": "once"}, Overhead.WAITING)
+POOL = _change(Aspect.ALLOCATION, {"memory": "pool"}, Overhead.WAITING)
 PINNED = _change(Aspect.ACCESS, {"access": "copy", "host_memory": "pinned"}, *_OF_ACCESS)
 DIRECT = _change(Aspect.ACCESS, {"memory": "coherent", "access": "direct"}, *_OF_ACCESS)
 MAPPED = _change(Aspect.ACCESS, {"memory": "host", "access": "map"}, Overhead.TRANSFERS)
@@ -79,7 +81,7 @@ UPDATES = [
 EARLY = _change(Aspect.EARLINESS, {"early_launch": True}, Overhead.LAUNCHING)
 CHANGES = (
     *APIS.values(),
-    *(CONTROL, FEWER_WAITS, ON_THE_DEVICE, POOL, PINNED, DIRECT, MAPPED),
+    *(CONTROL, FEWER_WAITS, ON_THE_DEVICE, ONCE, POOL, PINNED, DIRECT, MAPPED),
     *(*DISPATCHES, *UPDATES, EARLY),
     *(_change(Aspect.SYNC, {"sync.name": name}, *_OF_SYNC) for name in ("spin", "poll", "finish")),
     _change(Aspect.SYNC, {"sync.name": "flush"}, Overhead.LAUNCHING),
@@ -141,7 +143,7 @@ class Probe:
 
 def replay(way: Way, is_profiled: bool = False) -> Probe:
     """The way's commands back to back, with nothing left for the host to do."""
-    return Probe(way.without(Aspect.HOST, Aspect.LOOKS), "commands", is_profiled)
+    return Probe(way.without(Aspect.ALLOCATION, Aspect.HOST, Aspect.LOOKS), "commands", is_profiled)
 
 
 def round_trip(api: Change | None) -> Probe:

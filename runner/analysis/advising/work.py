@@ -12,6 +12,7 @@ from runner.planning.cells.identity import canonical, settings_with
 from runner.planning.cells.schema import FIELDS, CellConfig
 from runner.script import loops
 from runner.script.script import Script
+from runner.script.state import with_lasting_buffers
 from runner.script.steps import (
     Allocation,
     Compute,
@@ -27,7 +28,7 @@ from runner.script.steps import (
 from runner.settings.keys import trees
 from runner.settings.keys.reading import read
 from runner.settings.keys.trees import Tree
-from runner.strategies import needed_waits, works_in_place
+from runner.strategies import allocating, needed_waits, works_in_place
 
 HOSTS_OWN_STEPS = {"idle": Sleep, "busy": Pause, "alloc": Allocation, "host_task": HostTask}
 
@@ -53,7 +54,8 @@ class Work:
         self.protocol = protocols.named(self.config.protocol.name)
         self.settings_for = functools.cache(self._settings_for)
         self.config_for = functools.cache(self._config_for)
-        self._loop = self.protocol.host_loop(self.config) or Script({}, [])
+        loop = self.protocol.host_loop(self.config) or Script({}, [])
+        self._loop = with_lasting_buffers(loop) if self.config.allocate == "once" else loop
         self._steps = [step for lane in self._loop.lanes for step in loops.leaves(lane.timed)]
 
     def _settings_for(self, probe: Probe) -> Tree:
@@ -86,6 +88,8 @@ class Work:
     def has_use_for(self, change: Change) -> bool:
         if change == ways.FEWER_WAITS:
             return self._waits_in_vain
+        if change == ways.ONCE:
+            return not allocating.obstacle(self._loop, self.config)
         if change.aspect == Aspect.LOOKS:
             return self._loop.has_jumps
         steers, allocates = self.is_steered, self._loop.allocates
@@ -124,9 +128,10 @@ class Work:
 
     @functools.cached_property
     def _waits_in_vain(self) -> bool:
+        lasting = with_lasting_buffers(self._loop)  # a `free` may need a wait, and ONCE ends that
         try:
             return bool(
-                self._steps and needed_waits.rewrite(self._loop, self.config, needed_waits.SETTING)
+                self._steps and needed_waits.rewrite(lasting, self.config, needed_waits.SETTING)
             )
         except Unsupported:
             return False

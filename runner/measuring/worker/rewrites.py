@@ -27,7 +27,7 @@ from runner.programs.sources import (
     users_kernels,
 )
 from runner.script import state
-from runner.script.buffers import Array
+from runner.script.buffers import Array, Life
 from runner.script.layout import lay_out
 from runner.script.paths import LAUNCH_COUNT
 from runner.script.requests import VERSIONS, Expectation, checked_replies, inputs_of, replies_of
@@ -236,6 +236,8 @@ class RewriteChecker:
             return f"the reply in {replies} is the same for other data in {varied}"
         if reference.script.has_jumps:
             return "the inputs of a loop that the device ends do not vary"
+        if any(buffer.life == Life.NEVER for buffer in buffers.values()):
+            return "each sends the same `data`. The run from fresh data, after them, would catch it"
         if not (sent := " or ".join(inputs_of(reference.script))):
             return "the host sends no input. Begin with a write of one that has `init: random`"
         return f"no input varies. Give {sent} `init: random`"
