@@ -156,6 +156,8 @@ class Draft:
         if buffers:
             yield "buffers:"
             yield from _mapping(buffers, "  ")
+        if self.steps.before:
+            yield f"before: {flow(self.steps.before)}  # what an earlier pass has left"
         yield "steps:"
         yield from (f"  {line}" for line in self.steps.lines)
         expects = {

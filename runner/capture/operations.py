@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 from runner.capture.programs import Library
-from runner.capture.slots import Slot, Slots
+from runner.capture.slots import Life, Slot, Slots
 from runner.capture.stretches import Stretch, sends
 from runner.capture.trace import Command, Family, Place, Verb
 
@@ -63,6 +63,9 @@ class Work:
     maps: int = 0  # how many of its writes and reads the program made through a map
     in_place: int = 0  # and how many with no call at all
     remarks: list[str] = field(default_factory=list)
+    # The renewed slots that have memory at its start, and those that have at its end.
+    inherited: list[Slot] = field(default_factory=list)
+    bequeathed: list[Slot] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -104,8 +107,9 @@ class Translator:
             self._take(command)
             done = command.index
         self._between(done, stretch.last_state)
-        for memory in (m for slot in self.work.slots if slot.is_allocated for m in slot.memories):
-            self._release(memory.id)
+        for slot in (slot for slot in self.work.slots if slot.life == Life.BRIEF):
+            self._release(slot.memories[-1].id)
+        self.work.bequeathed = self.slots.left_allocated()
         if any(self._pending.values()):
             self._add(Operation("finish", Command(done, Verb.FINISH, True), waits=True))
         self.work.remarks = [f"{call}, since {REMARKS[call]}" for call in self._remarked()]
@@ -253,7 +257,9 @@ class Translator:
         for number, place in enumerate(command.places):
             if not (slot := self.slots.held(place.memory)):
                 slot = self.slots.take(place.memory, (verb, command.entry, number))
-                if slot.is_allocated:
+                if slot.is_allocated and slot.memories[-1].born < self.stretch.first_state:
+                    self.work.inherited.append(slot)
+                elif slot.is_allocated:
                     self._allocation("alloc", slot)
             slots.append(slot)
         if slots and slots[0].memory.family == Family.IMAGE and verb != "launch":

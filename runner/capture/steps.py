@@ -10,6 +10,7 @@ from runner.capture.folding import Folded, Leaf, Node, Repeat, Swap, leaves
 from runner.capture.kernels import Kernels, Passes
 from runner.capture.operations import LEFT_OUT, Operation, Work
 from runner.capture.repeats import Numbers
+from runner.capture.slots import Slot
 from runner.capture.trace import Contents, Family
 from runner.capture.values import Written
 from runner.settings.keys.flow import flow
@@ -37,6 +38,7 @@ class Steps:
     """The lines, and what they refer to."""
 
     lines: list[str] = field(default_factory=list)
+    before: list[Tree] = field(default_factory=list)  # the untimed steps
     feeds: dict[str, Feed] = field(default_factory=dict)  # by their files' names
     flags: dict[str, None] = field(default_factory=dict)  # buffers that may end a loop
     host_ns: float = 0  # in a sample
@@ -99,8 +101,16 @@ class StepWriter:
             lines.insert(-1, f"- busy: {_us(beside_ns)}{comment}")
         if self.keeps_host_time and idle_ns >= LEAST_NS:
             lines.insert(0, f"- busy: {_us(idle_ns)}{comment}")
+        for slot in self.work.inherited:
+            self.steps.before += [{verb: self._name(slot)} for verb in ("alloc", "write")]
+        for slot in self.work.bequeathed:
+            name = self._name(self.folded.last_names.get(slot, slot))
+            lines.append(f"- {_line({'free': name})}  # which the program keeps for its next pass")
         self.steps.lines = lines
         return self.steps
+
+    def _name(self, slot: Slot) -> str:
+        return self.buffers.by_slot[slot].name
 
     def _lines(
         self, nodes: Sequence[Node], indices: tuple[str, ...], around: Sequence[Node]
@@ -108,7 +118,7 @@ class StepWriter:
         """`around` is the body of the outermost loop."""
         for node in nodes:
             if isinstance(node, Swap):
-                yield f"- swap: {flow([self.buffers.by_slot[slot].name for slot in node])}"
+                yield f"- swap: {flow(list(map(self._name, node)))}"
             elif isinstance(node, Repeat):
                 yield from self._loop(node, indices, around or node.body)
             else:

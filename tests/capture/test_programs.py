@@ -72,10 +72,16 @@ def test_two_queues_keep_their_events(capture, on_each, loops):
     assert (launch["queue"], launch["after"]) == ("queue_2", [steps[0]["event"]])
 
 
-def test_buffers_that_each_pass_creates_get_roles(capture, on_intel, loops):
+def test_buffers_that_each_pass_creates_get_roles(capture, on_intel, loops, tmp_path):
     captured = verified(capture, *on_intel, loops, "renewing")
-    assert captured.steps == [{"repeat": 12, "steps": [{"launch": "smooth"}, "finish", SWAP]}]
-    assert "creates now and next anew" in captured.told
+    swap = {"swap": ["next", "now"]}
+    a_pass = [{"alloc": "next"}, {"launch": "smooth"}, "finish", {"free": "now"}, swap]
+    assert captured.steps == [{"repeat": 12, "steps": a_pass}, {"free": "now"}]
+    assert captured.file("sequence/captured")["before"] == [{"alloc": "now"}, {"write": "now"}]
+    assert measure(tmp_path, *captured.words, "allocate=once", "waits=needed").verified.all()
+    source = captured.folder / "kernel/smooth.cl"
+    source.write_text(source.read_text().replace("0.25f", "0.26f"))
+    assert measure(tmp_path, *captured.words).status[0] == "wrong_result"
 
 
 @pytest.mark.parametrize(

@@ -261,7 +261,7 @@ static void *scaling(void *items) {
 }
 
 // The second takes far longer.
-static void two_loops(void) { swapping(), scaling((void *)(1 << 20)); }
+static void two_loops(void) { swapping(), scaling((void *)(1 << 22)); }
 
 static void threads(void) {
     pthread_t other;
