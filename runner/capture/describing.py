@@ -106,7 +106,12 @@ def describe(
         try:
             checker.settle()
             rounds = ROUNDS if len(draft.sources) <= FEW_PROGRAMS else FEW_ROUNDS
-            if (row := _measured(folder, rounds, progress)).status != "unsupported":
+            row = _measured(folder, rounds, progress)
+            # What a kernel leaves unwritten in new memory differs from run to run.
+            may_be_unwritten = any(slot.is_allocated for slot in draft.work.slots)
+            if row.status != "unsupported" and not (
+                row.status == "wrong_result" and may_be_unwritten
+            ):
                 return Described(draft, checker, row, problem)
             problem = problem or row.reason
         except (UsageError, RunError) as error:

@@ -133,7 +133,8 @@ def _between_states(stream: Stream, stint: Stint, places: list[int]) -> Iterator
 def _usual_passes(stint: Stint, pace: Pace) -> int:
     lengths = np.diff(stint.edges)
     commands, pass_ns = int(lengths.sum()), max(pace.command_ns * float(lengths.mean()), 1)
-    if len(set(lengths[1:].tolist())) > 1:  # each has to be written out
+    # Like commands before and after the loop count for its first and its last pass.
+    if len(set(lengths[1:-1].tolist())) > 1:  # each has to be written out
         return 2
     if commands <= WHOLE_COMMANDS and stint.passes * pass_ns <= WHOLE_NS:
         return stint.passes

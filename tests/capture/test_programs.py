@@ -84,6 +84,12 @@ def test_buffers_that_each_pass_creates_get_roles(capture, on_intel, loops, tmp_
     assert measure(tmp_path, *captured.words).status[0] == "wrong_result"
 
 
+def test_new_buffers_that_are_written_only_in_part_still_give_a_cell(capture, on_intel, loops):
+    captured = capture(*on_intel, loops, "unwritten", 6)
+    assert "A pass takes" in captured.told
+    assert "A sample is 2 passes" not in captured.told  # as for a loop whose passes differ
+
+
 @pytest.mark.parametrize(
     ("name", "keys"),
     [

@@ -266,7 +266,13 @@ class RewriteChecker:
                     f"the loop ended after {made:,} launches, and as it is written after {due:,}"
                 )
         lasting = {n: due for n, due in reference.buffers.items() if self.script.buffers[n].lasts}
-        original = "with no `alloc` in it" if self.script.allocates else "as it is written"
+        original, remedy = (
+            "as it is written",
+            "If that may vary, as rounding can, raise its rtol or atol",
+        )
+        if self.script.allocates:
+            original = "with no `alloc` in it"
+            remedy = f"Fill a new buffer first if kernels write only some of it. {remedy}"
         for text, expectations, fetch in (
             ("the host's copy of", reference.replies, workspace.incoming),
             ("buffer", lasting, workspace.read),
@@ -274,8 +280,7 @@ class RewriteChecker:
             for name, expected in expectations.items():
                 if difference := expected.difference(fetch(name), -1):
                     raise WrongResult(
-                        f"{text} {name} {difference}, which the loop {original} gives. If "
-                        "that may vary, as rounding can, raise its rtol or atol"
+                        f"{text} {name} {difference}, which the loop {original} gives. {remedy}"
                     )
 
 

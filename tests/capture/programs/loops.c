@@ -84,6 +84,21 @@ static void renewing(void) {
     fetch(now, BYTES, out);
 }
 
+// It writes half of each new buffer and reads all of it, and then once more after the loop.
+static void unwritten(void) {
+    cl_kernel kernel = kernel_of(built(SOURCE, ""), "smooth");
+    cl_mem now = buffer(BYTES, randoms(N));
+    for (int t = 0; t < passes; t++) {
+        cl_mem next = buffer(BYTES, NULL);
+        SET(kernel, 0, now), SET(kernel, 1, next), SET(kernel, 2, 7);
+        launch(kernel, N / 2, 0);
+        fetch(next, BYTES, out);
+        clReleaseMemObject(now);
+        now = next;
+    }
+    fetch(now, BYTES, out);
+}
+
 static void queues(void) {
     cl_kernel kernel = kernel_of(built(SOURCE, ""), "smooth");
     cl_command_queue copier = new_queue(0);
@@ -365,7 +380,7 @@ int main(int count, char **words) {
                  NAMED(queues),   NAMED(mapping),  NAMED(kinds),     NAMED(svm),
                  NAMED(in_place), NAMED(cached),   NAMED(straight),  NAMED(two_loops),
                  NAMED(threads),  NAMED(atomics),  NAMED(migrating), NAMED(gated),
-                 NAMED(awaiting), NAMED(crashing), NAMED(endless)};
+                 NAMED(awaiting), NAMED(crashing), NAMED(endless),   NAMED(unwritten)};
     passes = count > 2 ? atoi(words[2]) : passes;
     open_device();
     for (size_t i = 0; i < sizeof loops / sizeof *loops; i++)
