@@ -237,7 +237,7 @@ class RewriteChecker:
         if reference.script.has_jumps:
             return "the inputs of a loop that the device ends do not vary"
         if any(buffer.life == Life.NEVER for buffer in buffers.values()):
-            return "each sends the same `data`. The run from fresh data, after them, would catch it"
+            return "each of them sends the same `data`, and so is due the same reply"
         if not (sent := " or ".join(inputs_of(reference.script))):
             return "the host sends no input. Begin with a write of one that has `init: random`"
         return f"no input varies. Give {sent} `init: random`"
@@ -266,10 +266,8 @@ class RewriteChecker:
                     f"the loop ended after {made:,} launches, and as it is written after {due:,}"
                 )
         lasting = {n: due for n, due in reference.buffers.items() if self.script.buffers[n].lasts}
-        original, remedy = (
-            "as it is written",
-            "If that may vary, as rounding can, raise its rtol or atol",
-        )
+        original = "as it is written"
+        remedy = "If that may vary, as rounding can, raise its rtol or atol"
         if self.script.allocates:
             original = "with no `alloc` in it"
             remedy = f"Fill a new buffer first if kernels write only some of it. {remedy}"
