@@ -99,5 +99,17 @@ def on_their_device(rows: Sequence[Row]) -> str:
     return f" on {device_and_driver(placed)}" if len(places) == 1 else ""
 
 
+def counted(count: int, noun: str) -> str:
+    ending = "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{count:,} {noun}{'' if count == 1 else ending}"
+
+
+def first_few(names: Sequence[str], most: int) -> list[str]:
+    """The rest become a count, unless that would stand for only one."""
+    if len(names) <= most + 1:
+        return list(names)
+    return [*names[:most], f"{len(names) - most} more"]
+
+
 def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

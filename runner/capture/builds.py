@@ -60,10 +60,12 @@ def _gathered(store: Store, recipe: Recipe) -> Build:
 
 def gather(traces: list[Trace]) -> None:
     """Right after the program, while its headers are still where it found them."""
+    if not traces:
+        return
+    store = traces[0].store  # which they all share
     recipes = {recipe for trace in traces for recipe in trace.notes.recipes}
-    for store in (trace.store for trace in traces[:1]):
-        noted = [recipe for recipe in recipes if store.path(recipe.build).exists()]
-        for recipe in noted:
-            _file_for(store, recipe).write_text(json.dumps(_gathered(store, recipe)), "utf-8")
-        for recipe in noted:
-            store.path(recipe.build).unlink(missing_ok=True)
+    noted = [recipe for recipe in recipes if store.path(recipe.build).exists()]
+    for recipe in noted:
+        _file_for(store, recipe).write_text(json.dumps(_gathered(store, recipe)), "utf-8")
+    for recipe in noted:
+        store.path(recipe.build).unlink(missing_ok=True)

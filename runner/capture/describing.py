@@ -66,7 +66,7 @@ def _drafts(
         tried = drafted(stretch)
     work = best.work
     matters = Manner(
-        allocates=any(slot.is_allocated for slot in work.slots),
+        allocates=work.allocates,
         reaches_memory_alike=best.access != "copy",
         keeps_queues=any(op.after for op in work.operations)
         or len({op.queue for op in work.operations} - {None}) > 1
@@ -108,10 +108,8 @@ def describe(
             rounds = ROUNDS if len(draft.sources) <= FEW_PROGRAMS else FEW_ROUNDS
             row = _measured(folder, rounds, progress)
             # What a kernel leaves unwritten in new memory differs from run to run.
-            may_be_unwritten = any(slot.is_allocated for slot in draft.work.slots)
-            if row.status != "unsupported" and not (
-                row.status == "wrong_result" and may_be_unwritten
-            ):
+            may_be_unwritten = row.status == "wrong_result" and draft.work.allocates
+            if row.status != "unsupported" and not may_be_unwritten:
                 return Described(draft, checker, row, problem)
             problem = problem or row.reason
         except (UsageError, RunError) as error:

@@ -8,7 +8,7 @@ import numpy as np
 
 from runner.capture.operations import Operation
 from runner.capture.repeats import Run, runs_of
-from runner.capture.slots import Life, Slot
+from runner.capture.slots import Lifespan, Slot
 
 LONGEST_CYCLE = 4  # of buffers that take turns
 PASSES_TO_PEEL = 2  # the first ones may differ from the rest
@@ -139,7 +139,11 @@ class Folder:
 
 def _comes_back(slot: Slot, successors: dict[Slot, Slot]) -> bool:
     """Renewed slots are handed out as they fall free, so their cycles can have any length."""
-    longest = {Life.LASTING: LONGEST_CYCLE, Life.BRIEF: 0, Life.RENEWED: len(successors)}
+    longest = {
+        Lifespan.LASTING: LONGEST_CYCLE,
+        Lifespan.BRIEF: 0,
+        Lifespan.RENEWED: len(successors),
+    }
     later: Slot | None = slot
     for _ in range(longest[slot.life]):
         if (later := later and successors.get(later)) == slot:

@@ -12,6 +12,7 @@ from runner.capture.elements import BYTE, Element, element_of, image_keys, raw_s
 from runner.capture.operations import Operation
 from runner.capture.programs import Library, Program
 from runner.capture.repeats import Numbers
+from runner.capture.trace import Command
 from runner.capture.values import Written, plain, written
 from runner.settings.arguments.base import Parameter
 from runner.settings.kernels import SIZES
@@ -52,7 +53,7 @@ class KernelFile:
     entry: str
     shape: object
     keys: Tree  # its sizes and `args`
-    values: dict[str, object]  # by size, and by each part of an argument that a step can set
+    values: dict[str, object]  # by each part of an argument that a step can set
 
 
 @dataclass
@@ -71,6 +72,12 @@ def _first(numbers: Numbers) -> object:
     """A kernel's file takes only finite values."""
     finite = np.nan_to_num(np.asarray(numbers[0]), nan=0, posinf=0, neginf=0)
     return list(map(plain, finite)) if finite.ndim else plain(finite[()])
+
+
+def _sizes(name: str, launches: Sequence[Operation]) -> list[tuple[int, ...]]:
+    """One of SIZES for each, with zeros where the program gave none."""
+    commands = [launch.command for launch in launches]
+    return [getattr(command, name) or (0,) * len(command.global_size) for command in commands]
 
 
 class Kernels:
@@ -96,42 +103,37 @@ class Kernels:
                 self._buffer(launch, passes, *bound[number])
             else:
                 self._other(launch, passes, number, parameter, program)
-        sizes = self._sizes(launch, passes)
-        shape = launch.shapes, len(command.global_size), bool(command.local_size)
-        alike = (
-            f
-            for f in self.files
-            if (f.program, f.entry, f.shape) == (program, command.entry.name, shape)
-        )
-        if not (file := next(alike, None)):
-            name, keys = unique(command.entry.name, self._taken), sizes | {"args": launch.arguments}
-            self.files.append(
-                file := KernelFile(name, program, command.entry.name, shape, keys, launch.firsts)
-            )
-        other = {
-            key: value.value
-            for key, value in launch.values.items()
-            if value.value != file.values[key]
+        file = self._file_for(launch, command, program)
+        arguments = {
+            key: given.value
+            for key, given in launch.values.items()
+            if given.value != file.values[key]
         }
-        arguments = {key: value for key, value in other.items() if not key.startswith(" ")}
-        options = {"bind": launch.bind, "args": arguments} | {s: other.get(f" {s}") for s in SIZES}
-        is_listed = launch.is_listed or any(value.is_listed for value in launch.values.values())
-        return {"launch": file.name} | {
-            key: value for key, value in options.items() if value
-        }, is_listed
+        sizes = {name: passes.written(_sizes(name, passes.operations)) for name in SIZES}
+        unset = [0] * len(command.global_size)
+        options: Tree = {"bind": launch.bind, "args": arguments}
+        options |= {
+            name: size.value
+            for name, size in sizes.items()
+            if size.value != file.keys.get(name, unset)
+        }
+        step = {"launch": file.name} | {key: value for key, value in options.items() if value}
+        has_lists = any(given.is_listed for given in (*launch.values.values(), *sizes.values()))
+        return step, launch.is_listed or has_lists
 
-    def _sizes(self, launch: _Launch, passes: Passes) -> Tree:
-        """Their keys among the values start with a space, which no argument's name does."""
-        sizes: Tree = {}
-        dimensions = len(passes.first.command.global_size)
-        for name in SIZES:
-            rows = [getattr(op.command, name) or (0,) * dimensions for op in passes.operations]
-            launch.values[f" {name}"], launch.firsts[f" {name}"] = (
-                passes.written(rows),
-                list(rows[0]),
-            )
-            sizes |= {name: list(rows[0])} if any(rows[0]) else {}
-        return sizes
+    def _file_for(self, launch: _Launch, command: Command, program: Program) -> KernelFile:
+        assert command.entry
+        entry = command.entry.name
+        shape = launch.shapes, len(command.global_size), bool(command.local_size)
+        for file in self.files:
+            if (file.program, file.entry, file.shape) == (program, entry, shape):
+                return file
+        sizes = {name: list(getattr(command, name)) for name in SIZES}
+        keys: Tree = {name: size for name, size in sizes.items() if any(size)}
+        keys["args"] = launch.arguments
+        file = KernelFile(unique(entry, self._taken), program, entry, shape, keys, launch.firsts)
+        self.files.append(file)
+        return file
 
     def _buffer(self, launch: _Launch, passes: Passes, use: Use, buffer: Buffer) -> None:
         name, memory, own = use.parameter.name, buffer.slot.memory, buffer.element

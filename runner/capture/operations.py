@@ -5,12 +5,11 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 from runner.capture.programs import Library
-from runner.capture.slots import Life, Slot, Slots
+from runner.capture.slots import Lifespan, Slot, Slots
 from runner.capture.stretches import Stretch, sends
-from runner.capture.trace import Command, Family, Place, Verb
+from runner.capture.trace import MAP_READ, Command, Family, Place, Verb
 
 LEFT_OUT = "left out"  # in the place of a verb
-MAP_READ = 1
 COPIED_BYTES_IN_A_NS = 10  # by the host, which a step that stands for a map also has to do
 REMARKS = {
     "clBuildProgram": "a sequence builds its programs beforehand",
@@ -67,6 +66,10 @@ class Work:
     inherited: list[Slot] = field(default_factory=list)
     bequeathed: list[Slot] = field(default_factory=list)
 
+    @property
+    def allocates(self) -> bool:
+        return any(slot.is_allocated for slot in self.slots)
+
 
 @dataclass(frozen=True)
 class Manner:
@@ -107,7 +110,7 @@ class Translator:
             self._take(command)
             done = command.index
         self._between(done, stretch.last_state)
-        for slot in (slot for slot in self.work.slots if slot.life == Life.BRIEF):
+        for slot in (slot for slot in self.work.slots if slot.life == Lifespan.BRIEF):
             self._release(slot.memories[-1].id)
         self.work.bequeathed = self.slots.left_allocated()
         if any(self._pending.values()):

@@ -10,7 +10,7 @@ from runner.capture.stretches import Stretch
 from runner.capture.trace import UNSAVED, ZEROS, Contents, Family, Memory
 
 
-class Life(Enum):
+class Lifespan(Enum):
     """When a buffer of the sequence has memory."""
 
     LASTING = auto()
@@ -23,7 +23,7 @@ class Slot:
     """One buffer of the sequence, and the program's buffers that it stands for in turn."""
 
     memories: list[Memory]
-    life: Life
+    life: Lifespan
     initial: Contents = ZEROS
     final: Contents = UNSAVED
 
@@ -33,7 +33,7 @@ class Slot:
 
     @property
     def is_allocated(self) -> bool:
-        return self.life != Life.LASTING
+        return self.life != Lifespan.LASTING
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Slots:
         """For memory that holds no slot yet. `use` tells its first use from others in a pass."""
         stretch, memory = self.stretch, self._notes.memories[number]
         life = self._life_of(memory)
-        is_brief = life == Life.BRIEF
+        is_brief = life == Lifespan.BRIEF
         pool = memory.family, memory.nbytes, memory.format, memory.sides, life, is_brief and use
         is_new = memory.born >= stretch.first_state
         if (free := self._free[pool]) and is_new:
@@ -84,13 +84,13 @@ class Slots:
     def left_allocated(self) -> list[Slot]:
         return [slot for slot in self._held.values() if slot.is_allocated]
 
-    def _life_of(self, memory: Memory) -> Life:
+    def _life_of(self, memory: Memory) -> Lifespan:
         is_plain = memory.family != Family.IMAGE and memory.id not in self._windowed
         if not (self.may_allocate and is_plain and self.stretch.stint.passes > 1):
-            return Life.LASTING
+            return Lifespan.LASTING
         if self._is_renewed(memory):
-            return Life.RENEWED
-        return Life.BRIEF if self._is_brief(memory) else Life.LASTING
+            return Lifespan.RENEWED
+        return Lifespan.BRIEF if self._is_brief(memory) else Lifespan.LASTING
 
     def _is_renewed(self, memory: Memory) -> bool:
         """The first and the last of a role may be made before the loop, or released after it."""
@@ -102,11 +102,14 @@ class Slots:
     @functools.cached_property
     def _renewed_roles(self) -> set[int]:
         """Of the memories that the loop releases, in a later pass than the one that made them."""
-        stint, roles = self.stretch.stint, set()
-        for memory in self._notes.memories.values():
-            if (span := self._span(memory)) and stint.start < span.stop < stint.stop:
-                roles |= set() if self._is_in_one_pass(span) else {memory.role}
-        return roles
+        stint = self.stretch.stint
+        return {
+            memory.role
+            for memory in self._notes.memories.values()
+            if (span := self._span(memory))
+            and stint.start < span.stop < stint.stop
+            and not self._is_in_one_pass(span)
+        }
 
     def _is_brief(self, memory: Memory) -> bool:
         stretch, span = self.stretch, self._span(memory)

@@ -11,14 +11,13 @@ import numpy as np
 
 from runner.capture.loops import MOST_COMMANDS, Loop, Pace, Stream
 from runner.capture.repeats import Stint
-from runner.capture.trace import Command, Trace, Verb
+from runner.capture.trace import MAP_READ, Command, Trace, Verb
 
 # A whole loop is worth a longer sample than some of its passes are.
 WHOLE_NS, USUAL_NS, LONGEST_NS = 40e6, 10e6, 200e6
 WHOLE_COMMANDS, USUAL_COMMANDS, FEWEST_PASSES = 2048, 512, 4
 MOST_UPLOADED = 2**30
 MOST_STINTS, MOST_STARTS, MOST_COMPARED = 16, 512, 64
-MAP_READ = 1
 
 
 @dataclass(frozen=True)

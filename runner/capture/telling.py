@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from runner.analysis.contrasts import cost, figure, shown, verification
 from runner.analysis.rows import MeasuredRow
 from runner.analysis.table import Table
-from runner.analysis.wording import listed
+from runner.analysis.wording import counted, first_few, listed
 from runner.capture.describing import Described
 from runner.capture.draft import Draft
 from runner.capture.loops import Loop
 from runner.capture.trace import MOST_RECORDS
-from runner.capture.words import counted, first_few, named
+from runner.capture.words import MOST_NAMED, named
 
 MOST_REASONS, LONGEST_NAME = 2, 32
 # Ratios that need a word: of the cell's time and the program's, and of its mean and its median.
@@ -29,7 +29,8 @@ def loops_table(loops: list[Loop], chosen: Loop) -> Table:
             name[:LONGEST_NAME] + (f" × {count}" if count > 1 else "") for name, count in contents
         ]
         mark = f"{number}, taken" if loop is chosen else str(number)
-        return [mark, shown(", ".join(first_few(names))), f"{loop.passes:,}", figure(loop.ns / 1e6)]
+        a_pass = shown(", ".join(first_few(names, MOST_NAMED)))
+        return [mark, a_pass, f"{loop.passes:,}", figure(loop.ns / 1e6)]
 
     body = [row(number, loop) for number, loop in enumerate(loops, 1)]
     return Table("The program's loops", ["loop", "a pass", "passes", "ms"], body, 2)

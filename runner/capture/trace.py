@@ -15,6 +15,7 @@ import numpy as np
 Contents = int  # the hash of some bytes, which names their file
 UNSAVED, ZEROS = 0, 1
 MOST_RECORDS = 2**22
+MAP_READ = 1  # among a map's flags
 RECORD = np.dtype(
     [
         *(("outline", "u8"), ("began_ns", "i8"), ("ended_ns", "i8"), ("paused_ns", "i8")),

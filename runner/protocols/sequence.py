@@ -89,13 +89,13 @@ class Sequence(Protocol):
         steps = settings["sequence"]["steps"]
         names = _values_of("mark", steps)
         parts = {f"{USERS_MARK}{n}": f"From the sample's start to the mark `{n}`" for n in names}
-        for verb in ALLOCATION_PARTS if self.needs_own_process(settings) else ():
-            parts |= ALLOCATION_PARTS[verb] if any(_values_of(verb, steps)) else {}
+        for verb in ALLOCATION_PARTS:
+            if _allocates(settings) and any(_values_of(verb, steps)):
+                parts |= ALLOCATION_PARTS[verb]
         return parts
 
     def needs_own_process(self, settings: Tree) -> bool:
-        steps = [*settings["sequence"]["steps"], *settings["sequence"].get("before", [])]
-        return any(_values_of("alloc", steps)) and settings.get("allocate") != "once"
+        return _allocates(settings)
 
     def amount_of_work(self, settings: Tree) -> object:
         sequence = settings["sequence"]
@@ -113,6 +113,11 @@ class Sequence(Protocol):
         if not config.is_whole:
             loop = hindsight.rewrite(loop, config, target)
         return strategies.rewrite_if_asked(loop, config, target)
+
+
+def _allocates(settings: Tree) -> bool:
+    steps = [*settings["sequence"]["steps"], *settings["sequence"].get("before", [])]
+    return any(_values_of("alloc", steps)) and settings.get("allocate") != "once"
 
 
 def _queues_by_name(given: object) -> list[Tree]:

@@ -12,6 +12,7 @@ from runner.analysis.pairs import side_of
 from runner.analysis.results import Results, by_protocol
 from runner.analysis.rows import Row, grouped
 from runner.analysis.table import Table
+from runner.analysis.wording import first_few
 from runner.planning.cells.schema import EFFORT_KEYS, by_name
 from runner.report.runs import Run
 
@@ -46,8 +47,7 @@ def title_of(results: Results, runs: list[Run]) -> str:
 
 
 def _in_words(names: Sequence[str], joint: str) -> str:
-    if len(names) > MOST_IN_A_TITLE + 1:
-        names = [*names[:MOST_IN_A_TITLE], f"{len(names) - MOST_IN_A_TITLE} more"]
+    names = first_few(names, MOST_IN_A_TITLE)
     return f"{', '.join(names[:-1])} {joint} {names[-1]}" if names[1:] else names[0]
 
 

@@ -102,6 +102,13 @@ def versions_of(buffer: Buffer, inputs: StoredFiles) -> Array:
     return np.array(rows)
 
 
+def integers_agree(one: Array, other: Array, atol: float) -> Array:
+    """They stay integers: as doubles, large ones that differ a little would be equal."""
+    distance = np.maximum(one, other) - np.minimum(one, other)
+    agree: Array = distance.view(f"u{distance.itemsize}") <= atol
+    return agree
+
+
 @dataclass(frozen=True)
 class Comparison:
     """How close some of a buffer's numbers must be. engines/comparison.h does the same in C."""
@@ -133,8 +140,7 @@ class Comparison:
                 is_poison = ours.view(bits) == np.iinfo(bits).max
                 is_close |= np.isnan(ours) & np.isnan(theirs) & ~is_poison
             else:
-                gap = np.maximum(ours, theirs) - np.minimum(ours, theirs)
-                is_close = gap.view(bits) <= self.atol
+                is_close = integers_agree(ours, theirs, self.atol)
         differs = self.mask & ~is_close & (ours.view(bits) != theirs.view(bits))
         return self.start + int(differs.argmax()) * self.dtype.itemsize if differs.any() else None
 

@@ -22,7 +22,7 @@ def obstacle(loop: Script, config: Config) -> str | None:
 
 
 def rewrite(loop: Script, config: Config) -> Script:
-    if config.allocate != "once" or not config.is_whole:
+    if config.allocate != "once":
         return loop
     if why := obstacle(loop, config):
         raise Unsupported(f"{SETTING} keeps what steps allocate, but {why}")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from runner.capture import folding, layer, repeats, trace, values
 from runner.capture.operations import Operation
-from runner.capture.slots import Life, Slot
+from runner.capture.slots import Lifespan, Slot
 from runner.settings import formulas
 
 LAYER = Path(layer.__file__).parent
@@ -79,7 +79,10 @@ def test_whatever_is_written_gives_the_same_numbers(data, dtype):
 
 def operations_of(launches):
     memory = trace.Memory(1, trace.Family.BUFFER, 4, 0, (), (), 0, 0, False)
-    slots, command = [Slot([memory], Life.LASTING) for _ in range(4)], trace.Command(0, 0, False)
+    slots, command = (
+        [Slot([memory], Lifespan.LASTING) for _ in range(4)],
+        trace.Command(0, 0, False),
+    )
     return slots, [
         Operation(name, command, tuple(slots[n] for n in used)) for name, *used in launches
     ]

@@ -13,6 +13,7 @@ from runner.analysis.history.runs import PastRun
 from runner.analysis.history.series import Series
 from runner.analysis.rows import grouped
 from runner.analysis.table import Table
+from runner.analysis.wording import counted, first_few, listed
 
 MOST_ANSWERS, MOST_NAMED, MOST_CAUSES, CELLS_AT_A_GLANCE, MOST_REASON_LETTERS = 6, 3, 4, 8, 300
 
@@ -33,22 +34,15 @@ def when(run: PastRun) -> str:
     return f"{shown(run.name)} ({run.started:%Y-%m-%d %H:%M})"
 
 
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
 def _listed(items: Sequence[str], most: int = MOST_NAMED) -> str:
-    items = [*items[:most], f"{len(items) - most} more"] if len(items) > most + 1 else items
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return listed(first_few(items, most))
 
 
 def overview(history: History) -> str:
     first, last = history.runs[0], history.runs[-1]
     cells, hosts = {s.cell for s in history.series}, {s.host for s in history.series}
-    text = f"{_counted(len(history.runs), 'run')}, from {when(first)} to {when(last)}"
-    return (
-        f"{text}: {_counted(len(cells), 'cell')} on {_counted(len(hosts), 'host')}. Times are UTC."
-    )
+    text = f"{counted(len(history.runs), 'run')}, from {when(first)} to {when(last)}"
+    return f"{text}: {counted(len(cells), 'cell')} on {counted(len(hosts), 'host')}. Times are UTC."
 
 
 def series_table(history: History) -> Table:
@@ -101,7 +95,7 @@ def _what(move: Move) -> str:
     way = ("slower" if move.is_worse else "faster") if move.ratio else "failed"
     return {
         Tag.STEP: way,
-        Tag.ODD_RUN: f"{way} for {_counted(move.runs, 'run')}",
+        Tag.ODD_RUN: f"{way} for {counted(move.runs, 'run')}",
         Tag.LATEST_DIFFERS: f"{way} of late",
         Tag.BEGAN_TO_FAIL: "began to fail",
         Tag.WORKS_AGAIN: "began to work",
@@ -120,7 +114,7 @@ def _company(moves: Sequence[Move]) -> str:
     others = len({move.series.cell for move in moves}) - 1
     hosts = [shown(host) for host in grouped(moves, lambda move: move.after.row.host)]
     if others:
-        return f", along with {_counted(others, 'other cell')} on {_listed(hosts)}"
+        return f", along with {counted(others, 'other cell')} on {_listed(hosts)}"
     return f", and likewise on {_listed(hosts[1:])}" if hosts[1:] else ""
 
 
@@ -188,7 +182,7 @@ def answer(history: History, accounts: Sequence[Account]) -> list[Finding]:
     lasting = [account.finding for account in accounts if account.finding.tag is not Tag.ODD_RUN]
     said = lasting[-MOST_ANSWERS:]
     if earlier := len(lasting) - len(said):
-        said.insert(0, Finding(Tag.TALLY, f"The page has {_counted(earlier, 'earlier change')}."))
+        said.insert(0, Finding(Tag.TALLY, f"The page has {counted(earlier, 'earlier change')}."))
     if not lasting:
         text = f"No cell's level clearly changed by {history.threshold * 100:g}% or more"
         said.append(Finding(Tag.STEADY, f"{text} in these {len(history.runs):,} runs."))

@@ -35,7 +35,7 @@ extern pthread_mutex_t lock;
 
 /* logs.c: the clock, and the two files of a process */
 
-/* launching.py makes it, and all processes share it. */
+/* recording.py makes it, and all processes share it. */
 struct control {
     int64_t from_ns, until_ns; /* when to record, on the monotonic clock */
     int64_t most_bytes, used_bytes;

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from runner.script.buffers import Array
+from runner.script.requests import integers_agree
 from runner.settings.arguments.buffer import BufferArgument
 from runner.settings.arguments.data_types import Part
 from runner.settings.inputs.arrays import PIECE
@@ -62,8 +63,7 @@ def _compared(
     """The numbers as they were compared, and which of them are right."""
     rtol, atol = argument.tolerances(part)
     if part.dtype.kind != "f":
-        distance = np.maximum(checked, due) - np.minimum(checked, due)
-        return checked, distance.view(f"u{checked.itemsize}") <= atol
+        return checked, integers_agree(checked, due, atol)
     # Poison is a NaN too, and must not pass for one that the kernel should have computed.
     is_poison = checked.view(f"i{checked.itemsize}") == -1
     if part.scalar == "half":  # whose own arithmetic is too coarse for a tolerance

@@ -8,6 +8,7 @@ import numpy as np
 
 from runner.script import data
 from runner.script.buffers import Array
+from runner.script.requests import integers_agree
 from runner.script.script import Script
 from runner.settings.inputs.arrays import in_pieces
 
@@ -64,12 +65,10 @@ class Result:
         return all(self._are_close(one, other) for one, other in pairs)
 
     def _are_close(self, one: Array, other: Array) -> bool:
-        """Integers stay integers: as doubles, large ones that differ a little would be equal."""
         if self.values.dtype.kind == "f":
             return np.allclose(one, other, self.rtol, self.atol)
         one, other = np.atleast_1d(one, other)
-        distance = np.maximum(one, other) - np.minimum(one, other)
-        return bool((distance.view(f"u{distance.itemsize}") <= self.atol).all())
+        return bool(integers_agree(one, other, self.atol).all())
 
 
 def fault_in(results: Sequence[Result], expects_infinity: bool) -> Fault | None:
