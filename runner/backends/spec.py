@@ -54,6 +54,7 @@ class Spec:
     needs: Mapping[type, tuple[str, str]] = field(default_factory=dict)
     recordable: tuple[str, ...] = ()  # the memories whose fills and copies a recording can hold
     most_behind_gate: int | None = None  # launches that a shut gate can hold back
+    copied_by_the_host: tuple[str, ...] = ()  # the memories between which a copy blocks its caller
     stamps: tuple[str, ...] = STAMPS  # the timestamps that it has: the last so many of STAMPS
     has_eventless_commands: bool = False  # whether `queue.events` means anything to it
     engines: tuple[str, ...] = ("native", "python")

@@ -104,9 +104,20 @@ class Workspace:
         self.backend.spec.require(kind, self.backend.info)
 
     def _check_gates(self, script: Script) -> None:
-        held = sum(launches_in(step) for lane in script.lanes for step in lane.flat.before)
-        if (most := self.backend.spec.most_behind_gate) and held > most:
-            raise Unsupported(f"a gate holds at most {most} launches here, not {held:,}")
+        """A call that blocks behind a shut gate would hang the thread that is to open it."""
+        spec = self.backend.spec
+        held = [step for lane in script.lanes for step in lane.flat.before]
+        launches = sum(map(launches_in, held))
+        if (most := spec.most_behind_gate) and launches > most:
+            raise Unsupported(f"a gate holds at most {most} launches here, not {launches:,}")
+        for copy in (step for step in held if isinstance(step, Copy)):
+            kinds = {script.buffers[name].memory for name in (copy.buffer, copy.target)}
+            if kinds.issubset(spec.copied_by_the_host):
+                raise Unsupported(
+                    f"a gate cannot hold the copy from {copy.buffer} to {copy.target}, since "
+                    f"{spec.title} copies within host memory before the call returns: "
+                    "copy with a kernel"
+                )
 
     def add(self, name: str, buffer: Buffer) -> None:
         backend = self.backend

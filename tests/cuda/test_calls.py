@@ -36,6 +36,7 @@ CALLS = {
     "experiment=cooling part=commands dispatch=enqueue,recorded early_launch=false,true": None,
     f"{STAGE}one_stage part=transfers": ["copy 256", "copy 256", "finish 0"],
     f"{STAGE}one_stage part=round_trip": ["launch 10001", "finish 0"],
+    f"{STAGE}tile_as_rectangle dispatch=gated memory=shared": None,
     "experiment=blur reset=true": None,
     "experiment=layers,particles,stencil,elimination,search": None,
     f"memory={','.join(SPEC.memories)} protocol=transfer access=copy host_memory=pinned": None,
@@ -44,6 +45,7 @@ CALLS = {
 REFUSED = {
     "queue=out_of_order": "a CUDA stream keeps its order",
     "dispatch=gated batch=257": "at most 256 launches",
+    f"{STAGE}tile_as_rectangle dispatch=gated memory=host": "hold the copy from grid to tile",
     "protocol=transfer access=map": "CUDA maps nothing",
     "kernel.global_offset=[1]": "no global offset",
     f"{STAGE}prefetched": "prefetches only managed memory",

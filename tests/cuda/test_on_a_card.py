@@ -41,6 +41,15 @@ def test_graphs_and_gates_with_every_way_to_wait(tmp_path, cuda):
     assert_verified(measure(tmp_path, *cuda, *most))
 
 
+def test_a_copy_behind_a_gate_runs_or_is_refused(tmp_path, cuda):
+    steps = "steps: [{write: x}, {copy: x, to: y}, {fill: x, value: 0}, launch, {read: y}]"
+    source = "kernel void k(global int *x, global int *y) { y[get_global_id(0)] += 1; }"
+    described = "items: 64\nargs: {x: {type: int, init: random}, y: {type: int, expect: y + 1}}"
+    words = *own_kernel(tmp_path, source, described, s=steps), "dispatch=gated", "timeout_s=10"
+    summary = measure(tmp_path, *cuda, *words, "memory=host,shared,host_ptr,coherent")
+    assert_verified(summary, "memory != 'shared'")
+
+
 def test_a_blocking_wait_frees_the_core(tmp_path, cuda):
     words = "kernel=busy", "kernel.loops=2000000", "sync=finish,event", "sync.wait=spin,block"
     summary = assert_verified(measure(tmp_path, *cuda, *words, "samples=20"))

@@ -15,6 +15,7 @@ SPEC = Spec(
     lacks={Map: "CUDA maps nothing: use access=copy or access=direct, or a read and a write"},
     # A stream holds about a thousand entries, and then blocks the thread that would open the gate.
     most_behind_gate=256,
+    copied_by_the_host=("host", "host_ptr", "coherent"),
     stamps=("started", "ended"),
     # What streams are made with.
     worker_keys=("queue.count", "queue.priority", "sync.wait", "sequence.queues"),
