@@ -5,6 +5,7 @@ The figures are near those of an H100, so the search meets a choice between APIs
 
 import itertools
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -26,7 +27,7 @@ from tests.synthetic import RunInMemory, profile_of
 CARD = DeviceInfo("Made up", "card", "1", "gpu", "m:0", "m:0", None, 100, 1024)
 LAUNCH_US, ROUND_TRIP_US = {"opencl": 5.3, "cuda": 3.9}, {"opencl": 11.8, "cuda": 9.3}
 GAP_US, STAMP_US, WRAPPER_US, COPY_US = 1.0, 3.5, 0.3, 3.5
-BYTES_PER_US = {"pageable": 10_000, "pinned": 50_000, "direct": 8_000}
+BYTES_PER_US = {"pageable": 10_000, "pinned": 50_000, "direct": 27_000}
 ALLOC_US = 64
 WORKER_S, FIRST_ROUND_S = 1.5, 5
 CHECKS_S = {"whole": 0.4, "rewritten": 0.8, "part": 0.15}
@@ -163,22 +164,28 @@ class Loop:
         return profile_of(times, commands)
 
 
-def advised(loop, max_time_s=60, noise=0.005, seed=0):
-    """The advice, the seconds that it took, and all of the run's results."""
+def advised(loop, max_time_s=60, noise=0.005, seed=0, hosts_noise=0):
+    """The advice, the seconds that it took, and all of the run's results.
+
+    Each worker has its own draw of `hosts_noise`, which a recording does not feel.
+    """
     advising, generator = Advising(max_time_s, 6, 10), np.random.default_rng(seed)
     planned = advising_plan(loop.planned(), advising)
     steering = TowardsAdvice(planned.advising, time.monotonic(), lambda _: None)
     hosts = {"lab": HostLog(HostFacts(), {"any": Selection("ok", [CARD])}, None, [])}
     rounds, asked, spent_s = [], list(planned.tasks), FIRST_ROUND_S
     while asked:
-        backends = set()
+        backends, luck = set(), defaultdict(lambda: generator.lognormal(0, hosts_noise))
         for task in asked:
             ids = [other.cell_id for other in planned.tasks]
             number = ids.index(task.cell_id) if task.cell_id in ids else len(ids)
             planned.tasks[number : number + 1] = [task]
             result = Result(number, task.rounds - 1, CARD, 0, host="lab")
+            factor = generator.lognormal(0, noise)
+            if hosts_noise and task.config.dispatch != "recorded":
+                factor *= luck[task.backend.name]
             try:
-                measurement, seconds = loop.measured(task.config, generator.lognormal(0, noise))
+                measurement, seconds = loop.measured(task.config, factor)
             except Refused as refusal:
                 rounds.append(replace(result, status=str(refusal), reason="the card says no"))
                 continue

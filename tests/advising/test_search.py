@@ -62,6 +62,19 @@ def test_the_parts_are_the_true_ones_although_the_stamps_are_too_long():
     assert parts.transfers_us == pytest.approx(57, abs=8)
 
 
+def test_the_kernels_part_has_none_of_the_transfers_in_the_floor():
+    """The fastest transfers are in place, which slows the kernels, so the floor has others."""
+    parts = Outcome(Evidence(advised("STENCIL")[2])).diagnosis.parts
+    assert parts.kernels_us == pytest.approx(100 * (0.6 + 0.6 * card.GAP_US), rel=0.06)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_noisy_host_leaves_a_floor_that_the_device_sets(seed):
+    quiet, noisy = advised("STENCIL"), card.advised(card.STENCIL, seed=seed, hosts_noise=0.2)
+    quiet_us, noisy_us = (Outcome(Evidence(run[2])).diagnosis.floor.us for run in (quiet, noisy))
+    assert noisy_us == pytest.approx(quiet_us, rel=0.03)
+
+
 def test_each_change_is_named_with_what_it_adds():
     advice, _, _ = advised("SOLVER")
     own, other = tagged(Tag.CHANGE_WAY, advice.answer)

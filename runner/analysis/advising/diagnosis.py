@@ -15,9 +15,11 @@ from runner.analysis.advising.ways import (
     STAMPED_ROUND_TRIP,
     TRANSFERS,
     WRITTEN,
+    Aspect,
     Change,
     Overhead,
     Probe,
+    Way,
     round_trip,
 )
 from runner.analysis.rows import grouped
@@ -45,6 +47,12 @@ class Floor:
     us: float
     commands: Probe  # a replay; if that is profiled, only its kernels' stamps count
     transfers: Probe | None = None  # which is added to such stamps
+
+    @property
+    def transfers_inside(self) -> Probe:
+        """The transfers alone, in the manner in which this floor has them."""
+        access = self.commands.way.to(Aspect.ACCESS)
+        return self.transfers or Probe(Way().plus(access), TRANSFERS.part)
 
 
 @dataclass(frozen=True)
@@ -140,15 +148,19 @@ class Diagnosis:
 
     def _kernels_us(self, floor: Floor) -> float:
         """What the floor leaves for them, as far as their stamps allow."""
-        transfers_us = self._best_transfers[0]
-        by_the_floor = max(floor.us - transfers_us, 0)
+        by_the_floor = max(floor.us - self._transfers_in_us(floor), 0)
         if not self._expenses(STAMPED):
             return by_the_floor
         # Another API may build faster kernels, and a floor may have them behind the transfers.
-        own_us = min(other.us for other in self._floors() if not other.commands.way.api)
-        beside_us = 0 if self.evidence.work.may_overlap else transfers_us
-        least_us = min(self._net_kernels_us, own_us - beside_us)
+        own = min((f for f in self._floors() if not f.commands.way.api), key=lambda f: f.us)
+        beside_us = 0 if self.evidence.work.may_overlap else self._transfers_in_us(own)
+        least_us = min(self._net_kernels_us, own.us - beside_us)
         return min(max(by_the_floor, least_us), self._stamped_us(KERNEL_KINDS))
+
+    def _transfers_in_us(self, floor: Floor) -> float:
+        if floor.transfers_inside in self.figures:
+            return self._beyond_a_round_trip_us(floor.transfers_inside)
+        return self._best_transfers[0]
 
     @property
     def _transfers_alone_us(self) -> float:
@@ -162,8 +174,13 @@ class Diagnosis:
 
     @property
     def span(self) -> float:
-        """How far the rounds of any one part differ, as a share of the whole."""
-        parts = (figure for probe, figure in self.figures.items() if not probe.is_whole)
+        """How far the rounds of any one part differ, as a share of the whole.
+
+        A profiled one counts only by its stamps, and its own time is mostly the profiling's.
+        """
+        parts = (
+            f for probe, f in self.figures.items() if not (probe.is_whole or probe.is_profiled)
+        )
         return max((figure.span_us for figure in parts), default=0) / self.written_us
 
     @property

@@ -16,7 +16,7 @@ from runner.analysis.advising.ways import WRITTEN, Probe
 from runner.analysis.advising.work import work_with
 from runner.analysis.commands import command_costs
 from runner.analysis.results import ADVISED, Results
-from runner.analysis.rows import MeasuredRow, Row
+from runner.analysis.rows import MeasuredRow, Row, grouped
 from runner.planning.cells.identity import settings_with
 from runner.settings.keys.trees import Tree
 
@@ -55,7 +55,7 @@ class Figure:
     row: MeasuredRow
     us: float
     good_us: float  # in its better rounds
-    span_us: float = 0  # between its best round and its worst, beside the work as written
+    span_us: float = 0  # between its best round and its worst
 
     def scaled(self, factor: float) -> "Figure":
         return Figure(self.row, self.us * factor, self.good_us * factor, self.span_us * factor)
@@ -93,14 +93,18 @@ class Evidence:
 
     @functools.cached_property
     def searched(self) -> Figures:
-        """The host's speed drifts, so the probes that stages share put them on one scale."""
+        """The host's speed drifts, so the probes that stages share put them on one scale.
+
+        Each API has a worker of its own, whose luck says little of another's.
+        """
         figures: dict[Probe, Figure] = {}
         for stage in self.stages:
             raw = self._figures(stage)
-            shared = [figures[probe].us / raw[probe].us for probe in raw.keys() & figures.keys()]
-            scale = statistics.geometric_mean(shared or [1])
-            for probe, figure in raw.items():
-                figures.setdefault(probe, figure.scaled(scale))
+            for probes in grouped(raw, lambda probe: probe.way.api).values():
+                shared = [figures[p].us / raw[p].us for p in probes if p in figures]
+                scale = statistics.geometric_mean(shared or [1])
+                for probe in probes:
+                    figures.setdefault(probe, raw[probe].scaled(scale))
         return {p: f for p, f in figures.items() if self.tried[p].status == "ok"}
 
     @functools.cached_property
@@ -130,9 +134,16 @@ class Evidence:
         }
 
     def _beside(self, written: Figure, row: MeasuredRow) -> Figure:
-        """From its share of the whole in each round, which a drift of the host leaves alone."""
+        """From its own times or from its shares of the whole, whichever are steadier.
+
+        Shares cancel a drift that both feel. But what the device binds does not feel the host's,
+        and its shares would only take on the whole's noise.
+        """
         part, whole = (self.results.rounds(r, "sample_median_us") for r in (row, written.row))
-        shares = [part[number] / whole[number] for number in part.keys() & whole.keys()]
-        shares = shares or [row.sample_median_us / written.us]
-        usual, good = np.quantile(shares, [0.5, 0.25]).tolist()
-        return Figure(row, usual, good, max(shares) - min(shares)).scaled(written.us)
+        own = list(part.values())
+        as_shares = [written.us * part[n] / whole[n] for n in part.keys() & whole.keys()] or own
+        has_taken_turns = row.backend == written.row.backend  # which decides after a single round
+        choices = (as_shares, own) if has_taken_turns else (own, as_shares)
+        times = min(choices, key=np.ptp)
+        usual, good = np.quantile(times, [0.5, 0.25]).tolist()
+        return Figure(row, usual, good, max(times) - min(times))

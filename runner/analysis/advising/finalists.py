@@ -66,4 +66,5 @@ def _of_the_floor(evidence: Evidence, bests: list[Probe]) -> Iterator[Probe]:
         floor = lowest
     if floor:
         yield from (floor.commands, round_trip(floor.commands.way.api))
+        yield from figures.keys() & {floor.transfers_inside}
     yield from ranked(figures, None, TRANSFERS.part)[:1]

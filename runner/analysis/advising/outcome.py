@@ -50,7 +50,11 @@ class Outcome:
     def diagnosis(self) -> Diagnosis:
         """If the finalists lack a kind of part, the search's parts stand in, on their scale."""
         scale = self.written.us / self.evidence.searched[WRITTEN].us
-        parts = {p: f.scaled(scale) for p, f in self.evidence.searched.items() if not p.is_whole}
+        parts = {
+            probe: figure if probe.way.api else figure.scaled(scale)
+            for probe, figure in self.evidence.searched.items()
+            if not probe.is_whole
+        }
         kinds = {(probe.part, probe.is_profiled) for probe in self.figures}
         has_all = all((probe.part, probe.is_profiled) in kinds for probe in parts)
         earlier = {} if has_all else parts
