@@ -50,8 +50,7 @@ class Launches(Protocol):
     def check(self, config: Config) -> int:
         launches = self.promised_launches(config)
         strategy = STRATEGIES[config.dispatch]
-        is_recorded = isinstance(strategy, Submitting) and strategy.records
-        is_unrolled = config.may_overlap or config.queue.profiling or is_recorded
+        is_unrolled = config.may_overlap or config.queue.profiling or strategy.records
         limit = MAX_STEPS if is_unrolled else MAX_LAUNCHES
         if launches > limit:
             problem = f"gives {launches:,} launches a sample, past the limit of {limit:,}"

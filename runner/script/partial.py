@@ -6,9 +6,9 @@ from dataclasses import replace
 from runner.errors import Unsupported
 from runner.script.buffers import Buffer, Call
 from runner.script.helpers import Role, helper_kernel, words
-from runner.script.parts import each_queue, launch_once
+from runner.script.parts import each_queue
 from runner.script.script import Lane, Script
-from runner.script.steps import Finish, HostCopy, Map, Read, Step, Transfer
+from runner.script.steps import Finish, HostCopy, Launch, Map, Read, Replay, Step, Transfer
 from runner.settings.schema import Queue
 
 
@@ -35,8 +35,9 @@ def only_transfers(script: Script, queue: Queue) -> Script:
     )
 
 
-def bare_round_trip() -> Script:
+def bare_round_trip(is_recorded: bool) -> Script:
     """One launch that does next to nothing, and a wait: what any sample costs at the least."""
     word = words("value", 1)
     call = Call(helper_kernel(Role.INCREMENT, word, group=1), {"value": "word"})
-    return replace(launch_once(call), buffers={"word": Buffer(word, "device", carries_token=True)})
+    launch = Replay((Launch(call),)) if is_recorded else Launch(call)
+    return Script({"word": Buffer(word, "device", carries_token=True)}, [Lane([launch, Finish()])])

@@ -52,7 +52,7 @@ def keys_without_effect(config: Config) -> list[str]:
     """Of those that say how a loop is rewritten."""
     of_control = "waits" if config.control == "device" else "look_every"
     strategy = STRATEGIES[config.dispatch]
-    of_recording = [] if isinstance(strategy, Submitting) and strategy.records else ["recording"]
+    of_recording = [] if strategy.records else ["recording"]
     return ["sync.window", of_control, *of_recording, *strategy.unused_keys]
 
 

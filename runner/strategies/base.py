@@ -44,6 +44,8 @@ class Strategy(ABC):
     unused_keys: ClassVar[tuple[str, ...]] = ()  # those that mean nothing in a loop's cell
     works_in_place: ClassVar[bool] = False  # whether the host must reach the data directly
     enqueues_ahead: ClassVar[bool] = False  # whether its commands are enqueued before the sample
+    # Whether it lays each launch down beforehand. They cannot overlap then, and count as steps.
+    records: ClassVar[bool] = False
     # Whether a kernel stays and serves requests. Those are no commands, and the host spins.
     stays: ClassVar[bool] = False
 
@@ -70,9 +72,6 @@ class Submitting(Strategy):
     reference to check one against. A subclass may leave `rewrite` to do just what `sync` and
     `access` ask.
     """
-
-    # Whether it lays each launch down beforehand. They cannot overlap then, and count as steps.
-    records: ClassVar[bool] = False
 
     def rewrite(self, loop: Script, config: Config, target: Target) -> Script:
         return waits.rewrite(access.rewrite(loop, config), config)

@@ -28,7 +28,7 @@ CARD = DeviceInfo("Made up", "card", "1", "gpu", "m:0", "m:0", None, 100, 1024)
 LAUNCH_US, ROUND_TRIP_US = {"opencl": 5.3, "cuda": 3.9}, {"opencl": 11.8, "cuda": 9.3}
 GAP_US, STAMP_US, WRAPPER_US, COPY_US = 1.0, 3.5, 0.3, 3.5
 BYTES_PER_US = {"pageable": 10_000, "pinned": 50_000, "direct": 27_000}
-ALLOC_US = 64
+ALLOC_US, SHORTER_TRIP_US = 64, 2.5
 WORKER_S, FIRST_ROUND_S = 1.5, 5
 CHECKS_S = {"whole": 0.4, "rewritten": 0.8, "part": 0.15}
 SAMPLES_IN_A_ROUND = {"whole": 6, "rewritten": 14, "part": 3}
@@ -54,7 +54,7 @@ class Loop:
 
     def sample_us(self, config):
         self._check(config)
-        trip_us = ROUND_TRIP_US[config.backend]
+        trip_us = ROUND_TRIP_US[config.backend] - SHORTER_TRIP_US * (config.dispatch == "recorded")
         if config.part == "round_trip":
             return trip_us
         if config.dispatch == "resident":
@@ -76,8 +76,8 @@ class Loop:
     def _launch_us(self, config):
         work_us = self.kernel_us * (20 if config.access == "direct" and self.nbytes > 1e4 else 1)
         work_us += WRAPPER_US * (config.control == "device")
-        if config.dispatch == "fused":
-            return work_us
+        if config.dispatch == "fused":  # only what lies between two of the host's waits
+            return work_us + bool(self.waits and config.is_whole) * LAUNCH_US[config.backend] / 2
         on_the_device = work_us + GAP_US * (0.6 if config.early_launch else 1)
         is_replayed = config.dispatch == "recorded" and not (
             self.waits and config.is_whole and (config.control, config.waits) == ("host", "all")
@@ -97,7 +97,9 @@ class Loop:
             config.waits == "needed" and config.allocate != "once",
             self._allocations(config) and config.dispatch != "enqueue",
             not is_cuda and (config.dispatch == "recorded" or config.early_launch),
-            is_wrapped and (not self.fits_a_group or config.early_launch),
+            is_wrapped and not self.fits_a_group,
+            is_wrapped and (config.early_launch or config.control == "device"),
+            config.dispatch == "resident" and self.waits,
             config.dispatch == "gated" or config.recording != "ahead",
             config.control == "device" and not has_host,
             has_host
@@ -204,6 +206,8 @@ STENCIL = Loop("experiment=stencil", 100, 0.6, 260_000)
 REQUEST = Loop(
     "protocol=sequence sequence=ten_stages kernel=stage", 10, 0.03, 512, fits_a_group=True
 )
+SEARCH = Loop("experiment=search", 22, 0.2, 8192, waits=11, fits_a_group=True)
+BLUR = Loop("experiment=blur", 1, 1.2, 0)
 ALLOCATING = Loop(
     "protocol=sequence sequence=allocating kernel=stage", 16, 3, 0, waits=7, allocations=8
 )

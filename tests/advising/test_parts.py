@@ -98,7 +98,7 @@ def test_the_commands_leave_what_the_whole_loop_does(tmp_path, driver):
 
 def test_parts_are_measured_unchecked_with_the_launches_that_ran(tmp_path, device):
     words = controlled_loops.loops(tmp_path, "counting_down", "feeding_back")
-    cases = "{part:'commands,transfers,round_trip'},{part:commands,dispatch:recorded}"
+    cases = "{part:'commands,transfers,round_trip'},{part:'commands,round_trip',dispatch:recorded}"
     summary = measure(tmp_path, *device, *words, f"sweep.cases=[{cases}]")
     assert set(summary.status) == {"ok"}, set(summary.reason)
     assert summary.verified.isna().all()

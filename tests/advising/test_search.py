@@ -17,7 +17,7 @@ from tests.advising import made_up_card as card
 from tests.support import ROOT, plan
 from tests.synthetic import tagged
 
-LOOPS = "SOLVER", "COOLING", "STENCIL", "REQUEST", "PREVIEWS", "PRODUCTS"
+LOOPS = "SOLVER", "COOLING", "STENCIL", "REQUEST", "PREVIEWS", "PRODUCTS", "SEARCH"
 
 
 @functools.cache
@@ -31,10 +31,15 @@ def text_of(tag, advice):
 
 def assert_near_the_best(loop, advice, seconds, results):
     outcome = Outcome(Evidence(results))
+    work = outcome.evidence.work
+
+    def true_us(row):
+        return loop.sample_us(work.config_for(work.probe_in(results.settings_of(row)).way))
+
     own = next(row for row in advice.advised if row.backend == "opencl")
     assert seconds <= 60
-    assert own.median_us <= 1.05 * loop.best_us("opencl")
-    assert advice.advised[0].median_us <= 1.06 * loop.best_us("cuda")
+    assert true_us(own) <= 1.05 * loop.best_us("opencl")
+    assert true_us(advice.advised[0]) <= 1.05 * loop.best_us("cuda")
     assert min(row.median_us for row in results.ok if row.is_whole) >= outcome.diagnosis.floor.us
     assert sum(astuple(outcome.diagnosis.parts)) == pytest.approx(outcome.written.us)
     assert min(astuple(outcome.diagnosis.parts)) >= 0
@@ -73,6 +78,18 @@ def test_a_noisy_host_leaves_a_floor_that_the_device_sets(seed):
     quiet, noisy = advised("STENCIL"), card.advised(card.STENCIL, seed=seed, hosts_noise=0.2)
     quiet_us, noisy_us = (Outcome(Evidence(run[2])).diagnosis.floor.us for run in (quiet, noisy))
     assert noisy_us == pytest.approx(quiet_us, rel=0.03)
+
+
+def test_a_way_may_leave_the_host_its_part_and_join_the_rest():
+    _, _, results = advised("SEARCH")
+    assert {row.control for row in results.rows if row.dispatch == "fused"} <= {"host", None}
+    assert any(row.is_whole and row.dispatch == "fused" for row in results.ok)
+    assert "for lack of dispatch=fused" in text_of(Tag.GAP_TO_FLOOR, advised("SEARCH")[0])
+
+
+def test_a_recordings_floor_is_less_the_round_trip_of_a_recording():
+    floor = Outcome(Evidence(advised("BLUR")[2])).diagnosis.floor
+    assert floor.us >= card.BLUR.kernel_us
 
 
 def test_each_change_is_named_with_what_it_adds():

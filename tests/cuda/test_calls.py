@@ -35,6 +35,7 @@ CALLS = {
     "experiment=search dispatch=recorded recording=ahead,again,update": None,
     "experiment=cooling part=commands dispatch=enqueue,recorded early_launch=false,true": None,
     f"{STAGE}one_stage part=transfers": ["copy 256", "copy 256", "finish 0"],
+    f"{STAGE}one_stage part=round_trip dispatch=recorded": ["replay 0", "finish 0"],
     f"{STAGE}one_stage part=round_trip": ["launch 10001", "finish 0"],
     f"{STAGE}tile_as_rectangle dispatch=gated memory=shared": None,
     "experiment=blur reset=true": None,

@@ -16,7 +16,6 @@ from runner.analysis.advising.ways import (
     TRANSFERS,
     WRITTEN,
     Aspect,
-    Change,
     Overhead,
     Probe,
     Way,
@@ -74,8 +73,10 @@ class Diagnosis:
         self.written_us = figures[WRITTEN].us
         self._expenses = functools.cache(self._read_expenses)
 
-    def round_trip_us(self, api: Change | None = None) -> float:
-        probes = (probe for probe in map(round_trip, (api, None)) if probe in self.figures)
+    def round_trip_us(self, way: Way = WRITTEN.way) -> float:
+        """Or else the nearest that was measured."""
+        nearest = map(round_trip, (way, Way().plus(way.api), Way()))
+        probes = (probe for probe in nearest if probe in self.figures)
         return next((self.figures[probe].us for probe in probes), 0)
 
     def _read_expenses(self, stamped: Probe) -> list[Expense]:
@@ -109,7 +110,7 @@ class Diagnosis:
         return sum(map(self.net_us, self.expenses(KERNEL_KINDS)))
 
     def _beyond_a_round_trip_us(self, probe: Probe) -> float:
-        return max(self.figures[probe].good_us - self.round_trip_us(probe.way.api), 0)
+        return max(self.figures[probe].good_us - self.round_trip_us(probe.way), 0)
 
     @functools.cached_property
     def _best_transfers(self) -> tuple[float, Probe | None]:

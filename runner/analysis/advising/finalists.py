@@ -49,6 +49,7 @@ def finalists(evidence: Evidence) -> list[Probe]:
     figures, bests = evidence.searched, winners(evidence)
     probes = [*bests, *PARTS, *_of_the_floor(evidence, bests)]
     probes += [Probe(way) for best in bests for way in best.way.beginnings()]
+    probes += [round_trip(best.way) for best in bests]
     if evidence.work.has_hosts_part:  # to tell the waiting that is left from the rest
         probes += [replay(best.way) for best in bests]
     for best in {best.way.api: best for best in bests}.values():
@@ -65,6 +66,6 @@ def _of_the_floor(evidence: Evidence, bests: list[Probe]) -> Iterator[Probe]:
     if lowest and (not floor or CONTENDING * lowest.us < floor.us):
         floor = lowest
     if floor:
-        yield from (floor.commands, round_trip(floor.commands.way.api))
+        yield from (floor.commands, round_trip(floor.commands.way))
         yield from figures.keys() & {floor.transfers_inside}
     yield from ranked(figures, None, TRANSFERS.part)[:1]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from runner.analysis.advising.diagnosis import Diagnosis
 from runner.analysis.advising.evidence import Evidence
-from runner.analysis.advising.ways import CONTROL, ONCE, Change, Probe, Way, replay
+from runner.analysis.advising.ways import CONTROL, ONCE, Aspect, Change, Probe, Way, replay
 from runner.analysis.advising.work import Work
 from runner.analysis.wording import listed
 
@@ -22,7 +22,7 @@ class Cause(NamedTuple):
 def causes_of(diagnosis: Diagnosis, way: Way, gap_us: float) -> list[Cause]:
     """The largest first."""
     work, figures = diagnosis.evidence.work, diagnosis.figures
-    trip_us, waiting_us = min(diagnosis.round_trip_us(way.api), gap_us), 0.0
+    trip_us, waiting_us = min(diagnosis.round_trip_us(way), gap_us), 0.0
     if work.has_hosts_part:
         whole, commands = Probe(way), work.plain(replay(way))
         both = (of for of in (figures, diagnosis.evidence.searched) if {whole, commands} <= {*of})
@@ -52,6 +52,8 @@ def _launching(diagnosis: Diagnosis, way: Way, us: float) -> Cause:
     assert diagnosis.floor
     manner = diagnosis.floor.commands.way
     lacking = manner.without(*(change.aspect for change in way.changes))
+    if manner.joins and not way.joins:
+        lacking = lacking.plus(manner.to(Aspect.DISPATCH))
     text = "slower launches or transfers than the floor's"
     text += f", for lack of {lacking.words}" if lacking.changes else ""
     return Cause(text, us, lacking.changes)

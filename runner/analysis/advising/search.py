@@ -13,10 +13,9 @@ from runner.analysis.advising import ways
 from runner.analysis.advising.diagnosis import Diagnosis
 from runner.analysis.advising.evidence import Evidence, Figures
 from runner.analysis.advising.ways import Aspect, Change, Probe, Way, replay, round_trip
-from runner.strategies.base import Submitting
 
 PARTS_STAGE, FLOOR_STAGE, MOST_STAGES = 1, 2, 7  # stage 0 has the work as it is written
-PARTS = ways.REPLAY, ways.STAMPED, ways.TRANSFERS, round_trip(None), ways.STAMPED_ROUND_TRIP
+PARTS = ways.REPLAY, ways.STAMPED, ways.TRANSFERS, round_trip(Way()), ways.STAMPED_ROUND_TRIP
 WORTH_TRYING = 0.03  # of a sample: the least that a change must be able to save
 WORTH_A_CHANGE = 1.015  # how much faster a way must be for each change that it has
 NEAR_THE_FLOOR, CONTENDING, CLEAR_LOSS = 1.05, 1.1, 1.15
@@ -50,13 +49,14 @@ class Search:
     def wanted(self) -> list[Probe]:
         """For the next stage, the most promising first."""
         if self.stage == PARTS_STAGE:
-            apis = self.work.other_apis
-            return [*PARTS, *(p for api in apis for p in (replay(Way((api,))), round_trip(api)))]
+            others = (Way((api,)) for api in self.work.other_apis)
+            return [*PARTS, *(p for way in others for p in (replay(way), round_trip(way)))]
         if self.stage == FLOOR_STAGE and (probes := self.for_the_floor()):
             return probes
         if self.stage >= MOST_STAGES or self._is_near_the_floor(ways.WRITTEN):
             return []
-        by_api = (self._new(map(Probe, self._ways_through(api))) for api in self._promising_apis())
+        apis = sorted(self._promising_apis(), key=self._best_us)
+        by_api = (self._new(map(Probe, self._ways_through(api))) for api in apis)
         return [probe for probes in itertools.zip_longest(*by_api) for probe in probes if probe]
 
     def anchors(self, probes: Iterable[Probe]) -> list[Probe]:
@@ -88,8 +88,13 @@ class Search:
             for change in changes
             if self.work.has_use_for(change)
             and (self._moves_data or not _is_for_requests(change))
-            and sum(map(self.diagnosis.most_to_save_us, change.saves)) >= WORTH_TRYING * sample_us
+            and self._most_to_save_us(change) >= WORTH_TRYING * sample_us
         ]
+
+    def _most_to_save_us(self, change: Change, way: Way = ways.WRITTEN.way) -> float:
+        if change.aspect == Aspect.SYNC and ways.CONTROL in way.changes:
+            return self.diagnosis.round_trip_us(way)  # only the last wait is left
+        return sum(map(self.diagnosis.most_to_save_us, change.saves))
 
     def for_the_floor(self) -> list[Probe]:
         """Transfers and replays in each manner that could be faster, and is yet to be tried."""
@@ -99,10 +104,9 @@ class Search:
         # One that works in place takes work out of the sample, and so bounds no other.
         inside = (c for c in ways.DISPATCHES if c.strategy and not c.strategy.works_in_place)
         dispatches = self._worthwhile(inside, sample_us)
-        joining = [c for c in dispatches if not isinstance(c.strategy, Submitting)]
         early = self._worthwhile([ways.EARLY], sample_us)
         manners = [starts[0].plus(dispatch) for dispatch in (None, *dispatches)]
-        manners += [way.plus(*early) for way in manners if way.to(Aspect.DISPATCH) not in joining]
+        manners += [way.plus(*early) for way in manners if not way.joins]
         manners += starts[1:]
         manners.append(starts[0].plus(ways.ON_THE_DEVICE))
         limit_us = CLEAR_LOSS * (self._least_replay_us(None) or math.inf)
@@ -110,21 +114,30 @@ class Search:
         apis = [None, *(api for api, us in others.items() if us and us <= limit_us)]
         alone = [Probe(start, ways.TRANSFERS.part) for start in starts if self._moves_data]
         replays = [replay(manner.plus(api)) for manner in manners for api in apis]
-        stamped = [replay(Way().plus(dispatch), is_profiled=True) for dispatch in joining]
-        return self._new([*alone[:1], *replays, *alone[1:], *stamped])
+        trips = [round_trip(probe.way) for probe in replays if probe.way.records]
+        joined = (Way().plus(way.to(Aspect.DISPATCH)) for way in manners if way.joins)
+        stamped = [replay(way, is_profiled=True) for way in joined]
+        return self._new([*alone[:1], *replays, *trips, *alone[1:], *stamped])
+
+    def _replays(self, api: Change | None) -> list[Probe]:
+        """The best first. One kernel for all cannot stand for a loop that the host steers."""
+        replays = ranked(self.figures, api, ways.REPLAY.part)
+        return [probe for probe in replays if not (probe.way.joins and self.work.is_steered)]
 
     def _least_replay_us(self, api: Change | None) -> float | None:
-        replays = ranked(self.figures, api, ways.REPLAY.part)
-        return min((self.figures[probe].us for probe in replays), default=None)
+        return min((self.figures[probe].us for probe in self._replays(api)), default=None)
+
+    def _best_us(self, api: Change | None) -> float:
+        return next((self.figures[probe].us for probe in ranked(self.figures, api)), math.inf)
 
     def _promising_apis(self) -> Iterator[Change | None]:
         yield None
-        own_us = self.figures[ranked(self.figures, None)[0]].us
+        own_us = self._best_us(None)
         for api in self.work.other_apis:
-            if best := ranked(self.figures, api)[:1]:
-                is_promising = self.figures[best[0]].us < CONTENDING * own_us
+            if ranked(self.figures, api):
+                is_promising = self._best_us(api) < CONTENDING * own_us
             elif replay_us := self._least_replay_us(api):
-                trips_us = [self.diagnosis.round_trip_us(each) for each in (api, None)]
+                trips_us = [self.diagnosis.round_trip_us(way) for way in (Way((api,)), Way())]
                 waits_less = self.work.has_hosts_part and CONTENDING * trips_us[0] < trips_us[1]
                 limit_us = (1 - WORTH_TRYING) * (self._least_replay_us(None) or own_us)
                 is_promising = waits_less or replay_us < limit_us
@@ -147,7 +160,7 @@ class Search:
         """To vary one change at a time would miss those that work only together."""
         if not (least_us := self._least_replay_us(api)):
             return
-        replays = ranked(self.figures, api, ways.REPLAY.part)
+        replays = self._replays(api)
         near = [probe.way for probe in replays if self.figures[probe].us <= CLEAR_LOSS * least_us]
         # The host's part may forbid a recording or a wrapper that a replay allows.
         safer = replays[0].way.without(Aspect.EARLINESS)
@@ -155,6 +168,8 @@ class Search:
         once = self._worthwhile([ways.ONCE], self._floor_us)
         best, *others = (way.plus(host, *once) for way in manners)
         yield best
+        if (fastest := ranked(self.figures, api, ways.REPLAY.part)[0]) not in replays:
+            yield fastest.way.plus(*once)  # it joins what lies between the host's turns
         if best.to(Aspect.DISPATCH) and not self.work.is_steered:
             staying = (c for c in ways.DISPATCHES if c.strategy and c.strategy.stays)
             yield from (self._completed(Way().plus(api, change)) for change in staying)
@@ -163,12 +178,12 @@ class Search:
     def _around(self, best: Probe) -> Iterator[Way]:
         api, changes = best.way.api, (c for c in ways.CHANGES if c.aspect != Aspect.API)
         us = self.figures[best].us
-        for change in self._worthwhile(changes, us):
-            is_last_wait = change.aspect == Aspect.SYNC and ways.CONTROL in best.way.changes
-            if is_last_wait and self.diagnosis.round_trip_us(api) < WORTH_TRYING * us:
-                continue
-            way = self._completed(best.way.plus(change))
-            if not any(self._has_lost(c, api) for c in way.changes if c not in best.way.changes):
+        to_save_us = {c: self._most_to_save_us(c, best.way) for c in self._worthwhile(changes, us)}
+        for change in sorted(to_save_us, key=lambda change: -to_save_us[change]):
+            if to_save_us[change] < WORTH_TRYING * us:
+                break
+            way = self._completed(best.way.varied(change))
+            if not any(self._has_lost(c, way) for c in way.changes if c not in best.way.changes):
                 yield way
         for change in (change for change in best.way.changes if change != api):
             yield self._completed(best.way.without(change.aspect))
@@ -177,19 +192,21 @@ class Search:
         """With the access that its other changes need."""
         return way.plus(ways.DIRECT) if self._moves_data and self.work.is_in_place(way) else way
 
-    def _has_lost(self, change: Change, api: Change | None) -> bool:
-        """Whether it has gained nothing in any way so far, or else clearly lost in each replay."""
+    def _has_lost(self, change: Change, way: Way) -> bool:
+        """Whether it has gained nothing in any like way, or else clearly lost in each replay."""
         for part, limit in (("whole", 1 / WORTH_A_CHANGE), (ways.REPLAY.part, CLEAR_LOSS)):
-            if effects := list(self._effects(change, api, part)):
+            if effects := list(self._effects(change, way, part)):
                 return min(effects) > limit
         return False
 
-    def _effects(self, change: Change, api: Change | None, part: str) -> Iterator[float]:
+    def _effects(self, change: Change, way: Way, part: str) -> Iterator[float]:
         """Each time with it, over the best time that differs only in its aspect."""
-        others = [p for p in ranked(self.figures, api, part) if change not in p.way.changes]
+        others = [p for p in ranked(self.figures, way.api, part) if change not in p.way.changes]
         for probe in self.evidence.tried:
             if probe != Probe(probe.way, part) or change not in probe.way.changes:
                 continue
+            if probe.is_whole and probe.way.strategy is not way.strategy:
+                continue  # what slow launches hide may matter once those are gone
             if change.aspect == Aspect.ACCESS and not (probe.is_whole or probe in self.figures):
                 continue  # it may need the very waits that a replay lacks
             rest = probe.way.without(change.aspect)

@@ -76,9 +76,10 @@ DISPATCHES = [_change(Aspect.DISPATCH, {"dispatch": n}, Overhead.LAUNCHING) for 
 UPDATES = [
     _change(Aspect.DISPATCH, {"dispatch": name, "recording": "update"}, Overhead.LAUNCHING)
     for name, strategy in STRATEGIES.items()
-    if isinstance(strategy, Submitting) and strategy.records
+    if strategy.records
 ]
 EARLY = _change(Aspect.EARLINESS, {"early_launch": True}, Overhead.LAUNCHING)
+WRAPPING = frozenset({CONTROL, EARLY})  # they wrap each launch, so no strategy may join those
 CHANGES = (
     *APIS.values(),
     *(CONTROL, FEWER_WAITS, ON_THE_DEVICE, ONCE, POOL, PINNED, DIRECT, MAPPED),
@@ -103,6 +104,14 @@ class Way:
         by_aspect = {change.aspect: change for change in (*self.changes, *changes) if change}
         return Way(tuple(by_aspect[aspect] for aspect in sorted(by_aspect)))
 
+    def varied(self, change: Change) -> "Way":
+        """With it, and without those that it rules out."""
+        way = self.plus(change)
+        if not (way.joins and (wrapping := WRAPPING.intersection(way.changes))):
+            return way
+        ruled_out = [Aspect.DISPATCH] if change in wrapping else [c.aspect for c in wrapping]
+        return way.without(*ruled_out)
+
     def without(self, *aspects: Aspect) -> "Way":
         return Way(tuple(change for change in self.changes if change.aspect not in aspects))
 
@@ -114,6 +123,21 @@ class Way:
     def api(self) -> Change | None:
         """None stands for the user's own."""
         return self.to(Aspect.API)
+
+    @property
+    def strategy(self) -> Strategy | None:
+        """None stands for the user's own."""
+        dispatch = self.to(Aspect.DISPATCH)
+        return dispatch.strategy if dispatch else None
+
+    @property
+    def records(self) -> bool:
+        return bool(self.strategy and self.strategy.records)
+
+    @property
+    def joins(self) -> bool:
+        """Whether its strategy makes one kernel of many."""
+        return bool(self.strategy) and not isinstance(self.strategy, Submitting)
 
     @property
     def words(self) -> str:
@@ -146,8 +170,10 @@ def replay(way: Way, is_profiled: bool = False) -> Probe:
     return Probe(way.without(Aspect.ALLOCATION, Aspect.HOST, Aspect.LOOKS), "commands", is_profiled)
 
 
-def round_trip(api: Change | None) -> Probe:
-    return Probe(Way().plus(api), "round_trip")
+def round_trip(way: Way) -> Probe:
+    """One empty launch through the way's API. That of a recording takes another time."""
+    recordings = (c for c in DISPATCHES if c.strategy is way.strategy and way.records)
+    return Probe(Way().plus(way.api, *recordings), "round_trip")
 
 
 WRITTEN, REPLAY, STAMPED = Probe(), replay(Way()), replay(Way(), is_profiled=True)

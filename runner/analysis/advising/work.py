@@ -92,6 +92,8 @@ class Work:
             return not allocating.obstacle(self._loop, self.config)
         if change.aspect == Aspect.LOOKS:
             return self._loop.has_jumps
+        if change.strategy and change.strategy.works_in_place and self._loop.has_jumps:
+            return False  # it leaves the host no part, and so cannot end the loop
         steers, allocates = self.is_steered, self._loop.allocates
         uses = {ways.CONTROL: steers, ways.POOL: allocates}
         has_late_values = steers or allocates or bool(self._loop.unforeseen)

@@ -30,7 +30,7 @@ from runner.script.parts import nanoseconds
 from runner.script.script import Lane, Script
 from runner.script.steps import SUBMITTED, Mark, Pause, Replay, Sleep, Step
 from runner.settings.schema import Config
-from runner.strategies import on_the_device
+from runner.strategies import STRATEGIES, on_the_device
 from runner.strategies.base import Scalars, Target
 
 FLOOR_SAMPLES = 1000
@@ -64,7 +64,7 @@ _cache_bytes = functools.lru_cache(1)(lambda backend: backend.cache_bytes())
 def script_of(config: Config, target: Target) -> Script:
     """The protocol's script, with what the keys that all protocols share add to it."""
     if config.part == "round_trip":
-        script = partial.bare_round_trip()
+        script = partial.bare_round_trip(STRATEGIES[config.dispatch].records)
     else:
         script = PROTOCOLS[config.protocol.name].script(config, target)
     if config.part == "transfers":
