@@ -81,10 +81,10 @@ def test_a_noisy_host_leaves_a_floor_that_the_device_sets(seed):
 
 
 def test_a_way_may_leave_the_host_its_part_and_join_the_rest():
-    _, _, results = advised("SEARCH")
+    advice, _, results = advised("SEARCH")
     assert {row.control for row in results.rows if row.dispatch == "fused"} <= {"host", None}
     assert any(row.is_whole and row.dispatch == "fused" for row in results.ok)
-    assert "for lack of dispatch=fused" in text_of(Tag.GAP_TO_FLOOR, advised("SEARCH")[0])
+    assert "dispatch=fused, which control=device rules out" in text_of(Tag.GAP_TO_FLOOR, advice)
 
 
 def test_a_recordings_floor_is_less_the_round_trip_of_a_recording():
