@@ -74,7 +74,7 @@ class Diagnosis:
         self._expenses = functools.cache(self._read_expenses)
 
     def round_trip_us(self, way: Way = WRITTEN.way) -> float:
-        """Or else the nearest that was measured."""
+        """That way's own, or else the nearest to it that was measured."""
         nearest = map(round_trip, (way, Way().plus(way.api), Way()))
         probes = (probe for probe in nearest if probe in self.figures)
         return next((self.figures[probe].us for probe in probes), 0)
@@ -179,10 +179,8 @@ class Diagnosis:
 
         A profiled one counts only by its stamps, and its own time is mostly the profiling's.
         """
-        parts = (
-            f for probe, f in self.figures.items() if not (probe.is_whole or probe.is_profiled)
-        )
-        return max((figure.span_us for figure in parts), default=0) / self.written_us
+        parts = (probe for probe in self.figures if not (probe.is_whole or probe.is_profiled))
+        return max((self.figures[probe].span_us for probe in parts), default=0) / self.written_us
 
     @property
     def is_rough(self) -> bool:
