@@ -4,16 +4,7 @@ from typing import NamedTuple
 
 from runner.analysis.advising.diagnosis import Diagnosis
 from runner.analysis.advising.evidence import Evidence
-from runner.analysis.advising.ways import (
-    CONTROL,
-    ONCE,
-    WRAPPING,
-    Aspect,
-    Change,
-    Probe,
-    Way,
-    replay,
-)
+from runner.analysis.advising.ways import CONTROL, ONCE, Aspect, Change, Probe, Way, replay
 from runner.analysis.advising.work import Work
 from runner.analysis.wording import listed
 
@@ -65,8 +56,8 @@ def _launching(diagnosis: Diagnosis, way: Way, us: float) -> Cause:
         lacking = lacking.plus(manner.to(Aspect.DISPATCH))
     text = "slower launches or transfers than the floor's"
     text += f", for lack of {lacking.words}" if lacking.changes else ""
-    if lacking.joins and (wrapping := [change for change in way.changes if change in WRAPPING]):
-        text += f", which {wrapping[0].word} rules out"
+    if lacking.joins and way.wrapping:
+        text += f", which {way.wrapping[0].word} rules out"
     return Cause(text, us, lacking.changes)
 
 

@@ -79,7 +79,6 @@ UPDATES = [
     if strategy.records
 ]
 EARLY = _change(Aspect.EARLINESS, {"early_launch": True}, Overhead.LAUNCHING)
-WRAPPING = frozenset({CONTROL, EARLY})  # they wrap each launch, so no strategy may join those
 CHANGES = (
     *APIS.values(),
     *(CONTROL, FEWER_WAITS, ON_THE_DEVICE, ONCE, POOL, PINNED, DIRECT, MAPPED),
@@ -107,10 +106,11 @@ class Way:
     def varied(self, change: Change) -> "Way":
         """With it, and without those that it rules out."""
         way = self.plus(change)
-        if not (way.joins and (wrapping := WRAPPING.intersection(way.changes))):
+        if not way.joins:
             return way
-        ruled_out = [Aspect.DISPATCH] if change in wrapping else [c.aspect for c in wrapping]
-        return way.without(*ruled_out)
+        if change in way.wrapping:
+            return way.without(Aspect.DISPATCH)
+        return way.without(*(other.aspect for other in way.wrapping))
 
     def without(self, *aspects: Aspect) -> "Way":
         return Way(tuple(change for change in self.changes if change.aspect not in aspects))
@@ -138,6 +138,11 @@ class Way:
     def joins(self) -> bool:
         """Whether its strategy makes one kernel of many."""
         return bool(self.strategy) and not isinstance(self.strategy, Submitting)
+
+    @property
+    def wrapping(self) -> list[Change]:
+        """Its changes that wrap each launch, so that no strategy can join those."""
+        return [change for change in self.changes if change in (CONTROL, EARLY)]
 
     @property
     def words(self) -> str:
