@@ -9,6 +9,7 @@ import pytest
 from runner.analysis.advising import ways
 from runner.analysis.advising.evidence import Evidence
 from runner.analysis.advising.outcome import Outcome
+from runner.analysis.advising.search import Search
 from runner.analysis.advising.work import Work
 from runner.analysis.finding import Tag
 from runner.cli import output
@@ -85,6 +86,28 @@ def test_a_way_may_leave_the_host_its_part_and_join_the_rest():
     assert {row.control for row in results.rows if row.dispatch == "fused"} <= {"host", None}
     assert any(row.is_whole and row.dispatch == "fused" for row in results.ok)
     assert "dispatch=fused, which control=device rules out" in text_of(Tag.GAP_TO_FLOOR, advice)
+
+
+class EarlyOnlyIfWhole(card.Loop):
+    """Early launches hide the time of steering, and slow a replay, which has none."""
+
+    def _launch_us(self, config):
+        if config.early_launch and not config.is_whole:
+            return 1.05 * super()._launch_us(replace(config, early_launch=False))
+        return super()._launch_us(config)
+
+
+def test_a_steered_recording_is_varied_first_in_what_it_has_left_to_save():
+    advice, _, results = card.advised(EarlyOnlyIfWhole(**vars(card.COOLING)), max_time_s=48)
+    assert (advice.advised[0].dispatch, advice.advised[0].early_launch) == ("recorded", False)
+    changes = [probe.way.changes for probe in Search(Evidence(results)).wanted() if probe.way.api]
+    assert ways.EARLY in changes[0]
+    assert not any(set(ways.UPDATES).intersection(some) for some in changes)
+
+
+def test_a_steered_loop_that_is_not_recorded_gets_longer_batches():
+    _, own, _ = card.advised(card.COOLING, max_time_s=90)[0].advised
+    assert (own.backend, own.control, own.look_every) == ("opencl", "device", 64)
 
 
 def test_a_recordings_floor_is_less_the_round_trip_of_a_recording():

@@ -92,9 +92,13 @@ class Search:
         ]
 
     def _most_to_save_us(self, change: Change, way: Way = ways.WRITTEN.way) -> float:
+        """Of what that way's own changes have left."""
         if change.aspect == Aspect.SYNC and ways.CONTROL in way.changes:
             return self.diagnosis.round_trip_us(way)  # only the last wait is left
-        return sum(map(self.diagnosis.most_to_save_us, change.saves))
+        us = sum(map(self.diagnosis.most_to_save_us, change.saves))
+        if change.aspect == Aspect.LOOKS:  # the host waits once for each batch of passes
+            return us / self.work.config_for(way).look_every
+        return us
 
     def for_the_floor(self) -> list[Probe]:
         """Transfers and replays in each manner that could be faster, and is yet to be tried."""
@@ -176,8 +180,8 @@ class Search:
         yield from others
 
     def _around(self, best: Probe) -> Iterator[Way]:
-        api, changes = best.way.api, (c for c in ways.CHANGES if c.aspect != Aspect.API)
-        us = self.figures[best].us
+        api, us = best.way.api, self.figures[best].us
+        changes = (change for change in ways.CHANGES if self._may_improve(change, best.way))
         to_save_us = {c: self._most_to_save_us(c, best.way) for c in self._worthwhile(changes, us)}
         for change in sorted(to_save_us, key=lambda change: -to_save_us[change]):
             if to_save_us[change] < WORTH_TRYING * us:
@@ -187,6 +191,12 @@ class Search:
                 yield way
         for change in (change for change in best.way.changes if change != api):
             yield self._completed(best.way.without(change.aspect))
+
+    def _may_improve(self, change: Change, way: Way) -> bool:
+        """One that the work is written with would only undo another, which is tried last."""
+        if change in ways.UPDATES:  # which add work to a recording, and need an API that has those
+            return not way.records and any(probe.way.records for probe in self._replays(way.api))
+        return change.aspect != Aspect.API and not self.work.is_written_with(change)
 
     def _completed(self, way: Way) -> Way:
         """With the access that its other changes need."""

@@ -64,9 +64,12 @@ class Work:
     def _config_for(self, way: Way) -> CellConfig:
         return read(CellConfig, self.settings_for(Probe(way)))
 
+    def is_written_with(self, change: Change) -> bool:
+        return _has(self.settings, change)
+
     def probe_in(self, settings: Tree) -> Probe:
         """Of a cell that was made from these."""
-        made = [c for c in ways.CHANGES if _has(settings, c) and not _has(self.settings, c)]
+        made = [c for c in ways.CHANGES if _has(settings, c) and not self.is_written_with(c)]
         way = Way().plus(*sorted(made, key=lambda change: len(change.settings)))
         is_profiled = bool(_value(settings, "queue.profiling"))
         return Probe(way, str(_value(settings, "part")), is_profiled)
