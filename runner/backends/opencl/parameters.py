@@ -22,6 +22,11 @@ KINDS |= {cl.kernel_arg_address_qualifier.PRIVATE: "scalar"}
 ACCESSES = {cl.kernel_arg_access_qualifier.READ_ONLY: "read"}
 ACCESSES |= {cl.kernel_arg_access_qualifier.WRITE_ONLY: "write"}
 NEEDS_EXTENSION = {"double": "cl_khr_fp64", "half": "cl_khr_fp16"}
+# OpenCL C 1.1 lets a source name those types only once it has enabled them.
+ENABLING = "".join(
+    f"\n#ifdef {name}\n#pragma OPENCL EXTENSION {name} : enable\n#endif"
+    for name in NEEDS_EXTENSION.values()
+)
 PROBE = """
 #ifdef __clang__
 #define LAUNCHLAB_IS(a, b) __builtin_types_compatible_p(a, b)
@@ -119,7 +124,7 @@ class Prober:
         """None if it does not build."""
         try:
             with warnings.catch_warnings(action="ignore"):
-                program = cl.Program(self.context, self.source + PROBE.format(body))
+                program = cl.Program(self.context, self.source + ENABLING + PROBE.format(body))
                 program.build(self.options)
         except cl.Error:
             return None
