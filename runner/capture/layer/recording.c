@@ -278,7 +278,7 @@ static bool follow_queues(const struct command *command, void *event) {
 }
 
 int end(struct command *command, int status) {
-    int64_t returned_ns = now_ns(), ended_ns = programs_ns(returned_ns);
+    int64_t returned_ns = now_ns();
     struct record *record = command->record;
     bool is_saved = record && record->is_saved;
     void *event = command->events.event && !status ? *command->events.event : NULL;
@@ -307,10 +307,11 @@ int end(struct command *command, int status) {
     UNLOCK();
     if (command->verb != FLUSH)
         thread.has_waited = waits(command), thread.unawaited = thread.has_waited ? NULL : event;
-    thread.ended_ns = ended_ns, thread.allocating_ns = 0;
     if (record)
         record->has_failed = status != CL_SUCCESS, record->ended_ns = returned_ns;
     if (is_saved)
         pause_since(returned_ns);
+    /* The host's own time starts only now, or a `busy` step would hold the layer's. */
+    thread.ended_ns = programs_ns(now_ns()), thread.allocating_ns = 0;
     return status;
 }
