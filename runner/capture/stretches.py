@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from runner.capture.trace import MAP_READ, Command, Trace, Verb
 # A whole loop is worth a longer sample than some of its passes are.
 WHOLE_NS, USUAL_NS, LONGEST_NS = 40e6, 10e6, 200e6
 WHOLE_COMMANDS, USUAL_COMMANDS, FEWEST_PASSES = 2048, 512, 4
+NEAR_FACTOR = 3  # samples within this of each other are as good in their length
 MOST_UPLOADED = 2**30
 MOST_STINTS, MOST_STARTS, MOST_COMPARED = 16, 512, 64
 
@@ -154,13 +156,12 @@ def _ranked(stretches: list[Stretch], wanted: int | None) -> list[Stretch]:
         passes, start = stretch.passes, stretch.start
         is_first = start == first
         begins_well = is_first or not has_waits or stream.records["waits"][start - 1]
-        is_near = most / 3 < passes <= most
         distance = most - passes if passes <= most else passes
-        return (
-            (distance, start)
-            if wanted
-            else (not is_near, not begins_well, not is_first, distance, start)
-        )
+        if wanted:
+            return distance, start
+        # A sample starts cold, and a short one would put that cost on few passes.
+        remoteness = int(abs(math.log(most / passes, NEAR_FACTOR))) + (passes > most)
+        return remoteness, not begins_well, not is_first, distance, start
 
     return sorted(stretches, key=rank)
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from runner.capture import loops
+from runner.capture import loops, stretches
 from runner.capture.trace import RECORD, Verb
 
 MS = 10**6
@@ -50,6 +50,17 @@ def test_a_few_slow_passes_show_in_the_mean_and_not_in_the_usual_pass():
     waits = [101 * MS if number % 10 == 5 else MS for number in range(101)]
     pace = pace_of(trace_of([command for ns in waits for command in (("K", 0), ("f", ns))]))
     assert (2 * pace.command_ns, 2 * pace.mean_command_ns) == (MS, 11 * MS)
+
+
+@pytest.mark.parametrize("saved_passes", [128, 16, 4])
+def test_a_sample_is_not_cut_short_for_starting_with_the_loop(monkeypatch, saved_passes):
+    """The layer's milestones follow a wait, which is in the middle of these passes."""
+    monkeypatch.setattr(stretches.Stretch, "is_saved", lambda _: True)
+    trace = trace_of([("A", 20_000), ("f", 20_000), ("B", 20_000), ("C", 20_000)] * 200)
+    milestones = (4 * 2**power + 2 for power in range(saved_passes.bit_length()))
+    trace.notes.states = {0, 1, 2, 3, 4, *milestones}
+    best = next(stretches.stretches_of(loops.loops_of([trace])[0], None))
+    assert best.passes == saved_passes
 
 
 @pytest.mark.parametrize("claimed_ns", [50 * MS, 500 * MS])  # as when another thread has gone on

@@ -9,7 +9,8 @@
 #include "layer.h"
 
 enum { SLOTS = 1 << 17, SAVED_COMMANDS = 4096, SAVED_BYTES = 512 << 20 };
-enum { ENOUGH_PASSES = 8, ENOUGH_NS = 50000000 };
+/* The program's own time must make a usual sample, however long it takes to save its buffers. */
+enum { ENOUGH_PASSES = 8, ENOUGH_NS = 50000000, ENOUGH_OWN_NS = 10000000 };
 
 static struct sighting {
     hash key;
@@ -17,7 +18,7 @@ static struct sighting {
 } sightings[SLOTS];
 static int sighted;
 
-static int64_t saved_until, settled_ns, payload_bytes;
+static int64_t saved_until, settled_ns, settled_own_ns, payload_bytes;
 
 static __thread hash last_signature;
 static __thread struct sighting *anchor;
@@ -79,8 +80,9 @@ enum moment moment_of(hash signature, bool begins_a_round, int64_t index, int64_
     if (!passes || passes & (passes - 1))
         return PLAIN;
     if (passes == 2) /* earlier ones hold the driver's own set-up */
-        settled_ns = time_ns;
-    if (passes >= ENOUGH_PASSES && time_ns - settled_ns > ENOUGH_NS)
+        settled_ns = time_ns, settled_own_ns = programs_ns(time_ns);
+    bool makes_a_sample = programs_ns(time_ns) - settled_own_ns > ENOUGH_OWN_NS;
+    if (passes >= ENOUGH_PASSES && time_ns - settled_ns > ENOUGH_NS && makes_a_sample)
         saved_until = 0; /* which leaves the later passes undisturbed */
     return MILESTONE;
 }
