@@ -1,5 +1,6 @@
 """The lines of a sequence's `steps`."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from runner.capture.buffers import Buffer, Buffers, fill_value, unique
 from runner.capture.folding import Folded, Leaf, Node, Repeat, Swap, leaves
+from runner.capture.host_times import HostTime, gathered
 from runner.capture.kernels import Kernels, Passes
 from runner.capture.operations import LEFT_OUT, Operation, Work
 from runner.capture.repeats import Numbers
@@ -17,9 +19,7 @@ from runner.settings.keys.flow import flow
 from runner.settings.keys.trees import Tree
 
 INDICES = "tuvw"
-# Shorter times of the host's are taken together, since a step between two launches keeps them out
-# of one recording. After a wait the device is idle, so there it matters less where they stand.
-OWN_STEP_NS, OWN_STEP_AFTER_A_WAIT_NS, LEAST_NS = 4000, 10_000, 100
+LEAST_NS = 100  # that is worth a `busy` step
 FEW_NUMBERS = 256
 REACHED_BY_THE_HOST = (Family.FINE_SVM, Family.USM_HOST, Family.USM_SHARED)
 
@@ -61,6 +61,7 @@ class StepWriter:
         self._positions = dict(leaves(folded.nodes))
         self._files: set[str] = set()
         self._used_indices: set[str] = set()
+        self._host_times = dict(self._times_in(folded.nodes))
         self._scattered_ns = [0.0, 0.0]  # while the device works, and while it is idle
         queues = dict.fromkeys(op.queue for op in self.operations if op.queue is not None)
         self._queues = {q: f"queue_{n}" if n > 1 else "main" for n, q in enumerate(queues, 1)}
@@ -184,20 +185,32 @@ class StepWriter:
         has_values = passes.first.verb in ("launch", "write", "read", "copy", "fill")
         return has_values and len(own_passes) < 3 and not stretch.erratic.isdisjoint(indices)
 
+    def _times_in(self, nodes: Sequence[Node]) -> Iterator[tuple[Leaf, HostTime]]:
+        for loop in (node for node in nodes if isinstance(node, Repeat)):
+            yield from self._times_in(loop.body)
+        for _, between_loops in itertools.groupby(nodes, lambda node: isinstance(node, Repeat)):
+            in_a_row = [node for node in between_loops if isinstance(node, Leaf)]
+            yield from zip(in_a_row, gathered(map(self._time_before, in_a_row)), strict=True)
+
+    def _time_before(self, leaf: Leaf) -> HostTime:
+        positions = self._positions[leaf].ravel().tolist()
+        mean_ns = float(np.mean([self.operations[at].gap_ns for at in positions]))
+        return HostTime(mean_ns, follows_a_wait=self.operations[positions[-1] - 1].waits)
+
     def _host_time(self, leaf: Leaf, passes: Passes) -> Iterator[str]:
-        gap_ns = float(np.mean([operation.gap_ns for operation in passes.operations]))
-        last = int(self._positions[leaf].flat[-1]) - 1
-        follows_a_wait = self.operations[last].waits
-        self.steps.host_ns += gap_ns * len(passes.operations)
-        looked_at = self._reached_in_place(last) if follows_a_wait and last >= 0 else None
-        kept_ns = gap_ns if self.keeps_host_time else 0
+        time, last = self._host_times[leaf], int(self._positions[leaf].flat[-1]) - 1
+        self.steps.host_ns += time.ns * len(passes.operations)
+        looked_at = self._reached_in_place(last) if time.follows_a_wait and last >= 0 else None
         if looked_at:
-            step = {"busy": _us(kept_ns), "depends_on": looked_at.name}
+            step = {
+                "busy": _us(time.ns if self.keeps_host_time else 0),
+                "depends_on": looked_at.name,
+            }
             yield f"- {flow(step)}  # the host may use it with no call, so the wait stays"
-        elif kept_ns >= (OWN_STEP_AFTER_A_WAIT_NS if follows_a_wait else OWN_STEP_NS):
-            yield f"- busy: {_us(gap_ns)}"
+        elif self.keeps_host_time and time.is_long:
+            yield f"- busy: {_us(time.ns)}"
         else:
-            self._scattered_ns[follows_a_wait] += gap_ns * len(passes.operations)
+            self._scattered_ns[time.follows_a_wait] += time.ns * len(passes.operations)
 
     def _reached_in_place(self, wait: int) -> Buffer | None:
         """A buffer that the last launch before that wait may have written, and the host can see."""

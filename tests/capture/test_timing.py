@@ -4,8 +4,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from runner.capture import loops, stretches
+from runner.capture.host_times import HostTime, gathered
 from runner.capture.trace import RECORD, Verb
 
 MS = 10**6
@@ -70,3 +73,16 @@ def test_the_layers_own_time_is_left_out_but_never_more_than_has_passed(claimed_
         trace.records[field][100:] += 50 * MS
     trace.records["paused_ns"][100] = claimed_ns
     assert 2 * pace_of(trace).mean_command_ns == pytest.approx(MS, rel=0.011)
+
+
+def test_a_short_time_joins_the_last_long_one_unless_a_wait_is_between():
+    times = [(900, False), (5000, False), (1100, False), (1700, False), (3200, True), (3500, False)]
+    joined = gathered(HostTime(*time) for time in times)
+    assert [time.ns for time in joined] == [900, 7800, 0, 0, 3200, 3500]
+
+
+@given(st.lists(st.builds(HostTime, st.integers(0, 15_000), st.booleans())))
+def test_gathering_loses_no_time_and_adds_no_step(times):
+    joined = gathered(times)
+    assert sum(time.ns for time in joined) == sum(time.ns for time in times)
+    assert [time.is_long for time in joined] == [time.is_long for time in times]
