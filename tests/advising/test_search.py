@@ -2,6 +2,7 @@
 
 import functools
 import random
+import statistics
 from dataclasses import astuple, replace
 
 import pytest
@@ -79,6 +80,17 @@ def test_a_noisy_host_leaves_a_floor_that_the_device_sets(seed):
     quiet, noisy = advised("STENCIL"), card.advised(card.STENCIL, seed=seed, hosts_noise=0.2)
     quiet_us, noisy_us = (Outcome(Evidence(run[2])).diagnosis.floor.us for run in (quiet, noisy))
     assert noisy_us == pytest.approx(quiet_us, rel=0.03)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_recording_takes_on_none_of_the_hosts_drift(seed):
+    """With as much noise in both, its shares of the whole are often steadier by chance."""
+    _, _, results = card.advised(card.COOLING, seed=seed, noise=0.02, hosts_noise=0.01)
+    recordings = [f for probe, f in Evidence(results).final.items() if probe.way.records]
+    assert len(recordings) > 2
+    for figure in recordings:
+        rounds = results.rounds(figure.row, "sample_median_us").values()
+        assert figure.us == pytest.approx(statistics.median(rounds))
 
 
 def test_a_way_may_leave_the_host_its_part_and_join_the_rest():

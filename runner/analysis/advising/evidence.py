@@ -137,13 +137,15 @@ class Evidence:
         """From its own times or from its shares of the whole, whichever are steadier.
 
         Shares cancel a drift that both feel. But what the device binds does not feel the host's,
-        and its shares would only take on the whole's noise.
+        and its shares would only take on the whole's noise. In a few rounds those can be steadier
+        by chance, so a recording and another API's worker keep their own times.
         """
         part, whole = (self.results.rounds(r, "sample_median_us") for r in (row, written.row))
         own = list(part.values())
         as_shares = [written.us * part[n] / whole[n] for n in part.keys() & whole.keys()] or own
-        has_taken_turns = row.backend == written.row.backend  # which decides after a single round
-        choices = (as_shares, own) if has_taken_turns else (own, as_shares)
-        times = min(choices, key=np.ptp)
+        may_drift_alike = row.backend == written.row.backend and (
+            row.strategy.records == written.row.strategy.records
+        )
+        times = min(as_shares, own, key=np.ptp) if may_drift_alike else own
         usual, good = np.quantile(times, [0.5, 0.25]).tolist()
         return Figure(row, usual, good, max(times) - min(times))
