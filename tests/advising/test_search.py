@@ -2,7 +2,6 @@
 
 import functools
 import random
-import statistics
 from dataclasses import astuple, replace
 
 import pytest
@@ -82,15 +81,16 @@ def test_a_noisy_host_leaves_a_floor_that_the_device_sets(seed):
     assert noisy_us == pytest.approx(quiet_us, rel=0.03)
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_recording_takes_on_none_of_the_hosts_drift(seed):
-    """With as much noise in both, its shares of the whole are often steadier by chance."""
-    _, _, results = card.advised(card.COOLING, seed=seed, noise=0.02, hosts_noise=0.01)
-    recordings = [f for probe, f in Evidence(results).final.items() if probe.way.records]
-    assert len(recordings) > 2
-    for figure in recordings:
-        rounds = results.rounds(figure.row, "sample_median_us").values()
-        assert figure.us == pytest.approx(statistics.median(rounds))
+def test_a_recording_takes_on_none_of_the_hosts_drift(monkeypatch):
+    """In these two rounds it rises with the whole by chance, and both are slow for the whole."""
+    evidence = Evidence(advised("COOLING")[2])
+
+    def rounds(row, _column):
+        return {0: 292, 1: 300} if row.dispatch == "recorded" else {0: 2000, 1: 2050}
+
+    monkeypatch.setattr(evidence.results, "rounds", rounds)
+    others = (probe for probe in evidence.final if probe not in evidence.leading)
+    assert {evidence.final[probe].us for probe in others if probe.way.records} == {296}
 
 
 def test_a_way_may_leave_the_host_its_part_and_join_the_rest():
