@@ -1,6 +1,5 @@
 """The lines of a sequence's `steps`."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from runner.capture.buffers import Buffer, Buffers, fill_value, unique
 from runner.capture.folding import Folded, Leaf, Node, Repeat, Swap, leaves
-from runner.capture.host_times import HostTime, gathered
+from runner.capture.host_times import times_before
 from runner.capture.kernels import Kernels, Passes
 from runner.capture.operations import LEFT_OUT, Operation, Work
 from runner.capture.repeats import Numbers
@@ -61,7 +60,7 @@ class StepWriter:
         self._positions = dict(leaves(folded.nodes))
         self._files: set[str] = set()
         self._used_indices: set[str] = set()
-        self._host_times = dict(self._times_in(folded.nodes))
+        self._host_times = times_before(folded.nodes, self.operations)
         self._scattered_ns = [0.0, 0.0]  # while the device works, and while it is idle
         queues = dict.fromkeys(op.queue for op in self.operations if op.queue is not None)
         self._queues = {q: f"queue_{n}" if n > 1 else "main" for n, q in enumerate(queues, 1)}
@@ -184,18 +183,6 @@ class StepWriter:
         own_passes = set(stretch.stint.edges.searchsorted(places, "right").tolist())
         has_values = passes.first.verb in ("launch", "write", "read", "copy", "fill")
         return has_values and len(own_passes) < 3 and not stretch.erratic.isdisjoint(indices)
-
-    def _times_in(self, nodes: Sequence[Node]) -> Iterator[tuple[Leaf, HostTime]]:
-        for loop in (node for node in nodes if isinstance(node, Repeat)):
-            yield from self._times_in(loop.body)
-        for _, between_loops in itertools.groupby(nodes, lambda node: isinstance(node, Repeat)):
-            in_a_row = [node for node in between_loops if isinstance(node, Leaf)]
-            yield from zip(in_a_row, gathered(map(self._time_before, in_a_row)), strict=True)
-
-    def _time_before(self, leaf: Leaf) -> HostTime:
-        positions = self._positions[leaf].ravel().tolist()
-        mean_ns = float(np.mean([self.operations[at].gap_ns for at in positions]))
-        return HostTime(mean_ns, follows_a_wait=self.operations[positions[-1] - 1].waits)
 
     def _host_time(self, leaf: Leaf, passes: Passes) -> Iterator[str]:
         time, last = self._host_times[leaf], int(self._positions[leaf].flat[-1]) - 1
