@@ -33,7 +33,7 @@ settings.load_profile("seeded")
 
 # What a test takes if it needs a driver, a worker, a server or a browser.
 OUTSIDE_HELP = {"intel", "pocl", "sycl", "cuda", "driver", "device", "nvrtc", "compiler"}
-OUTSIDE_HELP |= {"ssh", "slurm", "chromium", "extended", "worker", "capture"}
+OUTSIDE_HELP |= {"ssh", "slurm", "chromium", "extended", "worker", "capture", "opencl"}
 BINDINGS = {"pyopencl", "dpctl", "cuda.bindings"}
 # As sitecustomize.py, it reaches the commands that a test runs, and their workers.
 TELLTALE = """
@@ -189,6 +189,17 @@ REPEATS = [pytest.param(name, marks=pytest.mark.slow) for name in ("pocl", "sycl
 @pytest.fixture(params=["intel", *REPEATS, ON_THE_CARD])
 def driver(request):
     """Every driver in turn. `make test` takes the first, and `make test-slow` the repeats."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def cards_opencl(cuda):
+    return ["backend=opencl", "device=gpu", "device.match=NVIDIA"]
+
+
+@pytest.fixture(params=["intel", pytest.param("cards_opencl", marks=pytest.mark.gpu)])
+def opencl(request):
+    """For what only an OpenCL compiler can tell. The card's is stricter than the CPUs'."""
     return request.getfixturevalue(request.param)
 
 

@@ -94,6 +94,12 @@ def test_a_wrapper_keeps_the_kernels_language(tmp_path, intel, before, body):
     subprocess.run(["make", "-s", "-C", tmp_path / "program", "run"], check=True)
 
 
+def test_a_wrapper_builds_as_opencl_c_1_1(tmp_path, opencl):
+    own = request(tmp_path, "y[i] = x[i] + 1", keys="options: -cl-std=CL1.1")
+    ways = "protocol=pingpong", "dispatch=fused,resident"
+    assert_verified(measure(tmp_path, *opencl, *own, *ways))
+
+
 def test_a_stand_in_for_a_built_in_macro_leaves_that_to_the_next_file(tmp_path, intel):
     stand_in = "#ifndef M_PI_F\n#define M_PI_F 3.14f\n#endif"
     first = f"{stand_in}\nkernel void k(global int *y) {{ *y = M_PI_F; }}"

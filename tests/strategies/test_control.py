@@ -54,6 +54,11 @@ def test_on_a_card(tmp_path, cuda):
     assert_as_written(measure(tmp_path, *words, DEVICE, f"sweep.cases=[{cases}]", "samples=100"))
 
 
+def test_with_a_kernel_in_opencl_c_1_1(tmp_path, opencl):
+    words = *loops(tmp_path, "feeding_back", "folding"), "kernel.options='-cl-std=CL1.1'"
+    assert_as_written(measure(tmp_path, *opencl, *words, DEVICE))
+
+
 def test_random_loops(tmp_path, intel):
     texts = {f"s{n}": random_loops.random_loop(n, random_loops.CONTROLLED) for n in range(6)}
     words = own_kernel(tmp_path, random_loops.SOURCE, random_loops.DESCRIPTION, **texts)

@@ -271,13 +271,13 @@ def test_an_argument_that_does_not_fit_is_named(tmp_path, driver):
     assert_misfits_are_named(tmp_path, *driver)
 
 
-def test_a_typedef_is_known_where_doubles_need_enabling(tmp_path, driver):
+def test_a_typedef_is_known_where_doubles_need_enabling(tmp_path, opencl):
     files = {
         "kernel/old.cl": "typedef float real; kernel void old(real p) {}",
         "kernel/old.yaml": "file: old.cl\nentry: old\nitems: 1\noptions: -cl-std=CL1.1\n"
         "args: {p: {type: int, value: 1}}",
     }
-    summary = measure(tmp_path, *driver, "--config-dir", write(tmp_path, files), "kernel=old")
+    summary = measure(tmp_path, *opencl, "--config-dir", write(tmp_path, files), "kernel=old")
     assert "takes a float scalar" in summary.reason[0]
 
 
