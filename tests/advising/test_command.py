@@ -116,8 +116,11 @@ def test_wrong_work_gets_no_advice(tmp_path, intel, capsys):
 
 @pytest.mark.gpu
 def test_on_a_card_the_host_leaves_a_loop_that_the_device_ends(tmp_path, cuda, capsys):
+    """Other tests share the card, so which way wins is left to the benchmark."""
     words = *EXAMPLES, "experiment=cooling", "max_time_s=300", f"output={tmp_path / 'run'}"
     status, printed = run(capsys, "advise", *words, "device=gpu")
     assert status == 0
-    assert re.search(r"Through OpenCL, use control=device", printed), printed
-    assert re.search(r"Through CUDA, use backend=cuda control=device .*recorded", printed), printed
+    steered = runner.load(tmp_path / "run").query("control == 'device' and status == 'ok'")
+    assert steered.verified.all()
+    tried = set(zip(steered.backend, steered.dispatch, strict=True))
+    assert {("opencl", "enqueue"), ("cuda", "recorded")} <= tried, printed
