@@ -48,6 +48,7 @@ class Loop:
     nbytes: int
     waits: int = 0  # for the host, before the last
     computes: bool = False
+    reads_block: bool = False  # those to pageable memory, which then wait in a replay too
     allocations: int = 0
     fits_a_group: bool = False
     faults: dict = field(default_factory=dict)  # a status for each key and value
@@ -59,9 +60,10 @@ class Loop:
             return trip_us
         if config.dispatch == "resident":
             return 2 + self.launches * self.kernel_us
+        blocks = self.reads_block and (config.access, config.host_memory) == ("copy", "pageable")
+        waits = self.waits if config.is_whole or blocks else 0
         if config.part == "transfers":
-            return self.transfers_us(config) + (config.access == "copy") * trip_us / 2
-        waits = 0 if config.part == "commands" else self.waits
+            return self.transfers_us(config) + (waits + (config.access == "copy") / 2) * trip_us
         if config.control == "device":
             waits = 0 if config.dispatch == "recorded" else waits / config.look_every / 2
         if config.waits == "needed":

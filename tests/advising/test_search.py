@@ -189,6 +189,13 @@ def test_it_says_what_stands_between_a_way_and_the_floor():
     assert "In the way: the card says no" in text_of(Tag.GAP_TO_FLOOR, advice)
 
 
+def test_a_change_is_blamed_for_no_more_than_it_saved():
+    refused = ("control", "device"), ("waits", "needed"), ("backend", "cuda")
+    loop = replace(card.SOLVER, reads_block=True, faults=dict.fromkeys(refused, "unsupported"))
+    advice, _, _ = card.advised(replace(loop, nbytes=4), max_time_s=90)
+    assert "That goes to waiting for the host" in text_of(Tag.GAP_TO_FLOOR, advice)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_floor_is_never_told_as_above_a_time_that_was_measured(seed):
     advice, _, _ = card.advised(card.PRODUCTS, noise=0.03, seed=seed)

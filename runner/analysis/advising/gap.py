@@ -24,12 +24,9 @@ def causes_of(diagnosis: Diagnosis, way: Way, gap_us: float) -> list[Cause]:
     work, figures = diagnosis.evidence.work, diagnosis.figures
     trip_us, waiting_us = min(diagnosis.round_trip_us(way), gap_us), 0.0
     if work.has_hosts_part:
-        whole, commands = Probe(way), work.plain(replay(way))
-        both = (of for of in (figures, diagnosis.evidence.searched) if {whole, commands} <= {*of})
-        if not (pair := next(both, None)):
+        if not (shares := _waiting_shares(diagnosis, way)):
             return [Cause("launching and waiting for the host", gap_us, (CONTROL,))]
-        share = max(1 - pair[commands].us / pair[whole].us, 0)
-        waiting_us = min(share * figures[whole].us, gap_us - trip_us)
+        waiting_us = min(max(0, *shares) * figures[Probe(way)].us, gap_us - trip_us)
     causes = [
         _waiting(work, way, waiting_us),
         _launching(diagnosis, way, gap_us - waiting_us - trip_us),
@@ -37,6 +34,24 @@ def causes_of(diagnosis: Diagnosis, way: Way, gap_us: float) -> list[Cause]:
     ]
     named = (cause for cause in causes if cause.us >= WORTH_NAMING * gap_us)
     return sorted(named, key=lambda cause: -cause.us)
+
+
+def _waiting_shares(diagnosis: Diagnosis, way: Way) -> list[float]:
+    """What this way waits, and what is still waited with more changes, as shares of its time.
+
+    A replay's reads to pageable memory wait too. Only a way with other memory shows those waits.
+    """
+    shares: dict[Way, float] = {}
+    for figures in (diagnosis.evidence.searched, diagnosis.figures):  # the latter count for more
+        if not (own := figures.get(Probe(way))):
+            continue
+        for probe, whole in figures.items():
+            has_more = probe.way.api == way.api and {*way.changes} <= {*probe.way.changes}
+            if probe.is_whole and has_more:
+                commands = figures.get(diagnosis.evidence.work.plain(replay(probe.way)))
+                if commands:
+                    shares[probe.way] = (min(whole.us, own.us) - commands.us) / own.us
+    return list(shares.values()) if way in shares else []
 
 
 def _waiting(work: Work, way: Way, us: float) -> Cause:
