@@ -30,11 +30,11 @@ def contenders(evidence: Evidence, runners_up: int) -> list[Probe]:
 
 def _runners_up(figures: Figures, best: Probe) -> list[Probe]:
     """One that only adds changes, and was no faster for them, has lost."""
-    us, changes = figures[best].us, set(best.way.changes)
+    us = figures[best].us
     return [
         probe
         for probe in ranked(figures, best.way.api)
-        if figures[probe].us < (us if changes <= set(probe.way.changes) else CONTENDING * us)
+        if figures[probe].us < (us if probe.way.extends(best.way) else CONTENDING * us)
     ]
 
 

@@ -42,15 +42,13 @@ def _waiting_shares(diagnosis: Diagnosis, way: Way) -> list[float]:
     A replay's reads to pageable memory wait too. Only a way with other memory shows those waits.
     """
     shares: dict[Way, float] = {}
-    for figures in (diagnosis.evidence.searched, diagnosis.figures):  # the latter count for more
+    # Where the finalists give a way's share, that replaces the search's.
+    for figures in (diagnosis.evidence.searched, diagnosis.figures):
         if not (own := figures.get(Probe(way))):
             continue
-        for probe, whole in figures.items():
-            has_more = probe.way.api == way.api and {*way.changes} <= {*probe.way.changes}
-            if probe.is_whole and has_more:
-                commands = figures.get(diagnosis.evidence.work.plain(replay(probe.way)))
-                if commands:
-                    shares[probe.way] = (min(whole.us, own.us) - commands.us) / own.us
+        for probe in (probe for probe in figures if probe.is_whole and probe.way.extends(way)):
+            if commands := figures.get(diagnosis.evidence.work.plain(replay(probe.way))):
+                shares[probe.way] = (min(figures[probe].us, own.us) - commands.us) / own.us
     return list(shares.values()) if way in shares else []
 
 

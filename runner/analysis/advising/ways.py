@@ -115,6 +115,10 @@ class Way:
     def without(self, *aspects: Aspect) -> "Way":
         return Way(tuple(change for change in self.changes if change.aspect not in aspects))
 
+    def extends(self, other: "Way") -> bool:
+        """Whether it goes through the same API, and has all of the other's changes."""
+        return self.api == other.api and set(other.changes) <= set(self.changes)
+
     def beginnings(self) -> list["Way"]:
         """The ways that lead up to it, one change at a time, and then itself."""
         return [Way(self.changes[:count]) for count in range(1, len(self.changes) + 1)]
